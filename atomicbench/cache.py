@@ -1,0 +1,32 @@
+"""Compiled code kept on disk between runs. A cache that cannot be used only costs time."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from atomicbench.files import replace
+
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+def folder() -> Path:
+    if named := os.environ.get("ATOMICBENCH_CACHE"):
+        return Path(named)
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "atomicbench")
+
+
+def cached(key: object, make: Callable[[], bytes]) -> bytes:
+    """`make()`, or what it gave before. `repr(key)` must hold all that affects the result."""
+    path = folder() / hashlib.sha256(repr(key).encode()).hexdigest()
+    with suppress(OSError):
+        entry = path.read_bytes()
+        digest, data = entry[:_DIGEST_BYTES], entry[_DIGEST_BYTES:]
+        if digest == hashlib.sha256(data).digest():  # never load damaged machine code
+            return data
+    data = make()
+    with suppress(OSError):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        replace(path, hashlib.sha256(data).digest() + data)
+    return data

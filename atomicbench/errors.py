@@ -1,0 +1,33 @@
+"""The two ways to fail: the whole command, or one backend in one case."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UsageError(ValueError):
+    """Bad usage, input or set-up. The message is one line that names the cause and the fix."""
+
+
+class Failure(Exception):
+    """One backend has no figure in one case. The rest of the run goes on."""
+
+    status = "error"
+
+
+class Wrong(Failure):
+    status = "wrong"
+
+
+class Unsupported(Failure):
+    status = "unsupported"
+
+
+def nearest(word: str, valid: Iterable[str]) -> str:
+    """The valid word that is most like `word`."""
+    return difflib.get_close_matches(word.lower(), list(valid), n=1, cutoff=0)[0]
+
+
+def one_line(error: BaseException) -> str:
+    """A library's exception as one short line."""
+    text = " ".join(str(error).split())
+    return f"{type(error).__name__}: {text[:300]}" if text else type(error).__name__

@@ -1,0 +1,88 @@
+"""What the slots must hold after a sample, in time and memory that do not grow with N."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from atomicbench.errors import Wrong
+from atomicbench.workload.patterns import Ints, Pattern
+from atomicbench.workload.work import Launch, Spread, Work
+
+Bits = NDArray[Any]  # bit patterns: a row for each copy of the array, a column for each slot
+Dealt = tuple[tuple[Launch, Spread], ...]
+
+
+def visits_of(pattern: Pattern, launch: Launch, spread: Spread) -> tuple[Ints, Ints]:
+    """Each slot's visits in the launch, and its visits up to the launch's end."""
+    edges = np.minimum(np.arange(spread.copies + 1) * spread.span, launch.size)
+    before = pattern.visits_before(launch.first % pattern.period + edges)
+    return before[1:] - before[:-1], before[1:]
+
+
+@lru_cache(maxsize=2)  # the backends of a round, and whole passes, ask the same
+def _serial_result(work: Work, dealt: Dealt) -> Bits:
+    """The array as one thread would leave it."""
+    pattern, op, bits = work.pattern, work.op, work.element.bits.name
+    shape = (max(spread.copies for _, spread in dealt), pattern.array_size)
+    if op.direction:
+        result = np.full(shape, work.initial, bits)
+        for launch, spread in dealt:
+            visits, so_far = visits_of(pattern, launch, spread)
+            last = pattern.visit(so_far - 1) - launch.first % pattern.period
+            operands = (last * work.step).astype(bits) + np.array(work.first_operand(launch), bits)
+            np.copyto(result[: spread.copies], operands, where=visits > 0)
+        return result
+    total = np.zeros(shape, np.int64)
+    for launch, spread in dealt:
+        total[: spread.copies] += visits_of(pattern, launch, spread)[0]
+    if op.counts:
+        return (total if op.name == "add" else -total).astype(work.element.name).view(bits)
+    return total.astype(bits) + np.array(work.initial, bits)
+
+
+def check_slots(work: Work, dealt: Dealt, slots: Bits, rivals: int | None) -> None:
+    """Raise `Wrong` unless atomic operations could have left `slots`.
+
+    `rivals` is the number of threads that ran at once, or None if that is unbounded.
+    """
+    serial = _serial_result(work, dealt)
+    if np.array_equal(slots, serial):
+        return
+    initial = np.array(work.initial, slots.dtype)
+
+    def shown(bits: Bits) -> object:
+        return bits.view(work.element.name).item()
+
+    wanted: Callable[[Bits], str]
+    if work.op.name == "cas":
+        # An attempt fails only when another succeeds, and a success fails each rival once at most.
+        attempts, raised = serial - initial, slots - initial
+        least = np.ceil(attempts / rivals) if rivals else np.minimum(attempts, 1)
+        valid = (least <= raised) & (raised <= attempts)
+        wanted = lambda bits: f"what {bits - initial} CAS attempts can leave"  # noqa: E731
+    elif work.op.name == "exchange" and work.step and rivals != 1:
+        valid = np.where(serial == initial, slots == initial, _own_operand(work, dealt, slots))
+        wanted = lambda bits: "one of its own operands"  # noqa: E731
+    else:
+        valid = slots == serial
+        wanted = lambda bits: str(shown(bits))  # noqa: E731
+    if not valid.all():
+        at = np.unravel_index(valid.argmin(), valid.shape)
+        where = f"slot {at[1]}" + (f" of block {at[0]}" if work.shared else "")
+        raise Wrong(f"{where} holds {shown(slots[at])}, not {wanted(serial[at])}")
+
+
+def _own_operand(work: Work, dealt: Dealt, slots: Bits) -> NDArray[np.bool_]:
+    """Whether each slot holds the operand of an operation that went to it."""
+    own = np.zeros(slots.shape, bool)
+    copy, slot = np.indices(slots.shape, sparse=True)
+    for launch, spread in dealt:
+        offset = slots - np.array(work.first_operand(launch), slots.dtype)
+        inside = offset < launch.size
+        i = np.where(inside, offset, 0).astype(np.int64)
+        target = work.pattern.slot(launch.first % work.pattern.period + i)
+        own |= inside & (target == slot) & (i // spread.span == copy)
+    return own

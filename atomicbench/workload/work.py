@@ -1,0 +1,62 @@
+"""The description of the work that a device runs and the checks judge."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from atomicbench.workload.tables import Element, Operation
+
+if TYPE_CHECKING:
+    from atomicbench.workload.patterns import Pattern
+
+MAX_SLOTS = 1 << 31  # so that the sum of two positions fits 32 bits
+
+
+class Launch(NamedTuple):
+    """Operations `first` to `first + size` of a pass, after `before` others in their sample."""
+
+    first: int
+    size: int
+    before: int = 0
+
+
+class Spread(NamedTuple):
+    """How a launch is dealt out: copy c of the array gets operations `c × span` onwards."""
+
+    copies: int
+    span: int
+
+
+@dataclass(frozen=True)
+class Work:
+    element: Element
+    op: Operation
+    pattern: "Pattern"
+    block_size: int
+    threads: int = 1
+    shared: bool = False
+    full_grid: bool = False
+    # As bit patterns: slots start at `initial`, and a sample's operation i has `operand + i × step`
+    initial: int = 0
+    operand: int = 0
+    step: int = 0
+
+    def with_operands(self, moving: bool) -> "Work":
+        element, op = self.element, self.op
+        if op.counts:
+            return replace(self, initial=0, operand=element.one, step=0)
+        initial = element.highest if op.direction < 0 else element.lowest
+        step = op.direction if moving else 0
+        return replace(self, initial=initial, operand=initial + op.direction, step=step)
+
+    def first_operand(self, launch: Launch) -> int:
+        return (self.operand + launch.before * self.step) & self.element.mask
+
+    def exact_ops(self, n: int) -> int:
+        """The most operations after a reset for which no sum rounds and no operand wraps."""
+        if not self.op.counts:
+            return (self.element.highest - self.element.lowest) & self.element.mask
+        # Every pass starts the pattern anew, so its last, partial period counts as a whole one.
+        period, visits = self.pattern.period, self.pattern.most_visits
+        visits_per_pass = min(n, -(-n // period) * visits)
+        limit = self.element.exact_count
+        return max(limit, (limit - 2 * visits) * n // visits_per_pass)
