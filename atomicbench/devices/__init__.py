@@ -1,0 +1,1 @@
+"""The devices, behind the interface in `interface.py`."""

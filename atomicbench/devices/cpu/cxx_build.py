@@ -1,0 +1,78 @@
+"""Building C++ for the host with the system's compiler."""
+
+import ctypes
+import os
+import platform
+import shutil
+import tempfile
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from atomicbench.devices.cpu.native import NativeCode, cached_code
+from atomicbench.devices.cxx_source import find_compiler, run_compiler
+from atomicbench.devices.interface import Shape
+from atomicbench.errors import Failure, UsageError
+
+GET_A_COMPILER = (
+    "no C++ compiler was found; install one (`sudo apt install g++`, `sudo dnf install gcc-c++` "
+    "or `xcode-select --install`) or name it with --compiler"
+)
+# Strict aliasing is off because float atomics work on the slot's bits.
+FLAGS = (
+    "-std=c++20",
+    "-O2",
+    "-march=native" if platform.machine() == "x86_64" else "-mcpu=native",
+    "-fno-unroll-loops",
+    "-fno-strict-aliasing",
+    "-fPIC",
+)
+
+
+@cache
+def default_compiler() -> str | None:
+    return os.environ.get("CXX") or next(filter(shutil.which, ("g++", "clang++", "c++")), None)
+
+
+def _compiler(name: str | None) -> tuple[tuple[str, ...], str]:
+    name = name or default_compiler()
+    if name is None:
+        raise UsageError(GET_A_COMPILER)
+    return find_compiler(name)
+
+
+def describe(compiler: str | None) -> str:
+    return f"{_compiler(compiler)[1]} {' '.join(FLAGS)}"
+
+
+def build(
+    text: str, compiler: str | None = None, own: Sequence[str] = (), shape: Shape | None = None
+) -> NativeCode:
+    """A shared library, assembled from the very assembly that is returned with it."""
+    program, version = _compiler(compiler)
+    command = [*program, *FLAGS, *own]
+
+    def make() -> NativeCode:
+        assembly = run_compiler([*command, "-S", "-o", "-", "-x", "c++", "-"], text, shape)
+        with tempfile.TemporaryDirectory() as folder:
+            unit, library = Path(folder, "kernel.s"), Path(folder, "kernel.so")
+            unit.write_text(assembly)
+            run_compiler([*program, "-shared", "-o", str(library), str(unit), *own])
+            return NativeCode(assembly, library.read_bytes())
+
+    # The preprocessed text stands for every header, wherever it was included from.
+    whole = run_compiler([*command, "-E", "-x", "c++", "-"], text, shape)
+    return cached_code((whole, command, version), make)
+
+
+def load(code: NativeCode, name: str) -> int:
+    """A function's address in a fresh copy, so that `cxx,cxx` runs from two places in memory."""
+    # The file outlives this call: the loader takes a reused name or inode for the same library.
+    with tempfile.NamedTemporaryFile(suffix=".so", delete=False) as file:
+        file.write(code.binary)
+    try:
+        function = ctypes.CDLL(file.name)[name]
+    except OSError as error:
+        reason = str(error).removeprefix(f"{file.name}: ")
+        raise Failure(f"the kernel does not load: {reason}") from None
+    return int(ctypes.cast(function, ctypes.c_void_p).value or 0)

@@ -1,0 +1,136 @@
+"""The CPU as a device."""
+
+import platform
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from atomicbench.devices.cpu import cxx_build, machine, native
+from atomicbench.devices.cpu.reader import CpuReader, cxx_code, numba_code
+from atomicbench.devices.cpu.team import Team, aligned
+from atomicbench.devices.cxx_source import LEDGER, TIMED
+from atomicbench.devices.interface import MAX_LAUNCH_OPS, Ledger, Pace, Room, Shape, Timing
+from atomicbench.sweep.backends import Backend
+from atomicbench.workload.patterns import Cyclic
+from atomicbench.workload.work import Launch, Spread, Work
+
+# One thread soon pulls ahead in min and max, so many short tries collide more than one long one.
+LEDGER_TRIES, LEDGER_OPS, LEDGER_SLOTS = 50, 20_000, 4
+MIN_CORE_SHARE = 0.8  # below this, something else had our cores
+
+
+class CpuDevice(CpuReader):
+    kind = "cpu"
+    pace = Pace(shortest_s=0.0002, longest_s=0.0002, min_launches=1)  # short samples pair best
+    default_n = 10**7
+    default_budget_s = 0.4
+
+    def __init__(self) -> None:
+        self._team: Team | None = None
+        self._memory = aligned(0)
+        self._slots: NDArray[Any] = self._memory
+        self._kernels: dict[tuple[Backend, Shape, bool], int] = {}
+        self._wanted_s = 0.0  # processor time that the teams so far should have had
+        self._since = 0.0
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "name": machine.model(),
+            "arch": platform.machine(),
+            "cores": machine.usable_cores(),
+            "pinned": machine.can_pin(),
+            "caches": self.caches(),
+            "assumed_caches": [] if machine.reported_caches() else list(self.caches()),
+        }
+
+    def caches(self) -> dict[str, int]:
+        return machine.reported_caches() or machine.ASSUMED_CACHES
+
+    def free_bytes(self) -> int:
+        return machine.free_bytes()
+
+    def kernel(self, backend: Backend, shape: Shape, with_ledger: bool) -> int:
+        key = backend, shape, with_ledger
+        if key not in self._kernels:
+            self._kernels[key] = (
+                native.load(numba_code(*key))
+                if backend.is_python
+                else cxx_build.load(cxx_code(backend, shape), LEDGER if with_ledger else TIMED)
+            )
+        return self._kernels[key]
+
+    def room(self, work: Work) -> Room:
+        fill = work.threads * work.block_size if work.threads > 1 else 1
+        unfilled = "some threads got no block of this size: {cause}"
+        return Room(fill, MAX_LAUNCH_OPS, work.threads, unfilled)
+
+    def spread(self, work: Work, size: int) -> Spread:
+        return Spread(1, max(1, size))
+
+    def team(self, threads: int) -> Team:
+        if self._team is None or self._team.threads != threads:
+            self.rest()
+            self._team, self._since = Team(threads), time.perf_counter()
+        return self._team
+
+    def run(self, kernel: int, work: Work, launches: Sequence[Launch]) -> Timing:
+        team, pattern = self.team(work.threads), work.pattern
+        nbytes = pattern.array_size * work.element.size
+        if self._memory.nbytes < nbytes:
+            self._memory = aligned(nbytes)
+        self._slots = self._memory[:nbytes].view(work.element.bits.name)
+        slots = self._slots.ctypes.data
+        indices = 0 if pattern.indices is None else pattern.indices.ctypes.data
+        rows = [
+            (
+                *(slots, indices, launch.size, work.block_size, work.threads),
+                *(launch.first % pattern.period, pattern.period, pattern.array_size),
+                *(work.first_operand(launch), work.step % 2**64),
+            )
+            for launch in launches
+        ]
+        self._slots.fill(work.initial)
+        return team.time(kernel, rows)
+
+    def slots(self) -> NDArray[Any]:
+        return self._slots[None, :]
+
+    def ledger(self) -> Ledger:
+        assert self._team
+        return Ledger(*self._team.reports[:, :3].sum(axis=0, dtype=np.uint64).tolist())
+
+    def contended(self, work: Work) -> tuple[Work, list[Launch]] | None:
+        if len(machine.cores()) < 2:
+            return None
+        work = replace(work, pattern=Cyclic(LEDGER_SLOTS), block_size=1, threads=2)
+        return work, [Launch(0, LEDGER_OPS)] * LEDGER_TRIES
+
+    def launch_facts(self, work: Work, size: int) -> dict[str, Any]:
+        return {}
+
+    def watch(self) -> Callable[[], list[str]]:
+        """A team never sleeps, so any processor time that it lacks went to someone else."""
+        wanted_s, had_s = self._wanted(), time.process_time()
+
+        def disturbances() -> list[str]:
+            if self._team and self._team.threads > machine.usable_cores():
+                return ["there were more threads than cores; lower --threads"]
+            if time.process_time() - had_s < MIN_CORE_SHARE * (self._wanted() - wanted_s):
+                return ["the CPU was busy with other work; stop it and run again"]
+            return []
+
+        return disturbances
+
+    def _wanted(self) -> float:
+        threads = self._team.threads if self._team else 0
+        return self._wanted_s + threads * (time.perf_counter() - self._since)
+
+    def rest(self) -> None:
+        self._wanted_s = self._wanted()
+        if self._team:
+            self._team.close()
+        self._team = None

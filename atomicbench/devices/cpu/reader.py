@@ -1,0 +1,51 @@
+"""Compiling kernels for the host, and reading them."""
+
+from collections.abc import Sequence
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+from atomicbench.devices.cpu import cxx_build, native
+from atomicbench.devices.cxx_source import TIMED, source
+from atomicbench.devices.interface import Shape
+from atomicbench.listing import host
+from atomicbench.listing.analysis import Listing
+from atomicbench.sweep.backends import Backend
+
+LOOP = Path(__file__).with_name("loop.hpp")
+
+
+@cache
+def cxx_code(backend: Backend, shape: Shape) -> native.NativeCode:
+    """The timed kernel and the ledger kernel."""
+    build = backend.build
+    return cxx_build.build(source(backend, shape, LOOP), build.compiler, build.arguments, shape)
+
+
+@cache
+def numba_code(backend: Backend, shape: Shape, with_ledger: bool) -> native.NativeCode:
+    def build() -> native.NativeCode:
+        from atomicbench.devices.cpu import numba_link, numba_loop
+
+        return numba_link.link(numba_loop.functions(backend, shape, with_ledger))
+
+    if not backend.is_built_in:
+        return build()
+    return native.cached_numba_code((backend.path.name, shape, with_ledger), build)
+
+
+class CpuReader:
+    def compilers(self, backends: Sequence[Backend]) -> dict[str, str]:
+        numba = f"numba {version('numba')}, llvmlite {version('llvmlite')}"
+        return {
+            backend.label: numba if backend.is_python else cxx_build.describe(backend.build.compiler)
+            for backend in backends
+        }
+
+    def code(self, backend: Backend, shape: Shape) -> str:
+        if backend.is_python:
+            return numba_code(backend, shape, False).assembly
+        return cxx_code(backend, shape).assembly
+
+    def listings(self, codes: Sequence[str]) -> list[Listing]:
+        return [host.read(assembly, TIMED) for assembly in codes]

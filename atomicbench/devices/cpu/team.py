@@ -1,0 +1,101 @@
+"""One team of pinned threads that start together, timed inside native code.
+
+A kernel is `void kernel(const uint64_t* row, uint64_t thread, uint64_t* report)`. It gets one row
+of arguments for each launch, and may add to the first `STARTED` words of its thread's report.
+"""
+
+import ctypes
+import os
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from atomicbench.devices.cpu import machine, native
+from atomicbench.devices.interface import Timing
+
+# Words of the order that thread 0 gives. Word 0 is the barrier, on a cache line of its own.
+THREADS, YIELD, CLOCK, CLOCK_ID, STOP, KERNEL, ROWS, LAUNCHES, ORDER_WORDS = range(16, 25)
+ROW_WORDS = 10
+STARTED, ENDED, REPORT_WORDS = 4, 6, 16  # each time is a `timespec`; a report has its own lines
+MAX_LATE_START = 0.1  # of a sample's time
+
+
+def aligned(nbytes: int) -> NDArray[np.uint8]:
+    """Zeroed memory that starts on a page, with every page touched."""
+    raw = np.empty(nbytes + 8192, np.uint8)
+    raw.fill(0)
+    start = -raw.ctypes.data % 4096
+    return raw[start : start + nbytes]
+
+
+@cache
+def _member() -> Any:
+    def build() -> native.NativeCode:
+        from atomicbench.devices.cpu import team_member
+
+        return team_member.build()
+
+    address = native.load(native.cached_numba_code("team", build))
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_uint64] * 3)(address)
+
+
+def _pin(cores: Sequence[int]) -> None:
+    if machine.can_pin():
+        with suppress(OSError):  # the core was taken away during the run
+            os.sched_setaffinity(0, cores)
+
+
+class Team:
+    """The calling thread is thread 0. The others spin between samples, until `close`."""
+
+    def __init__(self, threads: int) -> None:
+        self.threads = threads
+        self._member = _member()
+        self._order = aligned(8 * ORDER_WORDS).view(np.uint64)
+        self.reports = aligned(8 * REPORT_WORDS * threads).view(np.uint64).reshape(threads, -1)
+        self._addresses = self._order.ctypes.data, self.reports.ctypes.data
+        libc = ctypes.CDLL(None)
+        for word, function in ((YIELD, libc.sched_yield), (CLOCK, libc.clock_gettime)):
+            self._order[word] = ctypes.cast(function, ctypes.c_void_p).value
+        self._order[THREADS] = threads
+        self._order[CLOCK_ID] = time.CLOCK_MONOTONIC_RAW  # on macOS, the one with nanoseconds
+        self._helpers = [
+            threading.Thread(target=self._serve, args=(me,), daemon=True)
+            for me in range(1, threads)
+        ]
+        for helper in self._helpers:
+            helper.start()
+        _pin(machine.cores()[:1])
+
+    def _serve(self, me: int) -> None:
+        _pin([machine.cores()[me % len(machine.cores())]])
+        self._join(me)
+
+    def _join(self, me: int) -> None:
+        order, reports = self._addresses
+        self._member(order, me, reports + 8 * REPORT_WORDS * me)
+
+    def time(self, kernel: int, rows: Sequence[Sequence[int]]) -> Timing:
+        """From the first thread's start to the last thread's end."""
+        table = np.array([[*row, *[0] * (ROW_WORDS - len(row))] for row in rows], np.uint64)
+        self._order[KERNEL : LAUNCHES + 1] = kernel, table.ctypes.data, len(rows)
+        self.reports.fill(0)
+        self._join(0)
+        stamps = self.reports[:, STARTED : ENDED + 2].tolist()
+        starts = [seconds * 10**9 + ns for seconds, ns, _, _ in stamps]
+        elapsed_ns = max(seconds * 10**9 + ns for _, _, seconds, ns in stamps) - min(starts)
+        late = max(starts) - min(starts) > MAX_LATE_START * elapsed_ns
+        return Timing(elapsed_ns / 1e9, "its threads did not overlap" if late else "")
+
+    def close(self) -> None:
+        self._order[STOP] = 1
+        self._join(0)
+        for helper in self._helpers:
+            helper.join()
+        _pin(machine.cores())

@@ -1,0 +1,59 @@
+"""Numba, reaching native instructions where `cuda.atomic` has CAS loops: float sub, min and max.
+
+Min and max work on the bits. Floats with a clear sign bit are ordered like signed integers, and
+those with a set one like unsigned integers in reverse. That is IEEE 754's total order: -0.0 is
+below 0.0, and a NaN is above infinity, or below minus infinity if its sign bit is set.
+"""
+
+# atomicbench: integer-view exchange,cas
+
+from typing import Any
+
+import numpy as np
+from numba import cuda, types
+from numba.cuda.extending import overload
+
+from atomicbench.devices.cuda.backends.numba_builtin import atomic_add, atomic_cas, atomic_exchange
+
+__all__ = ["atomic_add", "atomic_cas", "atomic_exchange", "atomic_max", "atomic_min", "atomic_sub"]
+
+
+def atomic_sub(array: Any, index: Any, value: Any) -> Any:
+    return cuda.atomic.add(array, index, -value)
+
+
+def atomic_min(array: Any, index: Any, value: Any) -> Any:
+    return _extreme(array, index, value, True)
+
+
+def atomic_max(array: Any, index: Any, value: Any) -> Any:
+    return _extreme(array, index, value, False)
+
+
+def _extreme(array: Any, index: Any, value: Any, minimum: bool) -> Any:
+    raise TypeError("only a kernel can call this")
+
+
+@cuda.jit(device=True, inline="always")
+def _on_integers(array: Any, index: Any, value: Any, minimum: bool) -> Any:
+    if minimum:
+        return cuda.atomic.min(array, index, value)
+    return cuda.atomic.max(array, index, value)
+
+
+@overload(_extreme, strict=False)
+def _by_type(array: Any, index: Any, value: Any, minimum: Any) -> Any:
+    if not isinstance(array.dtype, types.Float):
+        return _on_integers.py_func
+    width = array.dtype.bitwidth
+    real, signed, unsigned = (getattr(np, f"{kind}{width}") for kind in ("float", "int", "uint"))
+
+    def on_bits(array: Any, index: Any, value: Any, minimum: bool) -> Any:
+        bits = real(value).view(signed)
+        if bits >= 0:
+            old = _on_integers(array.view(signed), index, bits, minimum)
+        else:
+            old = signed(_on_integers(array.view(unsigned), index, unsigned(bits), not minimum))
+        return signed(old).view(real)
+
+    return on_bits

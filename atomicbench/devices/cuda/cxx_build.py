@@ -1,0 +1,67 @@
+"""Compiling CUDA C++ to a cubin, with the options that CuPy gives a `RawKernel`.
+
+CuPy's own cache does not look at included headers, so it would time a stale kernel after an edit.
+Building here also means that `inspect` reads the very code that the sweep launches.
+"""
+
+import tempfile
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from cuda import pathfinder
+from cuda.bindings import nvrtc
+
+from atomicbench.devices.cxx_source import failure, find_compiler, run_compiler, source
+from atomicbench.devices.interface import Shape
+from atomicbench.sweep.backends import Backend
+
+OPTIONS = ("--std=c++17", "-ftz=true")
+LOOP = Path(__file__).with_name("loop.cuh")
+
+
+def _options(own: Sequence[str]) -> list[str]:
+    """Ours, less those that the user sets: these compilers object to an option given twice."""
+    given = {option.lstrip("-").partition("=")[0] for option in own}
+    return [*(o for o in OPTIONS if o.lstrip("-").partition("=")[0] not in given), *own]
+
+
+def describe(backend: Backend) -> str:
+    if backend.build.compiler in (None, "nvrtc"):
+        return "NVRTC {}.{} {}".format(*nvrtc.nvrtcVersion()[1:], " ".join(OPTIONS))
+    return f"{find_compiler(backend.build.compiler)[1]} {' '.join(OPTIONS)}"
+
+
+def architectures() -> list[str]:
+    return [f"sm_{number}" for number in nvrtc.nvrtcGetSupportedArchs()[1]]
+
+
+@cache
+def cubin(backend: Backend, shape: Shape, arch: str) -> bytes:
+    """The timed kernel and the ledger kernel."""
+    text, build = source(backend, shape, LOOP), backend.build
+    if build.compiler in (None, "nvrtc"):
+        return with_nvrtc(text, arch, build.arguments, shape)
+    with tempfile.TemporaryDirectory() as folder:
+        unit, output = Path(folder, "kernel.cu"), Path(folder, "kernel.cubin")
+        unit.write_text(text)
+        command = [*find_compiler(build.compiler)[0], "-cubin", f"-arch={arch}", "-o", str(output)]
+        run_compiler([*command, *_options(build.arguments), str(unit)], shape=shape)
+        return output.read_bytes()
+
+
+def with_nvrtc(text: str, arch: str, own: Sequence[str] = (), shape: Shape | None = None) -> bytes:
+    folders = filter(None, map(pathfinder.find_nvidia_header_directory, ("cccl", "cudart")))
+    options = [f"-arch={arch}", "--device-as-default-execution-space", *_options(own)]
+    encoded = [option.encode() for option in (*options, *(f"-I{f}" for f in folders))]
+    _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"kernel.cu", 0, [], [])
+    try:
+        if nvrtc.nvrtcCompileProgram(program, len(encoded), encoded)[0]:
+            log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+            nvrtc.nvrtcGetProgramLog(program, log)
+            raise failure(log.rstrip(b"\0").decode(errors="replace"), shape)
+        code = b" " * nvrtc.nvrtcGetCUBINSize(program)[1]
+        nvrtc.nvrtcGetCUBIN(program, code)
+        return code
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)

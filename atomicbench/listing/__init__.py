@@ -1,0 +1,1 @@
+"""Reading compiled code: which atomic instruction a kernel has, and the loop around it."""

@@ -1,0 +1,92 @@
+"""What a kernel's instructions say, whatever the processor."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+
+class Atomic(NamedTuple):
+    kind: Literal["update", "cas", "reserved"]  # `reserved` is a store-conditional
+    name: str
+    scope: str | None = None
+
+
+@dataclass(frozen=True)
+class Instruction:
+    text: str
+    opcode: str  # one name for spellings that do the same
+    successors: tuple[int, ...]  # the next one, and where it can jump
+    calls: tuple[int, ...] = ()
+    atomic: Atomic | None = None
+
+
+@dataclass(frozen=True)
+class Listing:
+    instructions: Sequence[Instruction]  # the entry is first
+    registers: int | None = None
+    loop_starts_after: int | None = None  # a mark just before the loop over operations
+
+    def _reached(self, starts: Sequence[int], calls: bool, stop: int | None = None) -> set[int]:
+        seen: set[int] = set()
+        pending = list(starts)
+        while pending:
+            at = pending.pop()
+            if at not in seen and at != stop and at < len(self.instructions):
+                seen.add(at)
+                instruction = self.instructions[at]
+                pending += instruction.successors + (instruction.calls if calls else ())
+        return seen
+
+    @cached_property
+    def _live(self) -> list[Instruction]:
+        return [self.instructions[at] for at in sorted(self._reached([0], calls=True))]
+
+    @cached_property
+    def loop(self) -> list[Instruction]:
+        """The loop over operations, with the functions that it calls."""
+        after = {
+            at: self._reached(self.instructions[at].successors, False, self.loop_starts_after)
+            for at in self._reached([0], calls=True)
+        }
+        cycles = {
+            frozenset(other for other in reached if at in after[other])
+            for at, reached in after.items()
+            if at in reached
+        }
+        loops = []
+        for cycle in cycles:
+            callees = [callee for at in cycle for callee in self.instructions[at].calls]
+            loops.append(sorted(cycle | self._reached(callees, calls=True)))
+        best = max(
+            sorted(loops),
+            key=lambda loop: (any(self.instructions[at].atomic for at in loop), len(loop)),
+            default=[],
+        )
+        return [self.instructions[at] for at in best]
+
+    def facts(self, op: str) -> dict[str, Any]:
+        """The keys that a result gets."""
+        atomics = [instruction.atomic for instruction in self.loop if instruction.atomic]
+        retried = {"reserved"} if op == "cas" else {"reserved", "cas"}
+        mechanism = "cas-loop" if any(atomic.kind in retried for atomic in atomics) else "native"
+        scopes = dict.fromkeys(atomic.scope for atomic in atomics if atomic.scope)
+        whole = "\n".join(instruction.text for instruction in self._live)
+        return {
+            "instruction": " + ".join(dict.fromkeys(atomic.name for atomic in atomics)) or None,
+            "mechanism": mechanism if atomics else "not-atomic",
+            "scope": " + ".join(scopes) or None,
+            "registers": self.registers,
+            "loop_length": len(self.loop),
+            "code_digest": hashlib.sha256(whole.encode()).hexdigest()[:16],
+        }
+
+    def same_loop(self, other: "Listing") -> bool:
+        """Whether the loops have the same opcodes, in any order, apart from their atomics."""
+        mine, theirs = (
+            Counter(instruction.opcode for instruction in listing.loop if not instruction.atomic)
+            for listing in (self, other)
+        )
+        return mine == theirs

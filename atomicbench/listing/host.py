@@ -1,0 +1,104 @@
+"""The assembly that GCC, Clang and LLVM write for x86-64 (AT&T syntax) and AArch64."""
+
+import re
+
+from atomicbench.listing.analysis import Atomic, Instruction, Listing
+
+_LABEL = re.compile(r'("[^"]+"|[\w.$]+):\s*')
+_SYMBOL = re.compile(r"[A-Za-z_.][\w.$]*|\b\d+[bf]\b")
+_COMMENT = re.compile(r"(^\s*#|\s#+(\s|$)|//|\s;\s+[;=%]).*")
+_ALWAYS_JUMPS = re.compile(r"jmpq?|b|br")
+_MAY_JUMP = re.compile(r"j\w+|b\.?(eq|ne|c[sc]|h[si]|l[oste]|mi|pl|v[sc]|g[et])|[ct]bn?z")
+_ENDS = re.compile(r"retq?|ud2|brk|int3")
+_ARM_ATOMICS = re.compile(
+    r"(?P<cas>cas\w*)|(?P<reserved>stl?xr\w*)|swp\w*|(ld|st)(add|clr|eor|set|[su]m(ax|in)|f(add|m))\w*"
+)
+_HELPER = re.compile(r"__(aarch64|atomic|sync)_\w+")  # an atomic in the compiler's library
+
+
+def read(assembly: str, entry: str) -> Listing:
+    lines, labels, marks = _split(assembly)
+    start = labels.get(entry, labels.get(f"_{entry}", [0]))[0]  # macOS prefixes an underscore
+
+    def rotated(at: int) -> int:
+        return (at - start) % len(lines)
+
+    instructions = []
+    for at, line in enumerate(lines):
+        words = line.split(" ", 2)
+        opcode = " ".join(words[:2]) if words[0] == "lock" else words[0]
+        operands = line.removeprefix(opcode)
+        targets = [rotated(t) for t in _targets(operands, at, labels) if t < len(lines)]
+        jumps = _ALWAYS_JUMPS.fullmatch(opcode) or _MAY_JUMP.fullmatch(opcode)
+        goes_on = not (_ALWAYS_JUMPS.fullmatch(opcode) or _ENDS.fullmatch(opcode))
+        successors = [rotated(at + 1)] * (goes_on and at + 1 < len(lines))
+        shown = line
+        if jumps and targets:  # label names differ between builds of the same code
+            shown = f"{line.rpartition(' ')[0]} {targets[0] - rotated(at):+d}"
+        instructions.append(
+            Instruction(
+                shown,
+                _unsized(opcode),
+                tuple(successors + (targets if jumps else [])),
+                tuple([] if jumps else targets),
+                _atomic(opcode, operands),
+            )
+        )
+    # Our loops follow a 64-byte alignment. The way back to it belongs to the loop over blocks.
+    mark = next((rotated(at) for at in marks if at > start), None)
+    return Listing(instructions[start:] + instructions[:start], loop_starts_after=mark)
+
+
+def _split(assembly: str) -> tuple[list[str], dict[str, list[int]], list[int]]:
+    """The instructions, where each label in code stands, and where the alignment marks stand."""
+    lines: list[str] = []
+    labels: dict[str, list[int]] = {}
+    marks, prefix, in_code = [], "", True
+    statements = (s for line in assembly.splitlines() for s in _COMMENT.sub("", line).split(";"))
+    for statement in statements:
+        text = " ".join(statement.split())
+        while label := _LABEL.match(text):
+            if in_code:
+                labels.setdefault(label[1].strip('"'), []).append(len(lines))
+            text = text[label.end() :]
+        if re.match(r"\.(text|data|bss|section)\b", text):
+            in_code = "text" in text
+        elif text == ".p2align 6" or text.startswith(".p2align 6, 0x"):
+            marks.append(len(lines))
+            lines.append(".p2align 6")
+        elif text == "lock":
+            prefix = "lock "
+        elif text and not text.startswith("."):
+            lines.append(prefix + text)
+            prefix = ""
+    return lines, labels, marks
+
+
+def _targets(operands: str, at: int, labels: dict[str, list[int]]) -> list[int]:
+    found = []
+    for symbol in _SYMBOL.findall(operands):
+        if symbol[0].isdigit():  # `1b` and `1f`: the nearest `1:` backwards or forwards
+            places = labels.get(symbol[:-1], [])
+            before, after = [p for p in places if p <= at], [p for p in places if p > at]
+            found += before[-1:] if symbol[-1] == "b" else after[:1]
+        else:
+            found += labels.get(symbol, [])
+    return found
+
+
+def _unsized(opcode: str) -> str:
+    """Without x86's size suffix: the compilers differ in how wide they keep a counter."""
+    return re.sub(r"^(add|sub|mov|lea|xor|cmov(?:n?[abeglz]e?|n?[sp]))[lq]$", r"\1", opcode)
+
+
+def _atomic(opcode: str, operands: str) -> Atomic | None:
+    if opcode.startswith("lock ") and "(%rsp)" not in operands:  # on the stack it is a fence
+        return Atomic("cas" if "cmpxchg" in opcode else "update", opcode)
+    if opcode.startswith("xchg") and "(" in operands:
+        return Atomic("update", opcode)
+    if match := _ARM_ATOMICS.fullmatch(opcode):
+        return Atomic("cas" if match["cas"] else "reserved" if match["reserved"] else "update", opcode)
+    helper = _HELPER.search(operands)
+    if helper and not re.search("load|store|lock_free|have_lse|feraise", helper[0]):
+        return Atomic("cas" if re.search("cas|compare", helper[0]) else "update", helper[0])
+    return None

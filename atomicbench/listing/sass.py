@@ -1,0 +1,106 @@
+"""NVIDIA's machine code, through nvdisasm."""
+
+import re
+import struct
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from atomicbench.cache import cached
+from atomicbench.errors import UsageError
+from atomicbench.listing.analysis import Atomic, Instruction, Listing
+
+INSTRUCTION_BYTES = 16
+_LINE = re.compile(r"/\*([0-9a-f]{4,})\*/\s+(.*?)\s*;")
+_SCOPES = {"SYS": "system", "GPU": "device", "CTA": "block", "SM": "block"}
+_NOT_THE_OPERATION = {"E", "STRONG", "FTZ", "RN", *_SCOPES}
+# ptxas spells one integer add in any of these ways, to spread the work over its pipelines.
+_INTEGER_ADD = re.compile(r"(VIADD|IADD3?|LEA|MOV|IMAD)(\.(IADD|MOV|SHL|X|U32))*")
+_REGISTER_COUNT = 0x2F  # an attribute in a cubin's .nv.info section
+
+
+class Code(NamedTuple):
+    text: bytes
+    registers: int | None
+
+
+def extract(cubin: bytes, kernel: str = "") -> Code:
+    """A kernel's instructions from an ELF file. With no name, those of its only kernel."""
+    (table,) = struct.unpack_from("<Q", cubin, 0x28)
+    entry_size, count, names_index = struct.unpack_from("<HHH", cubin, 0x3A)
+    headers = [struct.unpack_from("<IIQQQQII", cubin, table + i * entry_size) for i in range(count)]
+    names = cubin[headers[names_index][4] :]
+    sections = {
+        names[name : names.index(0, name)].decode(): (cubin[offset : offset + size], info)
+        for name, _, _, _, offset, size, _, info in headers
+    }
+    text, info = next(v for name, v in sections.items() if name.startswith(f".text.{kernel}"))
+    attribute = struct.pack("<BBHI", 4, _REGISTER_COUNT, 8, info & 0xFFFFFF)
+    _, found, rest = sections[".nv.info"][0].partition(attribute)
+    return Code(text, int.from_bytes(rest[:4], "little") if found else info >> 24 or None)
+
+
+def read(codes: Sequence[Code], arch: str) -> list[Listing]:
+    """nvdisasm takes most of a second to start, so it gets all the kernels as one stream."""
+    if not codes:
+        return []
+    stream = b"".join(code.text for code in codes)
+    text = cached(("sass", arch, stream), lambda: _disassemble(stream, arch)).decode()
+    lines = {int(address, 16): line for address, line in _LINE.findall(text)}
+    listings, base = [], 0
+    for code in codes:
+        addresses = range(base, base + len(code.text), INSTRUCTION_BYTES)
+        instructions = [_instruction(lines.get(at, "NOP"), at, base) for at in addresses]
+        listings.append(Listing(instructions, code.registers))
+        base += len(code.text)
+    return listings
+
+
+def find_nvdisasm() -> str:
+    from cuda.pathfinder import find_nvidia_binary_utility
+
+    program = find_nvidia_binary_utility("nvdisasm")
+    if not program:
+        raise UsageError("nvdisasm was not found; run `pip install nvidia-cuda-nvdisasm`")
+    return str(program)
+
+
+def _disassemble(stream: bytes, arch: str) -> bytes:
+    with tempfile.NamedTemporaryFile(suffix=".bin") as file:
+        file.write(stream)
+        file.flush()
+        command = [find_nvdisasm(), "--binary", arch.replace("sm_", "SM"), file.name]
+        done = subprocess.run(command, capture_output=True)
+    if done.returncode:
+        reason = " ".join(done.stderr.decode(errors="replace").split())
+        raise UsageError(f"nvdisasm cannot read {arch} ({reason}); install a version that can")
+    return done.stdout
+
+
+def _instruction(line: str, address: int, base: int) -> Instruction:
+    line = " ".join(line.split())
+    words = line.split(" ")
+    guarded = words[0].startswith("@")
+    opcode = words[guarded]
+    stem, *modifiers = opcode.split(".")
+    at = (address - base) // INSTRUCTION_BYTES
+    targets: tuple[int, ...] = ()
+    if stem in ("BRA", "CALL", "BSSY", "RET") and words[-1].startswith("0x"):
+        target = int(words[-1], 16)
+        line = f"{line.removesuffix(words[-1])}{(target - address) // INSTRUCTION_BYTES:+d}"
+        targets = ((target - base) // INSTRUCTION_BYTES,)
+    leaves = stem in ("EXIT", "RET", "BPT") or (opcode == "BRA" and len(words) == 2)
+    successors = () if leaves and not guarded else (at + 1,)
+    atomic = None
+    if stem in ("RED", "REDG", "ATOM", "ATOMG", "ATOMS"):
+        name = ".".join([stem, *(m for m in modifiers if m not in _NOT_THE_OPERATION)])
+        scope = next((_SCOPES[m] for m in modifiers if m in _SCOPES), "block")
+        atomic = Atomic("cas" if {"CAS", "CAST"} & {*modifiers} else "update", name, scope)
+    return Instruction(
+        line,
+        "add" if _INTEGER_ADD.fullmatch(opcode) else opcode,
+        successors + (targets if stem == "BRA" else ()),
+        targets if stem == "CALL" else (),
+        atomic,
+    )
