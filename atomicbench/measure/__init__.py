@@ -1,0 +1,1 @@
+"""The worker, the protocol and the checks. The protocol knows no device by name."""

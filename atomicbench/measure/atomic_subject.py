@@ -1,0 +1,83 @@
+"""One backend in one case of a sweep, as the protocol sees it."""
+
+from dataclasses import replace
+from typing import Any
+
+from atomicbench import units
+from atomicbench.devices.interface import Device, Shape, Timing
+from atomicbench.measure import checks
+from atomicbench.measure.plan import Limits, Plan
+from atomicbench.measure.protocol import Launches
+from atomicbench.sweep.backends import Backend
+from atomicbench.workload.byte_counts import count_bytes
+from atomicbench.workload.expected import check_slots
+from atomicbench.workload.work import Work
+
+
+class AtomicSubject:
+    def __init__(self, device: Device, backend: Backend, shape: Shape, work: Work, n: int) -> None:
+        self._device, self._backend, self._shape, self._work = device, backend, shape, work
+        self._room = room = device.room(work)
+        exact = work.exact_ops(n)
+        if work.shared and work.op.counts:  # each block's copy gets only its share
+            exact = max(exact, work.element.exact_count * (room.fill // work.block_size) // 2)
+        # An index buffer over a small array is covered long before its end.
+        cover = min(work.pattern.period, 64 * work.pattern.array_size)
+        self.limits = Limits(n, room.most, exact, room.fill, cover)
+        self._unreliable = backend.declares("unreliable", work.op.name, work.element.name)
+        self._notes: list[str] = []
+
+    def compile(self) -> None:
+        self._timed = self._device.kernel(self._backend, self._shape, with_ledger=False)
+        if self._unreliable is None:
+            self._ledger = self._device.kernel(self._backend, self._shape, with_ledger=True)
+
+    def vet(self) -> None:
+        device, work = self._device, self._work
+        checks.check_values(device, self._timed, work)
+        contended = device.contended(work.with_operands(moving=True))
+        if self._unreliable is not None:
+            reason = self._unreliable or "its file says that the returned value is unreliable"
+            self._notes.append(f"atomicity is unchecked: {reason}")
+        elif contended is None:
+            self._notes.append("atomicity is unchecked: it takes two cores, and there is one")
+        else:
+            for launch in contended[1]:
+                checks.check_ledger(device, self._ledger, contended[0], [launch])
+
+    def run(self, launches: Launches) -> Timing:
+        return self._device.run(self._timed, self._work, launches)
+
+    def check(self, launches: Launches) -> None:
+        device, work = self._device, self._work
+        dealt = tuple((launch, device.spread(work, launch.size)) for launch in launches)
+        # Neither the block size nor the threads change what is expected, so cases can share it.
+        check_slots(replace(work, block_size=1), dealt, device.slots(), self._room.rivals)
+
+    def facts(self, plan: Plan) -> tuple[dict[str, Any], list[str]]:
+        device, work = self._device, self._work
+        facts = device.launch_facts(work, plan.launch_ops) | {"bytes": self._bytes(plan)}
+        if self._unreliable is None:
+            ledger = checks.check_ledger(device, self._ledger, work, list(next(plan.samples())))
+            facts["changed"] = ledger.changed / ledger.operations
+        notes = list(self._notes)
+        viewed = self._backend.declares("integer-view", work.op.name, work.element.name)
+        if viewed is not None and work.element.is_float and self._backend.is_python:
+            notes.append("works on an integer view of the floats")
+        if plan.launch_ops < self._room.fill:
+            cause = "N is too small" if plan.slices == 1 else "a larger launch would take too long"
+            notes.append(self._room.unfilled.format(cause=cause))
+        if plan.n < min(work.pattern.period, work.pattern.array_size):
+            notes.append("N does not cover the array; raise --n or drop it")
+        elif plan.launch_ops * plan.iterations < min(plan.n, self.limits.cover) * 0.99:
+            notes.append(f"a sample had time for {units.rough_count(plan.launch_ops * plan.iterations)} operations, which does not cover the array")
+        return facts, notes
+
+    def _bytes(self, plan: Plan) -> dict[str, Any]:
+        work = self._work
+        size = plan.launch_ops if work.shared else plan.n
+        counts = count_bytes(work, size, self._device.spread(work, size))
+        caches = self._device.caches().items()
+        fits = next((level for level, room in caches if counts["touched"] <= room), "memory")
+        # In shared memory the slots that a block gets depend on the slice; the first one stands in.
+        return counts | {"fits": fits, "estimate": size != plan.n}

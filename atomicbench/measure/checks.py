@@ -1,0 +1,63 @@
+"""The checks that need no timed work: the ledger, and a few telling values."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from atomicbench.devices.interface import Device, Ledger
+from atomicbench.errors import Wrong
+from atomicbench.workload.patterns import Cyclic
+from atomicbench.workload.work import Launch, Work
+
+# Pairs that a wrong sign, width or conversion gets wrong. Each is tried both ways round.
+_PAIRS: dict[str, list[tuple[Any, Any]]] = {
+    "int32": [(5, -3)],
+    "uint32": [(1, 2**31 + 1)],
+    "int64": [(5, -3), (2, 2**53 + 1)],
+    "uint64": [(1, 2**63 + 1)],
+    "float32": [(2.25, -1.5), (-0.5, -1.5)],
+    "float64": [(2.25, -1.5), (-0.5, -1.5 - 2**-40)],
+}
+_NUMPY = {"add": np.add, "sub": np.subtract, "min": np.minimum, "max": np.maximum}
+
+
+def apply_once(device: Device, kernel: Any, work: Work, start: Any, operand: Any) -> Any:
+    """What one operation makes of a slot that holds `start`."""
+    pair = np.array([start, operand], work.element.name).view(work.element.bits.name).tolist()
+    single = replace(work, pattern=Cyclic(1), threads=1, initial=pair[0], operand=pair[1])
+    device.run(kernel, single, [Launch(0, 1)])
+    return device.slots().view(work.element.name)[0, 0]
+
+
+def _telling_values(work: Work) -> Iterator[tuple[Any, Any, Any]]:
+    element, op = work.element, work.op.name
+    for pair in _PAIRS[element.name]:
+        for start, operand in (pair, pair[::-1]):
+            slot, value = np.array([[start], [operand]], element.name)
+            wanted = _NUMPY[op](slot, value) if op in _NUMPY else value
+            if op == "cas":
+                wanted = (slot.view(element.bits.name) + 1).view(element.name)
+            yield start, operand, wanted[0]
+
+
+def check_values(device: Device, kernel: Any, work: Work) -> None:
+    for start, operand, wanted in _telling_values(work):
+        found = apply_once(device, kernel, work, start, operand)
+        if found != wanted:
+            given = "" if work.op.name == "cas" else f" of {operand}"
+            raise Wrong(f"{work.op.name}{given} on a slot with {start} left {found}, not {wanted}")
+
+
+def check_ledger(device: Device, kernel: Any, work: Work, launches: list[Launch]) -> Ledger:
+    """If every operation was atomic, the changes that threads saw add up to the array's change."""
+    device.run(kernel, work, launches)
+    ledger, slots = device.ledger(), device.slots()
+    operations = sum(launch.size for launch in launches)
+    if ledger.operations != operations:
+        raise Wrong(f"{ledger.operations:,} operations ran, not {operations:,}")
+    change = int(slots.sum(dtype=np.uint64)) - slots.size * work.initial
+    if (change - ledger.bits_sum) % 2**64:
+        raise Wrong("not atomic: the old values that it returned do not add up to what it changed")
+    return ledger

@@ -1,0 +1,172 @@
+"""The parent's side: it starts a worker, replaces it after a fault, and never leaves one behind."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing import Pipe
+from pathlib import Path
+from typing import Any, Self
+
+from atomicbench.errors import UsageError
+from atomicbench.measure.pulse import Pulse
+from atomicbench.results.run import Case, Result, Run, case_key
+from atomicbench.sweep.options import Settings
+
+_POLL_S = 0.25
+_START_S = 600
+# Each of these would time something other than compiled kernels launched asynchronously.
+_UNSET = ("NUMBA_ENABLE_CUDASIM", "NUMBA_DISABLE_JIT", "CUDA_LAUNCH_BLOCKING")
+_JOBS = {
+    "sweep": "atomicbench.measure.sweep_job.SweepJob",
+    "inspect": "atomicbench.measure.inspect_job.InspectJob",
+    "probe": "atomicbench.probes.job.ProbeJob",
+}
+
+Listener = Callable[[str, Any], None]  # ("expect", seconds) and ("detail", line)
+
+
+@dataclass
+class _Fault(Exception):
+    entry: int | None
+    reason: str
+
+
+class _Worker:
+    def __init__(self, listen: Listener) -> None:
+        self._listen = listen
+        try:
+            self._folder = tempfile.TemporaryDirectory(prefix="atomicbench-")
+            self._pulse = Pulse(Path(self._folder.name))
+        except OSError as error:
+            raise UsageError(f"cannot write temporary files ({error}); set TMPDIR") from None
+        self._connection, theirs = Pipe()
+        environment = {key: value for key, value in os.environ.items() if key not in _UNSET}
+        environment |= {
+            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+            "TMPDIR": self._folder.name,
+            "OPENBLAS_NUM_THREADS": "1",
+        }
+        module = ["-P", "-m", "atomicbench.measure.worker"]
+        self._process = subprocess.Popen(
+            [sys.executable, *module, str(theirs.fileno()), self._folder.name],
+            stdin=subprocess.PIPE,
+            stdout=2,  # what a backend file prints is no part of the report
+            pass_fds=[theirs.fileno()],
+            env=environment,
+            start_new_session=True,  # Ctrl-C is ours to handle, and one signal ends its compilers
+        )
+        theirs.close()
+
+    def ask(self, *request: Any) -> Any:
+        self._pulse.write(None, _START_S)
+        last, waited_s = None, 0.0
+        try:
+            self._connection.send(request)
+            while True:
+                if self._connection.poll(_POLL_S):
+                    kind, content = self._connection.recv()
+                    if kind == "done":
+                        return content
+                    if kind == "usage":
+                        raise UsageError(content)
+                    if kind == "fault":
+                        raise _Fault(self._pulse.read()[0], content)
+                    self._listen(kind, content)
+                    continue
+                # Polls are counted, not clock time, so that a suspended machine is no hang.
+                entry, allowed_s, _ = step = self._pulse.read()
+                last, waited_s = step, waited_s + _POLL_S if step == last else 0.0
+                if waited_s > allowed_s:
+                    raise _Fault(entry, f"it did not return within {allowed_s:g} s")
+        except (EOFError, ConnectionError):
+            code = self._process.wait()
+            cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+            raise _Fault(self._pulse.read()[0], f"it crashed ({cause})") from None
+
+    def close(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.communicate()
+        self._connection.close()
+        with suppress(OSError):
+            self._folder.cleanup()
+
+
+class Supervisor:
+    """Entering it resolves the options and describes the machine, in `run` and `groups`."""
+
+    def __init__(
+        self,
+        kind: str,
+        settings: Settings,
+        listen: Listener = lambda kind, content: None,
+        verbose: bool = False,
+        dry_run: bool = False,
+    ) -> None:
+        self._kind, self._listen = kind, listen
+        self._request = _JOBS[kind], settings, verbose, dry_run
+        self._worker: _Worker | None = None
+
+    def __enter__(self) -> Self:
+        try:
+            options, context, self.groups, self.labels = self._start()
+        except BaseException as error:
+            self._stop()
+            if isinstance(error, _Fault):
+                raise UsageError(f"set-up failed: {error.reason}; run `atomicbench doctor`") from None
+            raise
+        self.run = Run(self._kind, *json.loads(json.dumps([options, context])))  # as when loaded
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop()
+
+    def _start(self) -> Any:
+        self._worker = _Worker(self._listen)
+        return self._worker.ask(*self._request)
+
+    def _stop(self) -> None:
+        if self._worker:
+            self._worker.close()
+        self._worker = None
+
+    def pending(self) -> list[int]:
+        done = {case_key(case.params) for case in self.run.cases}
+        return [
+            number
+            for number, group in enumerate(self.groups)
+            if not all(case_key(params) in done for params in group)
+        ]
+
+    def measure(self) -> Iterator[list[Case]]:
+        """Add the cases that `run` lacks. The worker is idle while the caller has a group."""
+        pending = self.pending()
+        self.run.complete = not pending
+        for group in pending:
+            cases = self._measure(group)
+            self.run.cases += cases
+            self.run.complete = group == pending[-1]
+            yield cases
+
+    def _measure(self, group: int) -> list[Case]:
+        """After a fault, the group is measured again without the entry that caused it."""
+        faults: dict[int | None, str] = {}
+        while None not in faults:
+            try:
+                if self._worker is None:
+                    self._start()
+                assert self._worker
+                return list(self._worker.ask(group, faults))
+            except _Fault as fault:
+                self._stop()
+                faults[None if fault.entry in faults else fault.entry] = fault.reason
+        return [
+            Case(params, [Result(label, "error", [faults[None]]) for label in self.labels])
+            for params in self.groups[group]
+        ]

@@ -1,0 +1,72 @@
+"""The process that compiles and runs kernels.
+
+A CUDA fault poisons its context and a hung native thread cannot be stopped, so the supervisor
+must be able to replace whatever runs them. Only plain data crosses.
+"""
+
+import importlib
+import os
+import shutil
+import signal
+import sys
+import threading
+import traceback
+from dataclasses import asdict
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from atomicbench.errors import UsageError, one_line
+from atomicbench.measure.pulse import Pulse
+
+
+class _Observer:
+    def __init__(self, connection: Connection, pulse: Pulse, verbose: bool) -> None:
+        self._connection, self._verbose = connection, verbose
+        self.step = pulse.write
+
+    def expect(self, seconds: float) -> None:
+        self._connection.send(("expect", seconds))
+
+    def detail(self, line: str) -> None:
+        if self._verbose:
+            self._connection.send(("detail", line))
+
+
+def _end_with_supervisor(folder: Path) -> None:
+    """Our standard input closes when the supervisor dies, even of SIGKILL."""
+    os.read(sys.stdin.fileno(), 1)
+    shutil.rmtree(folder, ignore_errors=True)
+    os.killpg(0, signal.SIGKILL)
+
+
+def _serve(connection: Connection, folder: Path) -> None:
+    job_name, settings, verbose, dry_run = connection.recv()
+    module, _, name = job_name.rpartition(".")
+    job = getattr(importlib.import_module(module), name)(settings)
+    context = {} if dry_run else job.context()
+    connection.send(("done", (asdict(job.settings), context, job.groups, job.labels)))
+    observer = _Observer(connection, Pulse(folder), verbose)
+    while True:
+        group, faults = connection.recv()
+        connection.send(("done", job.measure(group, faults, observer)))
+
+
+def main() -> None:
+    connection, folder = Connection(int(sys.argv[1])), Path(sys.argv[2])
+    watcher = threading.Thread(target=_end_with_supervisor, args=(folder,))
+    watcher.start()
+    try:
+        _serve(connection, folder)
+    except UsageError as error:
+        connection.send(("usage", str(error)))
+    except (EOFError, ConnectionError):
+        pass
+    except Exception as error:
+        if os.environ.get("ATOMICBENCH_DEBUG"):
+            traceback.print_exc()
+        connection.send(("fault", one_line(error)))
+    watcher.join()
+
+
+if __name__ == "__main__":
+    main()

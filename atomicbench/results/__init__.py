@@ -1,0 +1,1 @@
+"""A `Run`, its file, and the comparison of two. Measuring and reporting meet only here."""

@@ -1,0 +1,156 @@
+"""What changed between two runs. They are not paired, so drift must not read as a change."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from atomicbench.errors import UsageError
+from atomicbench.results import statistics
+from atomicbench.results.resume import differences, setting_of
+from atomicbench.results.run import (
+    Case,
+    Result,
+    Run,
+    backends_in,
+    case_key,
+    device_of,
+    is_contended_cpu,
+)
+from atomicbench.results.statistics import Estimate
+
+# An interval knows only the noise within a run. These allow for what moves between runs.
+DRIFT, DRIFT_WITH_CONTROL = 0.10, 0.05
+
+
+@dataclass
+class Change:
+    params: dict[str, Any]
+    before: Result
+    after: Result
+    ratio: float | None = None  # time after over time before
+    interval: tuple[float, float] | None = None
+    verdict: str = "unclear"  # or faster, slower, same; changed, broken, fixed; control
+    regression: bool = False
+    note: str = ""
+
+
+@dataclass
+class Comparison:
+    before: Run
+    after: Run
+    control: str | None
+    fail_above: float | None
+    changes: list[Change] = field(default_factory=list)
+    unmatched: dict[str, list[tuple[dict[str, Any], str]]] = field(default_factory=dict)
+    differences: list[tuple[str, Any, Any]] = field(default_factory=list)
+
+    @property
+    def drift(self) -> float:
+        return DRIFT_WITH_CONTROL if self.control else DRIFT
+
+    @property
+    def regressions(self) -> list[Change]:
+        return [change for change in self.changes if change.regression]
+
+
+def compare(before: Run, after: Run, control: str | None, fail_above: float | None) -> Comparison:
+    _require_comparable(before, after, control)
+    comparison = Comparison(before, after, control, fail_above)
+    comparison.differences = differences(_setting(before), _setting(after))
+    old, new = (
+        {(case_key(c.params), r.backend): (c, r) for c in run.cases for r in c.results}
+        for run in (before, after)
+    )
+    for name, mine, theirs in (("before", old, new), ("after", new, old)):
+        alone = [pair for key, pair in mine.items() if key not in theirs]
+        comparison.unmatched[name] = [(case.params, result.backend) for case, result in alone]
+    for key, (case, result) in new.items():
+        if key in old:
+            change = Change(case.params, old[key][1], result)
+            _judge(change, old[key][0], case, comparison)
+            comparison.changes.append(change)
+    if all(change.after.backend == control for change in comparison.changes):
+        raise UsageError(
+            "the runs have no case and backend in common"
+            + (" but the control" if comparison.changes else "")
+            + "; make both with the same options and backend names"
+        )
+    return comparison
+
+
+def _setting(run: Run) -> dict[str, Any]:
+    return setting_of(run) | {"seed": run.options.get("seed")}
+
+
+def _require_comparable(before: Run, after: Run, control: str | None) -> None:
+    for old, new in (
+        (before.kind, after.kind),
+        (device_of(before).get("kind"), device_of(after).get("kind")),
+    ):
+        if old and new and old != new:
+            raise UsageError(f"one run is {old} and the other {new}; compare two of a kind")
+    common = [label for label in backends_in(after) if label in backends_in(before)]
+    if control and control not in common:
+        raise UsageError(
+            f"--control: {control} is not in both runs; use one of: {', '.join(common) or 'none'}"
+        )
+
+
+def times_of(result: Result) -> list[float]:
+    """Samples as times, in whatever unit. A rate is turned over."""
+    if result.better == "higher":
+        return [1 / sample if sample else 0 for sample in result.samples]
+    return result.samples
+
+
+def _level(result: Result, control: Result | None) -> Estimate | None:
+    if control:
+        return statistics.paired_ratio(times_of(result), times_of(control))
+    return statistics.estimate(times_of(result))
+
+
+def _judge(change: Change, old_case: Case, new_case: Case, comparison: Comparison) -> None:
+    before, after, label = change.before, change.after, comparison.control
+    if before.status != "ok" or after.status != "ok":
+        change.regression = before.status == "ok"
+        mended = "fixed" if after.status == "ok" else "same"
+        change.verdict = "broken" if change.regression else mended
+        return
+    if comparison.after.kind == "inspect":
+        _judge_code(change, gated=comparison.fail_above is not None)
+        return
+    if after.backend == label:
+        change.verdict = "control"
+        return
+    controls = [case.result(label) if label else None for case in (old_case, new_case)]
+    if label and not all(control and control.status == "ok" for control in controls):
+        change.note = "the control has no figure here"
+        return
+    old, new = _level(before, controls[0]), _level(after, controls[1])
+    if old and new:
+        change.ratio = new.median / old.median
+    if not (old and new and old.interval and new.interval and change.ratio):
+        change.note = "too few samples to judge"
+        return
+    change.interval = new.interval[0] / old.interval[1], new.interval[1] / old.interval[0]
+    if any(r.extra.get("launch_bound") for r in (before, after, *controls) if r):
+        change.note = "launch-bound, so it is not judged"
+        return
+    contended = is_contended_cpu(change.params)
+    found = Estimate(change.ratio, change.interval)
+    change.verdict = statistics.verdict(
+        found, comparison.drift, statistics.CONTENDED_THRESHOLD * contended
+    )
+    if contended:
+        change.note = "contended on the CPU, so it never fails the comparison"
+    elif comparison.fail_above is not None and change.ratio > 1 + comparison.fail_above:
+        change.regression = change.interval[0] > 1
+        change.verdict = "slower" if change.regression else change.verdict
+
+
+def _judge_code(change: Change, gated: bool) -> None:
+    old, new = (result.extra for result in (change.before, change.after))
+    keys = ("mechanism", "instruction", "scope", "registers", "loop_length")
+    change.verdict = "same" if all(old.get(key) == new.get(key) for key in keys) else "changed"
+    step = old.get("mechanism"), new.get("mechanism")
+    lost_atomicity = step[0] != step[1] == "not-atomic"
+    change.regression = lost_atomicity or (gated and step == ("native", "cas-loop"))

@@ -1,0 +1,186 @@
+"""A run as JSON. A file that any release wrote must open, whole, in every later one."""
+
+import json
+import math
+import os
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+from atomicbench import files
+from atomicbench.errors import UsageError
+from atomicbench.results.run import MAX_CASES, Case, Result, Run
+
+FORMAT, VERSION = "atomicbench", 1
+
+T = TypeVar("T")
+_NUMBER, _NOTHING = (int, float), type(None)
+_RESULT_FIELDS = [spec.name for spec in fields(Result) if spec.name != "extra"]
+_WORDS = {
+    "status": ("ok", "wrong", "unsupported", "error"),
+    "verdict": ("baseline", "faster", "slower", "same", "unclear", None),
+    "better": ("lower", "higher", None),
+}
+_WORD_PARAMS = ("type", "op", "result", "operand", "memory", "grid")
+# The keys beyond a result's own fields that reports read.
+_EXTRA_KINDS: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys(("instruction", "mechanism", "scope", "code_digest"), (str,)),
+    **dict.fromkeys(("registers", "loop_length", "blocks"), (int,)),
+    "rate": _NUMBER,
+    "rate_unit": (str,),
+    "bytes": (dict,),
+    "listing": (list,),
+}
+
+
+def _encode(value: Any) -> str:
+    return json.dumps(value, allow_nan=False)
+
+
+def encode_case(case: Case) -> str:
+    results = [
+        {name: getattr(result, name) for name in _RESULT_FIELDS} | result.extra
+        for result in case.results
+    ]
+    return _encode({"params": case.params, "results": results, **case.extra})
+
+
+def encode(run: Run, cases: list[str] | None = None) -> str:
+    """One case to a line, so that files diff well. `cases` are from `encode_case`."""
+    head = {"format": FORMAT, "version": VERSION, "kind": run.kind, "complete": run.complete}
+    head |= {"options": run.options, "context": run.context, **run.extra}
+    lines = [f"{_encode(key)}: {_encode(value)}" for key, value in head.items()]
+    body = ",\n  ".join(map(encode_case, run.cases) if cases is None else cases)
+    return "{" + ",\n ".join([*lines, f'"cases": [\n  {body}]']) + "}\n"
+
+
+class Saver:
+    """Saves a growing run again and again, encoding each case only once."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._cases: list[str] = []
+
+    def save(self, run: Run) -> None:
+        self._cases += map(encode_case, run.cases[len(self._cases) :])
+        files.replace(self.path, encode(run, self._cases).encode())
+
+
+class _Damage(Exception):
+    pass
+
+
+def load(path: str | os.PathLike[str]) -> Run:
+    """Read a saved run. Raises `UsageError` if it is damaged or from a newer format version."""
+    text = files.read_text(Path(path))
+    try:
+        document = _object(json.loads(text, parse_constant=_refuse), "the file")
+        if str(document.pop("format", "")).lower() != FORMAT:
+            raise UsageError(f"{path} is no atomicbench run; give a file that --output wrote")
+        version = _take(document, "version", int)
+        if version > VERSION:
+            raise UsageError(
+                f"{path} has format version {version}, and this release reads up to {VERSION}; "
+                "upgrade atomicbench"
+            )
+        cases = _take(document, "cases", list)
+        if len(cases) > MAX_CASES:
+            raise UsageError(f"{path} has over {MAX_CASES:,} cases; split it")
+        return Run(
+            kind=_take(document, "kind", str).lower(),
+            options=_object(document.pop("options", {}), "options"),
+            context=_context(document.pop("context", {})),
+            cases=[_case(case, number) for number, case in enumerate(cases, 1)],
+            complete=_take(document, "complete", bool),
+            extra=document,
+        )
+    except UsageError:
+        raise
+    except (ValueError, RecursionError, OverflowError, _Damage) as error:
+        raise UsageError(
+            f"{path} is damaged or is not JSON ({error}); give a file that --output wrote"
+        ) from None
+
+
+def _refuse(constant: str) -> None:
+    raise _Damage(f"{constant} is no JSON number")
+
+
+def _object(value: Any, what: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise _Damage(f"{what} is no object")
+    return {key.lower().replace("-", "_"): item for key, item in value.items()}
+
+
+def _take(document: dict[str, Any], key: str, kind: type[T]) -> T:
+    value = document.pop(key, None)
+    if not isinstance(value, kind):
+        raise _Damage(f"{key} is missing or is no {kind.__name__}")
+    return value
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _context(value: Any) -> dict[str, Any]:
+    context = _object(value, "context")
+    for key in context.keys() & {"device", "versions", "backends"}:
+        if not isinstance(context[key], dict):
+            raise _Damage(f"context.{key} is no object")
+    if "device" in context:
+        context["device"] = _object(context["device"], "device")
+    if not all(isinstance(build, dict) for build in context.get("backends", {}).values()):
+        raise _Damage("context.backends holds something other than objects")
+    if "notes" in context:
+        context["notes"] = _listed(context["notes"])
+    return context
+
+
+def _case(value: Any, number: int) -> Case:
+    try:
+        case = _object(value, "it")
+        params = _object(case.pop("params", None), "params")
+        for key, item in params.items():
+            if isinstance(item, dict | list):
+                raise _Damage(f"params.{key} is no single value")
+            if key in _WORD_PARAMS and isinstance(item, str):
+                params[key] = item.lower()
+            elif isinstance(item, float) and item.is_integer():
+                params[key] = int(item)
+        results = [_result(result) for result in _listed(case.pop("results", None))]
+        if not results:
+            raise _Damage("it has no results")
+        return Case(params, results, case)
+    except _Damage as damage:
+        raise _Damage(f"case {number}: {damage}") from None
+
+
+def _require_amounts(name: str, numbers: list[Any]) -> None:
+    numeric = {*map(type, numbers)} <= {*_NUMBER}
+    if not numeric or min(numbers, default=0) < 0 or not math.isfinite(sum(numbers)):
+        raise _Damage(f"{name} holds something other than numbers of 0 or more")
+
+
+def _result(value: Any) -> Result:
+    extra = _object(value, "a result")
+    own = {name: extra.pop(name, None) for name in _RESULT_FIELDS}
+    for name, words in _WORDS.items():
+        own[name] = own[name].lower() if isinstance(own[name], str) else own[name]
+        if own[name] not in words:
+            raise _Damage(f"{name} cannot be {own[name]!r}")
+    own["notes"] = [str(note) for note in _listed(own["notes"])]
+    own["samples"] = _listed(own["samples"])
+    _require_amounts("samples", own["samples"])
+    for name in ("value", "operations", "changed", "ratio"):
+        _require_amounts(name, [] if own[name] is None else [own[name]])
+    if own["interval"] is not None:
+        _require_amounts("interval", _listed(own["interval"]))
+        if len(_listed(own["interval"])) != 2 or not all(own["interval"]):
+            raise _Damage("interval is not two ratios")
+    for name, kinds in {"metric": (str,), "unit": (str,), **_EXTRA_KINDS}.items():
+        if not isinstance(own.get(name, extra.get(name)), (*kinds, _NOTHING)):
+            raise _Damage(f"{name} is no {kinds[-1].__name__}")
+    if not isinstance(own["backend"], str):
+        raise _Damage("a result names no backend")
+    return Result(**own, extra=extra)

@@ -1,0 +1,209 @@
+"""The cases that follow from a sweep on a device. Whatever cannot run is refused here."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from atomicbench import units
+from atomicbench.devices.cpu import cxx_build, machine
+from atomicbench.devices.interface import Device, Shape
+from atomicbench.errors import UsageError
+from atomicbench.results.run import MAX_CASES
+from atomicbench.sweep import values
+from atomicbench.sweep.backends import DEFAULT
+from atomicbench.sweep.options import Settings
+from atomicbench.sweep.sweep import PATTERNS, Sweep
+from atomicbench.workload import patterns
+from atomicbench.workload.index_file import load_indices
+from atomicbench.workload.tables import ELEMENTS, OPERATIONS
+from atomicbench.workload.work import MAX_SLOTS, Work
+
+Params = dict[str, Any]
+S = TypeVar("S", bound=Sweep)
+
+DEFAULT_ARRAY_SIZE, DEFAULT_STRIDE = 100, 2
+MEMORY_OVER_LAST_CACHE = 4
+CHECK_BYTES_PER_ENTRY = 48  # NumPy's temporaries, for each slot and each index
+
+
+def level_bytes(name: str, caches: Mapping[str, int], flag: str) -> int:
+    """Bytes for `64MiB`, for three quarters of a cache, or for several times the last one."""
+    if name == "memory":
+        return MEMORY_OVER_LAST_CACHE * max(caches.values())
+    if name not in values.LEVELS:
+        return values.nbytes(name)
+    if name not in caches:
+        raise UsageError(f"{flag}: this device has no {name}; use {', '.join(caches)} or memory")
+    return caches[name] * 3 // 4
+
+
+def thread_counts(settings: Settings, device: Device) -> list[int]:
+    if device.kind != "cpu" and tuple(settings.threads) != (1,):
+        raise UsageError("--threads is for the CPU; drop it, or add --device cpu")
+    counts = (machine.usable_cores() if count == "all" else int(count) for count in settings.threads)
+    return list(dict.fromkeys(counts))
+
+
+def with_backends(sweep: S, device: str) -> tuple[S, list[str]]:
+    """The sweep with its default backends made explicit, and a note if one had to be left out."""
+    if sweep.backends or sweep.backend:
+        return replace(sweep, backends=sweep.backends or tuple(sweep.backend)), []
+    if device == "cpu" and not (sweep.compiler or cxx_build.default_compiler()):
+        note = f"This has numba alone, because {cxx_build.GET_A_COMPILER}."
+        return replace(sweep, backends=("numba",)), [note]
+    return replace(sweep, backends=DEFAULT[device]), []
+
+
+def require_few_enough(cases: int) -> None:
+    if cases > MAX_CASES:
+        raise UsageError(f"{cases:,} cases are over the limit of {MAX_CASES:,}; shorten the lists")
+
+
+def refuse_gpu_axes(sweep: Sweep) -> None:
+    if "shared" in sweep.memory or "full" in sweep.grid:
+        raise UsageError("--memory shared and --grid full need a GPU; drop them on the CPU")
+
+
+def shape_of(params: Params) -> Shape:
+    return Shape(
+        ELEMENTS[params["type"]],
+        OPERATIONS[params["op"]],
+        indexed=params["pattern"] != "cyclic",
+        shared=params.get("memory") == "shared",
+        used=params["result"] == "used",
+    )
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """The array and the pattern, for one element type."""
+
+    params: Params
+    period: int
+    slot_bytes: int
+
+
+def groups_of(sweep: Sweep, device: Device) -> list[list[Params]]:
+    """The cases. Those that differ only in block size are a group, and are measured together."""
+    others: dict[str, Sequence[Any]] = {"result": sweep.result, "operand": sweep.operand}
+    threads = thread_counts(sweep, device)
+    if device.kind == "cpu":
+        refuse_gpu_axes(sweep)
+        others["threads"] = threads
+    else:
+        others |= {"memory": sweep.memory, "grid": sweep.grid}
+    facts = device.describe()
+    if max(sweep.block_size) > facts.get("max_block_size", math.inf):
+        raise UsageError(f"--block-size: this GPU takes at most {facts['max_block_size']} threads")
+
+    strides = list(itertools.product(sweep.request_size or [None], sweep.stride or [DEFAULT_STRIDE]))
+    shapes = [
+        (pattern, *stride)
+        for pattern in sweep.pattern
+        for stride in (strides if pattern == "strided" else [(None, None)])
+    ]
+    outer = [shapes, sweep.array_size or [None], sweep.types]
+    inner = [sweep.ops, sweep.n or [None], *others.values()]
+    require_few_enough(math.prod(map(len, [*outer, *inner, sweep.block_size])))
+
+    groups, free = [], (device.free_bytes(), machine.free_bytes())
+    for shape, size, element in itertools.product(*outer):
+        layout = _layout(element, size, *shape, caches=facts["caches"])
+        _require_room(layout, "shared" in sweep.memory, facts, *free)
+        for op, n, *rest in itertools.product(*inner):
+            params = {"type": element, "op": op, "n": n or _default_n(layout, device.default_n)}
+            more = layout.params | dict(zip(others, rest, strict=True))
+            groups.append([params | {"block_size": size} | more for size in sweep.block_size])
+    return groups
+
+
+def _default_n(layout: _Layout, usual: int) -> int:
+    return max(usual, layout.params["array_size"], layout.period)
+
+
+def _layout(
+    element: str,
+    size: int | str | None,
+    pattern: str,
+    request_size: int | None,
+    stride: int | None,
+    caches: Mapping[str, int],
+) -> _Layout:
+    slot_bytes = ELEMENTS[element].size
+    indices = None if pattern in PATTERNS else load_indices(Path(pattern))
+    if isinstance(size, str):
+        slots = level_bytes(size, caches, "--array-size") // slot_bytes
+    else:
+        slots = size or (DEFAULT_ARRAY_SIZE if indices is None else int(indices.max()) + 1)
+    if not 1 <= slots <= MAX_SLOTS:
+        raise UsageError(f"--array-size: {size} is {slots:,} {element} slots; use 1 to 2^31")
+    params = {"array_size": slots, **({"array": size} if isinstance(size, str) else {})}
+    params["pattern"] = pattern
+    if indices is not None:
+        if indices.max() >= slots:
+            at = int((indices >= slots).argmax())
+            raise UsageError(
+                f"{pattern}: entry {at + 1} is {indices[at]}, outside an array of {slots:,} slots; "
+                "raise --array-size or drop it"
+            )
+        return _Layout(params, len(indices), slot_bytes)
+    if stride is None:
+        period = slots if pattern == "cyclic" else patterns.buffer_entries(slots)
+        return _Layout(params, period, slot_bytes)
+    if request_size:
+        params["request_size"] = request_size
+        if request_size % slot_bytes or request_size > slots * slot_bytes:
+            raise UsageError(
+                f"--request-size: {request_size} bytes must be whole {element} slots within the "
+                f"array; use a multiple of {slot_bytes} up to {slots * slot_bytes}"
+            )
+    return _Layout(params | {"stride": stride}, slots, slot_bytes)
+
+
+def _require_room(
+    layout: _Layout, shared: bool, facts: Mapping[str, Any], on_device: int, on_host: int
+) -> None:
+    slots, indexed = layout.params["array_size"], layout.params["pattern"] != "cyclic"
+    array = slots * layout.slot_bytes
+    if shared and array > facts["max_shared_bytes"]:
+        raise UsageError(
+            f"--memory shared: an array of {units.size(array)} does not fit a block's "
+            f"{units.size(facts['max_shared_bytes'])}; lower --array-size"
+        )
+    needed = array + 4 * layout.period * indexed
+    checks = needed + CHECK_BYTES_PER_ENTRY * (slots + layout.period * indexed)
+    for wanted, free in ((needed, on_device), (checks, on_host)):
+        if wanted > free:
+            raise UsageError(
+                f"--array-size: {slots:,} slots need {units.size(wanted)} to run and check, and "
+                f"{units.size(free)} is free; use a smaller array"
+            )
+
+
+@lru_cache(maxsize=2)  # cases that share a pattern are neighbours
+def _pattern(name: str, slots: int, request_slots: int, stride: int, seed: int) -> patterns.Pattern:
+    if name == "cyclic":
+        return patterns.Cyclic(slots)
+    if name == "strided":
+        return patterns.strided(slots, request_slots, stride)
+    if name in PATTERNS:
+        return patterns.generate(name, slots, seed)
+    return patterns.Indexed(slots, load_indices(Path(name)))
+
+
+def work_of(params: Params, seed: int) -> Work:
+    shape = shape_of(params)
+    request_slots = params.get("request_size", 0) // shape.element.size or 1
+    return Work(
+        shape.element,
+        shape.op,
+        _pattern(params["pattern"], params["array_size"], request_slots, params.get("stride", 1), seed),
+        params["block_size"],
+        threads=params.get("threads", 1),
+        shared=shape.shared,
+        full_grid=params.get("grid") == "full",
+    ).with_operands(moving=params["operand"] == "moving")
