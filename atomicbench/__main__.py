@@ -1,0 +1,3 @@
+from atomicbench.cli import main
+
+main()

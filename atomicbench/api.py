@@ -1,0 +1,30 @@
+"""Running a sweep from Python."""
+
+import os
+from pathlib import Path
+
+from atomicbench import files
+from atomicbench.measure.supervisor import Supervisor
+from atomicbench.report import render
+from atomicbench.results.file import Saver, load
+from atomicbench.results.run import Run
+from atomicbench.sweep.command import command_for
+from atomicbench.sweep.sweep import Sweep
+
+__all__ = ["load", "render", "run"]
+
+
+def run(sweep: Sweep, *, output: str | os.PathLike[str] | None = None) -> Run:
+    """Measure the sweep. With `output`, save the run there after every case.
+
+    Bad options or set-up raise `UsageError`. A backend that fails has that status in its result.
+    """
+    saver = Saver(Path(output)) if output else None
+    if saver:
+        files.require_writable(saver.path, "output")
+    with Supervisor("sweep", sweep) as supervisor:
+        supervisor.run.context["command"] = command_for(supervisor.run, Sweep)
+        for _ in supervisor.measure():
+            if saver:
+                saver.save(supervisor.run)
+    return supervisor.run

@@ -1,0 +1,50 @@
+"""The command line. It parses and prints, and decides nothing."""
+
+import io
+import os
+import signal
+import sys
+from typing import NoReturn
+
+import typer
+
+from atomicbench.cli import compare, doctor, measuring, report
+from atomicbench.cli.console import say
+from atomicbench.errors import UsageError
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,  # plain help appears several times sooner
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.callback(invoke_without_command=True)(measuring.sweep)
+for command in (measuring.inspect, report.report, compare.compare, measuring.probe, doctor.doctor):
+    app.command()(command)
+
+# Typer has its own copy of Click in newer versions, and names this class in neither.
+_ParserError: type[Exception] = typer.BadParameter.__mro__[1]  # type: ignore[assignment]
+
+
+def main() -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        status = app(prog_name="atomicbench", standalone_mode=False)
+    except UsageError as error:
+        status = _refuse(str(error))
+    except _ParserError as error:
+        message = error.format_message().rstrip(".")  # type: ignore[attr-defined]
+        status = _refuse(f"{message}; see `atomicbench --help`")
+    except (KeyboardInterrupt, typer.Abort):
+        status = 130
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python fails again as it exits
+        status = _refuse(f"{error}; check the disk and the paths")
+    sys.exit(status or 0)
+
+
+def _refuse(message: str) -> int:
+    say(f"atomicbench: {message}")
+    return 2

@@ -1,0 +1,64 @@
+"""`atomicbench doctor`. Nothing is called working until it has compiled and run a checked case."""
+
+import platform
+from collections.abc import Iterator
+
+import typer
+
+import atomicbench
+from atomicbench import cache
+from atomicbench.errors import UsageError
+from atomicbench.measure.supervisor import Supervisor
+from atomicbench.report.text import printable
+from atomicbench.results.run import Run, device_of
+from atomicbench.sweep.backends import BUILT_IN
+from atomicbench.sweep.sweep import Inspection, Sweep
+
+Finding = tuple[str, str, bool]  # what, how it is, and whether it works
+
+
+def _try(kind: str, settings: Sweep) -> Run | UsageError:
+    try:
+        with Supervisor(kind, settings) as supervisor:
+            list(supervisor.measure())
+    except UsageError as error:
+        return error
+    return supervisor.run
+
+
+def _backend(kind: str, device: str, name: str) -> tuple[str, bool, Run | None]:
+    described_by = Sweep if kind == "sweep" else Inspection
+    settings = described_by(
+        device=device, backends=[name], types=["int32"], ops=["add"], n=[1000], samples=1
+    )
+    run = _try(kind, settings)
+    if isinstance(run, UsageError):
+        return str(run), False, None
+    (result,) = run.results()
+    if result.status != "ok":
+        return "; ".join(result.notes), False, run
+    return str(run.context["backends"][name]["compiler"]), True, run
+
+
+def _findings() -> Iterator[Finding]:
+    for device, title in (("cpu", "CPU"), ("cuda", "GPU")):
+        for number, name in enumerate(BUILT_IN[device]):
+            detail, works, run = _backend("sweep", device, name)
+            if not number:
+                yield title, str(device_of(run)["name"]) if run else detail, bool(run)
+                if not run:
+                    break
+            yield f"{title} backend {name}", detail, works
+    for name in ("numba", "cupy"):
+        yield f"inspect --device cuda, {name}", *_backend("inspect", "cuda", name)[:2]
+
+
+def doctor() -> None:
+    """Say what is installed, what works, and how to fix the rest."""
+    print(f"atomicbench {atomicbench.__version__}, Python {platform.python_version()}")
+    print(f"Compiled kernels are kept in {printable(cache.folder())}")
+    can_sweep = False
+    for what, detail, works in _findings():
+        print(f"{'ok' if works else 'no'}  {what}: {printable(detail)}", flush=True)
+        can_sweep |= works and "backend" in what
+    raise typer.Exit(0 if can_sweep else 2)

@@ -1,0 +1,53 @@
+"""Typer flags, made from the fields of option classes so that each is described once."""
+
+import inspect
+from collections.abc import Callable, Collection
+from dataclasses import Field, fields
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from atomicbench.sweep.command import spelt
+from atomicbench.sweep.options import Options, Output, Settings, flag
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+Kind = TypeVar("Kind", bound=Options)
+
+_COMMON = {spec.name for kind in (Settings, Output) for spec in fields(kind)}
+
+
+def _parameter(spec: Field[Any]) -> inspect.Parameter:
+    facts = spec.metadata
+    help = facts["help"] + (f" [default: {spelt(spec.default)}]" if spec.default else "")
+    kind: Any = (list[str] if facts.get("many") else str) | None
+    option = typer.Option(flag(spec.name), help=help, metavar=facts["metavar"], show_default=False)
+    if spec.default is False:
+        kind = bool | None
+    return inspect.Parameter(
+        spec.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option]
+    )
+
+
+def with_flags(*kinds: type[Options], without: Collection[str] = ()) -> Callable[[Command], Command]:
+    """The command gets a flag for each field, in place of its `**flags`. Unset ones are None."""
+
+    def decorate(command: Command) -> Command:
+        own = [p for p in inspect.signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
+        specs = [spec for kind in kinds for spec in fields(kind) if "parse" in spec.metadata]
+        specs.sort(key=lambda spec: spec.name in _COMMON)  # what to measure, then how
+        parameters = [_parameter(spec) for spec in specs if spec.name not in without]
+        positional = [p for p in own if p.kind != p.KEYWORD_ONLY]
+        every = [*positional, *parameters, *own[len(positional) :]]
+        command.__signature__ = inspect.Signature(every)  # type: ignore[attr-defined]
+        command.__annotations__ = {p.name: p.annotation for p in every}
+        return command
+
+    return decorate
+
+
+def given(flags: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value not in (None, [], ())}
+
+
+def make(kind: type[Kind], options: dict[str, Any]) -> Kind:
+    return kind(**{spec.name: options[spec.name] for spec in fields(kind) if spec.name in options})

@@ -1,0 +1,108 @@
+"""Progress on stderr: a bar with the time left, and each row as it finishes."""
+
+import statistics
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+from atomicbench import units
+from atomicbench.cli.console import say
+from atomicbench.measure.supervisor import Supervisor
+from atomicbench.report import words
+from atomicbench.report.text import printable
+from atomicbench.results.run import Case, device_of, named
+
+LONG_RUN_S = 60
+SET_UP_S = 0.5  # compiling and checking one case, until a measured figure replaces the guess
+_QUICKER = {
+    "sweep": "atomicbench --device {device} --n 1e7 --types int32,float32 --budget 0.2 --timeout 2",
+    "probe": "atomicbench probe {probe} --device {device} --samples 3 --timeout 2",
+}
+
+
+class Progress:
+    @contextmanager
+    def showing(self, supervisor: Supervisor) -> Iterator[None]:
+        self._run = run = supervisor.run
+        self._groups_left = len(supervisor.pending())
+        self._total = sum(map(len, supervisor.groups))
+        every = (named(params) for group in supervisor.groups for params in group)
+        self._axes = list(dict.fromkeys(["type", "op", "measure", *words.varying(every)]))
+        self._durations: list[float] = []
+        self._expected: float | None = None
+        self._warned = run.kind not in _QUICKER
+        self._started = self._last = time.monotonic()
+        self._bar = _bar(self._total, len(run.cases)) if sys.stderr.isatty() else None
+        device = device_of(run)
+        where = f"the {'GPU' if device['kind'] == 'cuda' else 'CPU'} ({device.get('name') or device['arch']})"
+        say(f"{units.plural(self._total, 'case')} for {where}: {', '.join(supervisor.labels)}")
+        for note in run.context["notes"]:
+            say(note)
+        with self._bar or nullcontext():
+            yield
+
+    def hear(self, kind: str, content: Any) -> None:
+        if kind == "detail":
+            self._print(f"  {content}")
+        else:
+            self._expected = content + SET_UP_S
+            self._update()
+
+    def finished(self, cases: list[Case]) -> None:
+        now = time.monotonic()
+        first = not self._durations  # it also paid for starting the compilers
+        self._durations.append(self._expected or SET_UP_S if first else now - self._last)
+        self._last, self._expected = now, None
+        self._groups_left -= 1
+        left = self._update()
+        for number, case in enumerate(cases, len(self._run.cases) - len(cases) + 1):
+            tail = f" ({units.duration(left)} left)" if left >= 10 and not self._bar else ""
+            name = words.case_name(case.params, self._axes)
+            self._print(f"[{number}/{self._total}] {name}: {self._row(case)}{tail}")
+
+    def _update(self) -> float:
+        typical = statistics.fmean(self._durations or [self._expected or 0])
+        left = typical * self._groups_left
+        if self._expected:
+            left += self._expected - typical
+        if self._bar:
+            (task,) = self._bar.task_ids
+            text = f"about {units.duration(left)} left"
+            self._bar.update(task, completed=len(self._run.cases), description=text, refresh=True)
+        if not self._warned and time.monotonic() - self._started + left > LONG_RUN_S < 2 * left:
+            self._warned = True
+            quicker = _QUICKER[self._run.kind].format_map(self._run.options)
+            self._print(f"This will take about {units.duration(left)} more. Quicker: {quicker}")
+        return left
+
+    def _row(self, case: Case) -> str:
+        unit = words.rate_unit([self._run])
+        parts = []
+        for result in case.results:
+            shown = words.figure(result, unit, with_unit=True, quote=str)
+            if self._run.kind == "inspect" and result.status == "ok":
+                shown = words.mechanism(result, str)
+            parts.append(f"{result.backend} {shown}")
+        verdicts = (words.verdict(case, result, str) for result in case.results[1:])
+        return "; ".join(filter(None, [", ".join(parts), *verdicts]))
+
+    def _print(self, line: str) -> None:
+        if self._bar:
+            self._bar.console.print(printable(line), markup=False, emoji=False, highlight=False)
+        else:
+            say(line)
+
+
+def _bar(total: int, done: int) -> Any:
+    """It is redrawn between cases only: a refresh thread would compete with the timed ones."""
+    from rich import progress
+    from rich.console import Console
+
+    columns = progress.BarColumn(), progress.MofNCompleteColumn(), "{task.description}"
+    bar = progress.Progress(
+        *columns, console=Console(stderr=True), auto_refresh=False, transient=True
+    )
+    bar.add_task("compiling", total=total, completed=done)
+    return bar

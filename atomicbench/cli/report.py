@@ -1,0 +1,23 @@
+"""`atomicbench report`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from atomicbench.cli import console
+from atomicbench.cli.flags import given, make, with_flags
+from atomicbench.results.file import load
+from atomicbench.sweep.options import Output
+
+
+@with_flags(Output, without=("output",))
+def report(files: Annotated[list[str], typer.Argument(metavar="FILE...")], **flags: Any) -> None:
+    """Print or plot saved runs. Several go side by side."""
+    output = make(Output, given(flags))
+    console.require_usable(output, files)
+    runs = [load(name) for name in files]
+    if len(runs) > 1 and output.format != "json":
+        for name, run in zip(files, runs, strict=True):
+            run.options["label"] = run.options.get("label") or Path(name).stem
+    console.deliver(runs, output)

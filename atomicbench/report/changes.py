@@ -1,0 +1,141 @@
+"""A comparison of two runs, as markdown, JSON or CSV."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from atomicbench import units
+from atomicbench.report import footer, words
+from atomicbench.report.exports import csv_text
+from atomicbench.report.text import Footnotes, Row, bullets, code, leading_table, paragraphs, plain
+from atomicbench.report.timing_table import FAILURE_WEIGHT
+from atomicbench.results.comparison import Change, Comparison
+from atomicbench.results.run import named
+
+MAX_UNMATCHED_NAMED = 10
+_CODE_FACTS = {"instruction": "", "scope": "scope ", "registers": "registers ", "loop_length": "loop "}
+
+
+def render(comparison: Comparison, format: str) -> str:
+    if format == "markdown":
+        return _markdown(comparison)
+    if format == "csv":
+        return csv_text(change.params | _record(change) for change in comparison.changes)
+    document = {
+        "format": "atomicbench-comparison",
+        "version": 1,
+        "control": comparison.control,
+        "fail_above": comparison.fail_above,
+        "regressions": len(comparison.regressions),
+        "changes": [{"params": change.params} | _record(change) for change in comparison.changes],
+        "unmatched": {
+            side: [{"params": params, "backend": backend} for params, backend in alone]
+            for side, alone in comparison.unmatched.items()
+        },
+        "differences": {key: [old, new] for key, old, new in comparison.differences},
+    }
+    return json.dumps(document, indent=1, allow_nan=False) + "\n"
+
+
+def _record(change: Change) -> dict[str, Any]:
+    low, high = change.interval or (None, None)
+    record: dict[str, Any] = {"backend": change.after.backend}
+    for side, result in (("before", change.before), ("after", change.after)):
+        record |= {side: result.value, f"{side}_status": result.status}
+        record[f"{side}_mechanism"] = result.extra.get("mechanism")
+    record |= {"ratio": change.ratio, "ratio_low": low, "ratio_high": high}
+    return record | {"verdict": change.verdict, "regression": change.regression, "note": change.note}
+
+
+def _step(change: Change, key: str, name: str = "") -> str:
+    old, new = change.before.extra.get(key), change.after.extra.get(key)
+    return f"{name}{plain(old)} → {plain(new)}" if old and new and old != new else ""
+
+
+def _what(change: Change, is_code: bool) -> str:
+    before, after = change.before.status, change.after.status
+    if before != "ok" or after != "ok":
+        return f"{before} → {after}"
+    said = change.verdict + words.span(change.interval)
+    if change.verdict in ("faster", "slower") and change.ratio:
+        turned = words.span(change.interval, turn=change.ratio < 1)
+        said = f"{words.times(change.ratio)} {change.verdict}{turned}"
+    steps = [_step(change, "mechanism")]
+    if is_code:
+        steps += [_step(change, key, name) for key, name in _CODE_FACTS.items()]
+        return "; ".join(filter(None, steps)) or said
+    return "; ".join(filter(None, [said, *steps]))
+
+
+def _weight(change: Change) -> float:
+    differs = change.verdict not in ("same", "unclear", "control")
+    return FAILURE_WEIGHT * change.regression + differs * (1 + abs(math.log(change.ratio or 1)))
+
+
+def _markdown(comparison: Comparison) -> str:
+    before, after, changes = comparison.before, comparison.after, comparison.changes
+    is_code, unit = after.kind == "inspect", words.rate_unit([after])
+    axes = ["type", "op", *words.varying(named(change.params) for change in changes)]
+    footnotes, groups = Footnotes(), []
+    for change in changes:
+        if change.verdict == "control":
+            continue
+        params = named(change.params)
+        row = {plain(words.heading(a)): plain(words.axis_value(a, params.get(a))) for a in axes}
+        row["backend"] = plain(change.after.backend)
+        notes = [change.note] if change.note else []
+        for side, result in (("before", change.before), ("after", change.after)):
+            if not is_code:
+                row[side] = words.figure(result, unit, with_unit=True)
+            notes += [f"{side}: {plain(note)}" for note in result.notes]
+        row["change"] = _what(change, is_code) + " **regression**" * change.regression
+        rows: list[Row] = [row | {"notes": footnotes.mark(notes)}]
+        groups.append((_weight(change), rows))
+    devices = " → ".join(dict.fromkeys(map(footer.device_title, (before, after))))
+    labels = [run.options.get("label") for run in (before, after)]
+    title = f"### What changed on the {devices}"
+    title += f" ({plain(labels[0])} → {plain(labels[1])})" if all(labels) else ""
+    parts = [title, _summary(comparison), leading_table(groups), str(footnotes)]
+    return paragraphs([*parts, bullets(_remarks(comparison, axes))]) + "\n"
+
+
+def _summary(comparison: Comparison) -> str:
+    tally = Counter(change.verdict for change in comparison.changes if change.verdict != "control")
+    counted = ", ".join(f"{number} {verdict}" for verdict, number in tally.most_common())
+    text = f"Of {units.plural(tally.total(), 'result')}: {counted}."
+    if regressions := len(comparison.regressions):
+        return f"**{units.plural(regressions, 'regression')}.** {text}"
+    return text if comparison.fail_above is None else f"No regression was shown. {text}"
+
+
+def _remarks(comparison: Comparison, axes: list[str]) -> Iterator[str]:
+    if comparison.after.kind != "inspect":
+        how = "The runs are not paired, and drift between them counts as change; `--control` removes it."
+        if comparison.control:
+            how = f"Each change is relative to {plain(comparison.control)} in the same run."
+        yield (
+            f"{how} A change is named past {comparison.drift:.0%}. Brackets are intervals; after "
+            "`same` and `unclear` they give the time after over the time before."
+        )
+    if comparison.fail_above is not None and comparison.after.kind != "inspect":
+        yield f"A regression is a result that is clearly slower, by over {100 * comparison.fail_above:g}%, or has stopped working."
+    for side, run in (("before", comparison.before), ("after", comparison.after)):
+        if not run.complete:
+            yield f"The run {side} is incomplete."
+        if alone := comparison.unmatched[side]:
+            every = [named(params) for params, _ in alone]
+            every += [named(change.params) for change in comparison.changes]
+            shown = dict.fromkeys([*axes, *words.varying(every)])
+            names = [
+                plain(f"{backend} in {words.case_name(params, shown)}")
+                for params, backend in alone[:MAX_UNMATCHED_NAMED]
+            ]
+            more = len(alone) - len(names)
+            rest = f"; and {more:,} more, which `--format json` lists" if more else ""
+            yield f"Only in the run {side}: {'; '.join(names)}{rest}"
+    for key, old, new in comparison.differences:
+        yield f"Differs: {plain(key.replace('digest', 'file contents'))}, {code(old)} → {code(new)}"
+    if not comparison.differences:
+        yield "The machine, the versions and the backends' files are the same."

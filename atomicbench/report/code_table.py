@@ -1,0 +1,72 @@
+"""The table of an inspection, and its loops side by side."""
+
+from collections.abc import Sequence
+from itertools import zip_longest
+
+from tabulate import tabulate
+
+from atomicbench import units
+from atomicbench.report import words
+from atomicbench.report.text import Footnotes, Row, block, leading_table, paragraphs, plain
+from atomicbench.report.timing_table import FAILURE_WEIGHT
+from atomicbench.results.run import Case, Result, Run
+
+_COLUMNS = {
+    "instruction": "instruction",
+    "mechanism": "mechanism",
+    "scope": "scope",
+    "registers": "registers",
+    "loop": "loop_length",
+}
+
+
+def _against(baseline: Result, result: Result) -> str:
+    same_loop = result.extra.get("same_loop")
+    if result is baseline or same_loop is None:
+        return ""
+    if result.extra.get("code_digest") == baseline.extra.get("code_digest"):
+        return "identical code"
+    return "same" if same_loop else "differs"
+
+
+def _weight(case: Case) -> float:
+    odd = any(r.failed or r.extra.get("mechanism") == "not-atomic" for r in case.results)
+    differs = any(r.extra.get("same_loop") is False for r in case.results)
+    return FAILURE_WEIGHT * odd + 10 * bool(words.cause(case)) + differs
+
+
+def summary(runs: Sequence[Run]) -> str:
+    cases = [case for run in runs for case in run.cases]
+    differing = sum(bool(words.cause(case)) for case in cases)
+    unatomic = sum(r.extra.get("mechanism") == "not-atomic" for c in cases for r in c.results)
+    found = f"The backends differ in mechanism or scope in {differing} of "
+    found = (found if len(cases[0].results) > 1 else "Read ") + units.plural(len(cases), "case")
+    return f"{found}." + f" **No atomic was found in {units.plural(unatomic, 'kernel')}.**" * bool(unatomic)
+
+
+def render(runs: Sequence[Run]) -> str:
+    axes = words.varying(case.params for run in runs for case in run.cases)
+    footnotes, groups, listings = Footnotes(), [], []
+    for name, run in zip(words.run_names(runs), runs, strict=True):
+        for case in run.cases:
+            key = {"run": plain(name)} if len(runs) > 1 else {}
+            key |= {plain(words.heading(a)): plain(case.params.get(a, "")) for a in axes}
+            rows: list[Row] = []
+            for result in case.results:
+                facts = {header: plain(result.extra.get(k) or "") for header, k in _COLUMNS.items()}
+                facts["instruction"] = facts["instruction"] if result.status == "ok" else result.status
+                rest = {"rest of loop": _against(case.results[0], result)}
+                rest["notes"] = footnotes.mark(map(plain, result.notes))
+                rows.append(key | {"backend": plain(result.backend)} | facts | rest)
+            groups.append((_weight(case), rows))
+            listings.append(_listing(case, axes))
+    return paragraphs([leading_table(groups), str(footnotes), *listings])
+
+
+def _listing(case: Case, axes: Sequence[str]) -> str:
+    loops = {r.backend: r.extra["listing"] for r in case.results if r.extra.get("listing")}
+    if not loops:
+        return ""
+    lines = list(zip_longest(*loops.values(), fillvalue=""))
+    title = words.case_name(case.params, dict.fromkeys(["type", "op", *axes]))
+    return f"#### {plain(title)}\n\n{block(tabulate(lines, list(loops), disable_numparse=True))}"

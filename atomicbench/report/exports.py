@@ -1,0 +1,124 @@
+"""Runs for other programs: our JSON, CSV, and Google Benchmark's JSON."""
+
+import csv
+import io
+import json
+import statistics
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from atomicbench.errors import UsageError
+from atomicbench.report import words
+from atomicbench.report.text import printable
+from atomicbench.results import file
+from atomicbench.results.comparison import times_of
+from atomicbench.results.run import Case, Result, Run, device_of, named
+
+_FIELDS = ("status", "metric", "value", "unit", "better", "operations", "changed", "ratio")
+
+
+def as_json(runs: Sequence[Run]) -> str:
+    """Several runs make an array."""
+    return file.encode(runs[0]) if len(runs) == 1 else f"[{','.join(map(file.encode, runs))}]\n"
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet runs text that starts like a formula."""
+    if not isinstance(value, str):
+        return value
+    return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)
+
+
+def csv_text(rows: Iterable[Mapping[str, Any]], first: Sequence[str] = ()) -> str:
+    listed, text = list(rows), io.StringIO()
+    headers = list(dict.fromkeys([*first, *(key for row in listed for key in row)]))
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_cell, headers))
+    writer.writerows([_cell(row.get(key)) for key in headers] for row in listed)
+    # Without a byte-order mark, Excel misreads anything beyond ASCII.
+    return "\ufeff" * (not text.getvalue().isascii()) + text.getvalue()
+
+
+def _csv_row(result: Result) -> dict[str, Any]:
+    low, high = result.interval or (None, None)
+    row = {"backend": result.backend} | {name: getattr(result, name) for name in _FIELDS}
+    row |= {"ratio_low": low, "ratio_high": high, "verdict": result.verdict}
+    row |= {"samples": len(result.samples), "notes": "; ".join(result.notes)}
+    counts = {f"bytes_{key}": value for key, value in (result.extra.get("bytes") or {}).items()}
+    more = (result.extra | counts).items()
+    return row | {key: value for key, value in more if not isinstance(value, dict | list)}
+
+
+def as_csv(runs: Sequence[Run]) -> str:
+    """A row for each backend in each case."""
+    axes = [axis for run in runs for case in run.cases for axis in case.params]
+    rows = (
+        {"run": name, "device": device_of(run).get("kind"), "complete": run.complete}
+        | _csv_row(result)
+        | case.params
+        for name, run in zip(words.run_names(runs), runs, strict=True)
+        for case in run.cases
+        for result in case.results
+    )
+    return csv_text(rows, ["run", "device", *axes, "backend"])
+
+
+def _benchmarks(name: str, family: int, case: Case, result: Result) -> Iterator[dict[str, Any]]:
+    """A sample is a repetition. A rate becomes the time of one byte or one operation."""
+    times = times_of(result)
+    common = {
+        "run_name": name,
+        "family_index": family,
+        "per_family_instance_index": 0,
+        "repetitions": len(times),
+        "threads": case.params.get("threads", 1),
+        "time_unit": "ns",
+    }
+    for index, time in enumerate(times):
+        yield common | {
+            "name": name,
+            "run_type": "iteration",
+            "repetition_index": index,
+            "iterations": (result.operations or len(times)) // len(times),
+            "real_time": time,
+            "cpu_time": time,
+        }
+    yield common | {
+        "name": f"{name}_median",
+        "run_type": "aggregate",
+        "aggregate_name": "median",
+        "aggregate_unit": "time",
+        "iterations": len(times),
+        "real_time": statistics.median(times),
+        "cpu_time": statistics.median(times),
+    }
+
+
+def as_gbench(runs: Sequence[Run]) -> str:
+    """Results with no figure are listed in the context: compare.py would read them as times."""
+    if any(run.kind == "inspect" for run in runs):
+        raise UsageError("an inspection has no times for --format gbench; use json or csv")
+    benchmarks: list[dict[str, Any]] = []
+    left_out, family = {}, 0
+    for run_name, run in zip(words.run_names(runs), runs, strict=True):
+        prefix = [run_name] * (len(runs) > 1) + [str(device_of(run).get("kind"))]
+        for case in run.cases:
+            params = [
+                str(value) if axis in ("type", "op") else f"{axis}:{value}"
+                for axis, value in named(case.params).items()
+            ]
+            for result in case.results:
+                name = "/".join([*prefix, result.backend, *params])
+                if result.status == "ok" and result.samples:
+                    benchmarks += _benchmarks(name, family, case, result)
+                    family += 1
+                else:
+                    left_out[name] = result.status
+    context = {
+        "date": runs[0].context.get("date"),
+        "executable": "atomicbench",
+        "device": device_of(runs[0]).get("name"),
+        "complete": all(run.complete for run in runs),
+        "left_out": left_out,
+    }
+    return json.dumps({"context": context, "benchmarks": benchmarks}, allow_nan=False) + "\n"

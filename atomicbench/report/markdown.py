@@ -1,0 +1,126 @@
+"""The report that goes into a pull request: what was found, the table, the notes, the machine."""
+
+import statistics
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from atomicbench import units
+from atomicbench.errors import UsageError
+from atomicbench.report import code_table, footer, words
+from atomicbench.report.text import bullets, paragraphs, plain
+from atomicbench.report.timing_table import TimingTable, best_block_sizes, grouped
+from atomicbench.results.run import Run, backends_in
+
+_TITLES = {"sweep": "Atomics on the", "inspect": "Atomics as compiled for the"}
+
+
+def render(runs: Sequence[Run], with_bytes: bool = False) -> str:
+    if len({run.kind for run in runs}) != 1:
+        raise UsageError("these runs are not of one kind; report sweeps, inspections and probes apart")
+    names = [f"**{plain(name)}**" if len(runs) > 1 else "" for name in words.run_names(runs)]
+    filled = [run for run in runs if run.cases]
+    parts = [_title(runs)]
+    parts += [
+        " ".join(filter(None, [name, *_findings(run)]))
+        for name, run in zip(names, runs, strict=True)
+    ]
+    shown: Sequence[str] = ()
+    if filled and runs[0].kind == "inspect":
+        parts += [code_table.summary(filled), code_table.render(filled)]
+    elif filled:
+        table = TimingTable(filled, with_bytes)
+        parts += [str(table), str(table.footnotes), bullets(_legend(filled, table, with_bytes))]
+        shown = table.axes
+    for name, run in zip(names, runs, strict=True):
+        parts += [name, bullets(footer.lines(run, shown))]
+    return paragraphs(parts) + "\n"
+
+
+def _title(runs: Sequence[Run]) -> str:
+    run = runs[0]
+    what = _TITLES.get(run.kind) or f"Probe {plain(run.options.get('probe', run.kind))} on the"
+    devices = "; ".join(dict.fromkeys(map(footer.device_title, runs)))
+    label = run.options.get("label") if len(runs) == 1 else None
+    return f"### {what} {devices}" + (f" ({plain(label)})" if label else "")
+
+
+def _findings(run: Run) -> Iterator[str]:
+    if not run.complete:
+        yield f"**Incomplete: the run stopped after {units.plural(len(run.cases), 'case')}.**"
+    statuses = Counter(result.status for result in run.results())
+    for status, text in (("wrong", "wrong"), ("error", "in error"), ("unsupported", "unsupported")):
+        if number := statuses[status]:
+            sentence = f"{units.plural(number, 'result')} {'is' if number == 1 else 'are'} {text}."
+            yield sentence if status == "unsupported" else f"**{sentence}**"
+    if run.kind == "inspect" or not run.cases:
+        return
+    baseline, *others = backends_in(run)
+    for other in others:
+        yield from _pair_findings(run, baseline, other, name_pair=len(others) > 1)
+    if not others:
+        yield from _range(run)
+    if words.across(run) == "block_size":
+        yield from _block_size_findings(run)
+
+
+def _pair_findings(run: Run, baseline: str, other: str, name_pair: bool) -> Iterator[str]:
+    judged = [(case, r) for case in run.cases if (r := case.result(other)) and r.verdict]
+    if not judged:
+        return
+    tally = Counter(result.verdict for _, result in judged)
+    phrases = {
+        "faster": f"{plain(other)} is faster",
+        "slower": f"{plain(baseline)} is faster",
+        "same": f"{plain(other)} and {plain(baseline)} are the same" if name_pair else "they are the same",
+        "unclear": f"{plain(other)} against {plain(baseline)} is unclear" if name_pair else "it is unclear",
+    }
+    if not (tally["faster"] or tally["slower"]):
+        phrases["same"] = f"{plain(other)} and {plain(baseline)} are the same"
+    counted = [f"{phrase} in {tally[key]}" for key, phrase in phrases.items() if tally[key]]
+    yield f"Of {units.plural(len(judged), 'case')}, {', '.join(counted)}."
+    won = [(max(r.ratio, 1 / r.ratio), case, r) for case, r in judged if words.has_winner(r) and r.ratio]
+    if won and len(judged) > 1:
+        gap, case, result = max(won, key=lambda found: found[0])
+        where, why = plain(words.case_name(case.params, words.swept(run))), words.cause(case)
+        yield (
+            f"The widest gap is {where}, with {plain(words.winner(case, result))} "
+            f"{words.times(gap)} faster{f' ({why})' if why else ''}."
+        )
+
+
+def _range(run: Run) -> Iterator[str]:
+    timed = [result for result in run.results() if result.value]
+    if run.kind == "sweep" and timed:
+        unit = words.rate_unit([run])
+        rates = [words.shown_value(result, result.value or 0, unit) for result in timed]
+        middle = units.figure(statistics.median(rates))
+        yield f"There is one backend, so no verdict. Its median rate is {middle} {unit}."
+
+
+def _block_size_findings(run: Run) -> Iterator[str]:
+    groups = grouped(run.cases, [a for a in words.swept(run) if a != "block_size"]).values()
+    sizes = list(dict.fromkeys(case.params["block_size"] for case in run.cases))
+    for backend in backends_in(run):
+        judged = [best for cases in groups if (best := best_block_sizes(run, cases, backend))]
+        tally = Counter(size for best in judged for size in best)
+        if judged:
+            most = max(tally.values())
+            leaders = ", ".join(str(size) for size in sizes if tally[size] == most)
+            share = f" in {most} of {len(judged)} rows" if len(judged) > 1 else ""
+            yield f"Best or tied block size for {plain(backend)}{share}: {leaders}."
+
+
+def _legend(runs: Sequence[Run], table: TimingTable, with_bytes: bool) -> Iterator[str]:
+    yield from (f"All rows: {note}" for note in table.common_notes)
+    if any(result.interval for run in runs for result in run.results()):
+        thresholds = " or ".join(dict.fromkeys(str(r.options.get("threshold", "2%")) for r in runs))
+        yield (
+            f"Brackets are 99% intervals from paired samples; a winner needs {plain(thresholds)}. "
+            "After `same` and `unclear` they give the time over the first backend's."
+        )
+    if table.shows_changed:
+        yield "`changed` is the share of operations that changed their slot, for each backend."
+    elif table.common_changed:
+        yield f"In every case, {table.common_changed} of the operations changed their slot."
+    if with_bytes:
+        yield "Bytes are for one pass, and ≈ marks an estimate. Requested is 2 × slot size × rate."

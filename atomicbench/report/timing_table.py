@@ -1,0 +1,167 @@
+"""The table of a sweep or a probe: a row for each case, or a swept axis going across."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from atomicbench import units
+from atomicbench.report import words
+from atomicbench.report.text import Footnotes, Row, leading_table, plain
+from atomicbench.results import statistics
+from atomicbench.results.comparison import times_of
+from atomicbench.results.run import DEFAULT_PARAMS, Case, Result, Run, is_contended_cpu
+from atomicbench.sweep import values
+from atomicbench.workload.tables import ELEMENTS
+
+FAILURE_WEIGHT = 1000
+
+
+def weight(case: Case) -> float:
+    """How much a case has to say: failures first, then the larger differences."""
+    ratios = [abs(math.log(r.ratio or 1)) for r in case.results if words.has_winner(r)]
+    return FAILURE_WEIGHT * any(r.failed for r in case.results) + max(ratios, default=0)
+
+
+def grouped(cases: Sequence[Case], axes: Sequence[str]) -> dict[tuple[Any, ...], list[Case]]:
+    groups: dict[tuple[Any, ...], list[Case]] = {}
+    for case in cases:
+        found = DEFAULT_PARAMS | words.axes_of(case)
+        groups.setdefault(tuple(found.get(axis) for axis in axes), []).append(case)
+    return groups
+
+
+def best_block_sizes(run: Run, cases: Sequence[Case], backend: str) -> list[int]:
+    """The fastest size, then every size that is not clearly slower. Their samples took turns."""
+    timed = [
+        (result, case.params["block_size"])
+        for case in cases
+        if (result := case.result(backend)) and result.value
+    ]
+    if not timed or any(result.extra.get("launch_bound") for result, _ in timed):
+        return []
+    best = min(timed, key=lambda pair: pair[0].value or 0)
+    threshold = values.fraction(values.percent(run.options.get("threshold", "2%")))
+    past = statistics.CONTENDED_THRESHOLD * is_contended_cpu(cases[0].params)
+
+    def ties(result: Result) -> bool:
+        ratio = statistics.paired_ratio(times_of(result), times_of(best[0]))
+        return statistics.verdict(ratio, threshold, past) != "slower"
+
+    return [best[1], *(size for result, size in timed if size != best[1] and ties(result))]
+
+
+class TimingTable:
+    def __init__(self, runs: Sequence[Run], with_bytes: bool) -> None:
+        self._runs, self._with_bytes = runs, with_bytes
+        self.unit = words.rate_unit(runs)
+        self.footnotes = Footnotes()
+        cases = [case for run in runs for case in run.cases]
+        self._notes = {id(case): words.notes_of(case) for case in cases}
+        first, *others = self._notes.values()
+        everywhere = set(first).intersection(*others)
+        self.common_notes = [note for note in first if note in everywhere]
+        shares = {_percent(r.changed) for c in cases for r in c.results if r.changed is not None}
+        self.shows_changed = len(shares) > 1
+        self.common_changed = shares.pop() if len(shares) == 1 else None
+        self.across = words.across(runs[0]) if len(runs) == 1 else None
+        self.axes = list(dict.fromkeys(axis for run in runs for axis in words.swept(run)))
+        if len(runs) > 1:  # two runs of one case each can still be different cases
+            everything = words.varying(map(words.axes_of, cases))
+            named = ("type", "op", "measure")
+            self.axes = [axis for axis in everything if axis in self.axes or axis in named]
+
+    def __str__(self) -> str:
+        return leading_table(self._pivoted(self.across) if self.across else self._by_case())
+
+    def _key_cells(self, axes: Sequence[str], key: Sequence[Any]) -> dict[str, str]:
+        cells = zip(axes, key, strict=True)
+        return {plain(words.heading(a)): plain(words.axis_value(a, value)) for a, value in cells}
+
+    def _cells(self, case: Case) -> dict[str, str]:
+        cells = {}
+        for result in case.results:
+            rated = words.unit_of(result, self.unit) == self.unit
+            header = f"{plain(result.backend)}{f' ({self.unit})' * rated}"
+            cells[header] = words.figure(result, self.unit)
+        for result in case.results[1:]:
+            pair = f"{plain(result.backend)} against {plain(case.results[0].backend)}"
+            cells["verdict" if len(case.results) == 2 else pair] = words.verdict(case, result)
+        cells["why"] = words.cause(case)
+        if self.shows_changed:
+            shares = [_percent(result.changed) for result in case.results]
+            cells["changed"] = shares[0] if len(set(shares)) == 1 else " / ".join(shares)
+        if self._with_bytes:
+            cells |= _byte_cells(case)
+        notes = (note for note in self._notes[id(case)] if note not in self.common_notes)
+        return cells | {"notes": self.footnotes.mark(notes)}
+
+    def _by_case(self) -> list[tuple[float, list[Row]]]:
+        rows: dict[tuple[Any, ...], dict[str, str]] = {}
+        weights: dict[tuple[Any, ...], float] = {}
+        for name, run in zip(words.run_names(self._runs), self._runs, strict=True):
+            prefix = f"{plain(name)}: " if len(self._runs) > 1 else ""
+            for key, cases in grouped(run.cases, self.axes).items():
+                for repeat, case in enumerate(cases):
+                    row = rows.setdefault((*key, repeat), self._key_cells(self.axes, key))
+                    row |= {prefix + header: cell for header, cell in self._cells(case).items()}
+                    weights[*key, repeat] = max(weights.get((*key, repeat), 0), weight(case))
+        return [(weights[key], [row]) for key, row in rows.items()]
+
+    def _pivoted(self, across: str) -> list[tuple[float, list[Row]]]:
+        """What would be a case's cells become lines, so that each reads along the axis."""
+        (run,) = self._runs
+        axes = [axis for axis in self.axes if axis != across]
+        prefix = "" if across == "measure" else f"{words.heading(across)} "
+        groups = []
+        for key, cases in grouped(run.cases, axes).items():
+            lines: dict[str, dict[str, str]] = {}
+            for case in cases:
+                column = prefix + plain(words.axis_value(across, words.axes_of(case)[across]))
+                for line, cell in self._cells(case).items():
+                    lines.setdefault(line, {})[column] = cell
+            if across == "block_size":
+                for cells, result in zip(lines.values(), cases[0].results, strict=False):
+                    best, *ties = best_block_sizes(run, cases, result.backend) or [""]
+                    tied = f" (ties: {', '.join(map(str, ties))})" if ties else ""
+                    cells["best"] = f"{best}{tied}"
+            if len(set(lines["why"].values())) == 1:  # it holds for the whole line; say it once
+                cause = next(iter(lines.pop("why").values()))
+                if cause:
+                    notes = lines["notes"]
+                    first = next(iter(notes))
+                    notes[first] = f"{notes[first]} {self.footnotes.mark([cause])}".strip()
+            rows: list[Row] = [
+                self._key_cells(axes, key) | {" ": line} | cells
+                for line, cells in lines.items()
+                if any(cells.values())
+            ]
+            groups.append((max(map(weight, cases)), rows))
+        return groups
+
+
+def _percent(share: float | None) -> str:
+    if share is None:
+        return "–"
+    return f"{share:.0%}" if share >= 0.01 or not share else f"{100 * share:.1g}%" if share >= 1e-5 else "0%"
+
+
+def _byte_cells(case: Case) -> dict[str, str]:
+    """As in RAJAPerf, the read and written columns include the modify-written bytes."""
+    counts = next((r.extra["bytes"] for r in case.results if r.extra.get("bytes")), None)
+    if counts is None:
+        return {}
+    about, both = "≈" * bool(counts.get("estimate")), counts["modify_written"]
+    sizes = {
+        "read": counts["read"] + both,
+        "written": counts["written"] + both,
+        "atomic": counts["atomic_modify_written"],
+        "traffic": counts["traffic"],
+        "touched": counts["touched"],
+    }
+    slot_bytes = ELEMENTS[case.params["type"]].size
+    rates = (units.figure(2 * slot_bytes / r.value) if r.value else "–" for r in case.results)
+    return {
+        **{f"bytes {name}": about + units.size(size) for name, size in sizes.items()},
+        "fits in": plain(counts.get("fits", "")),
+        "requested (GB/s)": " / ".join(rates),
+    }
