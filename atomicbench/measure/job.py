@@ -11,7 +11,7 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import Any, TypeVar
 
 from atomicbench import __version__
-from atomicbench.devices.interface import Device, Reader
+from atomicbench.devices.interface import Device, Pace, Reader
 from atomicbench.errors import Failure
 from atomicbench.measure.protocol import Entry, Observer, Rules, Session
 from atomicbench.results import statistics
@@ -76,6 +76,7 @@ class Metric:
     name: str = "time_per_op"
     unit: str = "ns"
     per_op: float | None = None  # for a rate: how much of its unit an operation a nanosecond is
+    rate_of: int | None = None  # for a time: bytes in an operation, to give a rate beside it
 
     def of(self, ns_per_op: float) -> float:
         return ns_per_op if self.per_op is None or not ns_per_op else self.per_op / ns_per_op
@@ -87,6 +88,7 @@ def _rounded(value: float) -> float:
 
 class TimedJob(Job):
     device: Device
+    pace: Pace
     notes: list[str]
 
     def resolved(self, settings: S) -> S:
@@ -96,7 +98,7 @@ class TimedJob(Job):
         return replace(
             settings,
             device=device.kind if chosen else settings.device,
-            threads=thread_counts(settings, device),
+            threads=settings.threads and thread_counts(settings, device),
             budget=device.default_budget_s if settings.budget is None else settings.budget,
         )
 
@@ -109,7 +111,7 @@ class TimedJob(Job):
                 entry.failure = Failure(faults[number])
         assert settings.budget is not None
         rules = Rules(
-            self.device.pace,
+            self.pace,
             settings.budget,
             settings.timeout,
             settings.iterations,
@@ -165,4 +167,6 @@ def _result(label: str, entry: Entry, metric: Metric) -> Result:
         "launch_bound": entry.launch_bound,
         **entry.facts,
     }
+    if metric.rate_of and result.value:
+        result.extra |= {"rate": _rounded(metric.rate_of / result.value), "rate_unit": "GB/s"}
     return result

@@ -17,6 +17,7 @@ from atomicbench.sweep.sweep import Sweep, backends_of
 class SweepJob(TimedJob):
     def __init__(self, sweep: Sweep) -> None:
         self.device = device = open_device(sweep.device)
+        self.pace = device.pace
         sweep, self._notes = cases.with_backends(sweep, device.kind)
         sweep = self.resolved(sweep)
         self._backends = backends_of(sweep, device.kind)

@@ -47,6 +47,10 @@ class Probe(Settings):
         "For chase on a GPU: resident blocks of 256 threads. [default: 1 to all, in steps of 4×]",
         True,
     )
+    budget: float | None = option(
+        0.3, values.seconds, "TIME", "After this, a case stops narrowing its interval."
+    )
+    timeout: float = option(4.0, values.positive_seconds, "TIME", "After this, a case stops.")
     compiler: str | None = option(
         None, values.path, "NAME", "The CPU's C++ compiler. [default: g++]", is_path=True
     )

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from tabulate import tabulate
-
 Row = Mapping[str, str]
 
 LONG_ROWS = 40  # the default sweep's 36 are shown whole
@@ -39,6 +37,8 @@ def block(text: str, language: str = "text") -> str:
 
 def table(rows: Sequence[Row]) -> str:
     """Columns are the rows' keys, in order of appearance. One that is empty throughout is dropped."""
+    from tabulate import tabulate  # slow to import, and --help does not need it
+
     headers = list(dict.fromkeys(header for row in rows for header in row))
     headers = [header for header in headers if any(row.get(header) for row in rows)]
     cells = [[row.get(header, "").replace("|", r"\|") for header in headers] for row in rows]

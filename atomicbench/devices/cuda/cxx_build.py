@@ -26,10 +26,10 @@ def _options(own: Sequence[str]) -> list[str]:
     return [*(o for o in OPTIONS if o.lstrip("-").partition("=")[0] not in given), *own]
 
 
-def describe(backend: Backend) -> str:
-    if backend.build.compiler in (None, "nvrtc"):
+def describe(compiler: str | None) -> str:
+    if compiler in (None, "nvrtc"):
         return "NVRTC {}.{} {}".format(*nvrtc.nvrtcVersion()[1:], " ".join(OPTIONS))
-    return f"{find_compiler(backend.build.compiler)[1]} {' '.join(OPTIONS)}"
+    return f"{find_compiler(compiler)[1]} {' '.join(OPTIONS)}"
 
 
 def architectures() -> list[str]:

@@ -45,8 +45,8 @@ class Stream:
         arguments = words, np.uint64(words.size), np.uint64(pattern)
         self._support[0]((blocks,), (min(256, words.size),), arguments)
 
-    def upload(self, host: NDArray[Any]) -> Any:
-        array = cupy.empty(host.shape, host.dtype)
+    def upload(self, host: NDArray[Any], into: Any = None) -> Any:
+        array = cupy.empty(host.shape, host.dtype) if into is None else into
         array.data.copy_from_host_async(host.ctypes.data, host.nbytes, self.raw)
         self.raw.synchronize()
         return array

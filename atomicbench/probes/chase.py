@@ -1,0 +1,90 @@
+"""A parallel pointer chase. An operation is one request by every thread."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from atomicbench.errors import UsageError
+from atomicbench.measure.job import Metric
+from atomicbench.measure.plan import Limits
+from atomicbench.measure.protocol import Subject
+from atomicbench.probes.kernels import GPU_BLOCK_SIZE, Arguments, Kernels, KernelSubject, ProbeCase, Words
+from atomicbench.probes.options import Probe
+from atomicbench.sweep.cases import level_bytes
+
+MIN_STEPS = 256  # in a pass, so that a launch is not mostly its start
+
+
+def _widths(probe: Probe, device: Any) -> list[tuple[dict[str, int], int]]:
+    if device.kind == "cpu":
+        if probe.blocks:
+            raise UsageError("--blocks is for a GPU; use --threads on the CPU")
+        return [({"threads": int(count)}, int(count)) for count in probe.threads or ()]
+    resident = device.resident_blocks(GPU_BLOCK_SIZE)
+    steps = itertools.takewhile(lambda blocks: blocks < resident / 2, (4**i for i in range(20)))
+    counts = probe.blocks or [*steps, resident]
+    if max(counts) > resident:
+        raise UsageError(f"--blocks: this GPU holds at most {resident} at once; use fewer")
+    return [({"blocks": count}, count * GPU_BLOCK_SIZE) for count in counts]
+
+
+def cases(probe: Probe, device: Any, kernels: Kernels) -> Iterator[ProbeCase]:
+    axes = probe.dataset_size or ["L2", "memory"], probe.request_size or [64], probe.stride or [0]
+    for level, request, stride, (width, threads) in itertools.product(*axes, _widths(probe, device)):
+        requests = level_bytes(level, device.caches(), "--dataset-size") // request
+        if request % 8 or not 0 < requests < 2**31:
+            raise UsageError(
+                f"--request-size: {request} does not suit a dataset of {level}; use a multiple "
+                "of 8 bytes that fits it"
+            )
+        params = {"level": level, "working_set_bytes": requests * request}
+        params |= {"request_size": request, "stride": stride, **width}
+        subjects = partial(_subjects, kernels, requests, request // 8, stride, threads, probe.seed)
+        metric = Metric("throughput", "GB/s", threads * request)
+        yield ProbeCase(params, metric, subjects, requests * (3 * request + 40))
+
+
+def order(requests: int, stride: int, seed: int) -> Words:
+    """Every request once: in random order, or by strides, moving on by one when they come round."""
+    if not stride:
+        return np.random.default_rng(seed).permutation(requests).astype(np.uint64)
+    laps, step = np.divmod(np.arange(requests), requests // math.gcd(requests, stride))
+    return ((step * (stride % requests) + laps) % requests).astype(np.uint64)
+
+
+def _subjects(
+    kernels: Kernels, requests: int, words: int, stride: int, threads: int, seed: int
+) -> list[Subject]:
+    """The threads take the order in turns: a request links to the one `threads` further on.
+
+    A request's other words hold 1, and the next address is made from the sum, so all are read.
+    """
+    offsets = order(requests, stride, seed) * np.uint64(8 * words)
+
+    def contents(base: int) -> Words:
+        data = np.ones(requests * words, np.uint64)
+        data[offsets // 8] = np.roll(offsets, -threads) + np.uint64(base)
+        return data
+
+    dataset = kernels.buffer(requests * words, contents)
+    addresses = offsets + np.uint64(kernels.address(dataset))
+
+    def total(step: int) -> int:
+        return int(addresses[(step * threads + np.arange(threads)) % requests].sum())
+
+    lap = -(-requests // threads)
+    steps = lap * -(-MIN_STEPS // lap)
+    return [
+        KernelSubject(
+            *(kernels, "chase", threads, kernels.buffer(requests, lambda _: addresses)),
+            Limits(steps, 2**31, 2**62),
+            arguments=lambda launch: Arguments(launch.size, launch.first * threads % requests, requests, words),
+            total=lambda launch: total(launch.first + launch.size),
+            notes=["there are more threads than requests, so they share them"] * (threads > requests),
+            linked=dataset,
+        )
+    ]

@@ -1,0 +1,50 @@
+"""A probe, in the worker."""
+
+from dataclasses import replace
+from typing import Any
+
+from atomicbench import units
+from atomicbench.devices.cpu import machine
+from atomicbench.devices.interface import Pace
+from atomicbench.devices.select import open_device
+from atomicbench.errors import UsageError
+from atomicbench.measure.job import Faults, TimedJob, describe
+from atomicbench.measure.protocol import Entry, Observer
+from atomicbench.probes import alloc, chase, compute, memory
+from atomicbench.probes.kernels import CpuKernels, GpuKernels, Kernels
+from atomicbench.probes.options import TAKES, Probe
+from atomicbench.results.run import Case, Result
+from atomicbench.sweep.cases import require_few_enough
+
+_CASES = {"memory": memory.cases, "compute": compute.cases, "chase": chase.cases, "alloc": alloc.cases}
+# Longer than a sweep's on the CPU, so that refilling the caches after Python has run is negligible.
+_PACE = {"cpu": Pace(0.005, 0.005, 1), "cuda": Pace(0.005, 0.05, 2), "alloc": Pace(0.001, 0.01, 1)}
+
+
+class ProbeJob(TimedJob):
+    def __init__(self, probe: Probe) -> None:
+        self.device = device = open_device(probe.device)
+        on_cpu, threaded = device.kind == "cpu", "threads" in TAKES[probe.probe]
+        if probe.compiler and not on_cpu:
+            raise UsageError("--compiler is for probes on the CPU; drop it, or add --device cpu")
+        threads = probe.threads or ((1, "all") if on_cpu and threaded else None)
+        self.settings = probe = self.resolved(replace(probe, threads=threads))
+        self._kernels: Kernels = CpuKernels(device, probe.compiler) if on_cpu else GpuKernels(device)
+        self._cases = list(_CASES[probe.probe](probe, device, self._kernels))
+        require_few_enough(len(self._cases))
+        self.groups = [[case.params] for case in self._cases]
+        self.labels = alloc.LABELS[device.kind] if probe.probe == "alloc" else [self._kernels.label]
+        self.pace = _PACE["alloc" if probe.probe == "alloc" else device.kind]
+
+    def context(self) -> dict[str, Any]:
+        context = describe(self.device.kind, self.device.describe(), self.notes)
+        return context | {"backends": {"kernels": {"compiler": self._kernels.describe()}}}
+
+    def measure(self, group: int, faults: Faults, observer: Observer) -> list[Case]:
+        case, free = self._cases[group], min(self.device.free_bytes(), machine.free_bytes())
+        if case.nbytes > free:
+            note = f"skipped: it needs {units.size(case.nbytes)}, and {units.size(free)} is free"
+            return [Case(case.params, [Result(label, "unsupported", [note]) for label in self.labels])]
+        entries = [Entry(*pair) for pair in zip(self.labels, case.subjects(), strict=True)]
+        self.run_session(group, [entries], faults, observer)
+        return [self.case_of(case.params, entries, case.metric)]

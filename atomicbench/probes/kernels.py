@@ -1,0 +1,203 @@
+"""Running the probes' kernels, alike on both devices.
+
+Every kernel takes the words `sums, data, size, first, period, a, b, c`. It does `size` operations
+from `first` on, over the buffer `data`, and adds to its thread's word of `sums`.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from atomicbench.devices.cpu import cxx_build
+from atomicbench.devices.cpu.team import aligned
+from atomicbench.devices.interface import Timing
+from atomicbench.errors import Wrong
+from atomicbench.measure.job import Metric
+from atomicbench.measure.plan import Limits, Plan
+from atomicbench.measure.protocol import Launches, Subject
+from atomicbench.sweep.cases import Params
+from atomicbench.workload.work import Launch
+
+Words = NDArray[np.uint64]
+GPU_BLOCK_SIZE = 256
+
+
+class Arguments(NamedTuple):
+    size: int
+    first: int = 0
+    period: int = 0
+    a: int = 0
+    b: int = 0
+    c: int = 0
+
+
+class Kernels(Protocol):
+    label: str
+    line_bytes: int
+
+    def describe(self) -> str:
+        """The compiler. Raises `UsageError` if there is none."""
+
+    def compile(self) -> None: ...
+
+    def vector_bytes(self) -> int:
+        """The widest vector that a thread has, or 0 if it works on one value at a time."""
+
+    def buffer(self, words: int, contents: Callable[[int], Words] | None = None) -> Any:
+        """Zeros, or what `contents` makes from the buffer's address."""
+
+    def address(self, buffer: Any) -> int: ...
+
+    def read(self, buffer: Any) -> Words: ...
+
+    def time(self, name: str, threads: int, data: Any, launches: Sequence[Arguments]) -> Timing: ...
+
+    def total(self) -> int:
+        """What the last `time` added to all the sums."""
+
+
+class CpuKernels:
+    label, line_bytes = "cxx", 64
+
+    def __init__(self, device: Any, compiler: str | None) -> None:
+        self._device, self._compiler = device, compiler
+        self._load = cache(lambda name: cxx_build.load(self._code, name))
+
+    def describe(self) -> str:
+        return cxx_build.describe(self._compiler)
+
+    @cached_property
+    def _code(self) -> Any:
+        text = Path(__file__).with_name("cpu.cpp").read_text()
+        return cxx_build.build(text, self._compiler, ["-ffp-contract=fast", "-falign-loops=64"])
+
+    def compile(self) -> None:
+        self._load("chase")
+
+    def vector_bytes(self) -> int:
+        self.time("widest_vector", 1, self.buffer(1), [Arguments(0)])
+        self._device.rest()
+        return self.total()
+
+    def buffer(self, words: int, contents: Callable[[int], Words] | None = None) -> Words:
+        buffer = aligned(8 * words).view(np.uint64)
+        if contents:
+            buffer[:] = contents(self.address(buffer))
+        return buffer
+
+    def address(self, buffer: Words) -> int:
+        return int(buffer.ctypes.data)
+
+    def read(self, buffer: Words) -> Words:
+        return buffer
+
+    def time(self, name: str, threads: int, data: Words, launches: Sequence[Arguments]) -> Timing:
+        self._sums = np.zeros(threads, np.uint64)
+        rows = [(self.address(self._sums), self.address(data), *launch) for launch in launches]
+        timing: Timing = self._device.team(threads).time(self._load(name), rows)
+        return timing
+
+    def total(self) -> int:
+        return int(self._sums.sum())
+
+
+class GpuKernels:
+    label, line_bytes = "cupy", 128
+
+    def __init__(self, device: Any) -> None:
+        from atomicbench.devices.cuda import cxx_build, stream
+
+        self._device, self._stream, self._build = device, device.stream, cxx_build
+        self._load = cache(lambda name: stream.load_kernels(self._cubin, name)[0])
+        self.sums = self.buffer(device.resident_blocks(GPU_BLOCK_SIZE) * GPU_BLOCK_SIZE + 1024)
+
+    def describe(self) -> str:
+        self._device.compilers([])
+        return self._build.describe(None)
+
+    @cached_property
+    def _cubin(self) -> bytes:
+        text = Path(__file__).with_name("gpu.cu").read_text()
+        return self._build.with_nvrtc(text, self._device.arch)
+
+    def compile(self) -> None:
+        self._load("chase")
+
+    def vector_bytes(self) -> int:
+        return 0
+
+    def buffer(self, words: int, contents: Callable[[int], Words] | None = None) -> Any:
+        import cupy
+
+        buffer = cupy.empty(words, np.uint64)
+        host = contents(self.address(buffer)) if contents else np.zeros(words, np.uint64)
+        return self._stream.upload(host, buffer)
+
+    def address(self, buffer: Any) -> int:
+        return int(buffer.data.ptr)
+
+    def read(self, buffer: Any) -> Words:
+        words: Words = self._stream.download(buffer)
+        return words
+
+    def launcher(self, name: str, threads: int, data: Any, launch: Arguments) -> Callable[[], None]:
+        """Up to 1024 threads are one block, and so stay on one SM."""
+        block = threads if threads <= 1024 and name != "chase" else GPU_BLOCK_SIZE
+        arguments = self.sums, data, *map(np.uint64, launch)
+        return partial(self._load(name), (threads // block,), (block,), arguments)
+
+    def time(self, name: str, threads: int, data: Any, launches: Sequence[Arguments]) -> Timing:
+        self._used = self.sums[:threads]
+        self._stream.fill(self._used, 0)
+        bound = [self.launcher(name, threads, data, launch) for launch in launches]
+        timing: Timing = self._device.time(bound)
+        return timing
+
+    def total(self) -> int:
+        return int(self.read(self._used).sum())
+
+
+@dataclass
+class KernelSubject:
+    """A probe's kernel as the protocol sees it."""
+
+    kernels: Kernels
+    name: str
+    threads: int
+    data: Any
+    limits: Limits
+    arguments: Callable[[Launch], Arguments]
+    total: Callable[[Launch], int]  # what a launch must add to the sums
+    notes: Sequence[str] = ()
+    linked: Any = None  # a buffer that `data` points into, and that must live as long
+
+    def compile(self) -> None:
+        self.kernels.compile()
+
+    def vet(self) -> None:
+        """Walk the working set once, untimed."""
+        launches = [Launch(0, min(self.limits.n, self.limits.most_per_launch))]
+        self.run(launches)
+        self.check(launches)
+
+    def run(self, launches: Launches) -> Timing:
+        return self.kernels.time(self.name, self.threads, self.data, [*map(self.arguments, launches)])
+
+    def check(self, launches: Launches) -> None:
+        if (self.kernels.total() - sum(map(self.total, launches))) % 2**64:
+            raise Wrong("the kernel's checksum shows that it did not do its work")
+
+    def facts(self, plan: Plan) -> tuple[dict[str, Any], list[str]]:
+        return {}, list(self.notes)
+
+
+class ProbeCase(NamedTuple):
+    params: Params
+    metric: Metric
+    subjects: Callable[[], list[Subject]]  # one for each backend; this allocates
+    nbytes: int = 0  # a case that needs more than is free is skipped

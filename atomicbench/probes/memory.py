@@ -1,0 +1,148 @@
+"""Latency and bandwidth at each level of the memory, after Cactus's MemSpeed."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from atomicbench.devices.interface import Timing
+from atomicbench.errors import UsageError, Wrong
+from atomicbench.measure.job import Metric
+from atomicbench.measure.plan import Limits
+from atomicbench.measure.protocol import Launches, Subject
+from atomicbench.probes.kernels import GPU_BLOCK_SIZE, Arguments, Kernels, KernelSubject, ProbeCase, Words
+from atomicbench.probes.options import Probe
+from atomicbench.sweep.cases import level_bytes
+from atomicbench.workload.work import Launch
+
+CHUNK_BYTES, CHUNK_WORDS = 1024, 128  # one operation of a bandwidth kernel
+MAX_LAUNCH = 1 << 25  # chunks, so that a GPU counts their pieces in 32 bits
+MAX_BYTES = 16 << 30
+# A GPU empties L1 between launches, so a pass has enough laps to make the first one negligible.
+LAPS, MAX_EXTRA_OPS = 1000, 1 << 20
+_salts = itertools.count(1)
+
+
+def cases(probe: Probe, device: Any, kernels: Kernels) -> Iterator[ProbeCase]:
+    caches = device.caches()
+    for level in probe.sizes or [*caches, "memory"]:
+        nbytes = level_bytes(level, caches, "--sizes") // CHUNK_BYTES * CHUNK_BYTES
+        if not CHUNK_BYTES <= nbytes <= MAX_BYTES:
+            raise UsageError(f"--sizes: {level} is out of range; use 1KiB to 16GiB")
+        threads = 1
+        if device.kind == "cuda":
+            threads = device.resident_blocks(GPU_BLOCK_SIZE) * GPU_BLOCK_SIZE
+        past_l1 = nbytes > min(caches.values())
+        builders = {
+            "read_latency": partial(_chase, "read_latency", probe.seed),
+            "atomic_latency": partial(_chase, "atomic_latency", probe.seed),
+            "write_latency": _scattered_writes,
+            "read_bandwidth": partial(_reads, threads, past_l1),
+            "write_bandwidth": partial(_writes, threads),
+        }
+        for name, build in builders.items():
+            metric = Metric(name, "GB/s", CHUNK_BYTES) if "bandwidth" in name else Metric(name)
+            params = {"level": level, "working_set_bytes": nbytes, "measure": name}
+            yield ProbeCase(params, metric, partial(build, kernels, nbytes), 3 * nbytes)
+
+
+def _limits(period: int, extra: int = MAX_EXTRA_OPS) -> Limits:
+    """A pass is whole laps, so that it ends where the next one starts."""
+    return Limits(period * max(1, min(LAPS * extra // MAX_EXTRA_OPS, extra // period)), MAX_LAUNCH, 2**62)
+
+
+def _chase(name: str, seed: int, kernels: Kernels, nbytes: int) -> list[Subject]:
+    """One random cycle through the lines. Each holds the address of the next."""
+    lines, line_bytes = nbytes // kernels.line_bytes, kernels.line_bytes
+    offsets = np.random.default_rng(seed).permutation(lines).astype(np.uint64) * np.uint64(line_bytes)
+
+    def contents(base: int) -> Words:
+        words = np.zeros(nbytes // 8, np.uint64)
+        words[offsets // 8] = np.roll(offsets, -1) + np.uint64(base)
+        return words
+
+    data = kernels.buffer(nbytes // 8, contents)
+
+    def address(hop: int) -> int:
+        return kernels.address(data) + int(offsets[hop % lines])
+
+    return [
+        KernelSubject(
+            *(kernels, name, 1, data, _limits(lines)),
+            arguments=lambda launch: Arguments(launch.size, address(launch.first)),
+            total=lambda launch: address(launch.first + launch.size),
+        )
+    ]
+
+
+def _reads(threads: int, past_l1: bool, kernels: Kernels, nbytes: int) -> list[Subject]:
+    """Word j holds j, so that any stretch has a known sum."""
+    words, chunks = nbytes // 8, nbytes // CHUNK_BYTES
+    data = kernels.buffer(words, lambda _: np.arange(words, dtype=np.uint64))
+
+    def sum_before(chunk: int) -> int:
+        laps, rest = divmod(chunk * CHUNK_WORDS, words)
+        return laps * math.comb(words, 2) + math.comb(rest, 2)
+
+    return [
+        KernelSubject(
+            *(kernels, "read_bandwidth", threads, data, _streaming(chunks, threads)),
+            arguments=lambda launch: Arguments(launch.size, launch.first % chunks, chunks, c=past_l1),
+            total=lambda launch: sum_before(launch.first + launch.size) - sum_before(launch.first),
+        )
+    ]
+
+
+def _streaming(chunks: int, threads: int) -> Limits:
+    return _limits(chunks, min(MAX_LAUNCH // 2, 64 * threads) if threads > 1 else MAX_EXTRA_OPS)
+
+
+class _Writer(KernelSubject):
+    """Each sample writes a value of its own, and the words that hold it are counted."""
+
+    period = words_per_op = salt = 0
+
+    def run(self, launches: Launches) -> Timing:
+        self.salt = next(_salts)
+        salted = [self.arguments(launch)._replace(b=self.salt) for launch in launches]
+        return self.kernels.time(self.name, self.threads, self.data, salted)
+
+    def check(self, launches: Launches) -> None:
+        super().check(launches)
+        wanted = min(self.period, sum(launch.size for launch in launches)) * self.words_per_op
+        found = np.count_nonzero(self.kernels.read(self.data) == self.salt)
+        if found != wanted:
+            raise Wrong(f"{found:,} words were written, not {wanted:,}")
+
+
+def _writes(threads: int, kernels: Kernels, nbytes: int) -> list[Subject]:
+    chunks = nbytes // CHUNK_BYTES
+    writer = _Writer(
+        *(kernels, "write_bandwidth", threads, kernels.buffer(nbytes // 8), _streaming(chunks, threads)),
+        arguments=lambda launch: Arguments(launch.size, launch.first % chunks, chunks),
+        total=lambda launch: 0,
+    )
+    writer.period, writer.words_per_op = chunks, CHUNK_WORDS
+    return [writer]
+
+
+def _scattered_writes(kernels: Kernels, nbytes: int) -> list[Subject]:
+    """Steps of the golden section visit every line, each far from the last."""
+    lines, line_words = nbytes // kernels.line_bytes, kernels.line_bytes // 8
+    step = next(s for s in itertools.count(int(0.618 * lines)) if math.gcd(s, lines) == 1)
+
+    def word(k: int) -> int:
+        return k * step % lines * line_words
+
+    def arguments(launch: Launch) -> Arguments:
+        return Arguments(launch.size, word(launch.first), nbytes // 8, step * line_words)
+
+    writer = _Writer(
+        *(kernels, "write_latency", 1, kernels.buffer(nbytes // 8), _limits(lines), arguments),
+        total=lambda launch: word(launch.first + launch.size),
+    )
+    writer.period, writer.words_per_op = lines, 1
+    return [writer]
