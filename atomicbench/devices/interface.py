@@ -97,8 +97,8 @@ class Device(Reader, Protocol):
     def ledger(self) -> Ledger:
         """What the last `run` of a ledger kernel counted."""
 
-    def contended(self, work: Work) -> tuple[Work, list[Launch]] | None:
-        """Work like `work` in which threads surely collide, and a launch for each try."""
+    def contended(self, work: Work) -> tuple[Work, Launch, int] | None:
+        """Work like `work` in which threads collide, a launch of it, and how many tries it takes."""
 
     def launch_facts(self, work: Work, size: int) -> dict[str, Any]:
         """What a result should record about launches of this size."""

@@ -35,15 +35,12 @@ class AtomicSubject:
     def vet(self) -> None:
         device, work = self._device, self._work
         checks.check_values(device, self._timed, work)
-        contended = device.contended(work.with_operands(moving=True))
-        if self._unreliable is not None:
-            reason = self._unreliable or "its file says that the returned value is unreliable"
-            self._notes.append(f"atomicity is unchecked: {reason}")
-        elif contended is None:
-            self._notes.append("atomicity is unchecked: it takes two cores, and there is one")
+        if self._unreliable is None:
+            reason = checks.check_atomicity(device, self._ledger, work)
         else:
-            for launch in contended[1]:
-                checks.check_ledger(device, self._ledger, contended[0], [launch])
+            reason = self._unreliable or "its file says that the returned value is unreliable"
+        if reason:
+            self._notes.append(f"atomicity is unchecked: {reason}")
 
     def run(self, launches: Launches) -> Timing:
         return self._device.run(self._timed, self._work, launches)
@@ -58,7 +55,9 @@ class AtomicSubject:
         device, work = self._device, self._work
         facts = device.launch_facts(work, plan.launch_ops) | {"bytes": self._bytes(plan)}
         if self._unreliable is None:
-            ledger = checks.check_ledger(device, self._ledger, work, list(next(plan.samples())))
+            launches = next(plan.samples())
+            device.run(self._ledger, work, launches)
+            ledger = checks.check_ledger(device, work, sum(launch.size for launch in launches))
             facts["changed"] = ledger.changed / ledger.operations
         notes = list(self._notes)
         viewed = self._backend.declares("integer-view", work.op.name, work.element.name)

@@ -1,5 +1,6 @@
 """The checks that need no timed work: the ledger, and a few telling values."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -8,8 +9,9 @@ import numpy as np
 
 from atomicbench.devices.interface import Device, Ledger
 from atomicbench.errors import Wrong
-from atomicbench.workload.patterns import Cyclic
 from atomicbench.workload.work import Launch, Work
+
+MAX_LEDGER_S = 3  # on a busy machine
 
 # Pairs that a wrong sign, width or conversion gets wrong. Each is tried both ways round.
 _PAIRS: dict[str, list[tuple[Any, Any]]] = {
@@ -26,7 +28,7 @@ _NUMPY = {"add": np.add, "sub": np.subtract, "min": np.minimum, "max": np.maximu
 def apply_once(device: Device, kernel: Any, work: Work, start: Any, operand: Any) -> Any:
     """What one operation makes of a slot that holds `start`."""
     pair = np.array([start, operand], work.element.name).view(work.element.bits.name).tolist()
-    single = replace(work, pattern=Cyclic(1), threads=1, initial=pair[0], operand=pair[1])
+    single = replace(work.on_slots(1), threads=1, initial=pair[0], operand=pair[1])
     device.run(kernel, single, [Launch(0, 1)])
     return device.slots().view(work.element.name)[0, 0]
 
@@ -50,11 +52,25 @@ def check_values(device: Device, kernel: Any, work: Work) -> None:
             raise Wrong(f"{work.op.name}{given} on a slot with {start} left {found}, not {wanted}")
 
 
-def check_ledger(device: Device, kernel: Any, work: Work, launches: list[Launch]) -> Ledger:
+def check_atomicity(device: Device, kernel: Any, work: Work) -> str | None:
+    """Raises `Wrong`, or returns why it could not tell. A try counts only if threads overlapped."""
+    contended = device.contended(work.with_operands(moving=True))
+    if contended is None:
+        return "it takes two cores, and there is one"
+    work, launch, tries = contended
+    deadline = time.monotonic() + MAX_LEDGER_S
+    while tries:
+        doubt = device.run(kernel, work, [launch]).doubt
+        check_ledger(device, work, launch.size)
+        tries -= not doubt
+        if doubt and time.monotonic() > deadline:
+            return f"in the check, {doubt}"
+    return None
+
+
+def check_ledger(device: Device, work: Work, operations: int) -> Ledger:
     """If every operation was atomic, the changes that threads saw add up to the array's change."""
-    device.run(kernel, work, launches)
     ledger, slots = device.ledger(), device.slots()
-    operations = sum(launch.size for launch in launches)
     if ledger.operations != operations:
         raise Wrong(f"{ledger.operations:,} operations ran, not {operations:,}")
     change = int(slots.sum(dtype=np.uint64)) - slots.size * work.initial

@@ -117,6 +117,7 @@ class TimedJob(Job):
             settings.iterations,
             settings.samples,
             (settings.seed, group),
+            "; raise --n" if hasattr(settings, "n") else "",
         )
         session = Session(cases, rules, observer)
         session.prepare()

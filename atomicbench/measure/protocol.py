@@ -64,6 +64,7 @@ class Rules:
     iterations: int | None = None
     samples: int | None = None
     seed: object = 0
+    longer_pass: str = ""  # how a user gets one
     clock: Callable[[], float] = time.perf_counter
 
 
@@ -234,8 +235,8 @@ class Session:
 
     def _doubts(self, entry: Entry) -> Iterator[str]:
         if entry.launch_bound:
-            cure = "raise --n" if entry.plan.slices == 1 else "its slices had to be this short"
-            yield f"launch-bound, so there is no winner; {cure}"
+            cure = self._rules.longer_pass if entry.plan.slices == 1 else ""
+            yield f"launch-bound, so there is no winner{cure}"
         if entry.operations < entry.plan.n:
             cure = "--samples" if len(entry.ns_per_op) == self._rules.samples else "--timeout"
             yield (

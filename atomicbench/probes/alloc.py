@@ -108,10 +108,10 @@ def _gpu_allocators(device: Any, kernels: GpuKernels) -> list[_Allocator]:
 
         return _Allocator(allocate, touch, touched, settle, kernels.compile)
 
-    context = cuda.current_context()
+    context, pool = cuda.current_context(), cupy.cuda.MemoryPool()
     return [
         allocator(cupy.cuda.Memory, lambda block: block.ptr),
-        allocator(cupy.cuda.MemoryPool().malloc, lambda block: block.ptr),
+        allocator(lambda nbytes: pool.malloc(nbytes).mem, lambda block: block.ptr),
         # Numba defers its frees. Emptying its queue times the real one.
         allocator(context.memalloc, lambda block: block.device_pointer_value, context.deallocations.clear),
     ]

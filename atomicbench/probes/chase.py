@@ -84,6 +84,7 @@ def _subjects(
             Limits(steps, 2**31, 2**62),
             arguments=lambda launch: Arguments(launch.size, launch.first * threads % requests, requests, words),
             total=lambda launch: total(launch.first + launch.size),
+            lap=lap,
             notes=["there are more threads than requests, so they share them"] * (threads > requests),
             linked=dataset,
         )

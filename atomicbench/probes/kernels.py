@@ -25,6 +25,7 @@ from atomicbench.workload.work import Launch
 
 Words = NDArray[np.uint64]
 GPU_BLOCK_SIZE = 256
+MAX_WARM_UP_OPS = 1 << 22  # more lines than any cache holds
 
 
 class Arguments(NamedTuple):
@@ -173,6 +174,7 @@ class KernelSubject:
     limits: Limits
     arguments: Callable[[Launch], Arguments]
     total: Callable[[Launch], int]  # what a launch must add to the sums
+    lap: int = 1  # operations that walk the working set once
     notes: Sequence[str] = ()
     linked: Any = None  # a buffer that `data` points into, and that must live as long
 
@@ -181,7 +183,7 @@ class KernelSubject:
 
     def vet(self) -> None:
         """Walk the working set once, untimed."""
-        launches = [Launch(0, min(self.limits.n, self.limits.most_per_launch))]
+        launches = [Launch(0, min(self.lap, MAX_WARM_UP_OPS))]
         self.run(launches)
         self.check(launches)
 

@@ -74,6 +74,7 @@ def _chase(name: str, seed: int, kernels: Kernels, nbytes: int) -> list[Subject]
             *(kernels, name, 1, data, _limits(lines)),
             arguments=lambda launch: Arguments(launch.size, address(launch.first)),
             total=lambda launch: address(launch.first + launch.size),
+            lap=lines,
         )
     ]
 
@@ -92,6 +93,7 @@ def _reads(threads: int, past_l1: bool, kernels: Kernels, nbytes: int) -> list[S
             *(kernels, "read_bandwidth", threads, data, _streaming(chunks, threads)),
             arguments=lambda launch: Arguments(launch.size, launch.first % chunks, chunks, c=past_l1),
             total=lambda launch: sum_before(launch.first + launch.size) - sum_before(launch.first),
+            lap=chunks,
         )
     ]
 
@@ -103,7 +105,7 @@ def _streaming(chunks: int, threads: int) -> Limits:
 class _Writer(KernelSubject):
     """Each sample writes a value of its own, and the words that hold it are counted."""
 
-    period = words_per_op = salt = 0
+    words_per_op = salt = 0
 
     def run(self, launches: Launches) -> Timing:
         self.salt = next(_salts)
@@ -112,7 +114,7 @@ class _Writer(KernelSubject):
 
     def check(self, launches: Launches) -> None:
         super().check(launches)
-        wanted = min(self.period, sum(launch.size for launch in launches)) * self.words_per_op
+        wanted = min(self.lap, sum(launch.size for launch in launches)) * self.words_per_op
         found = np.count_nonzero(self.kernels.read(self.data) == self.salt)
         if found != wanted:
             raise Wrong(f"{found:,} words were written, not {wanted:,}")
@@ -125,7 +127,7 @@ def _writes(threads: int, kernels: Kernels, nbytes: int) -> list[Subject]:
         arguments=lambda launch: Arguments(launch.size, launch.first % chunks, chunks),
         total=lambda launch: 0,
     )
-    writer.period, writer.words_per_op = chunks, CHUNK_WORDS
+    writer.lap, writer.words_per_op = chunks, CHUNK_WORDS
     return [writer]
 
 
@@ -144,5 +146,5 @@ def _scattered_writes(kernels: Kernels, nbytes: int) -> list[Subject]:
         *(kernels, "write_latency", 1, kernels.buffer(nbytes // 8), _limits(lines), arguments),
         total=lambda launch: word(launch.first + launch.size),
     )
-    writer.period, writer.words_per_op = lines, 1
+    writer.lap, writer.words_per_op = lines, 1
     return [writer]

@@ -1,12 +1,10 @@
 """The description of the work that a device runs and the checks judge."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from atomicbench.workload.patterns import Pattern, in_turn
 from atomicbench.workload.tables import Element, Operation
-
-if TYPE_CHECKING:
-    from atomicbench.workload.patterns import Pattern
 
 MAX_SLOTS = 1 << 31  # so that the sum of two positions fits 32 bits
 
@@ -30,7 +28,7 @@ class Spread(NamedTuple):
 class Work:
     element: Element
     op: Operation
-    pattern: "Pattern"
+    pattern: Pattern
     block_size: int
     threads: int = 1
     shared: bool = False
@@ -47,6 +45,10 @@ class Work:
         initial = element.highest if op.direction < 0 else element.lowest
         step = op.direction if moving else 0
         return replace(self, initial=initial, operand=initial + op.direction, step=step)
+
+    def on_slots(self, array_size: int) -> "Work":
+        """The same kernel on a small array, for the checks."""
+        return replace(self, pattern=in_turn(array_size, self.pattern.indices is not None))
 
     def first_operand(self, launch: Launch) -> int:
         return (self.operand + launch.before * self.step) & self.element.mask

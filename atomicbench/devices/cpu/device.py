@@ -15,7 +15,6 @@ from atomicbench.devices.cpu.team import Team, aligned
 from atomicbench.devices.cxx_source import LEDGER, TIMED
 from atomicbench.devices.interface import MAX_LAUNCH_OPS, Ledger, Pace, Room, Shape, Timing
 from atomicbench.sweep.backends import Backend
-from atomicbench.workload.patterns import Cyclic
 from atomicbench.workload.work import Launch, Spread, Work
 
 # One thread soon pulls ahead in min and max, so many short tries collide more than one long one.
@@ -103,11 +102,11 @@ class CpuDevice(CpuReader):
         assert self._team
         return Ledger(*self._team.reports[:, :3].sum(axis=0, dtype=np.uint64).tolist())
 
-    def contended(self, work: Work) -> tuple[Work, list[Launch]] | None:
+    def contended(self, work: Work) -> tuple[Work, Launch, int] | None:
         if len(machine.cores()) < 2:
             return None
-        work = replace(work, pattern=Cyclic(LEDGER_SLOTS), block_size=1, threads=2)
-        return work, [Launch(0, LEDGER_OPS)] * LEDGER_TRIES
+        work = replace(work.on_slots(LEDGER_SLOTS), block_size=1, threads=2)
+        return work, Launch(0, LEDGER_OPS), LEDGER_TRIES
 
     def launch_facts(self, work: Work, size: int) -> dict[str, Any]:
         return {}

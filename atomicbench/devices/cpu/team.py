@@ -63,6 +63,9 @@ class Team:
         libc = ctypes.CDLL(None)
         for word, function in ((YIELD, libc.sched_yield), (CLOCK, libc.clock_gettime)):
             self._order[word] = ctypes.cast(function, ctypes.c_void_p).value
+        # A thread that yields to a busy neighbour misses the start, so only a crowded team does.
+        if threads <= len(machine.cores()):
+            self._order[YIELD] = 0
         self._order[THREADS] = threads
         self._order[CLOCK_ID] = time.CLOCK_MONOTONIC_RAW  # on macOS, the one with nanoseconds
         self._helpers = [

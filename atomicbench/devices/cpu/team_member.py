@@ -9,7 +9,6 @@ from atomicbench.devices.cpu.intrinsics import call, load_acquire, pointer, take
 from atomicbench.devices.cpu.native import NativeCode
 from atomicbench.devices.cpu.numba_link import compile_entry, link
 
-_SPINS_BEFORE_YIELD = 5000  # a few microseconds; after that, let a waiting thread have the core
 uint64 = types.uint64
 
 
@@ -18,10 +17,8 @@ def _meet(address: Any, threads: Any, yield_function: Any) -> None:
     """A barrier. The counter only grows, so that it never has to be reset."""
     if threads > 1:
         goal = (take_ticket(address) // threads + uint64(1)) * threads
-        spins = 0
         while load_acquire(address) < goal:
-            spins += 1
-            if spins > _SPINS_BEFORE_YIELD:
+            if yield_function:
                 call(yield_function, 0, 0, 0)
 
 

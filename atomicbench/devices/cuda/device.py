@@ -20,7 +20,7 @@ from atomicbench.devices.numba_step import compiled_shape
 from atomicbench.devices.select import gpu_set_up
 from atomicbench.listing import sass
 from atomicbench.sweep.backends import Backend
-from atomicbench.workload.patterns import Cyclic, Pattern
+from atomicbench.workload.patterns import Pattern
 from atomicbench.workload.work import Launch, Spread, Work
 
 # Few threads, since a CAS loop's cost grows with their square. Every warp collides with itself.
@@ -193,9 +193,9 @@ class CudaDevice(CudaReader):
     def ledger(self) -> Ledger:
         return Ledger(*self.stream.download(self._ledger)[:3].tolist())
 
-    def contended(self, work: Work) -> tuple[Work, list[Launch]]:
-        work = replace(work, pattern=Cyclic(LEDGER_SLOTS), block_size=LEDGER_BLOCK_SIZE)
-        return work, [Launch(0, min(LEDGER_OPS, self.room(work).fill))] * LEDGER_TRIES
+    def contended(self, work: Work) -> tuple[Work, Launch, int]:
+        work = replace(work.on_slots(LEDGER_SLOTS), block_size=LEDGER_BLOCK_SIZE)
+        return work, Launch(0, min(LEDGER_OPS, self.room(work).fill)), LEDGER_TRIES
 
     def launch_facts(self, work: Work, size: int) -> dict[str, Any]:
         return {"blocks": self._blocks(work, size)}

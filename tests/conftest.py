@@ -1,0 +1,128 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from atomicbench.devices.select import find_driver
+
+ROOT = Path(__file__).parent.parent
+BACKENDS = ROOT / "tests/backends"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+needs_cuda_packages = pytest.mark.skipif(
+    not (find_spec("cupy") and find_spec("numba_cuda")), reason="the CUDA extra is not installed"
+)
+
+
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
+
+
+@dataclass
+class Done:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.out, self.err
+        return json.loads(self.out)
+
+    def results(self, backend=None):
+        """Each result, with its case's params added."""
+        return [
+            case["params"] | result
+            for case in self.json["cases"]
+            for result in case["results"]
+            if backend in (None, result["backend"])
+        ]
+
+    def refusal(self):
+        """The one line with which bad input is refused."""
+        assert (self.status, self.out, self.err.count("\n")) == (2, "", 1), self
+        return self.err
+
+
+@dataclass
+class Cli:
+    """The real command line, in a process of its own."""
+
+    environment: dict = field(default_factory=dict)
+    small: tuple = ()  # options for a quick sweep on this device
+    cxx: str = "cxx"
+    real: bool = True
+
+    def start(self, *arguments, cwd=None, env=(), **more):
+        environment = os.environ | {"PYTHONPATH": str(ROOT)} | self.environment | dict(env)
+        command = [sys.executable, "-m", "atomicbench", *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(command, text=True, env=environment, cwd=cwd, **pipes | more)
+
+    def __call__(self, *arguments, **more):
+        with self.start(*arguments, **more) as process:
+            out, err = process.communicate()
+        return Done(process.returncode, out, err)
+
+    def sweep(self, *arguments, **more):
+        """A quick sweep as JSON. `arguments` replace the quick options of the same name."""
+        pairs = zip(self.small[::2], self.small[1::2], strict=True)
+        kept = [word for pair in pairs if pair[0] not in arguments for word in pair]
+        return self(*kept, "--format", "json", *arguments, **more)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    os.environ["ATOMICBENCH_CACHE"] = str(shared / "cache")
+
+
+@pytest.fixture(scope="session")
+def cpu():
+    return Cli(small=("--device", "cpu", "--n", "20000", "--samples", "2"))
+
+
+@pytest.fixture(scope="session")
+def double(tmp_path_factory):
+    if not (find_spec("cupy") and find_spec("numba_cuda") and shutil.which("gcc")):
+        pytest.skip("the test double needs the test extra and gcc")
+    from cuda.pathfinder import find_nvidia_header_directory
+
+    folder, source = tmp_path_factory.mktemp("double"), ROOT / "tests/double"
+    include = f"-I{find_nvidia_header_directory('cudart')}"
+    flags = ["-shared", "-fPIC", "-Wl,-Bsymbolic,-soname,libcuda.so.1", include]
+    subprocess.run(["gcc", *flags, source / "libcuda.c", "-o", folder / "libcuda.so.1"], check=True)
+    (folder / "libcuda.so").symlink_to("libcuda.so.1")
+    environment = {"LD_LIBRARY_PATH": str(folder), "PYTHONPATH": f"{source}{os.pathsep}{ROOT}"}
+    small = ("--n", "203", "--block-size", "32", "--array-size", "5", "--samples", "1")
+    return Cli(environment, small, "cupy", real=False)
+
+
+@pytest.fixture(scope="session")
+def gpu(request):
+    """The real GPU if there is one, and otherwise the test double."""
+    if find_driver().gpus:
+        return Cli(small=("--n", "30001", "--samples", "2"), cxx="cupy")
+    return request.getfixturevalue("double")
+
+
+@pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def device(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def real_gpu(gpu):
+    if not gpu.real:
+        pytest.skip("there is no GPU")
+    return gpu

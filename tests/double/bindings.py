@@ -1,0 +1,167 @@
+"""Connects the stand-in driver, CuPy's runtime wrapper and both compilers to the device."""
+
+import ctypes
+import re
+import traceback
+from pathlib import Path
+
+import ptx
+from gpu import ATTRIBUTES, Gpu
+
+ILLEGAL_ADDRESS, NOT_READY, HOST_TO_DEVICE = 700, 600, 1
+gpu = Gpu()
+ptx_of_cubin, ptx_of_kernel = {}, {}  # we are handed machine code, and run the PTX that it came from
+_keep_alive = []
+
+
+def _returning(function, kind=ctypes.c_size_t):
+    """A driver call that gives its result through its first argument."""
+
+    def call(result, *arguments):
+        kind.from_address(result).value = function(*arguments)
+
+    return call
+
+
+def _function(module, name, *_):
+    name = ctypes.string_at(name).decode()
+    return gpu.new(ptx.Kernel(gpu.objects[module] or ptx_of_kernel[name], name))
+
+
+def _load_file(path, *_):
+    return gpu.new(ptx_of_cubin[Path(ctypes.string_at(path).decode()).read_bytes()])
+
+
+DRIVER = {
+    "cuDeviceGetAttribute": _returning(lambda number, *_: ATTRIBUTES.get(number, 0), ctypes.c_int),
+    "cuMemAlloc_v2": _returning(lambda size, *_: gpu.allocate(size)),
+    "cuMemFree_v2": lambda address, *_: gpu.free(address),
+    "cuCtxSynchronize": lambda *_: gpu.wait(),
+    "cuStreamSynchronize": lambda *_: gpu.wait(),
+    "cuModuleLoad": _returning(_load_file),
+    "cuModuleLoadData": _returning(lambda *_: gpu.new()),
+    "cuLibraryLoadData": _returning(lambda *_: gpu.new()),
+    "cuModuleGetFunction": _returning(_function),
+    "cuLibraryGetKernel": _returning(_function),
+    "cuLaunchKernel": lambda *arguments: gpu.launch(*arguments[:6]),
+}
+
+
+@ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.POINTER(ctypes.c_size_t * 12))
+def _driver_call(name, arguments):
+    try:
+        DRIVER[name.decode()](*arguments.contents)
+    except Exception:
+        traceback.print_exc()
+        return ILLEGAL_ADDRESS
+    return 0
+
+
+def _nothing(*_):
+    return None
+
+
+RUNTIME = {
+    "getDevice": lambda *_: 0,
+    "getDeviceCount": lambda *_: 1,
+    "setDevice": _nothing,
+    "_ensure_context": _nothing,
+    "runtimeGetVersion": lambda *_: 13000,
+    "driverGetVersion": lambda *_: 13000,
+    "deviceGetAttribute": lambda number, *_: ATTRIBUTES.get(number, 0),
+    "deviceGetPCIBusId": lambda *_: "0000:00:00.0",
+    "getDeviceProperties": lambda *_: {"name": b"test double, whose times are no measurements"},
+    "memGetInfo": lambda *_: (1 << 30, 1 << 30),
+    "malloc": lambda size, *_: gpu.allocate(size),
+    "free": lambda address, *_: gpu.free(address),
+    "memcpyAsync": lambda to, source, size, kind, stream, *_: gpu.copy(
+        to, source, size, kind == HOST_TO_DEVICE, stream
+    ),
+    "streamCreateWithFlags": lambda *_: gpu.new(),
+    "streamCreateWithPriority": lambda *_: gpu.new(),
+    "streamIsCapturing": lambda *_: 0,
+    "streamDestroy": _nothing,
+    "streamSynchronize": lambda *_: gpu.wait(),
+    "deviceSynchronize": lambda *_: gpu.wait(),
+    "eventCreateWithFlags": lambda *_: gpu.new(),
+    "eventDestroy": _nothing,
+    "eventRecord": lambda event, stream, *_: gpu.record(event, stream),
+    "eventQuery": lambda event, *_: 0 if gpu.has_happened(event) else NOT_READY,
+    "eventSynchronize": lambda *_: gpu.wait(),
+    "eventElapsedTime": lambda start, end, *_: gpu.elapsed_ms(start, end),
+}
+_C_TYPES = {
+    "PyObject *": ctypes.py_object,
+    "int": ctypes.c_int,
+    "int __pyx_skip_dispatch": ctypes.c_int,
+    "unsigned int": ctypes.c_uint,
+    "float": ctypes.c_float,
+}
+
+
+def _replace_cupy_runtime():
+    """CuPy's Cython modules bind to these through a table of capsules, as they are imported."""
+    from cupy_backends.cuda.api import runtime
+
+    api, text, thing = ctypes.pythonapi, ctypes.c_char_p, ctypes.py_object
+    capsule_name = ctypes.PYFUNCTYPE(text, thing)(("PyCapsule_GetName", api))
+    new_capsule = ctypes.PYFUNCTYPE(thing, ctypes.c_void_p, text, ctypes.c_void_p)(("PyCapsule_New", api))
+    for name, function in RUNTIME.items():
+        signature = capsule_name(runtime.__pyx_capi__[name])
+        returns, takes = re.fullmatch(r"(.*?) ?\((.*)\)", signature.decode()).groups()
+        kinds = [_C_TYPES.get(k, ctypes.c_size_t) for k in [returns, *takes.split(", ")] if k != "void"]
+        callback = ctypes.PYFUNCTYPE(*kinds)(_deferring_errors(function))
+        _keep_alive.append((signature, callback))
+        runtime.__pyx_capi__[name] = new_capsule(ctypes.cast(callback, ctypes.c_void_p), signature, None)
+        setattr(runtime, name, function)
+
+
+def _deferring_errors(function):
+    """An exception cannot cross a C callback. A fault is sticky, so a later wait raises it."""
+
+    def call(*arguments):
+        try:
+            return function(*arguments)
+        except Exception:
+            return 0
+
+    return call
+
+
+def _raise_faults_at_waits():
+    import cupy
+
+    class Event(cupy.cuda.Event):
+        def synchronize(self):
+            gpu.wait()
+
+    cupy.cuda.Event = Event
+    cupy.cuda.set_allocator(None)  # its pool would hide accesses out of bounds
+
+
+def _keep_ptx():
+    from cuda.bindings import nvrtc
+    from numba.cuda.codegen import CUDACodeLibrary
+
+    get_cubin, get_function = nvrtc.nvrtcGetCUBIN, CUDACodeLibrary.get_cufunc
+
+    def nvrtc_cubin(program, cubin):
+        status = get_cubin(program, cubin)
+        text = b" " * nvrtc.nvrtcGetPTXSize(program)[1]
+        nvrtc.nvrtcGetPTX(program, text)
+        ptx_of_cubin[cubin] = text.rstrip(b"\0").decode()
+        return status
+
+    def numba_function(library):
+        if library._entry_name not in ptx_of_kernel:
+            ptx_of_kernel[library._entry_name] = library.get_lto_ptx()
+        return get_function(library)
+
+    nvrtc.nvrtcGetCUBIN, CUDACodeLibrary.get_cufunc = nvrtc_cubin, numba_function
+
+
+def install():
+    ctypes.CDLL("libcuda.so.1").double_connect(_driver_call)
+    _replace_cupy_runtime()
+    _raise_faults_at_waits()
+    _keep_ptx()

@@ -1,0 +1,114 @@
+"""A very small GPU. Work is queued, and runs when something waits for it."""
+
+import bisect
+import ctypes
+import itertools
+import json
+import os
+
+ATTRIBUTES = {  # by the numbers of CUdevice_attribute
+    1: 1024,  # threads in a block
+    2: 1024,  # block size along x
+    5: 2**31 - 1,  # grid size along x
+    8: 48 << 10,  # shared memory in a block
+    10: 32,  # warp size
+    16: 2,  # SMs
+    38: 8 << 10,  # L2
+    39: 64,  # threads in an SM
+    41: 1,  # unified addressing
+    75: 9,  # compute capability, major
+    81: 4 << 10,  # shared memory in an SM
+    106: 16,  # blocks in an SM
+}
+LAUNCH_NS, INSTRUCTION_NS = 1000, 10
+POISON, ALIGNMENT = b"\xcd", 256
+
+
+class Gpu:
+    def __init__(self):
+        self.objects = {}
+        self._handles = itertools.count(0x1000, 0x10)
+        self._allocations, self._starts = {}, []
+        self._queue, self._stamps = [], {}
+        self._now_ns, self._fault = 0, None
+
+    def log(self, call, **details):
+        if path := os.environ.get("DOUBLE_LOG"):
+            with open(path, "a") as file:
+                file.write(json.dumps({"call": call, **details}) + "\n")
+
+    def new(self, thing=None):
+        handle = next(self._handles)
+        self.objects[handle] = thing
+        return handle
+
+    def allocate(self, size):
+        memory = ctypes.create_string_buffer(POISON * (size + ALIGNMENT))
+        skipped = -ctypes.addressof(memory) % ALIGNMENT
+        address = ctypes.addressof(memory) + skipped
+        self._allocations[address] = memoryview(memory).cast("B")[skipped : skipped + size]
+        bisect.insort(self._starts, address)
+        return address
+
+    def free(self, address):
+        self._run_queue()  # as cudaFree does
+        del self._allocations[address]
+        self._starts.remove(address)
+
+    def memory(self, address, size):
+        start = self._starts[bisect.bisect(self._starts, address) - 1]
+        view = self._allocations[start][address - start : address - start + size]
+        if address < start or len(view) != size:
+            raise MemoryError(f"{size} bytes at {address:#x} are outside every allocation")
+        return view
+
+    def copy(self, target, source, size, to_device, stream):
+        def work():
+            self.memory(target if to_device else source, size)
+            ctypes.memmove(target, source, size)
+
+        self.log("copy", stream=stream)
+        self._queue.append(work)
+
+    def launch(self, handle, blocks, threads, shared_bytes, stream, parameters):
+        if not (blocks > 0 and 0 < threads <= ATTRIBUTES[1]):
+            raise ValueError(f"cannot launch {blocks} blocks of {threads}")
+        kernel = self.objects[handle]
+        pointers = (ctypes.c_size_t * len(kernel.parameters)).from_address(parameters or 0)
+        arguments = [
+            int.from_bytes(ctypes.string_at(pointer, size), "little")
+            for pointer, size in zip(pointers, kernel.parameters.values(), strict=True)
+        ]
+
+        def work():
+            executed = kernel.run(blocks, threads, shared_bytes, arguments, self.memory)
+            self._now_ns += LAUNCH_NS + INSTRUCTION_NS * executed
+
+        shape = {"blocks": blocks, "threads": threads, "arguments": arguments}
+        self.log("launch", stream=stream, kernel=kernel.name, handle=handle, **shape)
+        self._queue.append(work)
+
+    def record(self, event, stream):
+        self.log("record", stream=stream)
+        self._stamps.pop(event, None)
+        self._queue.append(lambda: self._stamps.update({event: self._now_ns}))
+
+    def has_happened(self, event):
+        return event in self._stamps
+
+    def elapsed_ms(self, start, end):
+        return (self._stamps[end] - self._stamps[start]) / 1e6
+
+    def wait(self):
+        self.log("wait")
+        self._run_queue()
+        if self._fault:
+            raise self._fault
+
+    def _run_queue(self):
+        queue, self._queue = self._queue, []
+        try:
+            for work in [] if self._fault else queue:
+                work()
+        except Exception as error:
+            self._fault = error
