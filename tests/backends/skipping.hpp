@@ -1,4 +1,4 @@
-// Atomic, and right on the four slots that the ledger uses, but it leaves the fifth alone.
+// Atomic, and right on the few slots that the ledger uses, but it leaves the fifth alone.
 #include "common.hpp"
 
 template <class T> ANYWHERE T atomic_add(T* slot, T value) {

@@ -18,7 +18,8 @@ from atomicbench.sweep.backends import Backend
 from atomicbench.workload.work import Launch, Spread, Work
 
 # One thread soon pulls ahead in min and max, so many short tries collide more than one long one.
-LEDGER_TRIES, LEDGER_OPS, LEDGER_SLOTS = 50, 20_000, 4
+LEDGER_TRIES, LEDGER_OPS = 50, 20_000
+LEDGER_SLOTS = 3  # odd, or two threads that take turns would never meet in a slot
 MIN_CORE_SHARE = 0.8  # below this, something else had our cores
 
 
