@@ -1,9 +1,9 @@
 """The real command line, on the CPU and on a GPU: right backends pass, and wrong ones do not."""
 
 import json
+import os
 import subprocess
 import sys
-import os
 
 import pytest
 from conftest import BACKENDS, ROOT, needs

@@ -23,7 +23,7 @@ for command in (measuring.inspect, report.report, compare.compare, measuring.pro
     app.command()(command)
 
 # Typer has its own copy of Click in newer versions, and names this class in neither.
-_ParserError: type[Exception] = typer.BadParameter.__mro__[1]  # type: ignore[assignment]
+_ParserError: type[Exception] = typer.BadParameter.__mro__[1]
 
 
 def main() -> NoReturn:

@@ -17,7 +17,10 @@ from atomicbench.sweep.options import Options, option
 @dataclass(frozen=True, kw_only=True)
 class Terms(Options):
     control: str | None = option(
-        None, values.text, "BACKEND", "Judge each backend relative to this one, which did not change."
+        None,
+        values.text,
+        "BACKEND",
+        "Judge each backend relative to this one, which did not change.",
     )
     fail_above: str | None = option(
         None, values.percent, "PERCENT", "Exit 1 if a result is slower by more than this."

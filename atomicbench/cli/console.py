@@ -25,7 +25,9 @@ def require_usable(output: Output, inputs: Sequence[str | None]) -> None:
         if name:
             files.require_writable(Path(name), flag)
             if Path(name).resolve() in taken:
-                raise UsageError(f"{flag}: {name} is already used by this command; name another file")
+                raise UsageError(
+                    f"{flag}: {name} is already used by this command; name another file"
+                )
             taken.add(Path(name).resolve())
     if output.plot and Path(output.plot).suffix.lower() not in (".png", ".svg"):
         raise UsageError(f"--plot: {output.plot} is no .png or .svg; give it one of those endings")

@@ -28,7 +28,9 @@ def _parameter(spec: Field[Any]) -> inspect.Parameter:
     )
 
 
-def with_flags(*kinds: type[Options], without: Collection[str] = ()) -> Callable[[Command], Command]:
+def with_flags(
+    *kinds: type[Options], without: Collection[str] = ()
+) -> Callable[[Command], Command]:
     """The command gets a flag for each field, in place of its `**flags`. Unset ones are None."""
 
     def decorate(command: Command) -> Command:

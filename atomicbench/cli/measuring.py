@@ -126,7 +126,9 @@ def _measure(supervisor: Supervisor, progress: Progress, saver: file.Saver | Non
         for number in (signal.SIGINT, signal.SIGTERM):  # a second one must not lose the cases
             signal.signal(number, signal.SIG_IGN)
         resumable = run.cases and saver and _save(run, saver, warn=saved) and run.kind != "inspect"
-        console.say("Interrupted." + " Add --resume to the same command to finish." * bool(resumable))
+        console.say(
+            "Interrupted." + " Add --resume to the same command to finish." * bool(resumable)
+        )
         return 130
     return 0 if saved else 2
 

@@ -36,7 +36,7 @@ class Progress:
         self._started = self._last = time.monotonic()
         self._bar = _bar(self._total, len(run.cases)) if sys.stderr.isatty() else None
         device = device_of(run)
-        where = f"the {'GPU' if device['kind'] == 'cuda' else 'CPU'} ({device.get('name') or device['arch']})"
+        where = f"the {words.device_word(run)} ({device.get('name') or device['arch']})"
         say(f"{units.plural(self._total, 'case')} for {where}: {', '.join(supervisor.labels)}")
         for note in run.context["notes"]:
             say(note)

@@ -98,7 +98,7 @@ class Device(Reader, Protocol):
         """What the last `run` of a ledger kernel counted."""
 
     def contended(self, work: Work) -> tuple[Work, Launch, int] | None:
-        """Work like `work` in which threads collide, a launch of it, and how many tries it takes."""
+        """Work like `work` in which threads collide, a launch of it, and the tries needed."""
 
     def launch_facts(self, work: Work, size: int) -> dict[str, Any]:
         """What a result should record about launches of this size."""

@@ -75,7 +75,9 @@ def _failure(path: Path, error: BaseException) -> Failure:
     lines = [line for line in text.splitlines() if line.strip() and "Failed in " not in line]
     message = " ".join(" ".join(lines).split("File ")[0].split("During:")[0].split())
     where = f"{path.name}:{numbers[-1]}" if numbers else path.name
-    return Failure(f"{where}: {type(error).__name__}: {message[:300]}" if message else one_line(error))
+    return Failure(
+        f"{where}: {type(error).__name__}: {message[:300]}" if message else one_line(error)
+    )
 
 
 @cache
@@ -95,7 +97,9 @@ def _import(path: Path) -> ModuleType:
         # Another version of the file, in another folder, must get its own neighbours.
         for name in set(sys.modules) - known:
             top = name.partition(".")[0]
-            if top != "atomicbench" and any(path.parent.joinpath(n).exists() for n in (top, f"{top}.py")):
+            if top != "atomicbench" and any(
+                path.parent.joinpath(n).exists() for n in (top, f"{top}.py")
+            ):
                 del sys.modules[name]
     return module
 

@@ -98,7 +98,9 @@ def open_device(name: str) -> Device:
             "or use --device cpu"
         )
     if index >= driver.gpus:
-        raise UsageError(f"--device {name}: there is no such GPU; the last is cuda:{driver.gpus - 1}")
+        raise UsageError(
+            f"--device {name}: there is no such GPU; the last is cuda:{driver.gpus - 1}"
+        )
     if driver.cuda < 12000:
         raise UsageError("the NVIDIA driver is too old; install 525 or newer, or add --device cpu")
     require_gpu_packages(driver.cuda)

@@ -97,7 +97,9 @@ def _atomic(opcode: str, operands: str) -> Atomic | None:
     if opcode.startswith("xchg") and "(" in operands:
         return Atomic("update", opcode)
     if match := _ARM_ATOMICS.fullmatch(opcode):
-        return Atomic("cas" if match["cas"] else "reserved" if match["reserved"] else "update", opcode)
+        return Atomic(
+            "cas" if match["cas"] else "reserved" if match["reserved"] else "update", opcode
+        )
     helper = _HELPER.search(operands)
     if helper and not re.search("load|store|lock_free|have_lse|feraise", helper[0]):
         return Atomic("cas" if re.search("cas|compare", helper[0]) else "update", helper[0])

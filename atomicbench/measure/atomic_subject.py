@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-from atomicbench import units
 from atomicbench.devices.interface import Device, Shape, Timing
 from atomicbench.measure import checks
 from atomicbench.measure.plan import Limits, Plan
@@ -66,10 +65,14 @@ class AtomicSubject:
         if plan.launch_ops < self._room.fill:
             cause = "N is too small" if plan.slices == 1 else "a larger launch would take too long"
             notes.append(self._room.unfilled.format(cause=cause))
-        if plan.n < min(work.pattern.period, work.pattern.array_size):
+        pattern = work.pattern
+        if plan.n < min(pattern.period, pattern.array_size):
             notes.append("N does not cover the array; raise --n or drop it")
         elif plan.launch_ops * plan.iterations < min(plan.n, self.limits.cover) * 0.99:
-            notes.append(f"a sample had time for {units.rough_count(plan.launch_ops * plan.iterations)} operations, which does not cover the array")
+            notes.append("a sample had no time to cover the whole array")
+        one_turn = work.threads * work.block_size
+        if work.threads > 1 and pattern.indices is None and pattern.period % one_turn == 0:
+            notes.append("the array is a multiple of threads × block size, so no slot is shared")
         return facts, notes
 
     def _bytes(self, plan: Plan) -> dict[str, Any]:

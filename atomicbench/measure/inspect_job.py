@@ -2,8 +2,8 @@
 
 import itertools
 import platform
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from atomicbench.devices import select
@@ -16,8 +16,7 @@ from atomicbench.measure.job import Faults, Job, describe, describe_backends
 from atomicbench.measure.protocol import COMPILE_S, Observer
 from atomicbench.results.run import Case, Result
 from atomicbench.sweep import cases
-from atomicbench.sweep.backends import DEFAULT
-from atomicbench.sweep.sweep import Inspection, Sweep, backends_of
+from atomicbench.sweep.sweep import Inspection, backends_of
 
 DEFAULT_ARCH = "sm_90"
 
@@ -33,7 +32,9 @@ def add_code_facts(case: Case, listings: Mapping[str, Listing]) -> None:
 class InspectJob(Job):
     def __init__(self, inspection: Inspection) -> None:
         named = inspection.device != "auto"
-        self._kind = "cuda" if inspection.arch and not named else select.device_kind(inspection.device)
+        self._kind = (
+            "cuda" if inspection.arch and not named else select.device_kind(inspection.device)
+        )
         inspection, self._notes = cases.with_backends(inspection, self._kind)
         inspection = inspection if named else replace(inspection, device=self._kind)
         self._backends = backends_of(inspection, self._kind)

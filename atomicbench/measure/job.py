@@ -55,7 +55,7 @@ def describe(kind: str, device: Mapping[str, Any], notes: Sequence[str] = ()) ->
     return {
         "date": datetime.now(UTC).isoformat(timespec="seconds"),
         "device": {"kind": kind, **device},
-        "system": f"{platform.system()} {platform.machine()}",
+        "system": platform.system(),
         "versions": versions,
         "notes": list(notes),
     }

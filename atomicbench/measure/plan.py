@@ -80,7 +80,12 @@ class Plan:
 
 
 def plan(
-    limits: Limits, cost: Pilot, pace: Pace, sample_s: float, iterations: int | None, samples: int | None
+    limits: Limits,
+    cost: Pilot,
+    pace: Pace,
+    sample_s: float,
+    iterations: int | None,
+    samples: int | None,
 ) -> Plan:
     """`sample_s` is the longest that a sample may take."""
     n, launches = limits.n, iterations or pace.min_launches

@@ -119,7 +119,9 @@ class Supervisor:
         except BaseException as error:
             self._stop()
             if isinstance(error, _Fault):
-                raise UsageError(f"set-up failed: {error.reason}; run `atomicbench doctor`") from None
+                raise UsageError(
+                    f"set-up failed: {error.reason}; run `atomicbench doctor`"
+                ) from None
             raise
         self.run = Run(self._kind, *json.loads(json.dumps([options, context])))  # as when loaded
         return self

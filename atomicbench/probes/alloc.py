@@ -13,7 +13,14 @@ from atomicbench.errors import Wrong
 from atomicbench.measure.job import Metric
 from atomicbench.measure.plan import Limits, Plan
 from atomicbench.measure.protocol import Launches, Subject
-from atomicbench.probes.kernels import GPU_BLOCK_SIZE, Arguments, GpuKernels, Kernels, KernelSubject, ProbeCase
+from atomicbench.probes.kernels import (
+    GPU_BLOCK_SIZE,
+    Arguments,
+    GpuKernels,
+    Kernels,
+    KernelSubject,
+    ProbeCase,
+)
 from atomicbench.probes.options import Probe
 from atomicbench.sweep.cases import level_bytes
 from atomicbench.sweep.options import MAX_ITERATIONS
@@ -91,7 +98,9 @@ def _gpu_allocators(device: Any, kernels: GpuKernels) -> list[_Allocator]:
     import cupy
     from numba import cuda
 
-    def allocator(allocate: Any, address: Callable[[Any], int], settle: Any = lambda: None) -> _Allocator:
+    def allocator(
+        allocate: Any, address: Callable[[Any], int], settle: Any = lambda: None
+    ) -> _Allocator:
         def threads(nbytes: int) -> int:
             blocks = -(-nbytes // (TOUCH_EVERY * GPU_BLOCK_SIZE))
             return GPU_BLOCK_SIZE * min(blocks, int(device.resident_blocks(GPU_BLOCK_SIZE)))
@@ -113,7 +122,9 @@ def _gpu_allocators(device: Any, kernels: GpuKernels) -> list[_Allocator]:
         allocator(cupy.cuda.Memory, lambda block: block.ptr),
         allocator(lambda nbytes: pool.malloc(nbytes).mem, lambda block: block.ptr),
         # Numba defers its frees. Emptying its queue times the real one.
-        allocator(context.memalloc, lambda block: block.device_pointer_value, context.deallocations.clear),
+        allocator(
+            context.memalloc, lambda block: block.device_pointer_value, context.deallocations.clear
+        ),
     ]
 
 

@@ -12,7 +12,14 @@ from atomicbench.errors import UsageError
 from atomicbench.measure.job import Metric
 from atomicbench.measure.plan import Limits
 from atomicbench.measure.protocol import Subject
-from atomicbench.probes.kernels import GPU_BLOCK_SIZE, Arguments, Kernels, KernelSubject, ProbeCase, Words
+from atomicbench.probes.kernels import (
+    GPU_BLOCK_SIZE,
+    Arguments,
+    Kernels,
+    KernelSubject,
+    ProbeCase,
+    Words,
+)
 from atomicbench.probes.options import Probe
 from atomicbench.sweep.cases import level_bytes
 
@@ -34,7 +41,9 @@ def _widths(probe: Probe, device: Any) -> list[tuple[dict[str, int], int]]:
 
 def cases(probe: Probe, device: Any, kernels: Kernels) -> Iterator[ProbeCase]:
     axes = probe.dataset_size or ["L2", "memory"], probe.request_size or [64], probe.stride or [0]
-    for level, request, stride, (width, threads) in itertools.product(*axes, _widths(probe, device)):
+    for level, request, stride, (width, threads) in itertools.product(
+        *axes, _widths(probe, device)
+    ):
         requests = level_bytes(level, device.caches(), "--dataset-size") // request
         if request % 8 or not 0 < requests < 2**31:
             raise UsageError(
@@ -53,7 +62,7 @@ def order(requests: int, stride: int, seed: int) -> Words:
     if not stride:
         return np.random.default_rng(seed).permutation(requests).astype(np.uint64)
     laps, step = np.divmod(np.arange(requests), requests // math.gcd(requests, stride))
-    return ((step * (stride % requests) + laps) % requests).astype(np.uint64)
+    return np.asarray((step * (stride % requests) + laps) % requests, np.uint64)
 
 
 def _subjects(
@@ -82,10 +91,13 @@ def _subjects(
         KernelSubject(
             *(kernels, "chase", threads, kernels.buffer(requests, lambda _: addresses)),
             Limits(steps, 2**31, 2**62),
-            arguments=lambda launch: Arguments(launch.size, launch.first * threads % requests, requests, words),
+            arguments=lambda launch: Arguments(
+                launch.size, launch.first * threads % requests, requests, words
+            ),
             total=lambda launch: total(launch.first + launch.size),
             lap=lap,
-            notes=["there are more threads than requests, so they share them"] * (threads > requests),
+            notes=["there are more threads than requests, so they share them"]
+            * (threads > requests),
             linked=dataset,
         )
     ]

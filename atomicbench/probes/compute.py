@@ -25,10 +25,14 @@ def cases(probe: Probe, device: Any, kernels: Kernels) -> Iterator[ProbeCase]:
         for element, unit in _UNITS.items():
             lanes = CHAINS * threads * (kernels.vector_bytes() * 8 // int(element[-2:]) or 1)
             subjects = partial(_subjects, kernels, element, threads, lanes, STEPS[device.kind])
-            yield ProbeCase(params | {"measure": element}, Metric("peak_rate", unit, 2 * lanes), subjects)
+            yield ProbeCase(
+                params | {"measure": element}, Metric("peak_rate", unit, 2 * lanes), subjects
+            )
 
 
-def _subjects(kernels: Kernels, element: str, threads: int, lanes: int, steps: int) -> list[Subject]:
+def _subjects(
+    kernels: Kernels, element: str, threads: int, lanes: int, steps: int
+) -> list[Subject]:
     """Each step multiplies by 1 and adds 1, so the lanes count the steps that really ran."""
     return [
         KernelSubject(

@@ -16,7 +16,12 @@ from atomicbench.probes.options import TAKES, Probe
 from atomicbench.results.run import Case, Result
 from atomicbench.sweep.cases import require_few_enough
 
-_CASES = {"memory": memory.cases, "compute": compute.cases, "chase": chase.cases, "alloc": alloc.cases}
+_CASES = {
+    "memory": memory.cases,
+    "compute": compute.cases,
+    "chase": chase.cases,
+    "alloc": alloc.cases,
+}
 # Longer than a sweep's on the CPU, so that refilling the caches after Python has run is negligible.
 _PACE = {"cpu": Pace(0.005, 0.005, 1), "cuda": Pace(0.005, 0.05, 2), "alloc": Pace(0.001, 0.01, 1)}
 
@@ -29,7 +34,9 @@ class ProbeJob(TimedJob):
             raise UsageError("--compiler is for probes on the CPU; drop it, or add --device cpu")
         threads = probe.threads or ((1, "all") if on_cpu and threaded else None)
         self.settings = probe = self.resolved(replace(probe, threads=threads))
-        self._kernels: Kernels = CpuKernels(device, probe.compiler) if on_cpu else GpuKernels(device)
+        self._kernels: Kernels = (
+            CpuKernels(device, probe.compiler) if on_cpu else GpuKernels(device)
+        )
         self._cases = list(_CASES[probe.probe](probe, device, self._kernels))
         require_few_enough(len(self._cases))
         self.groups = [[case.params] for case in self._cases]
@@ -44,7 +51,9 @@ class ProbeJob(TimedJob):
         case, free = self._cases[group], min(self.device.free_bytes(), machine.free_bytes())
         if case.nbytes > free:
             note = f"skipped: it needs {units.size(case.nbytes)}, and {units.size(free)} is free"
-            return [Case(case.params, [Result(label, "unsupported", [note]) for label in self.labels])]
+            return [
+                Case(case.params, [Result(label, "unsupported", [note]) for label in self.labels])
+            ]
         entries = [Entry(*pair) for pair in zip(self.labels, case.subjects(), strict=True)]
         self.run_session(group, [entries], faults, observer)
         return [self.case_of(case.params, entries, case.metric)]

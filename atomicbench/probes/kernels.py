@@ -188,7 +188,9 @@ class KernelSubject:
         self.check(launches)
 
     def run(self, launches: Launches) -> Timing:
-        return self.kernels.time(self.name, self.threads, self.data, [*map(self.arguments, launches)])
+        return self.kernels.time(
+            self.name, self.threads, self.data, [*map(self.arguments, launches)]
+        )
 
     def check(self, launches: Launches) -> None:
         if (self.kernels.total() - sum(map(self.total, launches))) % 2**64:

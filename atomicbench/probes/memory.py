@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,14 @@ from atomicbench.errors import UsageError, Wrong
 from atomicbench.measure.job import Metric
 from atomicbench.measure.plan import Limits
 from atomicbench.measure.protocol import Launches, Subject
-from atomicbench.probes.kernels import GPU_BLOCK_SIZE, Arguments, Kernels, KernelSubject, ProbeCase, Words
+from atomicbench.probes.kernels import (
+    GPU_BLOCK_SIZE,
+    Arguments,
+    Kernels,
+    KernelSubject,
+    ProbeCase,
+    Words,
+)
 from atomicbench.probes.options import Probe
 from atomicbench.sweep.cases import level_bytes
 from atomicbench.workload.work import Launch
@@ -36,7 +43,7 @@ def cases(probe: Probe, device: Any, kernels: Kernels) -> Iterator[ProbeCase]:
         if device.kind == "cuda":
             threads = device.resident_blocks(GPU_BLOCK_SIZE) * GPU_BLOCK_SIZE
         past_l1 = nbytes > min(caches.values())
-        builders = {
+        builders: dict[str, Callable[[Kernels, int], list[Subject]]] = {
             "read_latency": partial(_chase, "read_latency", probe.seed),
             "atomic_latency": partial(_chase, "atomic_latency", probe.seed),
             "write_latency": _scattered_writes,
@@ -51,13 +58,17 @@ def cases(probe: Probe, device: Any, kernels: Kernels) -> Iterator[ProbeCase]:
 
 def _limits(period: int, extra: int = MAX_EXTRA_OPS) -> Limits:
     """A pass is whole laps, so that it ends where the next one starts."""
-    return Limits(period * max(1, min(LAPS * extra // MAX_EXTRA_OPS, extra // period)), MAX_LAUNCH, 2**62)
+    return Limits(
+        period * max(1, min(LAPS * extra // MAX_EXTRA_OPS, extra // period)), MAX_LAUNCH, 2**62
+    )
 
 
 def _chase(name: str, seed: int, kernels: Kernels, nbytes: int) -> list[Subject]:
     """One random cycle through the lines. Each holds the address of the next."""
     lines, line_bytes = nbytes // kernels.line_bytes, kernels.line_bytes
-    offsets = np.random.default_rng(seed).permutation(lines).astype(np.uint64) * np.uint64(line_bytes)
+    offsets = np.random.default_rng(seed).permutation(lines).astype(np.uint64) * np.uint64(
+        line_bytes
+    )
 
     def contents(base: int) -> Words:
         words = np.zeros(nbytes // 8, np.uint64)
@@ -91,7 +102,9 @@ def _reads(threads: int, past_l1: bool, kernels: Kernels, nbytes: int) -> list[S
     return [
         KernelSubject(
             *(kernels, "read_bandwidth", threads, data, _streaming(chunks, threads)),
-            arguments=lambda launch: Arguments(launch.size, launch.first % chunks, chunks, c=past_l1),
+            arguments=lambda launch: Arguments(
+                launch.size, launch.first % chunks, chunks, c=past_l1
+            ),
             total=lambda launch: sum_before(launch.first + launch.size) - sum_before(launch.first),
             lap=chunks,
         )
@@ -123,7 +136,13 @@ class _Writer(KernelSubject):
 def _writes(threads: int, kernels: Kernels, nbytes: int) -> list[Subject]:
     chunks = nbytes // CHUNK_BYTES
     writer = _Writer(
-        *(kernels, "write_bandwidth", threads, kernels.buffer(nbytes // 8), _streaming(chunks, threads)),
+        *(
+            kernels,
+            "write_bandwidth",
+            threads,
+            kernels.buffer(nbytes // 8),
+            _streaming(chunks, threads),
+        ),
         arguments=lambda launch: Arguments(launch.size, launch.first % chunks, chunks),
         total=lambda launch: 0,
     )

@@ -15,7 +15,12 @@ from atomicbench.results.comparison import Change, Comparison
 from atomicbench.results.run import named
 
 MAX_UNMATCHED_NAMED = 10
-_CODE_FACTS = {"instruction": "", "scope": "scope ", "registers": "registers ", "loop_length": "loop "}
+_CODE_FACTS = {
+    "instruction": "",
+    "scope": "scope ",
+    "registers": "registers ",
+    "loop_length": "loop ",
+}
 
 
 def render(comparison: Comparison, format: str) -> str:
@@ -46,7 +51,11 @@ def _record(change: Change) -> dict[str, Any]:
         record |= {side: result.value, f"{side}_status": result.status}
         record[f"{side}_mechanism"] = result.extra.get("mechanism")
     record |= {"ratio": change.ratio, "ratio_low": low, "ratio_high": high}
-    return record | {"verdict": change.verdict, "regression": change.regression, "note": change.note}
+    return record | {
+        "verdict": change.verdict,
+        "regression": change.regression,
+        "note": change.note,
+    }
 
 
 def _step(change: Change, key: str, name: str = "") -> str:
@@ -112,7 +121,7 @@ def _summary(comparison: Comparison) -> str:
 
 def _remarks(comparison: Comparison, axes: list[str]) -> Iterator[str]:
     if comparison.after.kind != "inspect":
-        how = "The runs are not paired, and drift between them counts as change; `--control` removes it."
+        how = "The runs are not paired, so drift counts as change; `--control` removes it."
         if comparison.control:
             how = f"Each change is relative to {plain(comparison.control)} in the same run."
         yield (
@@ -120,7 +129,8 @@ def _remarks(comparison: Comparison, axes: list[str]) -> Iterator[str]:
             "`same` and `unclear` they give the time after over the time before."
         )
     if comparison.fail_above is not None and comparison.after.kind != "inspect":
-        yield f"A regression is a result that is clearly slower, by over {100 * comparison.fail_above:g}%, or has stopped working."
+        limit = f"{100 * comparison.fail_above:g}%"
+        yield f"A regression is a result that is clearly over {limit} slower, or has broken."
     for side, run in (("before", comparison.before), ("after", comparison.after)):
         if not run.complete:
             yield f"The run {side} is incomplete."

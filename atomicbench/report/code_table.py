@@ -41,7 +41,9 @@ def summary(runs: Sequence[Run]) -> str:
     unatomic = sum(r.extra.get("mechanism") == "not-atomic" for c in cases for r in c.results)
     found = f"The backends differ in mechanism or scope in {differing} of "
     found = (found if len(cases[0].results) > 1 else "Read ") + units.plural(len(cases), "case")
-    return f"{found}." + f" **No atomic was found in {units.plural(unatomic, 'kernel')}.**" * bool(unatomic)
+    return f"{found}." + f" **No atomic was found in {units.plural(unatomic, 'kernel')}.**" * bool(
+        unatomic
+    )
 
 
 def render(runs: Sequence[Run]) -> str:
@@ -54,7 +56,9 @@ def render(runs: Sequence[Run]) -> str:
             rows: list[Row] = []
             for result in case.results:
                 facts = {header: plain(result.extra.get(k) or "") for header, k in _COLUMNS.items()}
-                facts["instruction"] = facts["instruction"] if result.status == "ok" else result.status
+                facts["instruction"] = (
+                    facts["instruction"] if result.status == "ok" else result.status
+                )
                 rest = {"rest of loop": _against(case.results[0], result)}
                 rest["notes"] = footnotes.mark(map(plain, result.notes))
                 rows.append(key | {"backend": plain(result.backend)} | facts | rest)

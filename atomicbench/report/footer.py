@@ -7,24 +7,33 @@ from typing import Any
 from atomicbench import units
 from atomicbench.report import words
 from atomicbench.report.text import code, plain
-from atomicbench.results.run import DEFAULT_PARAMS, Run, device_of
+from atomicbench.results.run import DEFAULT_PARAMS, Run, device_of, named
 
 _ALWAYS_SHOWN = ("block_size", "array_size", "threads")
+_DEVICE_DETAILS = {
+    "arch": "{}",
+    "sms": "{} SMs",
+    "cores": "{} usable cores",
+    "driver": "driver {}",
+    "cuda": "CUDA {}",
+}
 
 
 def device_title(run: Run) -> str:
     """It always says CPU or GPU, so that one cannot pass for the other."""
     device = device_of(run)
-    kind = {"cpu": "CPU", "cuda": "GPU"}.get(str(device.get("kind")), "unknown device")
-    return f"{kind}: {plain(device.get('name') or device.get('arch') or 'unnamed')}"
+    return (
+        f"{words.device_word(run)}: {plain(device.get('name') or device.get('arch') or 'unnamed')}"
+    )
 
 
 def _device(run: Run) -> str:
     device = device_of(run)
-    parts = [device_title(run), device.get("name") and device.get("arch")]
-    for key, form in (("sms", "{} SMs"), ("cores", "{} usable cores"), ("driver", "driver {}"), ("cuda", "CUDA {}")):
-        parts.append(device.get(key) and plain(form.format(device[key])))
-    return ", ".join(filter(None, [parts[0], plain(parts[1] or ""), *parts[2:], plain(run.context.get("system", ""))]))
+    if not device.get("name"):  # the title has the architecture instead
+        device.pop("arch", None)
+    details = [form.format(device[key]) for key, form in _DEVICE_DETAILS.items() if device.get(key)]
+    details += [run.context["system"]] if run.context.get("system") else []
+    return ", ".join([device_title(run), *map(plain, details)])
 
 
 def _constants(run: Run, shown: Sequence[str]) -> str:
@@ -33,30 +42,38 @@ def _constants(run: Run, shown: Sequence[str]) -> str:
     varying = {*shown, *words.varying(map(words.axes_of, run.cases))}
     axes = [
         axis
-        for axis, value in words.named(params).items()
+        for axis, value in named(params).items()
         if axis not in varying and (axis in _ALWAYS_SHOWN or value != DEFAULT_PARAMS.get(axis))
     ]
     text = plain(words.case_name(params, axes))
     blocks = {result.extra.get("blocks") for result in run.results() if result.value}
-    return text + (f", a grid of {blocks.pop()} blocks" if len(blocks) == 1 and None not in blocks else "")
+    return text + (
+        f", a grid of {blocks.pop()} blocks" if len(blocks) == 1 and None not in blocks else ""
+    )
 
 
 def _build(label: str, build: Mapping[str, Any]) -> str:
     options = [f"-I{folder}" for folder in build.get("include") or []]
-    options += [*(f"-D{define}" for define in build.get("define") or []), *(build.get("flags") or [])]
+    options += [
+        *(f"-D{define}" for define in build.get("define") or []),
+        *(build.get("flags") or []),
+    ]
     parts = [plain(build["file"]) if build.get("file") not in (None, label) else ""]
-    parts += [plain(build.get("compiler", "")), options and code(shlex.join(map(str, options)))]
+    parts += [
+        plain(build.get("compiler", "")),
+        code(shlex.join(map(str, options))) if options else "",
+    ]
     return f"{plain(label)}: {', '.join(str(part) for part in parts if part)}"
 
 
 def _cautions(run: Run) -> Iterator[str]:
     device, cases = device_of(run), run.cases
-    yield from (plain(note) if "`" not in str(note) else _with_code(str(note)) for note in run.context.get("notes", []))
+    yield from map(plain, run.context.get("notes", []))
     if run.kind == "inspect":
         return
     if device.get("pinned") is False:
         yield "Threads cannot be pinned on this system, so figures vary more."
-    if device.get("assumed_caches") and any(words.named(c.params) != c.params for c in cases):
+    if device.get("assumed_caches") and any(named(c.params) != c.params for c in cases):
         sizes = ", ".join(f"{level} {units.size(size)}" for level, size in device["caches"].items())
         yield f"The system reports no cache sizes, so these were assumed: {plain(sizes)}."
     if device.get("monitored") is False:
@@ -73,15 +90,12 @@ def _cautions(run: Run) -> Iterator[str]:
             )
 
 
-def _with_code(note: str) -> str:
-    parts = enumerate(note.split("`"))
-    return "".join(code(part) if at % 2 else plain(f"x{part}")[1:] if plain(f"x{part}")[0] == "x" else code(part) for at, part in parts)
-
-
 def lines(run: Run, shown: Sequence[str] = ()) -> list[str]:
     """`shown` are axes that the table has a column for."""
     context = run.context
-    versions = ", ".join(f"{name} {version}" for name, version in context.get("versions", {}).items())
+    versions = ", ".join(
+        f"{name} {version}" for name, version in context.get("versions", {}).items()
+    )
     constants = _constants(run, shown)
     return [
         *_cautions(run),

@@ -16,7 +16,9 @@ _TITLES = {"sweep": "Atomics on the", "inspect": "Atomics as compiled for the"}
 
 def render(runs: Sequence[Run], with_bytes: bool = False) -> str:
     if len({run.kind for run in runs}) != 1:
-        raise UsageError("these runs are not of one kind; report sweeps, inspections and probes apart")
+        raise UsageError(
+            "these runs are not of one kind; report sweeps, inspections and probes apart"
+        )
     names = [f"**{plain(name)}**" if len(runs) > 1 else "" for name in words.run_names(runs)]
     filled = [run for run in runs if run.cases]
     parts = [_title(runs)]
@@ -32,7 +34,7 @@ def render(runs: Sequence[Run], with_bytes: bool = False) -> str:
         parts += [str(table), str(table.footnotes), bullets(_legend(filled, table, with_bytes))]
         shown = table.axes
     for name, run in zip(names, runs, strict=True):
-        parts += [name, bullets(footer.lines(run, shown))]
+        parts += [name or "**Set-up**", bullets(footer.lines(run, shown))]
     return paragraphs(parts) + "\n"
 
 
@@ -71,14 +73,22 @@ def _pair_findings(run: Run, baseline: str, other: str, name_pair: bool) -> Iter
     phrases = {
         "faster": f"{plain(other)} is faster",
         "slower": f"{plain(baseline)} is faster",
-        "same": f"{plain(other)} and {plain(baseline)} are the same" if name_pair else "they are the same",
-        "unclear": f"{plain(other)} against {plain(baseline)} is unclear" if name_pair else "it is unclear",
+        "same": f"{plain(other)} and {plain(baseline)} are the same"
+        if name_pair
+        else "they are the same",
+        "unclear": f"{plain(other)} against {plain(baseline)} is unclear"
+        if name_pair
+        else "it is unclear",
     }
     if not (tally["faster"] or tally["slower"]):
         phrases["same"] = f"{plain(other)} and {plain(baseline)} are the same"
     counted = [f"{phrase} in {tally[key]}" for key, phrase in phrases.items() if tally[key]]
     yield f"Of {units.plural(len(judged), 'case')}, {', '.join(counted)}."
-    won = [(max(r.ratio, 1 / r.ratio), case, r) for case, r in judged if words.has_winner(r) and r.ratio]
+    won = [
+        (max(r.ratio, 1 / r.ratio), case, r)
+        for case, r in judged
+        if words.has_winner(r) and r.ratio
+    ]
     if won and len(judged) > 1:
         gap, case, result = max(won, key=lambda found: found[0])
         where, why = plain(words.case_name(case.params, words.swept(run))), words.cause(case)

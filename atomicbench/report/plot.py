@@ -17,7 +17,7 @@ from atomicbench.errors import UsageError
 from atomicbench.report import words
 from atomicbench.report.text import printable
 from atomicbench.report.timing_table import grouped
-from atomicbench.results.run import NAMED_SIZES, Case, Result, Run, backends_in, device_of
+from atomicbench.results.run import Case, Result, Run, backends_in, device_of
 from atomicbench.results.statistics import estimate
 
 MAX_PANELS = 36
@@ -33,8 +33,7 @@ def save(runs: Sequence[Run], path: Path) -> None:
         axis = next(filter(None, (_along(run) for run in runs)), None)
         shown, total = _curves(figure, runs, axis) if axis else _ratios(figure, runs)
         devices = dict.fromkeys(
-            f"{'GPU' if device.get('kind') == 'cuda' else 'CPU'}: {printable(device.get('name'))}"
-            for device in map(device_of, runs)
+            f"{words.device_word(run)}: {printable(device_of(run).get('name'))}" for run in runs
         )
         cut = f" (the first {shown} of {total} panels)" if shown < total else ""
         partial = "" if all(run.complete for run in runs) else " (incomplete)"
@@ -48,7 +47,10 @@ def _along(run: Run) -> str | None:
     axis = words.across(run, skip=["measure"])
     if axis or run.kind == "sweep":
         return axis
-    return next((a for a in ("size_bytes", "threads", "blocks", "measure") if a in run.cases[0].params), None)
+    return next(
+        (a for a in ("size_bytes", "threads", "blocks", "measure") if a in run.cases[0].params),
+        None,
+    )
 
 
 def _panels(figure: Figure, count: int, width: float, height: float) -> list[Any]:
@@ -68,7 +70,10 @@ def _ratios(figure: Figure, runs: Sequence[Run]) -> tuple[int, int]:
     panels = _panels(figure, min(len(pairs), MAX_PANELS), 7, 4)
     ratios = [result.ratio for run in runs for result in run.results() if result.ratio]
     reach = max([2, *ratios, *(1 / ratio for ratio in ratios)])
-    norm, colours = LogNorm(1 / reach, reach), matplotlib.colormaps["RdBu_r"].with_extremes(bad="0.9")
+    norm, colours = (
+        LogNorm(1 / reach, reach),
+        matplotlib.colormaps["RdBu_r"].with_extremes(bad="0.9"),
+    )
     for panel, (name, run, backend) in zip(panels, pairs, strict=False):
         baseline, unit = backends_in(run)[0], words.rate_unit([run])
         types, ops = ([*dict.fromkeys(c.params[a] for c in run.cases)] for a in ("type", "op"))
@@ -104,9 +109,13 @@ def _curves(figure: Figure, runs: Sequence[Run], axis: str) -> tuple[int, int]:
     lined = [a for a in others if a not in faceted]
     cases = [case for run in runs for case in run.cases if axis in words.axes_of(case)]
     facets = grouped(cases, faceted)
-    owner = {id(c): name for name, run in zip(words.run_names(runs), runs, strict=True) for c in run.cases}
+    owner = {
+        id(c): name
+        for name, run in zip(words.run_names(runs), runs, strict=True)
+        for c in run.cases
+    }
     panels, unit = _panels(figure, min(len(facets), MAX_PANELS), 3.8, 3), words.rate_unit(runs)
-    colours: dict[str, str] = {}
+    styles: dict[str, int] = {}
     for panel, members in zip(panels, facets.values(), strict=False):
         places = _places(members, axis)
         lines: dict[str, list[tuple[float, Result]]] = {}
@@ -115,14 +124,20 @@ def _curves(figure: Figure, runs: Sequence[Run], axis: str) -> tuple[int, int]:
                 parts = [owner[id(case)] * (len(runs) > 1), result.backend]
                 name = ", ".join(filter(None, [*parts, words.case_name(case.params, lined)]))
                 if result.value:
-                    lines.setdefault(printable(name), []).append((places[words.axes_of(case)[axis]], result))
+                    lines.setdefault(printable(name), []).append(
+                        (places[words.axes_of(case)[axis]], result)
+                    )
         for name, points in lines.items():
-            _line(panel, points, unit, name, colours.setdefault(name, f"C{len(colours)}"))
+            _line(panel, points, unit, name, styles.setdefault(name, len(styles)))
         _label_axes(panel, axis, places, words.unit_of(members[0].results[0], unit))
-        title = words.case_name(members[0].params, [a for a in ("type", "op", "measure") if a != axis])
+        title = words.case_name(
+            members[0].params, [a for a in ("type", "op", "measure") if a != axis]
+        )
         panel.set_title(printable(title))
     handles = {h.get_label()[1:]: h for panel in panels for h in panel.containers}
-    figure.legend(handles.values(), handles, loc="outside lower center", ncols=min(4, len(handles) or 1))
+    figure.legend(
+        handles.values(), handles, loc="outside lower center", ncols=min(3, len(handles) or 1)
+    )
     return len(panels), len(facets)
 
 
@@ -134,7 +149,7 @@ def _places(cases: Sequence[Case], axis: str) -> dict[Any, float]:
     return {name: at for at, name in enumerate(numbers)}
 
 
-def _line(panel: Any, points: list[tuple[float, Result]], unit: str, name: str, colour: str) -> None:
+def _line(panel: Any, points: list[tuple[float, Result]], unit: str, name: str, style: int) -> None:
     xs, ys, errors = [], [], []
     for x, result in sorted(points, key=lambda point: point[0]):
         value, found = result.value or 0, estimate(result.samples)
@@ -143,8 +158,10 @@ def _line(panel: Any, points: list[tuple[float, Result]], unit: str, name: str, 
         xs.append(x)
         ys.append(y)
         errors.append((max(0, y - min(bounds)), max(0, max(bounds) - y)))
+    look = {"color": f"C{style}", "fillstyle": "none"}  # lines often coincide, so all else differs
+    look |= {"marker": "oxs+^"[style % 5], "linestyle": ("-", "--")[style % 2]}
     # The space keeps matplotlib from hiding a label that starts with an underscore.
-    panel.errorbar(xs, ys, np.transpose(errors), label=f" {name}", color=colour, marker=".", capsize=2)
+    panel.errorbar(xs, ys, np.transpose(errors), label=f" {name}", capsize=2, **look)
 
 
 def _label_axes(panel: Any, axis: str, places: dict[Any, float], unit: str) -> None:

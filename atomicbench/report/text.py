@@ -36,7 +36,7 @@ def block(text: str, language: str = "text") -> str:
 
 
 def table(rows: Sequence[Row]) -> str:
-    """Columns are the rows' keys, in order of appearance. One that is empty throughout is dropped."""
+    """Columns are the rows' keys, in order of appearance. An empty one is dropped."""
     from tabulate import tabulate  # slow to import, and --help does not need it
 
     headers = list(dict.fromkeys(header for row in rows for header in row))

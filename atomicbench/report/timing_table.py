@@ -121,8 +121,8 @@ class TimingTable:
                     lines.setdefault(line, {})[column] = cell
             if across == "block_size":
                 for cells, result in zip(lines.values(), cases[0].results, strict=False):
-                    best, *ties = best_block_sizes(run, cases, result.backend) or [""]
-                    tied = f" (ties: {', '.join(map(str, ties))})" if ties else ""
+                    best, *ties = [*map(str, best_block_sizes(run, cases, result.backend))] or [""]
+                    tied = f" (ties: {', '.join(ties)})" if ties else ""
                     cells["best"] = f"{best}{tied}"
             if len(set(lines["why"].values())) == 1:  # it holds for the whole line; say it once
                 cause = next(iter(lines.pop("why").values()))
@@ -142,7 +142,9 @@ class TimingTable:
 def _percent(share: float | None) -> str:
     if share is None:
         return "–"
-    return f"{share:.0%}" if share >= 0.01 or not share else f"{100 * share:.1g}%" if share >= 1e-5 else "0%"
+    if 0.99 < share < 1:
+        return "99%"
+    return f"{share:.0%}" if share >= 0.01 else f"{units.figure(100 * share, 1)}%"
 
 
 def _byte_cells(case: Case) -> dict[str, str]:

@@ -56,14 +56,22 @@ def case_name(params: Mapping[str, Any], axes: Iterable[str]) -> str:
     values = named(params)
     shown = [axis for axis in axes if values.get(axis) is not None]
     bare = [axis_value(a, values[a]) for a in shown if a in ("type", "op", "measure")]
-    rest = [f"{heading(a)} {axis_value(a, values[a])}" for a in shown if a not in ("type", "op", "measure")]
+    rest = [
+        f"{heading(a)} {axis_value(a, values[a])}"
+        for a in shown
+        if a not in ("type", "op", "measure")
+    ]
     return ", ".join(filter(None, [" ".join(bare), *rest]))
 
 
+def device_word(run: Run) -> str:
+    return {"cpu": "CPU", "cuda": "GPU"}.get(str(device_of(run).get("kind")), "unknown device")
+
+
 def run_names(runs: Sequence[Run]) -> list[str]:
-    names = [
-        str(run.options.get("label") or device_of(run).get("name") or "run") for run in runs
-    ]
+    names = [str(run.options.get("label") or device_of(run).get("name") or "run") for run in runs]
+    if len(set(map(device_word, runs))) > 1:  # a CPU figure must never pass for a GPU one
+        names = [f"{name} ({device_word(run)})" for name, run in zip(names, runs, strict=True)]
     return [
         name if names.count(name) == 1 else f"{name} ({names[: at + 1].count(name)})"
         for at, name in enumerate(names)

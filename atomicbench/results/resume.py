@@ -13,7 +13,10 @@ def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
         if isinstance(value, dict):
             yield from _flat(value, f"{prefix}{key} ".lower())
         else:  # a list of one is the same as its value
-            yield f"{prefix}{key}".lower(), value[0] if isinstance(value, list) and len(value) == 1 else value
+            yield (
+                f"{prefix}{key}".lower(),
+                value[0] if isinstance(value, list) and len(value) == 1 else value,
+            )
 
 
 def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[tuple[str, Any, Any]]:

@@ -43,7 +43,9 @@ def estimate(values: Sequence[float]) -> Estimate | None:
 
 
 def paired_ratio(times: Sequence[float], baseline: Sequence[float]) -> Estimate | None:
-    return estimate([mine / theirs for mine, theirs in zip(times, baseline, strict=False) if theirs])
+    return estimate(
+        [mine / theirs for mine, theirs in zip(times, baseline, strict=False) if theirs]
+    )
 
 
 def verdict(ratio: Estimate | None, threshold: float, winner_past: float = 0) -> str:

@@ -21,7 +21,7 @@ BUILT_IN = {
 }
 DEFAULT = {"cpu": ("numba", "cxx"), "cuda": ("numba", "cupy")}
 NAMES = {name for files in BUILT_IN.values() for name in files}
-SUFFIXES = {"cpu": (".py", ".hpp", ".h", ".hh", ".hxx", ".cpp", ".cc")}
+SUFFIXES: dict[str, tuple[str, ...]] = {"cpu": (".py", ".hpp", ".h", ".hh", ".hxx", ".cpp", ".cc")}
 SUFFIXES["cuda"] = (*SUFFIXES["cpu"], ".cuh", ".cu")
 
 _DEVICES = Path(__file__).parent.parent / "devices"
@@ -66,7 +66,7 @@ class Backend:
     @cached_property
     def declarations(self) -> dict[tuple[str, str, str], str]:
         """Comments of the form `atomicbench: unreliable min,max float32: the reason`."""
-        found = {}
+        found: dict[tuple[str, str, str], str] = {}
         for text in _DECLARATION.findall(self.path.read_text("utf-8-sig", "replace")):
             match = _DECLARED.fullmatch(text.strip())
             ops = match[2].split(",") if match else []
@@ -120,7 +120,9 @@ def _find(name: str, device: str) -> Path:
     if not path.is_file():
         raise UsageError(f"--backends: there is no file {name}; check the path")
     if re.search(r'["\n\r]', str(path.resolve())):
-        raise UsageError(f"--backends: a quote or line break in {name!r} cannot be built; rename it")
+        raise UsageError(
+            f"--backends: a quote or line break in {name!r} cannot be built; rename it"
+        )
     if b"\0" in path.read_bytes()[:4]:
         raise UsageError(f"--backends: {name} is UTF-16, which compilers refuse; save it as UTF-8")
     return path.resolve()

@@ -44,7 +44,9 @@ def level_bytes(name: str, caches: Mapping[str, int], flag: str) -> int:
 def thread_counts(settings: Settings, device: Device) -> list[int]:
     if device.kind != "cpu" and tuple(settings.threads) != (1,):
         raise UsageError("--threads is for the CPU; drop it, or add --device cpu")
-    counts = (machine.usable_cores() if count == "all" else int(count) for count in settings.threads)
+    counts = (
+        machine.usable_cores() if count == "all" else int(count) for count in settings.threads
+    )
     return list(dict.fromkeys(counts))
 
 
@@ -100,25 +102,31 @@ def groups_of(sweep: Sweep, device: Device) -> list[list[Params]]:
     if max(sweep.block_size) > facts.get("max_block_size", math.inf):
         raise UsageError(f"--block-size: this GPU takes at most {facts['max_block_size']} threads")
 
-    strides = list(itertools.product(sweep.request_size or [None], sweep.stride or [DEFAULT_STRIDE]))
-    shapes = [
-        (pattern, *stride)
-        for pattern in sweep.pattern
-        for stride in (strides if pattern == "strided" else [(None, None)])
+    strides = [
+        *itertools.product(_or_default(sweep.request_size), sweep.stride or [DEFAULT_STRIDE])
     ]
-    outer = [shapes, sweep.array_size or [None], sweep.types]
-    inner = [sweep.ops, sweep.n or [None], *others.values()]
+    shapes = [
+        (pattern, request, stride)
+        for pattern in sweep.pattern
+        for request, stride in (strides if pattern == "strided" else [(None, 0)])
+    ]
+    outer = [shapes, _or_default(sweep.array_size), sweep.types]
+    inner = [sweep.ops, _or_default(sweep.n), *others.values()]
     require_few_enough(math.prod(map(len, [*outer, *inner, sweep.block_size])))
 
     groups, free = [], (device.free_bytes(), machine.free_bytes())
-    for shape, size, element in itertools.product(*outer):
-        layout = _layout(element, size, *shape, caches=facts["caches"])
+    for (pattern, request, stride), size, element in itertools.product(*outer):
+        layout = _layout(element, size, pattern, request, stride, facts["caches"])
         _require_room(layout, "shared" in sweep.memory, facts, *free)
         for op, n, *rest in itertools.product(*inner):
             params = {"type": element, "op": op, "n": n or _default_n(layout, device.default_n)}
             more = layout.params | dict(zip(others, rest, strict=True))
             groups.append([params | {"block_size": size} | more for size in sweep.block_size])
     return groups
+
+
+def _or_default(axis: Sequence[Any] | None) -> Sequence[Any]:
+    return axis or [None]
 
 
 def _default_n(layout: _Layout, usual: int) -> int:
@@ -130,7 +138,7 @@ def _layout(
     size: int | str | None,
     pattern: str,
     request_size: int | None,
-    stride: int | None,
+    stride: int,
     caches: Mapping[str, int],
 ) -> _Layout:
     slot_bytes = ELEMENTS[element].size
@@ -151,7 +159,7 @@ def _layout(
                 "raise --array-size or drop it"
             )
         return _Layout(params, len(indices), slot_bytes)
-    if stride is None:
+    if pattern != "strided":
         period = slots if pattern == "cyclic" else patterns.buffer_entries(slots)
         return _Layout(params, period, slot_bytes)
     if request_size:
@@ -201,7 +209,9 @@ def work_of(params: Params, seed: int) -> Work:
     return Work(
         shape.element,
         shape.op,
-        _pattern(params["pattern"], params["array_size"], request_slots, params.get("stride", 1), seed),
+        _pattern(
+            params["pattern"], params["array_size"], request_slots, params.get("stride", 1), seed
+        ),
         params["block_size"],
         threads=params.get("threads", 1),
         shared=shape.shared,

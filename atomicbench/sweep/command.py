@@ -30,7 +30,8 @@ def command_for(run: Run, kind: type[Settings], config: str | None = None) -> st
         if config is None:
             return None
         words += ["--config", config]
-    for spec in fields(kind):
+    # What to measure comes first, as in the help.
+    for spec in sorted(fields(kind), key=lambda spec: hasattr(Settings, spec.name)):
         value, always = options[spec.name], spec.name in _ALWAYS and run.kind != "inspect"
         usual = spelt(value) == spelt(spec.default) and not (always or tables)
         if "parse" not in spec.metadata or value in (None, [], "") or value is False or usual:

@@ -21,7 +21,9 @@ def read_config(path: Path, kinds: Sequence[type[Options]]) -> dict[str, Any]:
     try:
         document = tomllib.loads(read_text(path, MAX_CONFIG_BYTES))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f'{path} is not TOML: {error}; write lines like types = ["int32"]') from None
+        raise UsageError(
+            f'{path} is not TOML: {error}; write lines like types = ["int32"]'
+        ) from None
     specs = {spec.name: spec for kind in kinds for spec in fields(kind)}
     config = _with_plain_keys(document, path)
     for key in config.keys() - specs.keys():

@@ -17,7 +17,9 @@ def option(default: Any, parse: values.Parser, metavar: str, help: str, **traits
     return field(default=default, metadata=metadata)
 
 
-def axis(default: Any, parse: values.Parser, help: str, doubling: bool = False, **traits: bool) -> Any:
+def axis(
+    default: Any, parse: values.Parser, help: str, doubling: bool = False, **traits: bool
+) -> Any:
     return option(default, values.axis(parse, doubling), "LIST", help, many=True, **traits)
 
 

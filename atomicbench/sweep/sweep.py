@@ -144,12 +144,13 @@ class Inspection(Sweep):
 
 
 def backends_of(sweep: Sweep, device: str) -> list[Backend]:
-    common = Build("", tuple(sweep.include), tuple(sweep.define), tuple(sweep.flags), sweep.compiler)
+    common = Build(
+        "", tuple(sweep.include), tuple(sweep.define), tuple(sweep.flags), sweep.compiler
+    )
     tables = {name: Build(**table) for name, table in sweep.backend.items()}
     spelt = {name.lower(): name for name in tables}
     names = [
-        name if name in tables else spelt.get(name.lower(), name)
-        for name in sweep.backends or ()
+        name if name in tables else spelt.get(name.lower(), name) for name in sweep.backends or ()
     ]
     return find_backends(names, device, common, tables)
 

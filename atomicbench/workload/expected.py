@@ -28,7 +28,7 @@ def _serial_result(work: Work, dealt: Dealt) -> Bits:
     pattern, op, bits = work.pattern, work.op, work.element.bits.name
     shape = (max(spread.copies for _, spread in dealt), pattern.array_size)
     if op.direction:
-        result = np.full(shape, work.initial, bits)
+        result: Bits = np.full(shape, work.initial, bits)
         for launch, spread in dealt:
             visits, so_far = visits_of(pattern, launch, spread)
             last = pattern.visit(so_far - 1) - launch.first % pattern.period
@@ -40,7 +40,7 @@ def _serial_result(work: Work, dealt: Dealt) -> Bits:
         total[: spread.copies] += visits_of(pattern, launch, spread)[0]
     if op.counts:
         return (total if op.name == "add" else -total).astype(work.element.name).view(bits)
-    return total.astype(bits) + np.array(work.initial, bits)
+    return np.add(total.astype(bits), np.array(work.initial, bits), dtype=bits)
 
 
 def check_slots(work: Work, dealt: Dealt, slots: Bits, rivals: int | None) -> None:
@@ -78,7 +78,7 @@ def check_slots(work: Work, dealt: Dealt, slots: Bits, rivals: int | None) -> No
 def _own_operand(work: Work, dealt: Dealt, slots: Bits) -> NDArray[np.bool_]:
     """Whether each slot holds the operand of an operation that went to it."""
     own = np.zeros(slots.shape, bool)
-    copy, slot = np.indices(slots.shape, sparse=True)
+    copy, slot = np.arange(len(slots))[:, None], np.arange(slots.shape[1])
     for launch, spread in dealt:
         offset = slots - np.array(work.first_operand(launch), slots.dtype)
         inside = offset < launch.size

@@ -92,7 +92,11 @@ Pattern = Cyclic | Indexed
 @cache
 def in_turn(array_size: int, indexed: bool) -> Pattern:
     """Each slot in turn, for a kernel that does or does not read an index buffer."""
-    return Indexed(array_size, np.arange(array_size, dtype=np.uint32)) if indexed else Cyclic(array_size)
+    return (
+        Indexed(array_size, np.arange(array_size, dtype=np.uint32))
+        if indexed
+        else Cyclic(array_size)
+    )
 
 
 def buffer_entries(array_size: int) -> int:

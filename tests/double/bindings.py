@@ -10,7 +10,10 @@ from gpu import ATTRIBUTES, Gpu
 
 ILLEGAL_ADDRESS, NOT_READY, HOST_TO_DEVICE = 700, 600, 1
 gpu = Gpu()
-ptx_of_cubin, ptx_of_kernel = {}, {}  # we are handed machine code, and run the PTX that it came from
+ptx_of_cubin, ptx_of_kernel = (
+    {},
+    {},
+)  # we are handed machine code, and run the PTX that it came from
 _keep_alive = []
 
 
@@ -105,14 +108,20 @@ def _replace_cupy_runtime():
 
     api, text, thing = ctypes.pythonapi, ctypes.c_char_p, ctypes.py_object
     capsule_name = ctypes.PYFUNCTYPE(text, thing)(("PyCapsule_GetName", api))
-    new_capsule = ctypes.PYFUNCTYPE(thing, ctypes.c_void_p, text, ctypes.c_void_p)(("PyCapsule_New", api))
+    new_capsule = ctypes.PYFUNCTYPE(thing, ctypes.c_void_p, text, ctypes.c_void_p)(
+        ("PyCapsule_New", api)
+    )
     for name, function in RUNTIME.items():
         signature = capsule_name(runtime.__pyx_capi__[name])
         returns, takes = re.fullmatch(r"(.*?) ?\((.*)\)", signature.decode()).groups()
-        kinds = [_C_TYPES.get(k, ctypes.c_size_t) for k in [returns, *takes.split(", ")] if k != "void"]
+        kinds = [
+            _C_TYPES.get(k, ctypes.c_size_t) for k in [returns, *takes.split(", ")] if k != "void"
+        ]
         callback = ctypes.PYFUNCTYPE(*kinds)(_deferring_errors(function))
         _keep_alive.append((signature, callback))
-        runtime.__pyx_capi__[name] = new_capsule(ctypes.cast(callback, ctypes.c_void_p), signature, None)
+        runtime.__pyx_capi__[name] = new_capsule(
+            ctypes.cast(callback, ctypes.c_void_p), signature, None
+        )
         setattr(runtime, name, function)
 
 

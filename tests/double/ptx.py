@@ -158,7 +158,8 @@ def _translate(opcode, operands, labels):
     result = kind[0] + str(2 * _width(kind)) if "wide" in modifiers else kind
     takes = (kind, "u32") if op in ("shl", "shr") else (kind, kind, result)
     value = _VALUE[op].format(*map(_read, operands[1:], takes))
-    return [f"{target} = {_pack(f'({value}) >> {_width(kind)}' if 'hi' in modifiers else value, result)}"]
+    value = f"({value}) >> {_width(kind)}" if "hi" in modifiers else value
+    return [f"{target} = {_pack(value, result)}"]
 
 
 class Kernel:
@@ -178,7 +179,19 @@ class Kernel:
         pieces = re.findall(r"[\s{}]*(?:([\w$]+:)(?!:)|(\.loc .*|[^;]+);?)", body)
         statements = [(label, text) for label, text in pieces if label or re.match("[@a-z]", text)]
         labels = {label[:-1]: at for at, (label, _) in enumerate(statements, 1) if label}
-        names = ", ".join(map(_name, ["%ctaid.x", "%tid.x", "%nctaid.x", "%ntid.x", "%dynamic_smem_size", *self.parameters]))
+        names = ", ".join(
+            map(
+                _name,
+                [
+                    "%ctaid.x",
+                    "%tid.x",
+                    "%nctaid.x",
+                    "%ntid.x",
+                    "%dynamic_smem_size",
+                    *self.parameters,
+                ],
+            )
+        )
         lines = [f"def thread(memory, shared, {names}):", " block = executed = r_timer = 0"]
         lines += [f" {_name(name)} = 0" for name in self._shared_names]
         lines += [" while True:", "  if block <= 0:"]
@@ -186,7 +199,9 @@ class Kernel:
             if label:
                 lines += ["   pass", f"  if block <= {labels[label[:-1]]}:"]
                 continue
-            negated, guard, opcode, rest = re.fullmatch(r"(?:@(!?)(%?\w+)\s+)?([\w.]+)\s*(.*)", statement, re.S).groups()
+            negated, guard, opcode, rest = re.fullmatch(
+                r"(?:@(!?)(%?\w+)\s+)?([\w.]+)\s*(.*)", statement, re.S
+            ).groups()
             operands = [operand.strip() for operand in re.findall(r"\s*\{.*?\}|[^,]+", rest)]
             lines.append("   executed += 1")
             lines.append(f"   if {'not ' if negated else ''}{_name(guard) if guard else True}:")

@@ -15,8 +15,8 @@ from atomicbench.devices.interface import Shape
 from atomicbench.errors import Failure, UsageError
 
 GET_A_COMPILER = (
-    "no C++ compiler was found; install one (`sudo apt install g++`, `sudo dnf install gcc-c++` "
-    "or `xcode-select --install`) or name it with --compiler"
+    "no C++ compiler was found; install one (sudo apt install g++, sudo dnf install gcc-c++ "
+    "or xcode-select --install) or name it with --compiler"
 )
 # Strict aliasing is off because float atomics work on the slot's bits.
 FLAGS = (

@@ -38,7 +38,9 @@ def cores() -> list[int]:
     for cpu in allowed:
         core = _read(CPUS / f"cpu{cpu}/topology/thread_siblings_list") or str(cpu)
         siblings.setdefault(core, []).append(cpu)
-    return [cpu for _, cpu in sorted(pair for cpus in siblings.values() for pair in enumerate(cpus))]
+    return [
+        cpu for _, cpu in sorted(pair for cpus in siblings.values() for pair in enumerate(cpus))
+    ]
 
 
 def _cgroup_folders() -> list[Path]:

@@ -36,7 +36,7 @@ def cached_code(key: object, make: Callable[[], NativeCode]) -> NativeCode:
 
 
 def cached_numba_code(key: object, make: Callable[[], NativeCode]) -> NativeCode:
-    """For our own Numba code only: what a user's file imports cannot be known without running it."""
+    """For our own Numba code only: we cannot know what a user's file imports."""
     return cached_code((key, _numba_inputs()), make)
 
 

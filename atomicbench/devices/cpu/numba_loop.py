@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from atomicbench.devices.cpu.intrinsics import align_to_line, keep, pointer
-from atomicbench.devices.cpu.numba_link import Function, compile_function, compile_entry
+from atomicbench.devices.cpu.numba_link import Function, compile_entry, compile_function
 from atomicbench.devices.interface import Shape
 from atomicbench.devices.numba_step import Target, compile_backend, make_step
 from atomicbench.sweep.backends import Backend

@@ -38,7 +38,9 @@ class CpuReader:
     def compilers(self, backends: Sequence[Backend]) -> dict[str, str]:
         numba = f"numba {version('numba')}, llvmlite {version('llvmlite')}"
         return {
-            backend.label: numba if backend.is_python else cxx_build.describe(backend.build.compiler)
+            backend.label: numba
+            if backend.is_python
+            else cxx_build.describe(backend.build.compiler)
             for backend in backends
         }
 

@@ -62,7 +62,7 @@ class Team:
         self._addresses = self._order.ctypes.data, self.reports.ctypes.data
         libc = ctypes.CDLL(None)
         for word, function in ((YIELD, libc.sched_yield), (CLOCK, libc.clock_gettime)):
-            self._order[word] = ctypes.cast(function, ctypes.c_void_p).value
+            self._order[word] = ctypes.cast(function, ctypes.c_void_p).value or 0
         # A thread that yields to a busy neighbour misses the start, so only a crowded team does.
         if threads <= len(machine.cores()):
             self._order[YIELD] = 0

@@ -60,7 +60,7 @@ def with_nvrtc(text: str, arch: str, own: Sequence[str] = (), shape: Shape | Non
             log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
             nvrtc.nvrtcGetProgramLog(program, log)
             raise failure(log.rstrip(b"\0").decode(errors="replace"), shape)
-        code = b" " * nvrtc.nvrtcGetCUBINSize(program)[1]
+        code: bytes = b" " * nvrtc.nvrtcGetCUBINSize(program)[1]
         nvrtc.nvrtcGetCUBIN(program, code)
         return code
     finally:

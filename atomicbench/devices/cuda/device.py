@@ -98,7 +98,10 @@ class CudaDevice(CudaReader):
                 dtype = compiled_shape(backend, shape).element.name
                 self._kernels[key] = _Kernel(function, True, dtype, sass.extract(cubin))
             else:
-                cubin, name = cxx_build.cubin(backend, shape, self.arch), (TIMED, LEDGER)[with_ledger]
+                cubin, name = (
+                    cxx_build.cubin(backend, shape, self.arch),
+                    (TIMED, LEDGER)[with_ledger],
+                )
                 (function,) = load_kernels(cubin, name)
                 code = sass.extract(cubin, name)
                 self._kernels[key] = _Kernel(function, False, shape.element.name, code)
@@ -184,7 +187,9 @@ class CudaDevice(CudaReader):
         )
         shared = _shared_bytes(work)
         if kernel.is_numba:
-            return partial(kernel.function[blocks, block_size, self._numba_stream, shared], *arguments)
+            return partial(
+                kernel.function[blocks, block_size, self._numba_stream, shared], *arguments
+            )
         return partial(kernel.function, (blocks,), (block_size,), arguments, shared_mem=shared)
 
     def slots(self) -> NDArray[Any]:

@@ -26,7 +26,9 @@ class CudaReader:
 
     def compilers(self, backends: Sequence[Backend]) -> dict[str, str]:
         return {
-            backend.label: _numba_distribution() if backend.is_python else cxx_build.describe(backend.build.compiler)
+            backend.label: _numba_distribution()
+            if backend.is_python
+            else cxx_build.describe(backend.build.compiler)
             for backend in backends
         }
 

@@ -1,0 +1,73 @@
+"""How long the commands take."""
+
+import copy
+import os
+import statistics
+import subprocess
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+import atomicbench
+from benchmarks.tools import ATOMICBENCH, HERE, SCRATCH, Row
+
+ONE_CASE = "--device", "cpu", "--types", "int32", "--ops", "add"
+
+
+def _timed(*arguments: object) -> tuple[float, int]:
+    """Seconds, and the peak memory in MB of the largest process. The cache starts empty."""
+    environment = os.environ | {"ATOMICBENCH_CACHE": str(SCRATCH / "cache")}
+    command, start = [*ATOMICBENCH, *map(str, arguments)], time.monotonic()
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    _, status, usage = os.wait4(subprocess.Popen(command, env=environment, **quiet).pid, 0)
+    if status:
+        raise RuntimeError(f"{command} failed")
+    return time.monotonic() - start, usage.ru_maxrss // 1000
+
+
+def _row(what: str, *arguments: object, times: int = 1) -> Row:
+    seconds = statistics.median(_timed(*arguments)[0] for _ in range(times))
+    return {"command": what, "seconds": f"{seconds:.2f}"}
+
+
+def rows() -> Iterator[Row]:
+    saved, large, indices = (SCRATCH / name for name in ("run.json", "large.json", "indices.txt"))
+    yield _row("`--help`", "--help", times=9)
+    yield _row("the default sweep, empty cache", "--device", "cpu", "--output", saved)
+    yield _row("the default sweep, cached", "--device", "cpu", times=3)
+    yield _row("one case, cached", *ONE_CASE, times=5)
+    counts = ",".join(str(10**7 + extra) for extra in range(10))
+    yield _row("ten times the default's cases", "--device", "cpu", "--n", counts)
+    yield _row("`inspect --arch sm_90`, 72 kernels", "inspect", "--arch", "sm_90")
+    contention = HERE.parent / "configs/contention.toml"
+    yield _row("`--config configs/contention.toml`", "--device", "cpu", "--config", contention)
+
+    indices.write_text("\n".join(map(str, np.random.default_rng(0).integers(10**6, size=10**7))))
+    yield _row("`--dry-run` with 1e7 indices as text", *ONE_CASE, "--pattern", indices, "--dry-run")
+    run = atomicbench.load(saved)
+    run.cases = [copy.copy(run.cases[number % 36]) for number in range(10_000)]
+    for number, case in enumerate(run.cases):
+        case.params = case.params | {
+            "array_size": 100 + number // 360,
+            "threads": 1 + number // 36 % 10,
+        }
+    large.write_text(atomicbench.render(run, "json"))
+    yield _row("`report` of 10,000 cases", "report", large, times=3)
+    for probe in ("memory", "compute", "chase", "alloc"):
+        yield _row(f"`probe {probe}`", "probe", probe, "--device", "cpu")
+
+
+def billion() -> Iterator[Row]:
+    saved = SCRATCH / "billion.json"
+    options = "--device", "cpu", "--n", "1e9", "--block-size", "256", "--output", saved
+    seconds, megabytes = _timed(*options)
+    results = list(atomicbench.load(saved).results())
+    needed = sum(result.value for result in results)  # nanoseconds each, so seconds for 1e9
+    yield {
+        "results with all 1e9": f"{sum(r.operations >= 10**9 for r in results)} of {len(results)}",
+        "seconds": f"{seconds:.0f}",
+        "the operations alone": f"{needed:.0f}",
+        "ratio": f"{seconds / needed:.2f}",
+        "largest process (MB)": str(megabytes),
+    }

@@ -1,0 +1,54 @@
+"""What the parts share."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from atomicbench import Sweep
+from atomicbench.measure.supervisor import Supervisor
+from atomicbench.results.run import Case
+from atomicbench.results.statistics import estimate
+
+Row = dict[str, str]
+HERE = Path(__file__).parent
+ATOMICBENCH = sys.executable, "-m", "atomicbench"
+_scratch = tempfile.TemporaryDirectory()
+SCRATCH = Path(_scratch.name)
+
+
+def output(*command: object) -> str:
+    words = [str(word) for word in command]
+    return subprocess.run(words, check=True, capture_output=True, text=True).stdout
+
+
+def require(path: str, package: str) -> str:
+    if not (shutil.which(path) or Path(path).exists()):
+        sys.exit(f"{path} is missing; run `sudo apt install {package}`")
+    return path
+
+
+@cache
+def peer() -> Path:
+    require("/usr/include/benchmark/benchmark.h", "libbenchmark-dev")
+    flags = "-O2", "-march=native", "-lbenchmark", "-pthread"
+    output("g++", HERE / "peer.cpp", *flags, "-o", SCRATCH / "peer")
+    return SCRATCH / "peer"
+
+
+def repeated(times: int, **options: Any) -> Iterator[Case]:
+    """A CPU sweep's cases, `times` over. The worker is idle while the caller has a case."""
+    sweep = Sweep(device="cpu", n=[10**7 + extra for extra in range(times)], **options)
+    with Supervisor("sweep", sweep) as supervisor:
+        for cases in supervisor.measure():
+            yield from cases
+
+
+def ratio(values: list[float]) -> str:
+    found = estimate(values)
+    assert found and found.interval
+    return f"{found.median:.3f} ({found.interval[0]:.3f}–{found.interval[1]:.3f})"
