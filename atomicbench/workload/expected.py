@@ -35,7 +35,7 @@ def _serial_result(work: Work, dealt: Dealt) -> Bits:
             operands = (last * work.step).astype(bits) + np.array(work.first_operand(launch), bits)
             np.copyto(result[: spread.copies], operands, where=visits > 0)
         return result
-    total = np.zeros(shape, np.int64)
+    total: Bits = np.zeros(shape, np.int64)
     for launch, spread in dealt:
         total[: spread.copies] += visits_of(pattern, launch, spread)[0]
     if op.counts:

@@ -1,0 +1,110 @@
+"""What is read from the system, on systems that this one is not."""
+
+import os
+import sys
+import time
+from types import SimpleNamespace
+
+import pytest
+from runs import case, run
+
+from atomicbench import render
+from atomicbench.devices.cpu import machine
+from atomicbench.devices.cpu.device import CpuDevice
+from atomicbench.devices.cpu.team import aligned
+from atomicbench.devices.cuda.monitor import Monitor
+from atomicbench.sweep.cases import level_bytes
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(f"{text}\n")
+
+
+@pytest.mark.parametrize(
+    ("files", "usable"),
+    [
+        ({"cpu.max": "400000 100000"}, 4),
+        ({"cpu.max": "50000 100000"}, 1),
+        ({"cpu.max": "max 100000"}, 12),
+        ({"cpu/cpu.cfs_quota_us": 250000, "cpu/cpu.cfs_period_us": 100000}, 2),
+        ({"cpu/cpu.cfs_quota_us": -1, "cpu/cpu.cfs_period_us": 100000}, 12),
+    ],
+)
+def test_all_threads_means_a_containers_quota(monkeypatch, tmp_path, files, usable):
+    write(tmp_path, files)
+    monkeypatch.setattr(machine, "CGROUPS", tmp_path)
+    monkeypatch.setattr(machine, "cores", lambda: list(range(12)))
+    assert machine.usable_cores() == usable
+
+
+def test_physical_cores_come_before_their_siblings(monkeypatch, tmp_path):
+    write(
+        tmp_path,
+        {f"cpu{n}/topology/thread_siblings_list": "0-1" if n < 2 else "2-3" for n in range(4)},
+    )
+    monkeypatch.setattr(machine, "CPUS", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2, 3}, raising=False)
+    assert machine.cores.__wrapped__() == [0, 2, 1, 3]
+
+
+def test_missing_cache_sizes_get_a_stated_fallback(monkeypatch, tmp_path):
+    folder = tmp_path / f"cpu{machine.cores()[0]}/cache/index0"
+    write(folder, {"level": 1, "type": "Data", "size": "0K"})
+    monkeypatch.setattr(machine, "CPUS", tmp_path)
+    monkeypatch.setattr(machine, "_sysctl", lambda name: "")
+    device = CpuDevice()
+    assert level_bytes("L1", device.caches(), "") == 24 << 10
+    saved = run(case({"cxx": 1.0}, array="L1"))
+    saved.context["device"] |= device.describe()
+    assert "these were assumed: L1 32 KiB" in render(saved)
+
+
+def test_a_team_runs_where_threads_cannot_be_pinned(monkeypatch):
+    monkeypatch.delattr(os, "sched_setaffinity", raising=False)
+    device, saved = CpuDevice(), run(case({"cxx": 1.0}))
+    assert device.team(2).threads == 2
+    device.rest()
+    saved.context["device"] |= device.describe()
+    assert "Threads cannot be pinned" in render(saved)
+
+
+def test_a_team_that_lacks_processor_time_names_a_busy_cpu():
+    device = CpuDevice()
+    device.team(1)
+    disturbances = device.watch()
+    time.sleep(0.5)  # as if another process had the core
+    assert disturbances() == ["the CPU was busy with other work; stop it and run again"]
+    device.rest()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_fresh_pages_are_touched_before_timing():
+    def resident_bytes():
+        with open("/proc/self/statm") as file:
+            return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+    before = resident_bytes()
+    memory = aligned(256 << 20)
+    assert resident_bytes() - before > 0.9 * memory.nbytes
+    assert memory.ctypes.data % 4096 == 0
+
+
+@pytest.mark.parametrize(
+    ("reasons", "processes", "causes"),
+    [(0x1 | 0x2, 1, []), (0x4, 1, ["power cap"]), (0x20, 2, ["another process", "heat"])],
+)
+def test_gpu_disturbances_are_named(monkeypatch, reasons, processes, causes):
+    nvml = SimpleNamespace(
+        NVMLError=OSError,
+        nvmlInit=lambda: None,
+        nvmlSystemGetDriverVersion=lambda: "1",
+        nvmlDeviceGetHandleByPciBusId=lambda bus: bus,
+        nvmlDeviceGetCurrentClocksThrottleReasons=lambda _: reasons,
+        nvmlDeviceGetComputeRunningProcesses=lambda _: [None] * processes,
+    )
+    monkeypatch.setitem(sys.modules, "pynvml", nvml)
+    monitor = Monitor("bus")
+    notes = sorted(monitor.throttles() | monitor.sharing())
+    assert all(cause in note for cause, note in zip(causes, notes, strict=True))

@@ -1,0 +1,154 @@
+"""The protocol and the statistics, on scripted kernels and a scripted clock."""
+
+import random
+from types import SimpleNamespace
+
+import pytest
+
+from atomicbench.devices.interface import Pace, Timing
+from atomicbench.errors import Wrong
+from atomicbench.measure.plan import Limits
+from atomicbench.measure.protocol import Entry, Rules, Session
+from atomicbench.results.statistics import Estimate, estimate, paired_ratio, verdict
+
+CPU, GPU = Pace(0.0002, 0.0002, 1), Pace(0.005, 0.1, 2)
+
+
+class Script:
+    """A machine whose clock moves only as its kernels run."""
+
+    def __init__(self, n=10**7, fill=1):
+        self.now, self.calls, self.limits = 0.0, [], Limits(n, 2**31, 2**62, fill)
+
+    def entry(self, name, ns_per_op, overhead_s=0.0, doubt="", check=lambda launches: None):
+        def run(launches):
+            cost = sum(
+                ns_per_op(launch.size) * launch.size / 1e9 + overhead_s for launch in launches
+            )
+            self.now += cost
+            self.calls.append((name, launches))
+            return Timing(cost, doubt)
+
+        def vet():
+            self.now += 1  # a first launch that takes a second
+
+        subject = SimpleNamespace(limits=self.limits, run=run, check=check, vet=vet)
+        subject.compile, subject.facts = (
+            lambda: self.calls.append((name, "compile")),
+            lambda _: ({}, []),
+        )
+        return Entry(name, subject)
+
+    def measure(self, *cases, pace=CPU, budget_s=0.4, timeout_s=30, **rules):
+        silent = SimpleNamespace(step=lambda *_: None, expect=lambda _: None, detail=lambda _: None)
+        rules = Rules(pace, budget_s, timeout_s, clock=lambda: self.now, **rules)
+        session = Session(list(cases), rules, silent)
+        session.prepare()
+        self.prepared = len(self.calls)
+        session.sample()
+        self.sampled = self.calls[self.prepared :]
+        session.conclude()
+
+
+def test_backends_take_turns_on_equal_slices_until_n():
+    script = Script()
+    a, b = script.entry("a", lambda _: 3), script.entry("b", lambda _: 9)
+    script.measure([a, b])
+    assert script.calls[:2] == [("a", "compile"), ("b", "compile")]
+    rounds = list(zip(script.sampled[::2], script.sampled[1::2], strict=True))
+    assert {(first[0], second[0]) for first, second in rounds} == {("a", "b"), ("b", "a")}
+    assert all(first[1] == second[1] for first, second in rounds)
+    assert (a.operations, b.operations, a.notes) == (10**7, 10**7, [])
+    assert a.ns_per_op == pytest.approx([3] * len(rounds))
+
+
+def test_block_sizes_take_turns_too():
+    script = Script()
+    cases = [[script.entry(f"{name}{size}", lambda _: 3) for name in "ab"] for size in (1, 2)]
+    script.measure(*cases)
+    names = [name for name, _ in script.sampled]
+    assert all({*names[at : at + 4]} == {"a1", "b1", "a2", "b2"} for at in range(0, len(names), 4))
+
+
+def test_a_drifting_clock_gives_identical_backends_a_ratio_of_one():
+    script = Script()
+    a, b = (script.entry(name, lambda _: 3 * (1 + 3 * (script.now % 1))) for name in "ab")
+    script.measure([a, b])
+    assert max(a.ns_per_op) / min(a.ns_per_op) > 1.15
+    assert verdict(paired_ratio(b.ns_per_op, a.ns_per_op), 0.02) == "same"
+
+
+def test_noise_is_sampled_until_the_budget_is_spent():
+    script, rng = Script(n=10**5), random.Random(0)
+    a, b = (script.entry(name, lambda _: rng.uniform(1, 9)) for name in "ab")
+    script.measure([a, b], budget_s=0.1)
+    assert script.now - 2 == pytest.approx(0.1, rel=0.2)
+
+
+def test_a_quadratic_backend_gets_its_own_short_slices_and_says_so():
+    script = Script(n=10**9, fill=270_336)
+    slow = script.entry("slow", lambda size: min(size, 270_336) / 2)
+    fast = script.entry("fast", lambda _: 0.05)
+    script.measure([slow, fast], pace=GPU)
+    sizes = [launch.size for name, call in script.calls[2:] if name == "slow" for launch in call]
+    assert max(size**2 / 2e9 for size in sizes) <= 0.5
+    assert (fast.plan.launch_ops, fast.plan.iterations, fast.notes) == (10**9, 2, [])
+    assert "of 1e9 operations; raise --timeout" in slow.notes[0]
+    assert script.now < 36
+
+
+def test_given_samples_and_iterations_are_kept():
+    script = Script()
+    entry = script.entry("a", lambda _: 3)
+    script.measure([entry], samples=4, iterations=5)
+    assert [len(launches) for _, launches in script.sampled] == [5] * 4
+    assert entry.operations == 10**7
+
+
+def test_launch_bound_and_doubtful_samples_are_noted():
+    script = Script(n=1000)
+    bound = script.entry("a", lambda _: 0.01, overhead_s=2e-6)
+    late = script.entry("b", lambda _: 3, doubt="its threads did not overlap")
+    script.measure([bound], [late], pace=GPU)
+    assert (bound.launch_bound, late.launch_bound) == (True, False)
+    assert late.notes == ["in many samples its threads did not overlap"]
+    assert [name for name, _ in script.sampled].count("b") == 4 * len(late.ns_per_op)
+
+
+def test_a_late_mismatch_fails_only_its_backend():
+    def check(launches):
+        if launches[0].first > 5 * 10**6:
+            raise Wrong("late")
+
+    script = Script()
+    good, bad = script.entry("a", lambda _: 3), script.entry("b", lambda _: 3, check=check)
+    script.measure([good, bad])
+    assert (good.failure, good.operations, str(bad.failure)) == (None, 10**7, "late")
+
+
+@pytest.mark.parametrize(("count", "rank"), [(8, 1), (11, 1), (12, 2), (20, 4), (100, 37)])
+def test_intervals_match_the_sign_tests_table(count, rank):
+    assert estimate(range(1, count + 1)).interval == (rank, count + 1 - rank)
+
+
+def test_too_few_samples_or_zero_times_give_no_interval():
+    assert estimate([1] * 7) == (1, None)
+    assert estimate([0, 0]) is None
+    assert paired_ratio([1, 1], [0, 0]) is None
+
+
+@pytest.mark.parametrize(
+    ("median", "interval", "winner_past", "said"),
+    [
+        (1.05, (1.01, 1.09), 0, "slower"),
+        (1.05, (0.99, 1.09), 0, "unclear"),
+        (1.015, (1.01, 1.019), 0, "same"),
+        (1.015, (1.01, 1.03), 0, "unclear"),
+        (0.9, (0.8, 0.99), 0, "faster"),
+        (1.2, (1.19, 1.21), 0.25, "unclear"),
+        (1.3, (1.2, 1.4), 0.25, "slower"),
+        (9, None, 0, "unclear"),
+    ],
+)
+def test_verdicts(median, interval, winner_past, said):
+    assert verdict(Estimate(median, interval), 0.02, winner_past) == said

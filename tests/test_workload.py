@@ -1,0 +1,211 @@
+"""Expected values and byte counts against a brute-force replay, and index files."""
+
+from itertools import islice
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from atomicbench.devices.interface import Pace
+from atomicbench.errors import UsageError, Wrong
+from atomicbench.measure.plan import Limits, Pilot, Plan, plan
+from atomicbench.workload import patterns
+from atomicbench.workload.byte_counts import count_bytes
+from atomicbench.workload.expected import check_slots
+from atomicbench.workload.index_file import load_indices
+from atomicbench.workload.tables import ELEMENTS, OPERATIONS
+from atomicbench.workload.work import Launch, Spread, Work
+
+PATTERNS = st.builds(patterns.Cyclic, st.integers(1, 9)) | st.builds(
+    lambda indices: patterns.Indexed(7, np.array(indices, np.uint32)),
+    st.lists(st.integers(0, 6), min_size=1, max_size=20),
+)
+WORK = st.builds(
+    lambda element, op, pattern, moving: Work(element, op, pattern, 1).with_operands(moving),
+    *(st.sampled_from(list(table.values())) for table in (ELEMENTS, OPERATIONS)),
+    PATTERNS,
+    st.booleans(),
+)
+
+
+def slot_of(pattern, k):
+    position = k % pattern.period
+    return position if pattern.indices is None else int(pattern.indices[position])
+
+
+def replay(work, dealt, order=lambda operations: operations):
+    bits = np.full(
+        (dealt[0][1].copies, work.pattern.array_size), work.initial, work.element.bits.name
+    )
+    values = bits.view(work.element.name)
+    functions = {"add": np.add, "sub": np.subtract, "min": np.minimum, "max": np.maximum}
+    for launch, spread in dealt:
+        for i in order(range(launch.size)):
+            at = i // spread.span, slot_of(work.pattern, launch.first + i)
+            operand = (work.operand + (launch.before + i) * work.step) & work.element.mask
+            value = np.array(operand, bits.dtype).view(values.dtype)
+            if work.op.name == "cas":
+                bits[at] += bits.dtype.type(1)
+            else:
+                values[at] = functions.get(work.op.name, lambda _, new: new)(values[at], value)
+    return bits
+
+
+@settings(max_examples=400)
+@given(WORK, st.integers(3, 60), st.integers(1, 3), st.integers(1, 4), st.integers(1, 3))
+def test_expected_values(work, n, slices, iterations, copies):
+    launches = next(islice(Plan(n, slices, iterations).samples(), 1, None))
+    dealt = tuple((launch, Spread(copies, -(-launch.size // copies))) for launch in launches)
+    slots = replay(work, dealt)
+    check_slots(work, dealt, slots, rivals=1)
+    check_slots(work, dealt, replay(work, dealt, reversed), rivals=None)
+    slots[-1, -1] ^= 1
+    with pytest.raises(Wrong, match=f"slot {slots.shape[1] - 1} holds"):
+        check_slots(work, dealt, slots, rivals=1)
+
+
+def work_for(element, op, slots):
+    return Work(ELEMENTS[element], OPERATIONS[op], patterns.Cyclic(slots), 1).with_operands(True)
+
+
+@pytest.mark.parametrize(
+    ("op", "slots", "rivals", "right"),
+    [
+        ("exchange", [1, 4], 2, True),
+        ("exchange", [2, 4], 2, False),  # another slot's operand
+        ("exchange", [0, 4], 2, False),  # untouched
+        ("exchange", [21, 4], 2, False),  # past the last operand
+        ("cas", [5, 10], 2, True),
+        ("cas", [4, 10], 2, False),
+        ("cas", [1, 10], None, True),
+        ("cas", [0, 10], None, False),
+        ("cas", [11, 10], None, False),
+    ],
+)
+def test_what_contention_may_leave(op, slots, rivals, right):
+    arguments = ((Launch(0, 20), Spread(1, 20)),), np.array([slots], np.uint32), rivals
+    if right:
+        check_slots(work_for("uint32", op, 2), *arguments)
+    else:
+        with pytest.raises(Wrong):
+            check_slots(work_for("uint32", op, 2), *arguments)
+
+
+def test_expected_values_past_32_bits():
+    dealt = ((Launch(5 * 10**9, 3 * 10**9 + 1), Spread(1, 2**40)),)
+    slots = np.array([[10**9, 10**9, 10**9 + 1]], np.uint64)
+    check_slots(work_for("int64", "add", 3), dealt, slots, None)
+    with pytest.raises(Wrong):
+        check_slots(work_for("int64", "add", 3), dealt, slots[:, ::-1], None)
+
+
+@given(
+    st.integers(1, 10**11),
+    st.integers(1, 300),
+    st.none() | st.integers(1, 1000),
+    st.sampled_from(["add", "max"]),
+)
+def test_a_sample_stays_in_float32s_range(n, slots, iterations, op):
+    work = work_for("float32", op, slots)
+    limits = Limits(n, 2**31, work.exact_ops(n), fill=270_336)
+    found = plan(limits, Pilot(1e-12, 2**31), Pace(0.005, 0.1, 2), 1, iterations, None)
+    for launches in islice(found.samples(), 3):
+        assert all(0 < launch.size <= 2**31 for launch in launches)
+        if op == "add":
+            assert sum(-(-launch.size // slots) for launch in launches) <= 2**24 + len(launches)
+        else:
+            assert work.operand + sum(launch.size for launch in launches) - 1 <= 0x7F7F_FFFF
+
+
+@given(st.integers(1, 10**13), st.integers(1, 200))
+def test_slices_add_up_to_n(n, slices):
+    slices = min(slices, n)
+    launches = next(Plan(n, slices, slices).samples())
+    assert [launch.first for launch in launches] == [launch.before for launch in launches]
+    assert sum(launch.size for launch in launches) == n
+
+
+@given(WORK, st.integers(1, 50), st.integers(0, 3))
+def test_byte_counts(work, n, blocks):
+    work = Work(work.element, work.op, work.pattern, 1, shared=blocks > 0)
+    spread, size = Spread(blocks or 1, -(-n // (blocks or 1))), work.element.size
+    accesses = {}
+
+    def access(array, index, width, how):
+        for byte in range(index * width, (index + 1) * width):
+            accesses.setdefault((array, byte), set()).add(how)
+
+    for slot in range(blocks * work.pattern.array_size):
+        for array in ("slots", "shared"):
+            access(array, slot, size, "read")
+            access(array, slot, size, "write")
+    for k in range(n):
+        if work.pattern.indices is not None:
+            access("indices", k % work.pattern.period, 4, "read")
+        slot = k // spread.span * work.pattern.array_size + slot_of(work.pattern, k)
+        access("shared" if blocks else "slots", slot, size, "atomic")
+    atomic = sum("atomic" in how for how in accesses.values())
+    read, both = ([*accesses.values()].count(how) for how in ({"read"}, {"read", "write"}))
+    counts = count_bytes(work, n, spread)
+    assert set(counts.pop("arrays")) == {array for array, _ in accesses}
+    assert counts == {
+        "read": read,
+        "written": 0,
+        "modify_written": both,
+        "atomic_modify_written": atomic,
+        "traffic": read + 2 * both + 2 * atomic,
+        "touched": len(accesses),
+    }
+
+
+def test_generated_patterns():
+    random, runs, zipf = (
+        patterns.generate(n, 1000, seed=1).indices for n in ("random", "runs", "zipf")
+    )
+    assert np.ptp(np.bincount(random)) == 1
+    assert np.mean(np.diff(random.astype(int)) == 0) < 0.01
+    assert np.mean(np.diff(runs.astype(int)) == 0) == pytest.approx(31 / 32, abs=0.005)
+    second, first = np.sort(np.bincount(zipf))[-2:]
+    assert first / second == pytest.approx(2, rel=0.05)
+    assert np.array_equal(patterns.generate("zipf", 1000, seed=1).indices, zipf)
+    assert not np.array_equal(patterns.generate("zipf", 1000, seed=2).indices, zipf)
+
+
+def test_strided():
+    assert patterns.strided(12, 2, 3).indices.tolist() == [0, 1, 6, 7]
+    assert patterns.strided(5, 1, 2).indices.tolist() == [0, 2, 4, 1, 3]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        *(b"3\n0\n12", b"3\r\n0\r\n12\r\n\r\n", "3\n0\n12\n".encode("utf-16"), b"3, 0, 12\n"),
+        *(b"\xef\xbb\xbf# keys\n3\n0\n12\n", b"3.000e+00\n0.0\n1.2e1\n", b'"3"\n"0"\n"12"\n'),
+    ],
+)
+def test_index_files_as_people_save_them(tmp_path, saved):
+    (tmp_path / "keys.txt").write_bytes(saved)
+    assert load_indices(tmp_path / "keys.txt").tolist() == [3, 0, 12]
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        ("1\n-2\n", "entry 2 is -2"),
+        ("1\n2\n2.5\n", "entry 3 is 2.5"),
+        ("1\nnan\n", "entry 2 is nan"),
+        ("1\n\nx7\n", "line 3 has 'x7'"),
+        ("1\n1,000\n", "line 2 has 2 values"),
+        ("0,5\n1,7\n", "a table"),
+        ("", "no indices"),
+        (np.array([1, 2**40]), "entry 2 is 1099511627776"),
+        (np.array(["a"]), "holds <U1"),
+        (np.array([None]), "no .npy array"),
+    ],
+)
+def test_bad_indices_are_refused_with_their_position(tmp_path, contents, message):
+    path = tmp_path / ("keys.txt" if isinstance(contents, str) else "keys.npy")
+    path.write_text(contents) if isinstance(contents, str) else np.save(path, contents)
+    with pytest.raises(UsageError, match=message):
+        load_indices(path)
