@@ -72,6 +72,10 @@ def _failure(path: Path, error: BaseException) -> Failure:
         for frame in traceback.extract_tb(error.__traceback__)
         if frame.filename == str(path)
     ]
+    # Numba gives no place for a name that is not defined.
+    if not numbers and (name := re.search(r"name '(\w+)' is not defined", text)):
+        source = enumerate(path.read_text("utf-8", "replace").splitlines(), 1)
+        numbers = [number for number, line in source if re.search(rf"\b{name[1]}\b", line)][:1]
     lines = [line for line in text.splitlines() if line.strip() and "Failed in " not in line]
     message = " ".join(" ".join(lines).split("File ")[0].split("During:")[0].split())
     where = f"{path.name}:{numbers[-1]}" if numbers else path.name

@@ -150,7 +150,8 @@ def _percent(share: float | None) -> str:
 def _byte_cells(case: Case) -> dict[str, str]:
     """As in RAJAPerf, the read and written columns include the modify-written bytes."""
     counts = next((r.extra["bytes"] for r in case.results if r.extra.get("bytes")), None)
-    if counts is None:
+    element = ELEMENTS.get(case.params.get("type", ""))
+    if counts is None or element is None:
         return {}
     about, both = "≈" * bool(counts.get("estimate")), counts["modify_written"]
     sizes = {
@@ -160,8 +161,7 @@ def _byte_cells(case: Case) -> dict[str, str]:
         "traffic": counts["traffic"],
         "touched": counts["touched"],
     }
-    slot_bytes = ELEMENTS[case.params["type"]].size
-    rates = (units.figure(2 * slot_bytes / r.value) if r.value else "–" for r in case.results)
+    rates = (units.figure(2 * element.size / r.value) if r.value else "–" for r in case.results)
     return {
         **{f"bytes {name}": about + units.size(size) for name, size in sizes.items()},
         "fits in": plain(counts.get("fits", "")),

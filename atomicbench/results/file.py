@@ -22,6 +22,7 @@ _WORDS = {
     "better": ("lower", "higher", None),
 }
 _WORD_PARAMS = ("type", "op", "result", "operand", "memory", "grid")
+_BYTE_COUNTS = ("read", "written", "modify_written", "atomic_modify_written", "traffic", "touched")
 # The keys beyond a result's own fields that reports read.
 _EXTRA_KINDS: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("instruction", "mechanism", "scope", "code_digest"), (str,)),
@@ -181,6 +182,8 @@ def _result(value: Any) -> Result:
     for name, kinds in {"metric": (str,), "unit": (str,), **_EXTRA_KINDS}.items():
         if not isinstance(own.get(name, extra.get(name)), (*kinds, _NOTHING)):
             raise _Damage(f"{name} is no {kinds[-1].__name__}")
+    if extra.get("bytes"):
+        _require_amounts("bytes", [extra["bytes"].get(name) for name in _BYTE_COUNTS])
     if not isinstance(own["backend"], str):
         raise _Damage("a result names no backend")
     return Result(**own, extra=extra)

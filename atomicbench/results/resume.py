@@ -32,7 +32,7 @@ def setting_of(run: Run) -> dict[str, Any]:
         "device": device,
         "system": run.context.get("system"),
         **run.context.get("versions", {}),
-        **run.context.get("backends", {}),
+        "backend": run.context.get("backends", {}),
     }
 
 
