@@ -12,6 +12,7 @@ PARTS = {
     "accuracy": accuracy.rows,
     "false-winners": verdicts.false_winners,
     "slowdowns": verdicts.slowdowns,
+    "scaled-slowdowns": verdicts.scaled_slowdowns,
     "compare": verdicts.comparisons,
     "likwid": likwid.rows,
     "speed": speed.rows,

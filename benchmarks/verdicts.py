@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from atomicbench.results.statistics import CONTENDED_THRESHOLD, paired_ratio, verdict
 from benchmarks.tools import ATOMICBENCH, HERE, SCRATCH, Row, output, peer, repeated, require
 
 TRIALS = 20
@@ -56,6 +57,23 @@ def false_winners() -> Iterator[Row]:
                     "compare.py's winners": _google_winners(threads, interleaved=False),
                     "with interleaving": _google_winners(threads, interleaved=True),
                 }
+
+
+def scaled_slowdowns() -> Iterator[Row]:
+    """Exact slowdowns, made by scaling one of two identical backends' real samples.
+
+    Scaling does not change when a case stops, so this is what a run would have said.
+    """
+    for threads, slowdown in ((1, 0.025), (1, 0.03), (2, 0.1), (2, 0.3)):
+        cases = repeated(3, backends="cxx,cxx", threads=threads)
+        ratios = [
+            paired_ratio([time * (1 + slowdown) for time in second.samples], first.samples)
+            for first, second in (case.results for case in cases)
+        ]
+        past = CONTENDED_THRESHOLD * (threads > 1)
+        found = sum(verdict(ratio, 0.02, past) == "slower" for ratio in ratios)
+        row = {"threads": str(threads), "slowdown": f"{slowdown:.1%}"}
+        yield row | {"called slower": f"{found} of {len(ratios)}"}
 
 
 def slowdowns() -> Iterator[Row]:

@@ -81,6 +81,9 @@ class Device(Reader, Protocol):
 
     def free_bytes(self) -> int: ...
 
+    def start_compiling(self, backend: Backend, shape: Shape) -> None:
+        """`kernel` will be called for this before anything is timed."""
+
     def kernel(self, backend: Backend, shape: Shape, with_ledger: bool) -> Any:
         """Compile on first use. The result is for `run`."""
 

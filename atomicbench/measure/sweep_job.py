@@ -38,6 +38,8 @@ class SweepJob(TimedJob):
     def measure(self, group: int, faults: Faults, observer: Observer) -> list[Case]:
         members, device = self.groups[group], self.device
         shape = cases.shape_of(members[0])
+        for backend in [] if faults else self._backends:
+            device.start_compiling(backend, shape)
         entries = []
         for params in members:
             work = cases.work_of(params, self.settings.seed)

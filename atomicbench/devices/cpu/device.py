@@ -53,13 +53,19 @@ class CpuDevice(CpuReader):
     def free_bytes(self) -> int:
         return machine.free_bytes()
 
+    def start_compiling(self, backend: Backend, shape: Shape) -> None:
+        if not backend.is_python:
+            cxx_code(backend, shape)
+
     def kernel(self, backend: Backend, shape: Shape, with_ledger: bool) -> int:
         key = backend, shape, with_ledger
         if key not in self._kernels:
             self._kernels[key] = (
                 native.load(numba_code(*key))
                 if backend.is_python
-                else cxx_build.load(cxx_code(backend, shape), LEDGER if with_ledger else TIMED)
+                else cxx_build.load(
+                    cxx_code(backend, shape).result(), LEDGER if with_ledger else TIMED
+                )
             )
         return self._kernels[key]
 

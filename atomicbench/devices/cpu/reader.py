@@ -1,6 +1,7 @@
 """Compiling kernels for the host, and reading them."""
 
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -13,13 +14,14 @@ from atomicbench.listing.analysis import Listing
 from atomicbench.sweep.backends import Backend
 
 LOOP = Path(__file__).with_name("loop.hpp")
+_BUILDERS = ThreadPoolExecutor(2)
 
 
 @cache
-def cxx_code(backend: Backend, shape: Shape) -> native.NativeCode:
-    """The timed kernel and the ledger kernel."""
-    build = backend.build
-    return cxx_build.build(source(backend, shape, LOOP), build.compiler, build.arguments, shape)
+def cxx_code(backend: Backend, shape: Shape) -> Future[native.NativeCode]:
+    """The timed kernel and the ledger kernel. The compiler is a process, so Numba need not wait."""
+    text, build = source(backend, shape, LOOP), backend.build
+    return _BUILDERS.submit(cxx_build.build, text, build.compiler, build.arguments, shape)
 
 
 @cache
@@ -47,7 +49,7 @@ class CpuReader:
     def code(self, backend: Backend, shape: Shape) -> str:
         if backend.is_python:
             return numba_code(backend, shape, False).assembly
-        return cxx_code(backend, shape).assembly
+        return cxx_code(backend, shape).result().assembly
 
     def listings(self, codes: Sequence[str]) -> list[Listing]:
         return [host.read(assembly, TIMED) for assembly in codes]

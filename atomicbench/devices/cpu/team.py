@@ -72,9 +72,9 @@ class Team:
             threading.Thread(target=self._serve, args=(me,), daemon=True)
             for me in range(1, threads)
         ]
+        _pin(machine.cores()[:1])  # first, or we could be left behind a helper that spins
         for helper in self._helpers:
             helper.start()
-        _pin(machine.cores()[:1])
 
     def _serve(self, me: int) -> None:
         _pin([machine.cores()[me % len(machine.cores())]])

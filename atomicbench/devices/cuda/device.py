@@ -90,6 +90,9 @@ class CudaDevice(CudaReader):
                 self.stream.raw.synchronize()
             return super().compilers(backends)
 
+    def start_compiling(self, backend: Backend, shape: Shape) -> None:
+        """On a GPU, compiling is a small part of a case."""
+
     def kernel(self, backend: Backend, shape: Shape, with_ledger: bool) -> _Kernel:
         key = backend, shape, with_ledger
         if key not in self._kernels:
