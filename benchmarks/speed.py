@@ -2,10 +2,12 @@
 
 import copy
 import os
+import re
 import statistics
 import subprocess
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
@@ -15,19 +17,33 @@ from benchmarks.tools import ATOMICBENCH, HERE, SCRATCH, Row
 ONE_CASE = "--device", "cpu", "--types", "int32", "--ops", "add"
 
 
-def _timed(*arguments: object) -> tuple[float, int]:
-    """Seconds, and the peak memory in MB of the largest process. The cache starts empty."""
+def _start(*arguments: object) -> subprocess.Popen[bytes]:
+    """The cache starts empty, and is kept from one command to the next."""
     environment = os.environ | {"ATOMICBENCH_CACHE": str(SCRATCH / "cache")}
-    command, start = [*ATOMICBENCH, *map(str, arguments)], time.monotonic()
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    _, status, usage = os.wait4(subprocess.Popen(command, env=environment, **quiet).pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed")
-    return time.monotonic() - start, usage.ru_maxrss // 1000
+    return subprocess.Popen([*ATOMICBENCH, *map(str, arguments)], env=environment, **quiet)
+
+
+def _seconds(*arguments: object) -> float:
+    start = time.monotonic()
+    if _start(*arguments).wait():
+        raise RuntimeError(f"atomicbench {arguments} failed")
+    return time.monotonic() - start
+
+
+def _peak_megabytes(pid: int) -> int:
+    """The peaks of a process and its descendants, summed."""
+    try:
+        peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+        children = [f.read_text() for f in Path(f"/proc/{pid}/task").glob("*/children")]
+    except OSError:
+        return 0
+    own = int(peak[1]) * 1024 // 10**6 if peak else 0
+    return own + sum(_peak_megabytes(int(child)) for child in " ".join(children).split())
 
 
 def _row(what: str, *arguments: object, times: int = 1) -> Row:
-    seconds = statistics.median(_timed(*arguments)[0] for _ in range(times))
+    seconds = statistics.median(_seconds(*arguments) for _ in range(times))
     return {"command": what, "seconds": f"{seconds:.2f}"}
 
 
@@ -61,7 +77,11 @@ def rows() -> Iterator[Row]:
 def billion() -> Iterator[Row]:
     saved = SCRATCH / "billion.json"
     options = "--device", "cpu", "--n", "1e9", "--block-size", "256", "--output", saved
-    seconds, megabytes = _timed(*options)
+    start, process, megabytes = time.monotonic(), _start(*options), 0
+    while process.poll() is None:
+        megabytes = max(megabytes, _peak_megabytes(process.pid))
+        time.sleep(0.5)
+    seconds = time.monotonic() - start
     results = list(atomicbench.load(saved).results())
     needed = sum(result.value for result in results)  # nanoseconds each, so seconds for 1e9
     yield {
@@ -69,5 +89,5 @@ def billion() -> Iterator[Row]:
         "seconds": f"{seconds:.0f}",
         "the operations alone": f"{needed:.0f}",
         "ratio": f"{seconds / needed:.2f}",
-        "largest process (MB)": str(megabytes),
+        "all processes (MB)": str(megabytes),
     }

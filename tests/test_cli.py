@@ -99,7 +99,8 @@ def test_python_files_that_lack_something_or_are_mistaken(cpu, tmp_path):
     (tmp_path / "helper.py").write_text("from atomicbench.devices.cpu.backends.numba_llvm import *")
     (tmp_path / "mine.py").write_text(
         "import helper\nprint('chatter')\n"
-        "def atomic_add(array, index, value):\n    return helper.atomic_add(array, index, value << 0)\n"
+        "def atomic_add(array, index, value):\n"
+        "    return helper.atomic_add(array, index, value << 0)\n"
         "def atomic_sub(array, index, value):\n    return typo\n"
     )
     (tmp_path / "broken.py").write_text("\n\ndef atomic_add(:\n")
@@ -120,7 +121,8 @@ def test_python_files_that_lack_something_or_are_mistaken(cpu, tmp_path):
 
 def test_the_cache_sees_an_included_header_change_and_survives_damage(cpu, tmp_path):
     (tmp_path / "mine.hpp").write_text(
-        "#include <step.h>\nint atomic_add(int* p, int v) { return __atomic_fetch_add(p, STEP, 0); }"
+        "#include <step.h>\n"
+        "int atomic_add(int* p, int v) { return __atomic_fetch_add(p, STEP, 0); }"
     )
     cache = tmp_path / "cache"
 

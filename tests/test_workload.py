@@ -163,7 +163,7 @@ def test_generated_patterns():
     random, runs, zipf = (
         patterns.generate(n, 1000, seed=1).indices for n in ("random", "runs", "zipf")
     )
-    assert np.ptp(np.bincount(random)) == 1
+    assert np.ptp(np.bincount(random)) == 0
     assert np.mean(np.diff(random.astype(int)) == 0) < 0.01
     assert np.mean(np.diff(runs.astype(int)) == 0) == pytest.approx(31 / 32, abs=0.005)
     second, first = np.sort(np.bincount(zipf))[-2:]

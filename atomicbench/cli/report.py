@@ -1,5 +1,6 @@
 """`atomicbench report`."""
 
+import gc
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,6 +17,7 @@ def report(files: Annotated[list[str], typer.Argument(metavar="FILE...")], **fla
     """Print or plot saved runs. Several go side by side."""
     output = make(Output, given(flags))
     console.require_usable(output, files)
+    gc.disable()  # it would walk millions of samples again and again, and this process is brief
     runs = [load(name) for name in files]
     if len(runs) > 1 and output.format != "json":
         for name, run in zip(files, runs, strict=True):

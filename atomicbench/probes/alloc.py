@@ -43,7 +43,8 @@ def cases(probe: Probe, device: Any, kernels: Kernels) -> Iterator[ProbeCase]:
         for step, (touch, free) in STEPS.items():
             subjects = partial(_subjects, device, kernels, nbytes, touch, free)
             metric = Metric("time", rate_of=nbytes)
-            yield ProbeCase({"size_bytes": nbytes, "measure": step}, metric, subjects, 2 * nbytes)
+            needed = nbytes * (2 if free else 1 + (probe.iterations or 1))
+            yield ProbeCase({"size_bytes": nbytes, "measure": step}, metric, subjects, needed)
 
 
 def _subjects(device: Any, kernels: Kernels, nbytes: int, touch: bool, free: bool) -> list[Subject]:

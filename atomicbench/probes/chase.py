@@ -50,11 +50,24 @@ def cases(probe: Probe, device: Any, kernels: Kernels) -> Iterator[ProbeCase]:
                 f"--request-size: {request} does not suit a dataset of {level}; use a multiple "
                 "of 8 bytes that fits it"
             )
+        if requests >= 8 * threads:  # then each has a cycle of its own, and follows no other
+            requests -= requests % threads
         params = {"level": level, "working_set_bytes": requests * request}
         params |= {"request_size": request, "stride": stride, **width}
-        subjects = partial(_subjects, kernels, requests, request // 8, stride, threads, probe.seed)
+        notes = _notes(device, requests, request, threads)
+        subjects = partial(
+            _subjects, kernels, requests, request // 8, stride, threads, probe.seed, notes
+        )
         metric = Metric("throughput", "GB/s", threads * request)
         yield ProbeCase(params, metric, subjects, requests * (3 * request + 40))
+
+
+def _notes(device: Any, requests: int, request: int, threads: int) -> list[str]:
+    if threads > requests:
+        return ["there are more threads than requests, so they share them"]
+    nbytes, caches = requests * request, device.caches().items() if device.kind == "cpu" else ()
+    nearer = [level for level, size in caches if nbytes / threads <= size < nbytes]
+    return [f"one thread's share of the dataset fits {level}" for level in nearer[:1]]
 
 
 def order(requests: int, stride: int, seed: int) -> Words:
@@ -66,7 +79,13 @@ def order(requests: int, stride: int, seed: int) -> Words:
 
 
 def _subjects(
-    kernels: Kernels, requests: int, words: int, stride: int, threads: int, seed: int
+    kernels: Kernels,
+    requests: int,
+    words: int,
+    stride: int,
+    threads: int,
+    seed: int,
+    notes: list[str],
 ) -> list[Subject]:
     """The threads take the order in turns: a request links to the one `threads` further on.
 
@@ -96,8 +115,7 @@ def _subjects(
             ),
             total=lambda launch: total(launch.first + launch.size),
             lap=lap,
-            notes=["there are more threads than requests, so they share them"]
-            * (threads > requests),
+            notes=notes,
             linked=dataset,
         )
     ]

@@ -15,6 +15,7 @@ from atomicbench.measure.plan import Limits
 from atomicbench.measure.protocol import Launches, Subject
 from atomicbench.probes.kernels import (
     GPU_BLOCK_SIZE,
+    MAX_WARM_UP_OPS,
     Arguments,
     Kernels,
     KernelSubject,
@@ -27,9 +28,10 @@ from atomicbench.workload.work import Launch
 
 CHUNK_BYTES, CHUNK_WORDS = 1024, 128  # one operation of a bandwidth kernel
 MAX_LAUNCH = 1 << 25  # chunks, so that a GPU counts their pieces in 32 bits
+GPU_PIECE_BYTES = 16
 MAX_BYTES = 16 << 30
 # A GPU empties L1 between launches, so a pass has enough laps to make the first one negligible.
-LAPS, MAX_EXTRA_OPS = 1000, 1 << 20
+PASS_OPS = 1 << 20
 _salts = itertools.count(1)
 
 
@@ -42,6 +44,9 @@ def cases(probe: Probe, device: Any, kernels: Kernels) -> Iterator[ProbeCase]:
         threads = 1
         if device.kind == "cuda":
             threads = device.resident_blocks(GPU_BLOCK_SIZE) * GPU_BLOCK_SIZE
+            # In whole turns of the grid, no block can find in L2 what another has just read.
+            if nbytes > caches["L2"]:
+                nbytes -= nbytes % (threads * GPU_PIECE_BYTES)
         past_l1 = nbytes > min(caches.values())
         builders: dict[str, Callable[[Kernels, int], list[Subject]]] = {
             "read_latency": partial(_chase, "read_latency", probe.seed),
@@ -56,11 +61,9 @@ def cases(probe: Probe, device: Any, kernels: Kernels) -> Iterator[ProbeCase]:
             yield ProbeCase(params, metric, partial(build, kernels, nbytes), 3 * nbytes)
 
 
-def _limits(period: int, extra: int = MAX_EXTRA_OPS) -> Limits:
+def _limits(period: int, wanted: int = PASS_OPS) -> Limits:
     """A pass is whole laps, so that it ends where the next one starts."""
-    return Limits(
-        period * max(1, min(LAPS * extra // MAX_EXTRA_OPS, extra // period)), MAX_LAUNCH, 2**62
-    )
+    return Limits(period * max(1, wanted // period), MAX_LAUNCH, 2**62)
 
 
 def _chase(name: str, seed: int, kernels: Kernels, nbytes: int) -> list[Subject]:
@@ -112,13 +115,17 @@ def _reads(threads: int, past_l1: bool, kernels: Kernels, nbytes: int) -> list[S
 
 
 def _streaming(chunks: int, threads: int) -> Limits:
-    return _limits(chunks, min(MAX_LAUNCH // 2, 64 * threads) if threads > 1 else MAX_EXTRA_OPS)
+    return _limits(chunks, min(MAX_LAUNCH // 2, 64 * threads) if threads > 1 else PASS_OPS)
 
 
 class _Writer(KernelSubject):
     """Each sample writes a value of its own, and the words that hold it are counted."""
 
     words_per_op = salt = 0
+
+    def vet(self) -> None:
+        """Reading a large buffer back takes longer than a kernel may. The samples are checked."""
+        self.run([Launch(0, min(self.lap, MAX_WARM_UP_OPS))])
 
     def run(self, launches: Launches) -> Timing:
         self.salt = next(_salts)

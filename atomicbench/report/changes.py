@@ -130,7 +130,7 @@ def _remarks(comparison: Comparison, axes: list[str]) -> Iterator[str]:
         )
     if comparison.fail_above is not None and comparison.after.kind != "inspect":
         limit = f"{100 * comparison.fail_above:g}%"
-        yield f"A regression is a result that is clearly over {limit} slower, or has broken."
+        yield f"A regression is clearly slower, and by over {limit}, or has broken."
     for side, run in (("before", comparison.before), ("after", comparison.after)):
         if not run.complete:
             yield f"The run {side} is incomplete."

@@ -48,7 +48,11 @@ def _along(run: Run) -> str | None:
     if axis or run.kind == "sweep":
         return axis
     return next(
-        (a for a in ("size_bytes", "threads", "blocks", "measure") if a in run.cases[0].params),
+        (
+            a
+            for a in ("size_bytes", "threads", "blocks", "working_set_bytes", "scope")
+            if a in run.cases[0].params
+        ),
         None,
     )
 

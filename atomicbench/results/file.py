@@ -158,8 +158,11 @@ def _case(value: Any, number: int) -> Case:
 
 
 def _require_amounts(name: str, numbers: list[Any]) -> None:
-    numeric = {*map(type, numbers)} <= {*_NUMBER}
-    if not numeric or min(numbers, default=0) < 0 or not math.isfinite(sum(numbers)):
+    try:
+        valid = math.isfinite(sum(numbers)) and min(numbers, default=0) >= 0
+    except TypeError:
+        valid = False
+    if not valid:
         raise _Damage(f"{name} holds something other than numbers of 0 or more")
 
 

@@ -59,8 +59,11 @@ class Case:
 
 def named(params: Mapping[str, Any]) -> dict[str, Any]:
     """`params` with each size under the name that it was asked for by, if it has one."""
-    plain = {key: value for key, value in params.items() if key not in NAMED_SIZES.values()}
-    return plain | {size: params[name] for size, name in NAMED_SIZES.items() if name in params}
+    plain = dict(params)
+    for size, name in NAMED_SIZES.items():
+        if name in plain:
+            plain[size] = plain.pop(name)
+    return plain
 
 
 def case_key(params: Mapping[str, Any]) -> Key:

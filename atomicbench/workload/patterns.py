@@ -101,7 +101,7 @@ def in_turn(array_size: int, indexed: bool) -> Pattern:
 
 def buffer_entries(array_size: int) -> int:
     """The length of the `random`, `runs` and `zipf` buffers."""
-    return max(MIN_BUFFER_ENTRIES, array_size)
+    return -(-MIN_BUFFER_ENTRIES // array_size) * array_size
 
 
 def generate(name: str, array_size: int, seed: int) -> Indexed:

@@ -1,0 +1,102 @@
+"""The README, the manual and the configs do what they say."""
+
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+from conftest import ROOT, needs_cuda_packages
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+TEXT = "\n".join(page.read_text() for page in PAGES)
+SMALL = "--n", "203", "--samples", "1", "--format", "json"
+
+
+def blocks(page, language):
+    found = re.findall(rf"^( *)```{language}\n(.*?)^\1```", (ROOT / page).read_text(), re.S | re.M)
+    return [re.sub(f"^{indent}", "", text, flags=re.M) for indent, text in found]
+
+
+@pytest.mark.parametrize("config", sorted(ROOT.glob("configs/*.toml")), ids=lambda path: path.stem)
+def test_every_config_runs(request, config):
+    assert f"`{config.name}`" in TEXT
+    on_gpu = 'device = "cuda"' in config.read_text()
+    cli = request.getfixturevalue("double" if on_gpu else "cpu")
+    options = "--config", config, "--device", "cuda" if on_gpu else "cpu"
+    assert re.match(r"\d+ cases on", cli(*options, "--dry-run").out)
+    done = cli(*options, *SMALL, "--types", "int64", "--ops", "add")
+    assert {result["status"] for result in done.results()} == {"ok"}
+
+
+def test_the_readmes_sweeps(cpu):
+    commands = re.findall(r"^atomicbench (--.*)", "".join(blocks("README.md", "sh")), re.M)
+    counts = [
+        cpu(*shlex.split(line, comments=True), "--dry-run").out.split()[0] for line in commands
+    ]
+    assert counts == ["36", "12"]
+
+
+@needs_cuda_packages
+def test_the_readmes_inspection_is_real(cpu):
+    """Registers and loop lengths move with the compiler's version, so numbers are left out."""
+
+    def words(text):
+        rows = (line for line in text.splitlines() if line.startswith("| "))
+        return [[word for word in row.split() if not word.isdigit()] for row in rows]
+
+    command, shown = blocks("README.md", "console")[0].split("\n", 1)
+    assert words(cpu(*command.split()[2:]).out) == words(shown) != []
+
+
+def test_comparing_two_versions_of_a_header(cpu, tmp_path):
+    for checkout, order in (("old", "__ATOMIC_RELAXED"), ("new", "__ATOMIC_RELAXED + 0")):
+        (tmp_path / checkout / "include").mkdir(parents=True)
+        (tmp_path / checkout / "include/atomics.hpp").write_text(
+            "namespace mylib { template <class T> T fetch_add(T* p, T v)"
+            f" {{ return __atomic_fetch_add(p, v, {order}); }} }}"
+        )
+    (tmp_path / "new/adapter.hpp").write_text(blocks("docs/backends.md", "cpp")[1])
+    (tmp_path / "new/change.toml").write_text(blocks("docs/backends.md", "toml")[0])
+    options = "--config", "new/change.toml", "--device", "cpu", "--types", "int32"
+    assert "identical code" in cpu("inspect", *options, cwd=tmp_path).out
+    done = cpu(*options, *SMALL, cwd=tmp_path)
+    assert [(r["backend"], r["status"]) for r in done.results()] == [("old", "ok"), ("new", "ok")]
+    again = cpu(*shlex.split(done.json["context"]["command"])[1:], "--format", "json", cwd=tmp_path)
+    assert again.json["options"] == done.json["options"]
+
+
+@pytest.mark.gpu
+def test_the_example_backends(gpu, tmp_path):
+    (tmp_path / "mine.cuh").write_text(blocks("docs/backends.md", "cpp")[0])
+    (tmp_path / "mine.py").write_text(blocks("docs/backends.md", "python")[0])
+    done = gpu.sweep("--backends", "mine.cuh,mine.py", "--types", "int32,float32", cwd=tmp_path)
+    working = [(r["backend"], r["op"]) for r in done.results() if r["status"] != "unsupported"]
+    assert (done.status, len(working)) == (0, 7)
+
+
+def test_the_python_example(tmp_path):
+    code = f"import sys; sys.path.insert(0, {str(ROOT)!r})\n" + blocks("docs/runs.md", "python")[0]
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.stdout.startswith("run,device,type,op"), done.stderr
+    assert done.stdout.split()[-1] in ("same", "unclear", "faster", "slower")
+
+
+def test_every_flag_is_in_the_manual(cpu):
+    commands = [], ["inspect"], ["report"], ["compare"], ["probe"]
+    helps = "".join(cpu(*command, "--help").out for command in commands)
+    flags = set(re.findall(r"^  (--[a-z-]+)", helps, re.M))
+    assert len(flags) > 35
+    assert flags - set(re.findall("--[a-z-]+", TEXT)) == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_links(page):
+    for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (name or page.name)
+        assert target.exists()
+        if anchor:
+            titles = re.findall("^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [title.lower().replace(" ", "-") for title in titles]
