@@ -25,7 +25,7 @@ def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
         text = data.decode("utf-16" if utf16 else "utf-8-sig")
     except UnicodeDecodeError as error:
         raise UsageError(f"{path} is not text at byte {error.start}; save it as UTF-8") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def replace(path: Path, data: bytes) -> None:

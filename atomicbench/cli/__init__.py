@@ -35,7 +35,7 @@ def main() -> NoReturn:
     except UsageError as error:
         status = _refuse(str(error))
     except _ParserError as error:
-        message = error.format_message().rstrip(".")  # type: ignore[attr-defined]
+        message = error.format_message().rstrip(".?")  # type: ignore[attr-defined]
         status = _refuse(f"{message}; see `atomicbench --help`")
     except (KeyboardInterrupt, typer.Abort):
         status = 130

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 
 Row = Mapping[str, str]
 
@@ -24,6 +25,11 @@ def code(value: object) -> str:
 
 def plain(value: object) -> str:
     """As it is where that is safe in markdown, and otherwise as code."""
+    return _plain(str(value))
+
+
+@lru_cache(maxsize=4096)  # a long table repeats its few labels
+def _plain(value: str) -> str:
     text = printable(value)
     safe = _PLAIN.fullmatch(text) and not re.search(r"www\.|^\d+[.)] ", text, re.IGNORECASE)
     return text if safe or not text else code(text)

@@ -1,6 +1,8 @@
 """Cases, figures and verdicts in words, for tables, plots and progress lines alike."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from atomicbench import units
@@ -34,8 +36,14 @@ def axes_of(case: Case) -> dict[str, Any]:
 
 def varying(params: Iterable[Mapping[str, Any]]) -> list[str]:
     listed = list(params)
-    axes = dict.fromkeys(axis for one in listed for axis in one)
-    return [a for a in axes if len({one.get(a, DEFAULT_PARAMS.get(a)) for one in listed}) > 1]
+    counts = Counter(chain.from_iterable(one.items() for one in listed))
+    values: dict[str, set[Any]] = {}
+    for axis, value in counts:
+        values.setdefault(axis, set()).add(value)
+    for axis, seen in values.items():
+        if sum(counts[axis, value] for value in seen) < len(listed):  # some cases lack it
+            seen.add(DEFAULT_PARAMS.get(axis))
+    return [axis for axis, seen in values.items() if len(seen) > 1]
 
 
 def swept(run: Run) -> list[str]:
@@ -46,9 +54,9 @@ def swept(run: Run) -> list[str]:
 
 
 def across(run: Run, skip: Sequence[str] = ()) -> str | None:
-    axes = [axis for axis in swept(run) if axis not in skip]
-    everywhere = [a for a in axes if all(a in axes_of(case) for case in run.cases)]
-    return next((axis for axis in _ACROSS if axis in everywhere), None)
+    axes = set(swept(run)) - set(skip)
+    candidates = (axis for axis in _ACROSS if axis in axes)
+    return next((a for a in candidates if all(a in case.params for case in run.cases)), None)
 
 
 def case_name(params: Mapping[str, Any], axes: Iterable[str]) -> str:

@@ -4,6 +4,7 @@ import json
 import math
 import os
 from dataclasses import fields
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -110,7 +111,12 @@ def _refuse(constant: str) -> None:
 def _object(value: Any, what: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise _Damage(f"{what} is no object")
-    return {key.lower().replace("-", "_"): item for key, item in value.items()}
+    return dict(zip(_plain_keys(tuple(value)), value.values(), strict=True))
+
+
+@lru_cache(maxsize=64)
+def _plain_keys(keys: tuple[str, ...]) -> list[str]:
+    return [key.lower().replace("-", "_") for key in keys]
 
 
 def _take(document: dict[str, Any], key: str, kind: type[T]) -> T:
@@ -176,8 +182,8 @@ def _result(value: Any) -> Result:
     own["notes"] = [str(note) for note in _listed(own["notes"])]
     own["samples"] = _listed(own["samples"])
     _require_amounts("samples", own["samples"])
-    for name in ("value", "operations", "changed", "ratio"):
-        _require_amounts(name, [] if own[name] is None else [own[name]])
+    scalars = [own[name] for name in ("value", "operations", "changed", "ratio")]
+    _require_amounts("a figure", [number for number in scalars if number is not None])
     if own["interval"] is not None:
         _require_amounts("interval", _listed(own["interval"]))
         if len(_listed(own["interval"])) != 2 or not all(own["interval"]):

@@ -39,8 +39,10 @@ def _serial_result(work: Work, dealt: Dealt) -> Bits:
     for launch, spread in dealt:
         total[: spread.copies] += visits_of(pattern, launch, spread)[0]
     if op.counts:
-        return (total if op.name == "add" else -total).astype(work.element.name).view(bits)
-    return np.add(total.astype(bits), np.array(work.initial, bits), dtype=bits)
+        sums: Bits = (total if op.name == "add" else -total).astype(work.element.name).view(bits)
+        return sums
+    raised: Bits = total.astype(bits) + np.array(work.initial, bits)
+    return raised
 
 
 def check_slots(work: Work, dealt: Dealt, slots: Bits, rivals: int | None) -> None:
