@@ -90,7 +90,7 @@ class Progress:
 
     def _print(self, line: str) -> None:
         if self._bar:
-            self._bar.console.print(printable(line), markup=False, emoji=False, highlight=False)
+            self._bar.console.out(printable(line), highlight=False)  # no markup, no wrapping
         else:
             say(line)
 
