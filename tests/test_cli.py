@@ -170,7 +170,10 @@ def test_one_usable_core(cpu):
 def interrupt_while_hung(cpu, tmp_path, number):
     """The second case's kernel never returns. Returns the process, its output and its worker."""
     options = "--backends", BACKENDS / "faulty.hpp", "--types", "float32", "--ops", "add,min"
-    process = cpu.start(*cpu.small, *options, "--output", tmp_path / "run.json")
+    process = cpu.start(
+        *(*cpu.small, *options, "--output", tmp_path / "run.json"),
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # `&` would ignore it
+    )
     next(line for line in process.stderr if line.startswith("[1/2]"))
     (worker,) = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
     time.sleep(1)

@@ -105,7 +105,7 @@ def _subjects(
         return int(addresses[(step * threads + np.arange(threads)) % requests].sum())
 
     lap = -(-requests // threads)
-    steps = lap * -(-MIN_STEPS // lap)
+    steps = lap * -(-MIN_STEPS // lap) + 1  # whole laps would end where doing nothing does
     return [
         KernelSubject(
             *(kernels, "chase", threads, kernels.buffer(requests, lambda _: addresses)),

@@ -183,7 +183,7 @@ class KernelSubject:
 
     def vet(self) -> None:
         """Walk the working set once, untimed."""
-        launches = [Launch(0, min(self.lap, MAX_WARM_UP_OPS))]
+        launches = [Launch(0, min(self.lap + 1, MAX_WARM_UP_OPS))]
         self.run(launches)
         self.check(launches)
 

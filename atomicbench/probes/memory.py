@@ -62,8 +62,8 @@ def cases(probe: Probe, device: Any, kernels: Kernels) -> Iterator[ProbeCase]:
 
 
 def _limits(period: int, wanted: int = PASS_OPS) -> Limits:
-    """A pass is whole laps, so that it ends where the next one starts."""
-    return Limits(period * max(1, wanted // period), MAX_LAUNCH, 2**62)
+    """Whole laps and one more operation. Whole laps alone would end where doing nothing does."""
+    return Limits(period * max(1, wanted // period) + 1, MAX_LAUNCH, 2**62)
 
 
 def _chase(name: str, seed: int, kernels: Kernels, nbytes: int) -> list[Subject]:
@@ -134,7 +134,10 @@ class _Writer(KernelSubject):
 
     def check(self, launches: Launches) -> None:
         super().check(launches)
-        wanted = min(self.lap, sum(launch.size for launch in launches)) * self.words_per_op
+        reached = np.zeros(2 * self.lap, bool)
+        for launch in launches:
+            reached[launch.first % self.lap :][: min(launch.size, self.lap)] = True
+        wanted = int(reached.reshape(2, -1).any(axis=0).sum()) * self.words_per_op
         found = np.count_nonzero(self.kernels.read(self.data) == self.salt)
         if found != wanted:
             raise Wrong(f"{found:,} words were written, not {wanted:,}")
