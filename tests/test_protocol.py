@@ -115,6 +115,14 @@ def test_launch_bound_and_doubtful_samples_are_noted():
     assert [name for name, _ in script.sampled].count("b") == 4 * len(late.ns_per_op)
 
 
+def test_a_step_may_outlast_a_short_timeout():
+    script, allowed = Script(), set()
+    observer = SimpleNamespace(step=lambda _, seconds: allowed.add(seconds), detail=lambda _: None)
+    rules = Rules(CPU, 0.4, timeout_s=4, patience_s=120)
+    Session([[script.entry("a", lambda _: 3)]], rules, observer).prepare()
+    assert min(allowed) == 120
+
+
 def test_a_late_mismatch_fails_only_its_backend():
     def check(launches):
         if launches[0].first > 5 * 10**6:

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from atomicbench import __version__
 from atomicbench.devices.interface import Device, Pace, Reader
 from atomicbench.errors import Failure
-from atomicbench.measure.protocol import Entry, Observer, Rules, Session
+from atomicbench.measure.protocol import MIN_PATIENCE_S, Entry, Observer, Rules, Session
 from atomicbench.results import statistics
 from atomicbench.results.run import Case, Result, is_contended_cpu
 from atomicbench.sweep import values
@@ -89,6 +89,7 @@ def _rounded(value: float) -> float:
 class TimedJob(Job):
     device: Device
     pace: Pace
+    patience_s: float = MIN_PATIENCE_S
     notes: list[str]
 
     def resolved(self, settings: S) -> S:
@@ -118,6 +119,7 @@ class TimedJob(Job):
             settings.samples,
             (settings.seed, group),
             "; raise --n" if hasattr(settings, "n") else "",
+            self.patience_s,
         )
         session = Session(cases, rules, observer)
         session.prepare()

@@ -65,6 +65,7 @@ class Rules:
     samples: int | None = None
     seed: object = 0
     longer_pass: str = ""  # how a user gets one
+    patience_s: float = MIN_PATIENCE_S  # a step that outlasts this and the timeout is a hang
     clock: Callable[[], float] = time.perf_counter
 
 
@@ -94,7 +95,7 @@ class Session:
         self._numbers = {id(entry): number for number, entry in enumerate(self._entries)}
         self._budget_s = rules.budget_s * len(cases)
         self._timeout_s = rules.timeout_s * len(cases)
-        self._patience_s = max(MIN_PATIENCE_S, rules.timeout_s)
+        self._patience_s = max(rules.patience_s, rules.timeout_s)
         self._sample_s = min(
             planning.MAX_SAMPLE_S, self._timeout_s / len(self._entries) / (1.5 * MIN_SAMPLES)
         )

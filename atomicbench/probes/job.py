@@ -27,6 +27,8 @@ _PACE = {"cpu": Pace(0.005, 0.005, 1), "cuda": Pace(0.005, 0.05, 2), "alloc": Pa
 
 
 class ProbeJob(TimedJob):
+    patience_s = 120  # one operation can be slow: a virtual machine may take long to fault in 2 GiB
+
     def __init__(self, probe: Probe) -> None:
         self.device = device = open_device(probe.device)
         on_cpu, threaded = device.kind == "cpu", "threads" in TAKES[probe.probe]
