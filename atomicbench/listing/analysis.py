@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Literal, NamedTuple
 
 
@@ -47,15 +47,17 @@ class Listing:
     @cached_property
     def loop(self) -> list[Instruction]:
         """The loop over operations, with the functions that it calls."""
-        after = {
-            at: self._reached(self.instructions[at].successors, False, self.loop_starts_after)
+        after = cache(
+            lambda at: self._reached(
+                self.instructions[at].successors, False, self.loop_starts_after
+            )
+        )
+        turns = [  # every cycle has a step that does not go forwards
+            at
             for at in self._reached([0], calls=True)
-        }
-        cycles = {
-            frozenset(other for other in reached if at in after[other])
-            for at, reached in after.items()
-            if at in reached
-        }
+            if min(self.instructions[at].successors, default=at + 1) <= at and at in after(at)
+        ]
+        cycles = {frozenset(other for other in after(at) if at in after(other)) for at in turns}
         loops = []
         for cycle in cycles:
             callees = [callee for at in cycle for callee in self.instructions[at].calls]

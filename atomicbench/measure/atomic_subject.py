@@ -16,6 +16,7 @@ from atomicbench.workload.work import Work
 class AtomicSubject:
     def __init__(self, device: Device, backend: Backend, shape: Shape, work: Work, n: int) -> None:
         self._device, self._backend, self._shape, self._work = device, backend, shape, work
+        self._any_block_size = replace(work, block_size=1)  # so that cases share what is expected
         self._room = room = device.room(work)
         exact = work.exact_ops(n)
         if work.shared and work.op.counts:  # each block's copy gets only its share
@@ -47,8 +48,7 @@ class AtomicSubject:
     def check(self, launches: Launches) -> None:
         device, work = self._device, self._work
         dealt = tuple((launch, device.spread(work, launch.size)) for launch in launches)
-        # Neither the block size nor the threads change what is expected, so cases can share it.
-        check_slots(replace(work, block_size=1), dealt, device.slots(), self._room.rivals)
+        check_slots(self._any_block_size, dealt, device.slots(), self._room.rivals)
 
     def facts(self, plan: Plan) -> tuple[dict[str, Any], list[str]]:
         device, work = self._device, self._work

@@ -200,7 +200,7 @@ class Session:
                     break
                 if rounds >= next_look and self._precise():
                     break
-                next_look = 1.2 * rounds if rounds >= next_look else next_look
+                next_look = 1.1 * rounds if rounds >= next_look else next_look
 
     def _take(self, entry: Entry, launches: Launches) -> float:
         for _ in range(1 + RETAKES):

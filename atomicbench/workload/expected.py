@@ -14,15 +14,16 @@ from atomicbench.workload.work import Launch, Spread, Work
 Bits = NDArray[Any]  # bit patterns: a row for each copy of the array, a column for each slot
 Dealt = tuple[tuple[Launch, Spread], ...]
 
+SMALL_ARRAY = 4096  # slots
+
 
 def visits_of(pattern: Pattern, launch: Launch, spread: Spread) -> tuple[Ints, Ints]:
     """Each slot's visits in the launch, and its visits up to the launch's end."""
     edges = np.minimum(np.arange(spread.copies + 1) * spread.span, launch.size)
-    before = pattern.visits_before(launch.first % pattern.period + edges)
+    before = pattern.visits_before(launch.first + edges)
     return before[1:] - before[:-1], before[1:]
 
 
-@lru_cache(maxsize=2)  # the backends of a round, and whole passes, ask the same
 def _serial_result(work: Work, dealt: Dealt) -> Bits:
     """The array as one thread would leave it."""
     pattern, op, bits = work.pattern, work.op, work.element.bits.name
@@ -31,7 +32,7 @@ def _serial_result(work: Work, dealt: Dealt) -> Bits:
         result: Bits = np.full(shape, work.initial, bits)
         for launch, spread in dealt:
             visits, so_far = visits_of(pattern, launch, spread)
-            last = pattern.visit(so_far - 1) - launch.first % pattern.period
+            last = pattern.visit(so_far - 1) - launch.first
             operands = (last * work.step).astype(bits) + np.array(work.first_operand(launch), bits)
             np.copyto(result[: spread.copies], operands, where=visits > 0)
         return result
@@ -45,13 +46,21 @@ def _serial_result(work: Work, dealt: Dealt) -> Bits:
     return raised
 
 
+# The backends of a round ask the same. On a small array, so do all slices that start at one slot.
+_of_small, _of_large = lru_cache(256)(_serial_result), lru_cache(2)(_serial_result)
+
+
 def check_slots(work: Work, dealt: Dealt, slots: Bits, rivals: int | None) -> None:
     """Raise `Wrong` unless atomic operations could have left `slots`.
 
     `rivals` is the number of threads that ran at once, or None if that is unbounded.
     """
-    serial = _serial_result(work, dealt)
-    if np.array_equal(slots, serial):
+    period = work.pattern.period
+    dealt = tuple(
+        (Launch(at % period, size, before), spread) for (at, size, before), spread in dealt
+    )
+    serial = (_of_small if max(slots.size, period) <= SMALL_ARRAY else _of_large)(work, dealt)
+    if (slots == serial).all():
         return
     initial = np.array(work.initial, slots.dtype)
 
@@ -85,6 +94,6 @@ def _own_operand(work: Work, dealt: Dealt, slots: Bits) -> NDArray[np.bool_]:
         offset = slots - np.array(work.first_operand(launch), slots.dtype)
         inside = offset < launch.size
         i = np.where(inside, offset, 0).astype(np.int64)
-        target = work.pattern.slot(launch.first % work.pattern.period + i)
+        target = work.pattern.slot(launch.first + i)
         own |= inside & (target == slot) & (i // spread.span == copy)
     return own

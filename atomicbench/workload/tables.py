@@ -1,6 +1,7 @@
 """The element types and the operations, as data."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Element:
     def is_float(self) -> bool:
         return self.name.startswith("float")
 
-    @property
+    @cached_property
     def bits(self) -> "Element":
         """The unsigned type of the same size."""
         return ELEMENTS[f"uint{8 * self.size}"]

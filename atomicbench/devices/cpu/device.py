@@ -31,7 +31,8 @@ class CpuDevice(CpuReader):
 
     def __init__(self) -> None:
         self._team: Team | None = None
-        self._memory = aligned(0)
+        self._caches = machine.reported_caches()
+        self._memory, self._address = aligned(0), 0
         self._slots: NDArray[Any] = self._memory
         self._kernels: dict[tuple[Backend, Shape, bool], int] = {}
         self._wanted_s = 0.0  # processor time that the teams so far should have had
@@ -44,11 +45,11 @@ class CpuDevice(CpuReader):
             "cores": machine.usable_cores(),
             "pinned": machine.can_pin(),
             "caches": self.caches(),
-            "assumed_caches": [] if machine.reported_caches() else list(self.caches()),
+            "assumed_caches": [] if self._caches else list(self.caches()),
         }
 
     def caches(self) -> dict[str, int]:
-        return machine.reported_caches() or machine.ASSUMED_CACHES
+        return self._caches or machine.ASSUMED_CACHES
 
     def free_bytes(self) -> int:
         return machine.free_bytes()
@@ -88,17 +89,17 @@ class CpuDevice(CpuReader):
         nbytes = pattern.array_size * work.element.size
         if self._memory.nbytes < nbytes:
             self._memory = aligned(nbytes)
+            self._address = self._memory.ctypes.data
         self._slots = self._memory[:nbytes].view(work.element.bits.name)
-        slots = self._slots.ctypes.data
         indices = 0 if pattern.indices is None else pattern.indices.ctypes.data
         rows = [
             (
-                *(slots, indices, launch.size, work.block_size, work.threads),
-                *(launch.first % pattern.period, pattern.period, pattern.array_size),
-                *(work.first_operand(launch), work.step % 2**64),
+                self._address, indices, launch.size, work.block_size, work.threads,
+                launch.first % pattern.period, pattern.period, pattern.array_size,
+                work.first_operand(launch), work.step % 2**64,
             )
             for launch in launches
-        ]
+        ]  # fmt: skip
         self._slots.fill(work.initial)
         return team.time(kernel, rows)
 

@@ -8,6 +8,7 @@ import ctypes
 import os
 import threading
 import time
+from array import array
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
@@ -86,8 +87,10 @@ class Team:
 
     def time(self, kernel: int, rows: Sequence[Sequence[int]]) -> Timing:
         """From the first thread's start to the last thread's end."""
-        table = np.array([[*row, *[0] * (ROW_WORDS - len(row))] for row in rows], np.uint64)
-        self._order[KERNEL : LAUNCHES + 1] = kernel, table.ctypes.data, len(rows)
+        table = array("Q")
+        for row in rows:
+            table.extend([*row, *[0] * (ROW_WORDS - len(row))])
+        self._order[KERNEL : LAUNCHES + 1] = kernel, table.buffer_info()[0], len(rows)
         self.reports.fill(0)
         self._join(0)
         stamps = self.reports[:, STARTED : ENDED + 2].tolist()
