@@ -8,8 +8,8 @@ import pytest
 from conftest import BACKENDS, ROOT, needs, needs_cuda_packages
 
 from atomicbench.devices.cpu.reader import LOOP
-from atomicbench.devices.cxx_source import TIMED, source
-from atomicbench.devices.interface import Shape
+from atomicbench.devices.cxx_source import source
+from atomicbench.devices.interface import TIMED, Shape
 from atomicbench.listing import host
 from atomicbench.sweep.backends import Build, find_backends
 from atomicbench.workload.tables import ELEMENTS, OPERATIONS

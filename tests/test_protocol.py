@@ -8,7 +8,7 @@ import pytest
 from atomicbench.devices.interface import Pace, Timing
 from atomicbench.errors import Wrong
 from atomicbench.measure.plan import Limits
-from atomicbench.measure.protocol import Entry, Rules, Session
+from atomicbench.measure.protocol import Entry, Measurement, Rules
 from atomicbench.results.statistics import Estimate, estimate, paired_ratio, verdict
 
 CPU, GPU = Pace(0.0002, 0.0002, 1), Pace(0.005, 0.1, 2)
@@ -42,12 +42,12 @@ class Script:
     def measure(self, *cases, pace=CPU, budget_s=0.4, timeout_s=30, **rules):
         silent = SimpleNamespace(step=lambda *_: None, expect=lambda _: None, detail=lambda _: None)
         rules = Rules(pace, budget_s, timeout_s, clock=lambda: self.now, **rules)
-        session = Session(list(cases), rules, silent)
-        session.prepare()
+        measurement = Measurement(list(cases), rules, silent)
+        measurement.prepare()
         self.prepared = len(self.calls)
-        session.sample()
+        measurement.sample()
         self.sampled = self.calls[self.prepared :]
-        session.conclude()
+        measurement.conclude()
 
 
 def test_backends_take_turns_on_equal_slices_until_n():
@@ -85,6 +85,15 @@ def test_noise_is_sampled_until_the_budget_is_spent():
     assert script.now - 2 == pytest.approx(0.1, rel=0.2)
 
 
+@pytest.mark.parametrize("threshold", [0.02, 0.005])
+def test_a_lower_threshold_is_sampled_until_it_can_say_same(threshold):
+    script, rng = Script(n=10**5), random.Random(0)
+    a, b = (script.entry(name, lambda _: rng.gauss(3, 0.03)) for name in "ab")
+    script.measure([a, b], threshold=threshold)
+    assert verdict(paired_ratio(b.ns_per_op, a.ns_per_op), threshold) == "same"
+    assert script.now - 2 < 0.4
+
+
 def test_a_quadratic_backend_gets_its_own_short_slices_and_says_so():
     script = Script(n=10**9, fill=270_336)
     slow = script.entry("slow", lambda size: min(size, 270_336) / 2)
@@ -119,7 +128,7 @@ def test_a_step_may_outlast_a_short_timeout():
     script, allowed = Script(), set()
     observer = SimpleNamespace(step=lambda _, seconds: allowed.add(seconds), detail=lambda _: None)
     rules = Rules(CPU, 0.4, timeout_s=4, patience_s=120)
-    Session([[script.entry("a", lambda _: 3)]], rules, observer).prepare()
+    Measurement([[script.entry("a", lambda _: 3)]], rules, observer).prepare()
     assert min(allowed) == 120
 
 

@@ -53,8 +53,8 @@ def sweep(
         raise typer.Exit
     if command := context.invoked_subcommand:
         own = {"config": config, "dry_run": dry_run, "resume": resume, "verbose": verbose}
-        for name in [*given(flags), *(name for name, value in own.items() if value)]:
-            raise UsageError(f"{flag(name)} comes before the command; put it after `{command}`")
+        if early := [*given(flags), *(name for name, value in own.items() if value)]:
+            raise UsageError(f"{flag(early[0])} comes before the command; put it after `{command}`")
         return
     _execute("sweep", Sweep, given(flags), config, dry_run, resume, verbose)
 
@@ -126,9 +126,8 @@ def _measure(supervisor: Supervisor, progress: Progress, saver: file.Saver | Non
         for number in (signal.SIGINT, signal.SIGTERM):  # a second one must not lose the cases
             signal.signal(number, signal.SIG_IGN)
         resumable = run.cases and saver and _save(run, saver, warn=saved) and run.kind != "inspect"
-        console.say(
-            "Interrupted." + " Add --resume to the same command to finish." * bool(resumable)
-        )
+        hint = " Add --resume to the same command to finish." if resumable else ""
+        console.say(f"Interrupted.{hint}")
         return 130
     return 0 if saved else 2
 

@@ -29,7 +29,7 @@ class Progress:
         self._groups_left = len(supervisor.pending())
         self._total = sum(map(len, supervisor.groups))
         every = (named(params) for group in supervisor.groups for params in group)
-        self._axes = list(dict.fromkeys(["type", "op", "measure", *words.varying(every)]))
+        self._axes = list(dict.fromkeys([*words.NAMING_AXES, *words.varying(every)]))
         self._durations: list[float] = []
         self._expected: float | None = None
         self._warned = run.kind not in _QUICKER
@@ -53,7 +53,7 @@ class Progress:
     def finished(self, cases: list[Case]) -> None:
         now = time.monotonic()
         first = not self._durations  # it also paid for starting the compilers
-        self._durations.append(self._expected or SET_UP_S if first else now - self._last)
+        self._durations.append((self._expected or SET_UP_S) if first else now - self._last)
         self._last, self._expected = now, None
         self._groups_left -= 1
         left = self._update()
@@ -71,7 +71,8 @@ class Progress:
             (task,) = self._bar.task_ids
             text = f"about {units.duration(left)} left"
             self._bar.update(task, completed=len(self._run.cases), description=text, refresh=True)
-        if not self._warned and time.monotonic() - self._started + left > LONG_RUN_S < 2 * left:
+        whole = time.monotonic() - self._started + left
+        if not self._warned and whole > LONG_RUN_S and left > LONG_RUN_S / 2:
             self._warned = True
             quicker = _QUICKER[self._run.kind].format_map(self._run.options)
             self._print(f"This will take about {units.duration(left)} more. Quicker: {quicker}")

@@ -12,8 +12,6 @@ from atomicbench.devices.interface import Shape
 from atomicbench.errors import Failure, Unsupported, UsageError
 from atomicbench.sweep.backends import Backend
 
-TIMED, LEDGER = "atomicbench_timed", "atomicbench_ledger"
-
 
 def source(backend: Backend, shape: Shape, loop: Path) -> str:
     element = shape.element

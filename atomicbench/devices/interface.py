@@ -11,6 +11,7 @@ from atomicbench.sweep.backends import Backend
 from atomicbench.workload.tables import Element, Operation
 from atomicbench.workload.work import Launch, Spread, Work
 
+TIMED, LEDGER = "atomicbench_timed", "atomicbench_ledger"  # the names of the two kernels
 MAX_LAUNCH_OPS = 1 << 31  # GPU loops count in 32 bits; a longer pass is cut into slices
 
 

@@ -2,7 +2,6 @@
 
 import itertools
 import platform
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,22 +10,13 @@ from atomicbench.devices.cpu import machine
 from atomicbench.devices.interface import Reader
 from atomicbench.errors import Failure, UsageError
 from atomicbench.listing import sass
-from atomicbench.listing.analysis import Listing
-from atomicbench.measure.job import Faults, Job, describe, describe_backends
+from atomicbench.measure.job import Faults, Job, add_code_facts, describe, describe_backends
 from atomicbench.measure.protocol import COMPILE_S, Observer
 from atomicbench.results.run import Case, Result
 from atomicbench.sweep import cases
 from atomicbench.sweep.sweep import Inspection, backends_of
 
 DEFAULT_ARCH = "sm_90"
-
-
-def add_code_facts(case: Case, listings: Mapping[str, Listing]) -> None:
-    baseline = listings.get(case.results[0].backend)
-    for result in case.results:
-        if listing := listings.get(result.backend):
-            result.extra |= listing.facts(case.params["op"])
-            result.extra["same_loop"] = listing.same_loop(baseline) if baseline else None
 
 
 class InspectJob(Job):
@@ -110,8 +100,10 @@ def _gpu_readers(inspection: Inspection) -> dict[str, Reader]:
         known = [arch for arch in architectures() if int(arch.removeprefix("sm_")) >= 75]
         sass.find_nvdisasm()
     wanted = inspection.arch or [_arch_at_hand(inspection.device)]
-    for arch in set(wanted) - set(known):
-        raise UsageError(f"--arch: this compiler has no {arch}; use one of {', '.join(known)}")
+    if unknown := [arch for arch in wanted if arch not in known]:
+        raise UsageError(
+            f"--arch: this compiler has no {unknown[0]}; use one of {', '.join(known)}"
+        )
     return {arch: CudaReader(arch) for arch in wanted}
 
 

@@ -61,6 +61,7 @@ class Rules:
     pace: Pace
     budget_s: float
     timeout_s: float
+    threshold: float = 2 * PRECISION
     iterations: int | None = None
     samples: int | None = None
     seed: object = 0
@@ -86,7 +87,7 @@ class Entry:
     doubts: Counter[str] = field(default_factory=Counter)
 
 
-class Session:
+class Measurement:
     """Measures cases together. A case is a list of entries, its baseline first."""
 
     def __init__(self, cases: list[list[Entry]], rules: Rules, observer: Observer) -> None:
@@ -198,9 +199,10 @@ class Session:
             if all(entry.operations >= entry.plan.n for entry in self._live()):
                 if elapsed >= self._budget_s or rounds >= MAX_SAMPLES:
                     break
-                if rounds >= next_look and self._precise():
-                    break
-                next_look = 1.1 * rounds if rounds >= next_look else next_look
+                if rounds >= next_look:  # a look sorts every sample, so it is not taken each round
+                    if self._precise():
+                        break
+                    next_look = 1.1 * rounds
 
     def _take(self, entry: Entry, launches: Launches) -> float:
         for _ in range(1 + RETAKES):
@@ -214,10 +216,12 @@ class Session:
         return timing.seconds
 
     def _precise(self) -> bool:
+        """`same` needs the whole interval inside the threshold, so a low one asks for more."""
+        wanted = min(PRECISION, self._rules.threshold / 2)
         for case in self._cases:
             times = [entry.ns_per_op for entry in self._live(case)]
             found = [paired_ratio(t, times[0]) for t in times[1:]] or map(estimate, times)
-            if not all(one and one.narrower_than(PRECISION) for one in found):
+            if not all(one and one.narrower_than(wanted) for one in found):
                 return False
         return True
 
@@ -237,7 +241,7 @@ class Session:
     def _doubts(self, entry: Entry) -> Iterator[str]:
         if entry.launch_bound:
             cure = self._rules.longer_pass if entry.plan.slices == 1 else ""
-            yield f"launch-bound, so there is no winner{cure}"
+            yield "launch-bound, so there is no winner" + (cure and f"; {cure}")
         if entry.operations < entry.plan.n:
             cure = "--samples" if len(entry.ns_per_op) == self._rules.samples else "--timeout"
             yield (

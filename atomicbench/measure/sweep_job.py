@@ -3,23 +3,27 @@
 from dataclasses import replace
 from typing import Any
 
+from atomicbench.devices.interface import Shape
 from atomicbench.devices.select import open_device
 from atomicbench.errors import UsageError
 from atomicbench.measure.atomic_subject import AtomicSubject
-from atomicbench.measure.inspect_job import add_code_facts
-from atomicbench.measure.job import Faults, Metric, TimedJob, describe, describe_backends
+from atomicbench.measure.job import Faults, add_code_facts, describe, describe_backends
 from atomicbench.measure.protocol import Entry, Observer
+from atomicbench.measure.timed_job import Metric, TimedJob
 from atomicbench.results.run import Case
 from atomicbench.sweep import cases
 from atomicbench.sweep.sweep import Sweep, backends_of
 
 
 class SweepJob(TimedJob):
+    longer_pass = "raise --n"
+
     def __init__(self, sweep: Sweep) -> None:
         self.device = device = open_device(sweep.device)
         self.pace = device.pace
-        sweep, self._notes = cases.with_backends(sweep, device.kind)
+        sweep, left_out = cases.with_backends(sweep, device.kind)
         sweep = self.resolved(sweep)
+        self.notes += left_out
         self._backends = backends_of(sweep, device.kind)
         self.labels = [backend.label for backend in self._backends]
         self.groups = cases.groups_of(sweep, device)
@@ -32,7 +36,7 @@ class SweepJob(TimedJob):
         )
 
     def context(self) -> dict[str, Any]:
-        context = describe(self.device.kind, self.device.describe(), self.notes + self._notes)
+        context = describe(self.device.kind, self.device.describe(), self.notes)
         return context | {"backends": describe_backends(self.device, self._backends)}
 
     def measure(self, group: int, faults: Faults, observer: Observer) -> list[Case]:
@@ -49,21 +53,19 @@ class SweepJob(TimedJob):
                     for backend in self._backends
                 ]
             )
-        self.run_session(group, entries, faults, observer)
-        found = [self.case_of(*pair, Metric()) for pair in zip(members, entries, strict=True)]
+        found = self.time_group(group, entries, Metric(), faults, observer)
+        self._read_code(found, shape)
+        return found
 
-        timed = [
-            backend
-            for backend in self._backends
-            if any(r.backend == backend.label and r.value for case in found for r in case.results)
-        ]
+    def _read_code(self, found: list[Case], shape: Shape) -> None:
+        results = [result for case in found for result in case.results]
+        timed = {result.backend for result in results if result.value}
+        codes = {b.label: self.device.code(b, shape) for b in self._backends if b.label in timed}
         try:
-            listings = device.listings([device.code(backend, shape) for backend in timed])
+            listings = dict(zip(codes, self.device.listings([*codes.values()]), strict=True))
         except UsageError as error:
-            for case in found:
-                for result in case.results:
-                    result.notes.append(f"the code was not read: {error}")
+            for result in results:
+                result.notes.append(f"the code was not read: {error}")
         else:
             for case in found:
-                add_code_facts(case, {b.label: x for b, x in zip(timed, listings, strict=True)})
-        return found
+                add_code_facts(case, listings)

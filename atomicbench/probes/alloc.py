@@ -10,9 +10,9 @@ import numpy as np
 
 from atomicbench.devices.interface import Timing
 from atomicbench.errors import Wrong
-from atomicbench.measure.job import Metric
 from atomicbench.measure.plan import Limits, Plan
 from atomicbench.measure.protocol import Launches, Subject
+from atomicbench.measure.timed_job import Metric
 from atomicbench.probes.kernels import (
     GPU_BLOCK_SIZE,
     Arguments,
@@ -53,7 +53,11 @@ def _subjects(device: Any, kernels: Kernels, nbytes: int, touch: bool, free: boo
     if isinstance(kernels, GpuKernels):
         return [_Python(a, nbytes, touch, free, limits) for a in _gpu_allocators(device, kernels)]
     malloc = _Malloc(
-        *(kernels, "allocate", 1, kernels.buffer(most * MAX_ITERATIONS), limits),
+        kernels=kernels,
+        name="allocate",
+        threads=1,
+        data=kernels.buffer(most * MAX_ITERATIONS),
+        limits=limits,
         arguments=lambda launch: Arguments(launch.size, launch.before, nbytes, touch, not free),
         total=lambda launch: launch.size,
     )

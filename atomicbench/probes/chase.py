@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from atomicbench.errors import UsageError
-from atomicbench.measure.job import Metric
 from atomicbench.measure.plan import Limits
 from atomicbench.measure.protocol import Subject
+from atomicbench.measure.timed_job import Metric
 from atomicbench.probes.kernels import (
     GPU_BLOCK_SIZE,
     Arguments,
@@ -108,8 +108,11 @@ def _subjects(
     steps = lap * -(-MIN_STEPS // lap) + 1  # whole laps would end where doing nothing does
     return [
         KernelSubject(
-            *(kernels, "chase", threads, kernels.buffer(requests, lambda _: addresses)),
-            Limits(steps, 2**31, 2**62),
+            kernels=kernels,
+            name="chase",
+            threads=threads,
+            data=kernels.buffer(requests, lambda _: addresses),
+            limits=Limits(steps, 2**31, 2**62),
             arguments=lambda launch: Arguments(
                 launch.size, launch.first * threads % requests, requests, words
             ),

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from atomicbench.measure.job import Metric
 from atomicbench.measure.plan import Limits
 from atomicbench.measure.protocol import Subject
+from atomicbench.measure.timed_job import Metric
 from atomicbench.probes.kernels import GPU_BLOCK_SIZE, Arguments, Kernels, KernelSubject, ProbeCase
 from atomicbench.probes.options import Probe
 
@@ -36,8 +36,11 @@ def _subjects(
     """Each step multiplies by 1 and adds 1, so the lanes count the steps that really ran."""
     return [
         KernelSubject(
-            *(kernels, f"multiply_add_{element}", threads, kernels.buffer(1)),
-            Limits(steps, steps, 2**62),
+            kernels=kernels,
+            name=f"multiply_add_{element}",
+            threads=threads,
+            data=kernels.buffer(1),
+            limits=Limits(steps, steps, 2**62),
             arguments=lambda launch: Arguments(launch.size, a=1, b=1),
             total=lambda launch: launch.size * lanes,
         )

@@ -8,8 +8,9 @@ from atomicbench.devices.cpu import machine
 from atomicbench.devices.interface import Pace
 from atomicbench.devices.select import open_device
 from atomicbench.errors import UsageError
-from atomicbench.measure.job import Faults, TimedJob, describe
+from atomicbench.measure.job import Faults, describe
 from atomicbench.measure.protocol import Entry, Observer
+from atomicbench.measure.timed_job import TimedJob
 from atomicbench.probes import alloc, chase, compute, memory
 from atomicbench.probes.kernels import CpuKernels, GpuKernels, Kernels
 from atomicbench.probes.options import TAKES, Probe
@@ -57,5 +58,4 @@ class ProbeJob(TimedJob):
                 Case(case.params, [Result(label, "unsupported", [note]) for label in self.labels])
             ]
         entries = [Entry(*pair) for pair in zip(self.labels, case.subjects(), strict=True)]
-        self.run_session(group, [entries], faults, observer)
-        return [self.case_of(case.params, entries, case.metric)]
+        return self.time_group(group, [entries], case.metric, faults, observer)

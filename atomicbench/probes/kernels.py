@@ -17,9 +17,9 @@ from atomicbench.devices.cpu import cxx_build
 from atomicbench.devices.cpu.team import aligned
 from atomicbench.devices.interface import Timing
 from atomicbench.errors import Wrong
-from atomicbench.measure.job import Metric
 from atomicbench.measure.plan import Limits, Plan
 from atomicbench.measure.protocol import Launches, Subject
+from atomicbench.measure.timed_job import Metric
 from atomicbench.sweep.cases import Params
 from atomicbench.workload.work import Launch
 
@@ -163,7 +163,7 @@ class GpuKernels:
         return int(self.read(self._used).sum())
 
 
-@dataclass
+@dataclass(kw_only=True)
 class KernelSubject:
     """A probe's kernel as the protocol sees it."""
 

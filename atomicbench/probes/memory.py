@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,9 +11,9 @@ import numpy as np
 
 from atomicbench.devices.interface import Timing
 from atomicbench.errors import UsageError, Wrong
-from atomicbench.measure.job import Metric
 from atomicbench.measure.plan import Limits
 from atomicbench.measure.protocol import Launches, Subject
+from atomicbench.measure.timed_job import Metric
 from atomicbench.probes.kernels import (
     GPU_BLOCK_SIZE,
     MAX_WARM_UP_OPS,
@@ -69,9 +70,7 @@ def _limits(period: int, wanted: int = PASS_OPS) -> Limits:
 def _chase(name: str, seed: int, kernels: Kernels, nbytes: int) -> list[Subject]:
     """One random cycle through the lines. Each holds the address of the next."""
     lines, line_bytes = nbytes // kernels.line_bytes, kernels.line_bytes
-    offsets = np.random.default_rng(seed).permutation(lines).astype(np.uint64) * np.uint64(
-        line_bytes
-    )
+    offsets = (np.random.default_rng(seed).permutation(lines) * line_bytes).astype(np.uint64)
 
     def contents(base: int) -> Words:
         words = np.zeros(nbytes // 8, np.uint64)
@@ -85,7 +84,11 @@ def _chase(name: str, seed: int, kernels: Kernels, nbytes: int) -> list[Subject]
 
     return [
         KernelSubject(
-            *(kernels, name, 1, data, _limits(lines)),
+            kernels=kernels,
+            name=name,
+            threads=1,
+            data=data,
+            limits=_limits(lines),
             arguments=lambda launch: Arguments(launch.size, address(launch.first)),
             total=lambda launch: address(launch.first + launch.size),
             lap=lines,
@@ -104,7 +107,11 @@ def _reads(threads: int, past_l1: bool, kernels: Kernels, nbytes: int) -> list[S
 
     return [
         KernelSubject(
-            *(kernels, "read_bandwidth", threads, data, _streaming(chunks, threads)),
+            kernels=kernels,
+            name="read_bandwidth",
+            threads=threads,
+            data=data,
+            limits=_streaming(chunks, threads),
             arguments=lambda launch: Arguments(
                 launch.size, launch.first % chunks, chunks, c=past_l1
             ),
@@ -118,10 +125,12 @@ def _streaming(chunks: int, threads: int) -> Limits:
     return _limits(chunks, min(MAX_LAUNCH // 2, 64 * threads) if threads > 1 else PASS_OPS)
 
 
+@dataclass(kw_only=True)
 class _Writer(KernelSubject):
     """Each sample writes a value of its own, and the words that hold it are counted."""
 
-    words_per_op = salt = 0
+    words_per_op: int
+    salt: int = 0
 
     def vet(self) -> None:
         """Reading a large buffer back takes longer than a kernel may. The samples are checked."""
@@ -146,17 +155,16 @@ class _Writer(KernelSubject):
 def _writes(threads: int, kernels: Kernels, nbytes: int) -> list[Subject]:
     chunks = nbytes // CHUNK_BYTES
     writer = _Writer(
-        *(
-            kernels,
-            "write_bandwidth",
-            threads,
-            kernels.buffer(nbytes // 8),
-            _streaming(chunks, threads),
-        ),
+        kernels=kernels,
+        name="write_bandwidth",
+        threads=threads,
+        data=kernels.buffer(nbytes // 8),
+        limits=_streaming(chunks, threads),
         arguments=lambda launch: Arguments(launch.size, launch.first % chunks, chunks),
         total=lambda launch: 0,
+        lap=chunks,
+        words_per_op=CHUNK_WORDS,
     )
-    writer.lap, writer.words_per_op = chunks, CHUNK_WORDS
     return [writer]
 
 
@@ -172,8 +180,14 @@ def _scattered_writes(kernels: Kernels, nbytes: int) -> list[Subject]:
         return Arguments(launch.size, word(launch.first), nbytes // 8, step * line_words)
 
     writer = _Writer(
-        *(kernels, "write_latency", 1, kernels.buffer(nbytes // 8), _limits(lines), arguments),
+        kernels=kernels,
+        name="write_latency",
+        threads=1,
+        data=kernels.buffer(nbytes // 8),
+        limits=_limits(lines),
+        arguments=arguments,
         total=lambda launch: word(launch.first + launch.size),
+        lap=lines,
+        words_per_op=1,
     )
-    writer.lap, writer.words_per_op = lines, 1
     return [writer]

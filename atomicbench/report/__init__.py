@@ -14,6 +14,5 @@ def render(runs: Run | Sequence[Run], format: str = "markdown", *, bytes: bool =
     format = Output(format=format).format
     if format == "markdown":
         return markdown.render(listed, bytes)
-    return {"json": exports.as_json, "csv": exports.as_csv, "gbench": exports.as_gbench}[format](
-        listed
-    )
+    export = {"json": exports.as_json, "csv": exports.as_csv, "gbench": exports.as_gbench}[format]
+    return export(listed)

@@ -9,8 +9,16 @@ from typing import Any
 from atomicbench import units
 from atomicbench.report import footer, words
 from atomicbench.report.exports import csv_text
-from atomicbench.report.text import Footnotes, Row, bullets, code, leading_table, paragraphs, plain
-from atomicbench.report.timing_table import FAILURE_WEIGHT
+from atomicbench.report.text import (
+    FAILURE_WEIGHT,
+    Footnotes,
+    Row,
+    bullets,
+    code,
+    leading_table,
+    paragraphs,
+    plain,
+)
 from atomicbench.results.comparison import Change, Comparison
 from atomicbench.results.run import named
 

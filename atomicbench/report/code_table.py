@@ -7,8 +7,15 @@ from tabulate import tabulate
 
 from atomicbench import units
 from atomicbench.report import words
-from atomicbench.report.text import Footnotes, Row, block, leading_table, paragraphs, plain
-from atomicbench.report.timing_table import FAILURE_WEIGHT
+from atomicbench.report.text import (
+    FAILURE_WEIGHT,
+    Footnotes,
+    Row,
+    block,
+    leading_table,
+    paragraphs,
+    plain,
+)
 from atomicbench.results.run import Case, Result, Run
 
 _COLUMNS = {
@@ -39,11 +46,13 @@ def summary(runs: Sequence[Run]) -> str:
     cases = [case for run in runs for case in run.cases]
     differing = sum(bool(words.cause(case)) for case in cases)
     unatomic = sum(r.extra.get("mechanism") == "not-atomic" for c in cases for r in c.results)
-    found = f"The backends differ in mechanism or scope in {differing} of "
-    found = (found if len(cases[0].results) > 1 else "Read ") + units.plural(len(cases), "case")
-    return f"{found}." + f" **No atomic was found in {units.plural(unatomic, 'kernel')}.**" * bool(
-        unatomic
-    )
+    counted = units.plural(len(cases), "case")
+    text = f"Read {counted}."
+    if len(cases[0].results) > 1:
+        text = f"The backends differ in mechanism or scope in {differing} of {counted}."
+    if unatomic:
+        text += f" **No atomic was found in {units.plural(unatomic, 'kernel')}.**"
+    return text
 
 
 def render(runs: Sequence[Run]) -> str:
@@ -56,9 +65,8 @@ def render(runs: Sequence[Run]) -> str:
             rows: list[Row] = []
             for result in case.results:
                 facts = {header: plain(result.extra.get(k) or "") for header, k in _COLUMNS.items()}
-                facts["instruction"] = (
-                    facts["instruction"] if result.status == "ok" else result.status
-                )
+                if result.status != "ok":
+                    facts["instruction"] = result.status
                 rest = {"rest of loop": _against(case.results[0], result)}
                 rest["notes"] = footnotes.mark(map(plain, result.notes))
                 rows.append(key | {"backend": plain(result.backend)} | facts | rest)

@@ -11,8 +11,7 @@ from atomicbench.errors import UsageError
 from atomicbench.report import words
 from atomicbench.report.text import printable
 from atomicbench.results import file
-from atomicbench.results.comparison import times_of
-from atomicbench.results.run import Case, Result, Run, device_of, named
+from atomicbench.results.run import Case, Result, Run, device_of, named, times_of
 
 _FIELDS = ("status", "metric", "value", "unit", "better", "operations", "changed", "ratio")
 

@@ -8,6 +8,7 @@ from atomicbench import units
 from atomicbench.report import words
 from atomicbench.report.text import code, plain
 from atomicbench.results.run import DEFAULT_PARAMS, Run, device_of, named
+from atomicbench.results.statistics import CONTENDED_THRESHOLD
 
 _ALWAYS_SHOWN = ("block_size", "array_size", "threads")
 _DEVICE_DETAILS = {
@@ -22,9 +23,8 @@ _DEVICE_DETAILS = {
 def device_title(run: Run) -> str:
     """It always says CPU or GPU, so that one cannot pass for the other."""
     device = device_of(run)
-    return (
-        f"{words.device_word(run)}: {plain(device.get('name') or device.get('arch') or 'unnamed')}"
-    )
+    name = device.get("name") or device.get("arch") or "unnamed"
+    return f"{words.device_word(run)}: {plain(name)}"
 
 
 def _device(run: Run) -> str:
@@ -47,23 +47,23 @@ def _constants(run: Run, shown: Sequence[str]) -> str:
     ]
     text = plain(words.case_name(params, axes))
     blocks = {result.extra.get("blocks") for result in run.results() if result.value}
-    return text + (
-        f", a grid of {blocks.pop()} blocks" if len(blocks) == 1 and None not in blocks else ""
-    )
+    if len(blocks) == 1 and None not in blocks:
+        text += f", a grid of {blocks.pop()} blocks"
+    return text
 
 
 def _build(label: str, build: Mapping[str, Any]) -> str:
-    options = [f"-I{folder}" for folder in build.get("include") or []]
-    options += [
-        *(f"-D{define}" for define in build.get("define") or []),
-        *(build.get("flags") or []),
+    options = [
+        f"{prefix}{value}"
+        for key, prefix in (("include", "-I"), ("define", "-D"), ("flags", ""))
+        for value in build.get(key) or []
     ]
-    parts = [plain(build["file"]) if build.get("file") not in (None, label) else ""]
-    parts += [
+    parts = [
+        plain(build["file"]) if build.get("file") not in (None, label) else "",
         plain(build.get("compiler", "")),
-        code(shlex.join(map(str, options))) if options else "",
+        code(shlex.join(options)) if options else "",
     ]
-    return f"{plain(label)}: {', '.join(str(part) for part in parts if part)}"
+    return f"{plain(label)}: {', '.join(filter(None, parts))}"
 
 
 def _cautions(run: Run) -> Iterator[str]:
@@ -85,8 +85,8 @@ def _cautions(run: Run) -> Iterator[str]:
             yield "One thread has no contention. Add it with `--threads 1,2,all`."
         else:
             yield (
-                "Contended CPU timings are chaotic. Those rows name a winner only past 25%, and "
-                "hold for this build and run."
+                "Contended CPU timings are chaotic. Those rows name a winner only past "
+                f"{CONTENDED_THRESHOLD:.0%}, and hold for this build and run."
             )
 
 

@@ -7,6 +7,7 @@ from functools import lru_cache
 Row = Mapping[str, str]
 
 LONG_ROWS = 40  # the default sweep's 36 are shown whole
+FAILURE_WEIGHT = 1000  # in a long table, a failure leads every difference
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # No markup, mention, link or emoji can be made of these.
 _PLAIN = re.compile(r"[^\W_]([^\W_]|(?<=[^\W_])_(?=[^\W_])|[ ,;.()/%+×=–'?-]|:(?= ))*")

@@ -6,14 +6,11 @@ from typing import Any
 
 from atomicbench import units
 from atomicbench.report import words
-from atomicbench.report.text import Footnotes, Row, leading_table, plain
+from atomicbench.report.text import FAILURE_WEIGHT, Footnotes, Row, leading_table, plain
 from atomicbench.results import statistics
-from atomicbench.results.comparison import times_of
-from atomicbench.results.run import DEFAULT_PARAMS, Case, Result, Run, is_contended_cpu
+from atomicbench.results.run import DEFAULT_PARAMS, Case, Result, Run, times_of
 from atomicbench.sweep import values
 from atomicbench.workload.tables import ELEMENTS
-
-FAILURE_WEIGHT = 1000
 
 
 def weight(case: Case) -> float:
@@ -41,7 +38,7 @@ def best_block_sizes(run: Run, cases: Sequence[Case], backend: str) -> list[int]
         return []
     best = min(timed, key=lambda pair: pair[0].value or 0)
     threshold = values.fraction(values.percent(run.options.get("threshold", "2%")))
-    past = statistics.CONTENDED_THRESHOLD * is_contended_cpu(cases[0].params)
+    past = statistics.winner_past(cases[0].params)
 
     def ties(result: Result) -> bool:
         ratio = statistics.paired_ratio(times_of(result), times_of(best[0]))
@@ -67,8 +64,7 @@ class TimingTable:
         self.axes = list(dict.fromkeys(axis for run in runs for axis in words.swept(run)))
         if len(runs) > 1:  # two runs of one case each can still be different cases
             everything = words.varying(map(words.axes_of, cases))
-            named = ("type", "op", "measure")
-            self.axes = [axis for axis in everything if axis in self.axes or axis in named]
+            self.axes = [axis for axis in everything if axis in (*self.axes, *words.NAMING_AXES)]
 
     def __str__(self) -> str:
         return leading_table(self._pivoted(self.across) if self.across else self._by_case())
@@ -81,7 +77,7 @@ class TimingTable:
         cells = {}
         for result in case.results:
             rated = words.unit_of(result, self.unit) == self.unit
-            header = f"{plain(result.backend)}{f' ({self.unit})' * rated}"
+            header = plain(result.backend) + (f" ({self.unit})" if rated else "")
             cells[header] = words.figure(result, self.unit)
         for result in case.results[1:]:
             pair = f"{plain(result.backend)} against {plain(case.results[0].backend)}"
@@ -153,7 +149,7 @@ def _byte_cells(case: Case) -> dict[str, str]:
     element = ELEMENTS.get(case.params.get("type", ""))
     if counts is None or element is None:
         return {}
-    about, both = "≈" * bool(counts.get("estimate")), counts["modify_written"]
+    about, both = "≈" if counts.get("estimate") else "", counts["modify_written"]
     sizes = {
         "read": counts["read"] + both,
         "written": counts["written"] + both,

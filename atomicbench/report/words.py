@@ -11,6 +11,7 @@ from atomicbench.results.run import DEFAULT_PARAMS, Case, Result, Run, device_of
 
 Quote = Callable[[object], str]
 
+NAMING_AXES = ("type", "op", "measure")  # their values need no heading
 _HEADINGS = {"n": "N", "array_size": "array", "working_set_bytes": "working set"}
 _IN_BYTES = ("request_size", "working_set_bytes", "size_bytes")
 # Of the axes that a run sweeps, the first of these goes across the table and along a plot.
@@ -63,12 +64,8 @@ def case_name(params: Mapping[str, Any], axes: Iterable[str]) -> str:
     """Such as `int32 add, block size 64`."""
     values = named(params)
     shown = [axis for axis in axes if values.get(axis) is not None]
-    bare = [axis_value(a, values[a]) for a in shown if a in ("type", "op", "measure")]
-    rest = [
-        f"{heading(a)} {axis_value(a, values[a])}"
-        for a in shown
-        if a not in ("type", "op", "measure")
-    ]
+    bare = [axis_value(a, values[a]) for a in shown if a in NAMING_AXES]
+    rest = [f"{heading(a)} {axis_value(a, values[a])}" for a in shown if a not in NAMING_AXES]
     return ", ".join(filter(None, [" ".join(bare), *rest]))
 
 

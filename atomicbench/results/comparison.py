@@ -5,7 +5,6 @@ from typing import Any
 
 from atomicbench.errors import UsageError
 from atomicbench.results import statistics
-from atomicbench.results.resume import differences, setting_of
 from atomicbench.results.run import (
     Case,
     Result,
@@ -13,8 +12,9 @@ from atomicbench.results.run import (
     backends_in,
     case_key,
     device_of,
-    is_contended_cpu,
+    times_of,
 )
+from atomicbench.results.set_up import differences, set_up_of
 from atomicbench.results.statistics import Estimate
 
 # An interval knows only the noise within a run. These allow for what moves between runs.
@@ -55,7 +55,7 @@ class Comparison:
 def compare(before: Run, after: Run, control: str | None, fail_above: float | None) -> Comparison:
     _require_comparable(before, after, control)
     comparison = Comparison(before, after, control, fail_above)
-    comparison.differences = differences(_setting(before), _setting(after))
+    comparison.differences = differences(_set_up(before), _set_up(after))
     old, new = (
         {(case_key(c.params), r.backend): (c, r) for c in run.cases for r in c.results}
         for run in (before, after)
@@ -77,8 +77,8 @@ def compare(before: Run, after: Run, control: str | None, fail_above: float | No
     return comparison
 
 
-def _setting(run: Run) -> dict[str, Any]:
-    return setting_of(run) | {"seed": run.options.get("seed")}
+def _set_up(run: Run) -> dict[str, Any]:
+    return set_up_of(run) | {"seed": run.options.get("seed")}
 
 
 def _require_comparable(before: Run, after: Run, control: str | None) -> None:
@@ -93,13 +93,6 @@ def _require_comparable(before: Run, after: Run, control: str | None) -> None:
         raise UsageError(
             f"--control: {control} is not in both runs; use one of: {', '.join(common) or 'none'}"
         )
-
-
-def times_of(result: Result) -> list[float]:
-    """Samples as times, in whatever unit. A rate is turned over."""
-    if result.better == "higher":
-        return [1 / sample if sample else 0 for sample in result.samples]
-    return result.samples
 
 
 def _level(result: Result, control: Result | None) -> Estimate | None:
@@ -135,12 +128,10 @@ def _judge(change: Change, old_case: Case, new_case: Case, comparison: Compariso
     if any(r.extra.get("launch_bound") for r in (before, after, *controls) if r):
         change.note = "launch-bound, so it is not judged"
         return
-    contended = is_contended_cpu(change.params)
+    contended_past = statistics.winner_past(change.params)
     found = Estimate(change.ratio, change.interval)
-    change.verdict = statistics.verdict(
-        found, comparison.drift, statistics.CONTENDED_THRESHOLD * contended
-    )
-    if contended:
+    change.verdict = statistics.verdict(found, comparison.drift, contended_past)
+    if contended_past:
         change.note = "contended on the CPU, so it never fails the comparison"
     elif comparison.fail_above is not None and change.ratio > 1 + comparison.fail_above:
         change.regression = change.interval[0] > 1

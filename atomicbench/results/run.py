@@ -102,5 +102,8 @@ def device_of(run: Run) -> dict[str, Any]:
     return dict(run.context.get("device", {}))
 
 
-def is_contended_cpu(params: Mapping[str, Any]) -> bool:
-    return "op" in params and params.get("threads", 1) != 1
+def times_of(result: Result) -> list[float]:
+    """Samples as times, in whatever unit. A rate is turned over."""
+    if result.better == "higher":
+        return [1 / sample if sample else 0 for sample in result.samples]
+    return result.samples

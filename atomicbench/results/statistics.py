@@ -2,9 +2,9 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 MIN_PAIRS = 8  # the fewest for which a 99% interval exists
 # Contended CPU timings are chaotic: between runs, ratios often move by more than 10%.
@@ -46,6 +46,11 @@ def paired_ratio(times: Sequence[float], baseline: Sequence[float]) -> Estimate 
     return estimate(
         [mine / theirs for mine, theirs in zip(times, baseline, strict=False) if theirs]
     )
+
+
+def winner_past(params: Mapping[str, Any]) -> float:
+    """The difference that a winner needs in this case, whatever the threshold is."""
+    return CONTENDED_THRESHOLD if "op" in params and params.get("threads", 1) != 1 else 0
 
 
 def verdict(ratio: Estimate | None, threshold: float, winner_past: float = 0) -> str:

@@ -26,7 +26,8 @@ def read_config(path: Path, kinds: Sequence[type[Options]]) -> dict[str, Any]:
         ) from None
     specs = {spec.name: spec for kind in kinds for spec in fields(kind)}
     config = _with_plain_keys(document, path)
-    for key in config.keys() - specs.keys():
+    if unknown := [key for key in config if key not in specs]:
+        key = unknown[0]
         raise UsageError(f"{path}: unknown key {key!r}; did you mean {nearest(key, specs)}?")
 
     tables = config.get("backend", {})

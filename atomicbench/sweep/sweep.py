@@ -160,7 +160,8 @@ TABLE_KEYS = ("file", "include", "define", "flags", "compiler")
 
 def _table(name: str, table: Mapping[str, Any]) -> dict[str, Any]:
     try:
-        for key in table.keys() - set(TABLE_KEYS):
+        if unknown := [key for key in table if key not in TABLE_KEYS]:
+            key = unknown[0]
             raise UsageError(f"unknown key {key!r}; did you mean {nearest(key, TABLE_KEYS)}?")
         parsed = Sweep(**{key: value for key, value in table.items() if key != "file"})
         return {

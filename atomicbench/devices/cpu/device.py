@@ -12,8 +12,16 @@ from numpy.typing import NDArray
 from atomicbench.devices.cpu import cxx_build, machine, native
 from atomicbench.devices.cpu.reader import CpuReader, cxx_code, numba_code
 from atomicbench.devices.cpu.team import Team, aligned
-from atomicbench.devices.cxx_source import LEDGER, TIMED
-from atomicbench.devices.interface import MAX_LAUNCH_OPS, Ledger, Pace, Room, Shape, Timing
+from atomicbench.devices.interface import (
+    LEDGER,
+    MAX_LAUNCH_OPS,
+    TIMED,
+    Ledger,
+    Pace,
+    Room,
+    Shape,
+    Timing,
+)
 from atomicbench.sweep.backends import Backend
 from atomicbench.workload.work import Launch, Spread, Work
 
@@ -61,13 +69,11 @@ class CpuDevice(CpuReader):
     def kernel(self, backend: Backend, shape: Shape, with_ledger: bool) -> int:
         key = backend, shape, with_ledger
         if key not in self._kernels:
-            self._kernels[key] = (
-                native.load(numba_code(*key))
-                if backend.is_python
-                else cxx_build.load(
-                    cxx_code(backend, shape).result(), LEDGER if with_ledger else TIMED
-                )
-            )
+            if backend.is_python:
+                self._kernels[key] = native.load(numba_code(*key))
+            else:
+                code = cxx_code(backend, shape).result()
+                self._kernels[key] = cxx_build.load(code, LEDGER if with_ledger else TIMED)
         return self._kernels[key]
 
     def room(self, work: Work) -> Room:

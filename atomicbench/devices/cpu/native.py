@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 from llvmlite import binding
 
 from atomicbench.cache import cached
-
-ENTRY = "atomicbench_timed"
+from atomicbench.devices.interface import TIMED
 
 binding.initialize_native_target()
 binding.initialize_native_asmprinter()
@@ -77,4 +76,4 @@ def load(code: NativeCode) -> int:
     engine.add_object_file(binding.ObjectFileRef.from_data(code.binary))
     engine.finalize_object()
     _loaded.append(engine)
-    return int(engine.get_function_address(ENTRY))
+    return int(engine.get_function_address(TIMED))

@@ -7,7 +7,8 @@ from llvmlite import binding, ir
 from numba import njit, types
 from numba.core.registry import cpu_target
 
-from atomicbench.devices.cpu.native import ENTRY, NativeCode, target_machine
+from atomicbench.devices.cpu.native import NativeCode, target_machine
+from atomicbench.devices.interface import TIMED
 
 _BODY = "atomicbench_body"
 _ENTRY_SIGNATURE = types.none(types.uint64, types.uint64, types.uint64)
@@ -38,7 +39,7 @@ def _c_entry() -> str:
     module = ir.Module()
     module.triple = binding.get_process_triple()
     body = ir.Function(module, convention.get_function_type(returns, takes), _BODY)
-    entry = ir.Function(module, ir.FunctionType(ir.VoidType(), [ir.IntType(64)] * 3), ENTRY)
+    entry = ir.Function(module, ir.FunctionType(ir.VoidType(), [ir.IntType(64)] * 3), TIMED)
     builder = ir.IRBuilder(entry.append_basic_block())
     convention.call_function(builder, body, returns, takes, entry.args)
     builder.ret_void()
@@ -56,7 +57,7 @@ def link(functions: Sequence[Function]) -> NativeCode:
     for function in functions:
         module.get_function(function.name).add_function_attribute("alwaysinline")
     for symbol in (*module.functions, *module.global_variables):
-        if not symbol.is_declaration and symbol.name != ENTRY:
+        if not symbol.is_declaration and symbol.name != TIMED:
             symbol.linkage = "internal"
     tuning = binding.create_pipeline_tuning_options(speed_level=2)
     tuning.loop_unrolling = tuning.loop_vectorization = False  # as in the C++ build

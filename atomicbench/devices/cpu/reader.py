@@ -7,8 +7,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from atomicbench.devices.cpu import cxx_build, native
-from atomicbench.devices.cxx_source import TIMED, source
-from atomicbench.devices.interface import Shape
+from atomicbench.devices.cxx_source import source
+from atomicbench.devices.interface import TIMED, Shape
 from atomicbench.listing import host
 from atomicbench.listing.analysis import Listing
 from atomicbench.sweep.backends import Backend

@@ -14,8 +14,16 @@ from atomicbench.devices.cuda import cxx_build, numba_build
 from atomicbench.devices.cuda.monitor import Monitor
 from atomicbench.devices.cuda.reader import CudaReader
 from atomicbench.devices.cuda.stream import Stream, load_kernels
-from atomicbench.devices.cxx_source import LEDGER, TIMED
-from atomicbench.devices.interface import MAX_LAUNCH_OPS, Ledger, Pace, Room, Shape, Timing
+from atomicbench.devices.interface import (
+    LEDGER,
+    MAX_LAUNCH_OPS,
+    TIMED,
+    Ledger,
+    Pace,
+    Room,
+    Shape,
+    Timing,
+)
 from atomicbench.devices.numba_step import compiled_shape
 from atomicbench.devices.select import gpu_set_up
 from atomicbench.listing import sass
@@ -101,10 +109,8 @@ class CudaDevice(CudaReader):
                 dtype = compiled_shape(backend, shape).element.name
                 self._kernels[key] = _Kernel(function, True, dtype, sass.extract(cubin))
             else:
-                cubin, name = (
-                    cxx_build.cubin(backend, shape, self.arch),
-                    (TIMED, LEDGER)[with_ledger],
-                )
+                cubin = cxx_build.cubin(backend, shape, self.arch)
+                name = LEDGER if with_ledger else TIMED
                 (function,) = load_kernels(cubin, name)
                 code = sass.extract(cubin, name)
                 self._kernels[key] = _Kernel(function, False, shape.element.name, code)

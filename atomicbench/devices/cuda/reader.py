@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from importlib.metadata import packages_distributions, version
 
 from atomicbench.devices.cuda import cxx_build
-from atomicbench.devices.cxx_source import TIMED
-from atomicbench.devices.interface import Shape
+from atomicbench.devices.interface import TIMED, Shape
 from atomicbench.listing import sass
 from atomicbench.listing.analysis import Listing
 from atomicbench.sweep.backends import Backend

@@ -1,0 +1,133 @@
+"""What a sweep and a probe share: a group goes through the protocol, and comes out as cases."""
+
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from atomicbench.devices.interface import Device, Pace
+from atomicbench.errors import Failure
+from atomicbench.measure.job import Faults, Job
+from atomicbench.measure.protocol import MIN_PATIENCE_S, Entry, Measurement, Observer, Rules
+from atomicbench.results import statistics
+from atomicbench.results.run import Case, Result
+from atomicbench.sweep import values
+from atomicbench.sweep.cases import Params, thread_counts
+from atomicbench.sweep.options import Settings
+
+S = TypeVar("S", bound=Settings)
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str = "time_per_op"
+    unit: str = "ns"
+    per_op: float | None = None  # for a rate: how much of its unit an operation a nanosecond is
+    rate_of: int | None = None  # for a time: bytes in an operation, to give a rate beside it
+
+    def of(self, ns_per_op: float) -> float:
+        return ns_per_op if self.per_op is None or not ns_per_op else self.per_op / ns_per_op
+
+
+class TimedJob(Job):
+    device: Device
+    pace: Pace
+    notes: list[str]  # on the whole run
+    patience_s: float = MIN_PATIENCE_S
+    longer_pass = ""  # how a user gets one
+
+    def resolved(self, settings: S) -> S:
+        """`settings` with the defaults that depend on the device."""
+        device, chosen = self.device, settings.device == "auto"
+        fell_back = chosen and device.kind == "cpu"
+        self.notes = ["No GPU was found, so this ran on the CPU."] if fell_back else []
+        return replace(
+            settings,
+            device=device.kind if chosen else settings.device,
+            threads=settings.threads and thread_counts(settings, device),
+            budget=device.default_budget_s if settings.budget is None else settings.budget,
+        )
+
+    def time_group(
+        self,
+        group: int,
+        cases: list[list[Entry]],
+        metric: Metric,
+        faults: Faults,
+        observer: Observer,
+    ) -> list[Case]:
+        """`cases` has an entry for each backend in each case of the group."""
+        entries = [entry for case in cases for entry in case]
+        for number, entry in enumerate(entries):
+            if number in faults:
+                entry.failure = Failure(faults[number])
+        rules = self._rules(group)
+        measurement = Measurement(cases, rules, observer)
+        measurement.prepare()
+        disturbances = self.device.watch()
+        measurement.sample()
+        seen = disturbances()
+        measurement.conclude()
+        self.device.rest()
+        for entry in entries:
+            entry.notes += seen
+        return [
+            _case(params, case, metric, rules.threshold)
+            for params, case in zip(self.groups[group], cases, strict=True)
+        ]
+
+    def _rules(self, group: int) -> Rules:
+        settings = self.settings
+        assert settings.budget is not None
+        return Rules(
+            pace=self.pace,
+            budget_s=settings.budget,
+            timeout_s=settings.timeout,
+            threshold=values.fraction(settings.threshold),
+            iterations=settings.iterations,
+            samples=settings.samples,
+            seed=(settings.seed, group),
+            longer_pass=self.longer_pass,
+            patience_s=self.patience_s,
+        )
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.6g}")
+
+
+def _case(params: Params, entries: list[Entry], metric: Metric, threshold: float) -> Case:
+    results, baseline = [_result(entry, metric) for entry in entries], entries[0]
+    for entry, result in zip(entries, results, strict=True):
+        if entry.failure or baseline.failure:
+            continue
+        if entry is baseline:
+            result.ratio, result.verdict = 1.0, "baseline"
+            continue
+        ratio = statistics.paired_ratio(entry.ns_per_op, baseline.ns_per_op)
+        if ratio:
+            result.ratio = _rounded(ratio.median)
+            result.interval = [*map(_rounded, ratio.interval)] if ratio.interval else None
+        judged = None if entry.launch_bound or baseline.launch_bound else ratio
+        result.verdict = statistics.verdict(judged, threshold, statistics.winner_past(params))
+    return Case(params, results)
+
+
+def _result(entry: Entry, metric: Metric) -> Result:
+    better = "lower" if metric.per_op is None else "higher"
+    result = Result(entry.name, metric=metric.name, unit=metric.unit, better=better)
+    if entry.failure:
+        result.status, result.notes = entry.failure.status, [str(entry.failure)]
+        return result
+    typical = statistics.estimate(entry.ns_per_op)
+    result.value = _rounded(metric.of(typical.median)) if typical else None
+    result.samples = [_rounded(metric.of(sample)) for sample in entry.ns_per_op]
+    result.notes, result.operations = entry.notes, entry.operations
+    result.changed = entry.facts.pop("changed", None)
+    result.extra = {
+        "iterations": entry.plan.iterations,
+        "launch_operations": entry.plan.launch_ops,
+        "launch_bound": entry.launch_bound,
+        **entry.facts,
+    }
+    if metric.rate_of and result.value:
+        result.extra |= {"rate": _rounded(metric.rate_of / result.value), "rate_unit": "GB/s"}
+    return result

@@ -1,0 +1,35 @@
+"""Pictures: rate against a swept axis, or else the ratios over types × operations."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from atomicbench import files
+from atomicbench.errors import UsageError
+from atomicbench.report import words
+from atomicbench.report.plot import curves, ratios
+from atomicbench.report.text import printable
+from atomicbench.results.run import Run, device_of
+
+
+def save(runs: Sequence[Run], path: Path) -> None:
+    runs = [run for run in runs if run.cases]
+    if not runs or runs[0].kind == "inspect":
+        raise UsageError("--plot: there are no timings to draw; give a sweep or a probe")
+    # A `$` in a label is text, and an SVG keeps its text as text.
+    with matplotlib.rc_context({"text.parse_math": False, "svg.fonttype": "none"}):
+        figure = Figure(layout="constrained")
+        axis = next(filter(None, map(curves.axis_of, runs)), None)
+        shown, total = curves.draw(figure, runs, axis) if axis else ratios.draw(figure, runs)
+        devices = dict.fromkeys(
+            f"{words.device_word(run)}: {printable(device_of(run).get('name'))}" for run in runs
+        )
+        cut = f" (the first {shown} of {total} panels)" if shown < total else ""
+        partial = "" if all(run.complete for run in runs) else " (incomplete)"
+        figure.suptitle("; ".join(devices) + cut + partial)
+        picture = io.BytesIO()
+        figure.savefig(picture, format=path.suffix[1:].lower(), dpi=120)
+    files.replace(path, picture.getvalue())
