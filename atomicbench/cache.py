@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +15,16 @@ def folder() -> Path:
     if named := os.environ.get("ATOMICBENCH_CACHE"):
         return Path(named)
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "atomicbench")
+
+
+def stamp(paths: Iterable[Path]) -> str:
+    """For a key: it changes when one of these files is added, removed or written."""
+    found = []
+    for path in paths:
+        with suppress(OSError):  # a broken link
+            facts = path.stat()
+            found.append((str(path), facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns))
+    return hashlib.sha256(repr(sorted(found)).encode()).hexdigest()
 
 
 def cached(key: object, make: Callable[[], bytes]) -> bytes:

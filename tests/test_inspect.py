@@ -99,6 +99,38 @@ def test_nvcc_has_the_standard_headers(cpu, tmp_path):
     assert mine["instruction"] == cupy["instruction"] == "REDG.MAX.S64"
 
 
+@needs_cuda_packages
+@pytest.mark.parametrize("compiler", ["nvrtc", pytest.param("nvcc", marks=needs("nvcc"))])
+def test_no_stale_gpu_kernel_follows_an_edit_to_an_included_header(cpu, tmp_path, compiler):
+    (tmp_path / "mine.cuh").write_text(
+        '#include "call.h"\n__device__ int atomic_add(int* p, int v) { return CALL(p, v); }'
+    )
+    options = "--arch", "sm_90", "--types", "int", "--ops", "add", "--compiler", compiler
+
+    def scope(call):
+        (tmp_path / "call.h").write_text(f"#define CALL {call}")
+        return pairs(cpu, *options, "--backends", f"{tmp_path / 'mine.cuh'},cupy")[0][0]["scope"]
+
+    assert [scope("atomicAdd"), scope("atomicAdd_system")] == ["device", "system"]
+
+
+@needs_cuda_packages
+@pytest.mark.parametrize("compiler", [None, pytest.param("nvcc", marks=needs("nvcc"))])
+def test_gpu_kernels_are_cached_by_what_they_are_made_from(monkeypatch, tmp_path, compiler):
+    from atomicbench.devices.cuda.cxx_build import cubin
+
+    monkeypatch.setenv("ATOMICBENCH_CACHE", str(tmp_path))
+
+    def entries_after(arch, *define):
+        (backend,) = find_backends(["cupy"], "cuda", Build(define=define, compiler=compiler), {})
+        cubin.__wrapped__(backend, Shape(ELEMENTS["int32"], OPERATIONS["add"]), arch)
+        return {path: path.stat().st_mtime_ns for path in tmp_path.iterdir()}
+
+    assert entries_after("sm_90") == entries_after("sm_90")
+    assert len(entries_after("sm_80")) == 2
+    assert len(entries_after("sm_90", "UNUSED=1")) == 3
+
+
 @x86_only
 def test_host_code(cpu):
     for numba, cxx in pairs(cpu, "--device", "cpu", "--types", "int32,float64"):

@@ -8,12 +8,11 @@ from pathlib import Path
 import ptx
 from gpu import ATTRIBUTES, Gpu
 
+from atomicbench.cache import cached
+
 ILLEGAL_ADDRESS, NOT_READY, HOST_TO_DEVICE = 700, 600, 1
 gpu = Gpu()
-ptx_of_cubin, ptx_of_kernel = (
-    {},
-    {},
-)  # we are handed machine code, and run the PTX that it came from
+ptx_of_kernel = {}  # we are handed machine code, and run the PTX that it came from
 _keep_alive = []
 
 
@@ -31,8 +30,13 @@ def _function(module, name, *_):
     return gpu.new(ptx.Kernel(gpu.objects[module] or ptx_of_kernel[name], name))
 
 
+def _ptx_of_cubin(cubin, fresh=None):
+    """It is kept on disk, since a cached cubin outlives the process that compiled it."""
+    return cached(("ptx", cubin), lambda: fresh).decode()
+
+
 def _load_file(path, *_):
-    return gpu.new(ptx_of_cubin[Path(ctypes.string_at(path).decode()).read_bytes()])
+    return gpu.new(_ptx_of_cubin(Path(ctypes.string_at(path).decode()).read_bytes()))
 
 
 DRIVER = {
@@ -158,7 +162,7 @@ def _keep_ptx():
         status = get_cubin(program, cubin)
         text = b" " * nvrtc.nvrtcGetPTXSize(program)[1]
         nvrtc.nvrtcGetPTX(program, text)
-        ptx_of_cubin[cubin] = text.rstrip(b"\0").decode()
+        _ptx_of_cubin(cubin, text.rstrip(b"\0"))
         return status
 
     def numba_function(library):

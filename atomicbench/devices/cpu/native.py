@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from llvmlite import binding
 
-from atomicbench.cache import cached
+from atomicbench.cache import cached, stamp
 from atomicbench.devices.interface import TIMED
 
 binding.initialize_native_target()
@@ -49,7 +49,7 @@ def _numba_inputs() -> object:
     numba = Path(spec.origin).parent  # an editable checkout changes without a new version
     return (
         [path.read_bytes() for path in sorted(ours)],
-        max(path.stat().st_mtime_ns for path in numba.rglob("*.py")),
+        stamp(numba.rglob("*.py")),
         [version(name) for name in ("numba", "llvmlite")],
         sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_")),
     )

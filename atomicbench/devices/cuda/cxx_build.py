@@ -4,14 +4,16 @@ CuPy's own cache does not look at included headers, so it would time a stale ker
 Building here also means that `inspect` reads the very code that the sweep launches.
 """
 
+import os
 import tempfile
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from cuda import pathfinder
 from cuda.bindings import nvrtc
 
+from atomicbench.cache import cached, stamp
 from atomicbench.devices.cxx_source import failure, find_compiler, run_compiler, source
 from atomicbench.devices.interface import Shape
 from atomicbench.sweep.backends import Backend
@@ -40,20 +42,53 @@ def architectures() -> list[str]:
 def cubin(backend: Backend, shape: Shape, arch: str) -> bytes:
     """The timed kernel and the ledger kernel."""
     text, build = source(backend, shape, LOOP), backend.build
-    if build.compiler in (None, "nvrtc"):
-        return with_nvrtc(text, arch, build.arguments, shape)
+    if build.compiler not in (None, "nvrtc"):
+        return _with_nvcc(build.compiler, text, arch, build.arguments, shape)
+    make = partial(with_nvrtc, text, arch, build.arguments, shape)
+    if not backend.is_built_in or build.include or build.flags:
+        return make()  # NVRTC cannot list the headers that it read
+    return cached((text, arch, build.arguments, _nvrtc_inputs()), make)
+
+
+def _with_nvcc(name: str, text: str, arch: str, own: Sequence[str], shape: Shape) -> bytes:
+    program, version = find_compiler(name)
+    command = [*program, f"-arch={arch}", *_options(own)]
     with tempfile.TemporaryDirectory() as folder:
         unit, output = Path(folder, "kernel.cu"), Path(folder, "kernel.cubin")
         unit.write_text(text)
-        command = [*find_compiler(build.compiler)[0], "-cubin", f"-arch={arch}", "-o", str(output)]
-        run_compiler([*command, *_options(build.arguments), str(unit)], shape=shape)
-        return output.read_bytes()
+
+        def make() -> bytes:
+            run_compiler([*command, "-cubin", "-o", str(output), str(unit)], shape=shape)
+            return output.read_bytes()
+
+        # The preprocessed text stands for every header, wherever it was included from.
+        whole = run_compiler([*command, "-E", str(unit)], shape=shape).replace(folder, "")
+        settings = sorted(item for item in os.environ.items() if item[0].startswith("NVCC_"))
+        return cached((whole, command, version, settings), make)
+
+
+@cache
+def _header_folders() -> list[str]:
+    return [*filter(None, map(pathfinder.find_nvidia_header_directory, ("cccl", "cudart")))]
+
+
+@cache
+def _nvrtc_inputs() -> object:
+    """All that a built-in backend's kernel is made from, beyond its text and the user's options."""
+    here = Path(__file__).parent
+    ours = [Path(__file__), *here.rglob("*.cuh"), *here.parent.glob("*.hpp")]
+    headers = [path for folder in _header_folders() for path in Path(folder).rglob("*")]
+    library = pathfinder.load_nvidia_dynamic_lib("nvrtc").abs_path
+    return (
+        [path.read_bytes() for path in sorted(ours)],
+        describe(None),
+        stamp([*headers, Path(library or "")]),
+    )
 
 
 def with_nvrtc(text: str, arch: str, own: Sequence[str] = (), shape: Shape | None = None) -> bytes:
-    folders = filter(None, map(pathfinder.find_nvidia_header_directory, ("cccl", "cudart")))
     options = [f"-arch={arch}", "--device-as-default-execution-space", *_options(own)]
-    encoded = [option.encode() for option in (*options, *(f"-I{f}" for f in folders))]
+    encoded = [option.encode() for option in (*options, *(f"-I{f}" for f in _header_folders()))]
     _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"kernel.cu", 0, [], [])
     try:
         if nvrtc.nvrtcCompileProgram(program, len(encoded), encoded)[0]:
