@@ -102,8 +102,11 @@ def double(tmp_path_factory):
     include = f"-I{find_nvidia_header_directory('cudart')}"
     flags = ["-shared", "-fPIC", "-Wl,-Bsymbolic,-soname,libcuda.so.1", include]
     subprocess.run(["gcc", *flags, source / "libcuda.c", "-o", folder / "libcuda.so.1"], check=True)
+    nvml = [source / "libnvidia-ml.c", "-o", folder / "libnvidia-ml.so.1"]
+    subprocess.run(["gcc", "-shared", "-fPIC", *nvml], check=True)
     (folder / "libcuda.so").symlink_to("libcuda.so.1")
     environment = {"LD_LIBRARY_PATH": str(folder), "PYTHONPATH": f"{source}{os.pathsep}{ROOT}"}
+    environment["ATOMICBENCH_CACHE"] = f"{os.environ['ATOMICBENCH_CACHE']}-double"  # with the PTX
     small = ("--n", "203", "--block-size", "32", "--array-size", "5", "--samples", "1")
     return Cli(environment, small, "cupy", real=False)
 

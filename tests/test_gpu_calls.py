@@ -2,6 +2,7 @@
 
 import json
 import re
+from importlib.util import find_spec
 
 import pytest
 
@@ -78,6 +79,22 @@ def test_a_driver_without_working_packages_gets_the_install_command(
     line = double(env={"PYTHONPATH": f"{tmp_path}:{path}"}).refusal()
     assert message in line
     assert 'pip install ".[cuda13]"' in line
+
+
+@pytest.mark.skipif(not find_spec("pynvml"), reason="nvidia-ml-py is not installed")
+@pytest.mark.parametrize(
+    ("reasons", "processes", "said"),
+    [
+        (0x1 | 0x2, 1, set()),  # idle, and clocks that the user has set
+        (0x4 | 0x20, 2, {"power cap", "heat", "another process"}),
+        (-1, 1, {"would go unseen"}),  # this GPU does not support the query
+    ],
+)
+def test_disturbances_reach_the_report(double, reasons, processes, said):
+    environment = {"DOUBLE_CLOCK_REASONS": str(reasons), "DOUBLE_PROCESSES": str(processes)}
+    done = double(*double.small, *ONE, "--backends", "cupy", env=environment)
+    assert done.status == 0
+    assert set(re.findall("power cap|heat|another process|would go unseen", done.out)) == said
 
 
 def test_a_driver_with_no_gpu_means_the_cpu(double):

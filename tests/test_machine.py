@@ -91,20 +91,22 @@ def test_fresh_pages_are_touched_before_timing():
     assert memory.ctypes.data % 4096 == 0
 
 
-@pytest.mark.parametrize(
-    ("reasons", "processes", "causes"),
-    [(0x1 | 0x2, 1, []), (0x4, 1, ["power cap"]), (0x20, 2, ["another process", "heat"])],
-)
-def test_gpu_disturbances_are_named(monkeypatch, reasons, processes, causes):
+def test_throttling_is_read_from_a_driver_that_has_only_the_old_call(monkeypatch):
+    def missing(handle):
+        raise OSError
+
     nvml = SimpleNamespace(
         NVMLError=OSError,
         nvmlInit=lambda: None,
-        nvmlSystemGetDriverVersion=lambda: "1",
+        nvmlSystemGetDriverVersion=lambda: "525",
         nvmlDeviceGetHandleByPciBusId=lambda bus: bus,
-        nvmlDeviceGetCurrentClocksThrottleReasons=lambda _: reasons,
-        nvmlDeviceGetComputeRunningProcesses=lambda _: [None] * processes,
+        nvmlDeviceGetCurrentClocksEventReasons=missing,
+        nvmlDeviceGetCurrentClocksThrottleReasons=lambda _: 0x4,
+        nvmlDeviceGetComputeRunningProcesses=lambda _: [],
     )
     monkeypatch.setitem(sys.modules, "pynvml", nvml)
     monitor = Monitor("bus")
-    notes = sorted(monitor.throttles() | monitor.sharing())
-    assert all(cause in note for cause, note in zip(causes, notes, strict=True))
+    assert (monitor.works, monitor.throttles()) == (
+        True,
+        {"the GPU was throttled by its power cap"},
+    )

@@ -1,32 +1,49 @@
 """What NVML says about a GPU. It is only ever read, and a run goes on without it."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 # Bits of nvmlClocksEventReasons. An idle GPU and clocks that the user has set are no disturbance.
 _THROTTLES = {0x4: "its power cap", 0x8: "a hardware slowdown", 0x60: "heat", 0x80: "a power brake"}
+# The first name came with driver 535, and CUDA 14 drops the second.
+_REASONS = "nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetCurrentClocksThrottleReasons"
+_PROCESSES = "nvmlDeviceGetComputeRunningProcesses"
+
+
+def _query(nvml: Any, handle: Any, *names: str) -> Callable[[], Any] | None:
+    """The first of these calls that the package, the driver and the GPU all have."""
+    for name in names:
+        with suppress(AttributeError, nvml.NVMLError):
+            query = partial(getattr(nvml, name), handle)
+            query()
+            return query
+    return None
 
 
 class Monitor:
     def __init__(self, pci_bus_id: str) -> None:
         self.driver: str | None = None
-        self._handle: Any = None
+        self._reasons = self._processes = None
         with suppress(Exception):  # no package, no library, or no permission
             import pynvml
 
             pynvml.nvmlInit()
-            self._nvml = pynvml
+            self._error = pynvml.NVMLError
             self.driver = pynvml.nvmlSystemGetDriverVersion()
-            self._handle = pynvml.nvmlDeviceGetHandleByPciBusId(pci_bus_id)
+            handle = pynvml.nvmlDeviceGetHandleByPciBusId(pci_bus_id)
+            self._reasons = _query(pynvml, handle, *_REASONS)
+            self._processes = _query(pynvml, handle, _PROCESSES)
 
     @property
     def works(self) -> bool:
-        return self._handle is not None
+        return bool(self._reasons and self._processes)
 
     def throttles(self) -> set[str]:
-        if self.works:
-            with suppress(self._nvml.NVMLError):
-                reasons = self._nvml.nvmlDeviceGetCurrentClocksThrottleReasons(self._handle)
+        if self._reasons:
+            with suppress(self._error):
+                reasons = self._reasons()
                 return {
                     f"the GPU was throttled by {cause}"
                     for bits, cause in _THROTTLES.items()
@@ -35,8 +52,8 @@ class Monitor:
         return set()
 
     def sharing(self) -> set[str]:
-        if self.works:
-            with suppress(self._nvml.NVMLError):
-                if len(self._nvml.nvmlDeviceGetComputeRunningProcesses(self._handle)) > 1:
+        if self._processes:
+            with suppress(self._error):
+                if len(self._processes()) > 1:
                     return {"another process had the GPU open; stop it and run again"}
         return set()

@@ -1,0 +1,26 @@
+/* A stand-in for NVML. It has only calls that read, so one that changed a setting would fail. */
+#include <stdlib.h>
+#include <string.h>
+
+enum { SUCCESS = 0, NOT_SUPPORTED = 3, INSUFFICIENT_SIZE = 7 };
+
+static int setting(const char *name, int usual) {
+  const char *text = getenv(name);
+  return text ? atoi(text) : usual;
+}
+
+int nvmlInitWithFlags(unsigned flags) { return SUCCESS; }
+int nvmlSystemGetDriverVersion(char *text, unsigned size) { return strcpy(text, "0.0"), SUCCESS; }
+int nvmlDeviceGetHandleByPciBusId_v2(const char *bus, void **device) {
+  return *device = (void *)0x10, SUCCESS;
+}
+
+int nvmlDeviceGetCurrentClocksEventReasons(void *device, unsigned long long *reasons) {
+  const int bits = setting("DOUBLE_CLOCK_REASONS", 0);
+  return bits < 0 ? NOT_SUPPORTED : (*reasons = bits, SUCCESS);
+}
+
+int nvmlDeviceGetComputeRunningProcesses_v3(void *device, unsigned *count, void *processes) {
+  *count = setting("DOUBLE_PROCESSES", 1);
+  return processes ? SUCCESS : INSUFFICIENT_SIZE;
+}
