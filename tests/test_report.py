@@ -46,12 +46,34 @@ def test_a_row_for_each_case_with_constant_columns_moved_out():
     assert header == ["op", "numba (Mop/s)", "cxx (Mop/s)", "verdict", "notes"]
     assert add[:3] == ["add", "1.00", "3.20"]
     assert re.fullmatch(r"cxx 3\.2\d× faster \(3\.\d\d–3\.\d\d\)", add[3])
-    assert sub[1:4] == ["12.0", "12.0", "same (1.00–1.00)"]
+    assert sub[1:4] == ["12.0", "12.0", "same (0.998–1.002)"]
     assert wrong == ["min", "500", "wrong", "", "[1]"]
     assert body.find("h3").text == "Atomics on the CPU: Made-up"
     text = "".join(body.itertext())
     assert "1 result is wrong. Of 2 cases, cxx is faster in 1, they are the same in 1." in text
     assert "Every case: int32, N 1e7, block size 256, array 100" in text
+
+
+def test_an_interval_near_the_threshold_shows_why_it_got_its_verdict():
+    inside, across = case({"a": 1.0, "b": 1.0}), case({"a": 1.0, "b": 1.0}, op="sub")
+    inside.results[1].interval = [0.9806, 0.9846]
+    across.results[1].interval, across.results[1].verdict = [0.9751, 0.9831], "unclear"
+    ((_, *rows),) = tables(page(run(inside, across)))
+    assert [row[-1] for row in rows] == ["same (0.981–0.985)", "unclear (0.975–0.983)"]
+
+
+@pytest.mark.parametrize(
+    ("time", "device", "warned"),
+    [
+        (1.1, "cpu", True),
+        (0.9, "cpu", True),
+        (1, "cpu", False),
+        (2, "cpu", False),
+        (1.1, "cuda", False),
+    ],
+)
+def test_a_small_cpu_winner_comes_with_a_caution(time, device, warned):
+    assert ("Repeat the run" in render(run(case({"a": 1.0, "b": time}), device=device))) == warned
 
 
 def test_the_cause_is_given():

@@ -7,7 +7,7 @@ from typing import Any
 from atomicbench import units
 from atomicbench.report import words
 from atomicbench.report.text import code, plain
-from atomicbench.results.run import DEFAULT_PARAMS, Run, device_of, named
+from atomicbench.results.run import DEFAULT_PARAMS, Result, Run, device_of, named
 from atomicbench.results.statistics import CONTENDED_THRESHOLD
 
 _ALWAYS_SHOWN = ("block_size", "array_size", "threads")
@@ -66,6 +66,11 @@ def _build(label: str, build: Mapping[str, Any]) -> str:
     return f"{plain(label)}: {', '.join(filter(None, parts))}"
 
 
+def _small_win(result: Result) -> bool:
+    ratio = result.ratio or 1
+    return words.has_winner(result) and max(ratio, 1 / ratio) < 1 + CONTENDED_THRESHOLD
+
+
 def _cautions(run: Run) -> Iterator[str]:
     device, cases = device_of(run), run.cases
     yield from map(plain, run.context.get("notes", []))
@@ -77,12 +82,17 @@ def _cautions(run: Run) -> Iterator[str]:
         sizes = ", ".join(f"{level} {units.size(size)}" for level, size in device["caches"].items())
         yield f"The system reports no cache sizes, so these were assumed: {plain(sizes)}."
     if device.get("monitored") is False:
-        yield "NVML is not available, so throttling and sharing of the GPU would go unseen."
+        yield "NVML could not be read, so throttling or sharing of the GPU would go unseen."
     if any(case.params.get("memory") == "shared" for case in cases):
         yield "In shared memory each block works on its own copy. No merge of the copies is timed."
     if run.kind == "sweep" and device.get("kind") == "cpu":
         if all(case.params.get("threads", 1) == 1 for case in cases):
             yield "One thread has no contention. Add it with `--threads 1,2,all`."
+            if any(_small_win(result) for result in run.results()):
+                yield (
+                    "On a shared machine, a small CPU difference can come and go between runs. "
+                    "Repeat the run before you act on one."
+                )
         else:
             yield (
                 "Contended CPU timings are chaotic. Those rows name a winner only past "

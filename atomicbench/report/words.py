@@ -114,6 +114,8 @@ def span(interval: Sequence[float] | None, turn: bool = False) -> str:
     if not interval:
         return ""
     low, high = sorted(1 / end for end in interval) if turn else interval
+    if 0.95 < low < 1.05 or 0.95 < high < 1.05:  # here the third decimal can decide the verdict
+        return f" ({low:.3f}–{high:.3f})"
     return f" ({_ratio(low)}–{_ratio(high)})"
 
 
