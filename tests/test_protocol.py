@@ -62,6 +62,15 @@ def test_backends_take_turns_on_equal_slices_until_n():
     assert a.ns_per_op == pytest.approx([3] * len(rounds))
 
 
+@pytest.mark.parametrize("n", [1_200_000_000, 3 * 10**9, 5 * 10**9])
+def test_a_pass_beyond_32_bits_is_exactly_n_in_launches_within_them(n):
+    script = Script(n=n, fill=270_336)
+    script.measure([script.entry("a", lambda _: 0.01)], pace=GPU)
+    launches = {launch[:2] for _, call in script.sampled for launch in call}
+    assert sum(size for _, size in launches) == n
+    assert max(size for _, size in launches) <= 2**31
+
+
 def test_block_sizes_take_turns_too():
     script = Script()
     cases = [[script.entry(f"{name}{size}", lambda _: 3) for name in "ab"] for size in (1, 2)]

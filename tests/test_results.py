@@ -158,6 +158,22 @@ def test_float32_sum_never_stalls(cpu):
         assert 2**23 <= result["operations"] <= 2**24
 
 
+def test_an_update_that_is_dropped_late_in_a_long_float32_sum_is_wrong(cpu, tmp_path):
+    (tmp_path / "late.hpp").write_text(
+        "#include <atomic>\nfloat atomic_add(float* slot, float value) {"
+        " return std::atomic_ref(*slot).fetch_add(*slot == 8e6f ? 0 : value); }"
+    )
+    options = "--types", "float32", "--ops", "add", "--array-size", "1", "--n", "2e7"
+    (result,) = cpu.sweep(*options, "--samples", "1", "--backends", tmp_path / "late.hpp").results()
+    assert result["status"] == "wrong"
+    assert result["notes"][0].startswith("slot 0 holds 8000000.0, not ")
+
+
+def test_min_and_max_still_update_after_the_first_launch(cpu):
+    options = "--types", "int32,float64", "--ops", "min,max", "--iterations", "3"
+    assert {(r["iterations"], r["changed"]) for r in cpu.sweep(*options).results()} == {(3, 1)}
+
+
 @pytest.mark.gpu
 def test_n_of_1000_on_a_gpu_is_launch_bound(real_gpu):
     options = "--n", "1000", "--types", "int32", "--ops", "add", "--samples", "20"
