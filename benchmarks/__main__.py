@@ -2,28 +2,56 @@
 
 import sys
 import time
+import traceback
 
 from tabulate import tabulate
 
+from atomicbench import UsageError
 from atomicbench.devices.select import find_driver
-from benchmarks import accuracy, gpu, likwid, speed, verdicts
+from benchmarks import accuracy, between_runs, false_winners, gpu, likwid, slowdowns, speed
+from benchmarks.tools import Unfinished
 
 PARTS = {
     "accuracy": accuracy.rows,
-    "false-winners": verdicts.false_winners,
-    "slowdowns": verdicts.slowdowns,
-    "scaled-slowdowns": verdicts.scaled_slowdowns,
-    "compare": verdicts.comparisons,
+    "false-winners": false_winners.rows,
+    "slowdowns": slowdowns.rows,
+    "repeats": between_runs.repeats,
+    "compare": between_runs.comparisons,
     "likwid": likwid.rows,
     "speed": speed.rows,
     "billion": speed.billion,
-    "gpu": gpu.rows,
+    "gpu-accuracy": gpu.accuracy,
+    "gpu-verdicts": gpu.verdicts,
 }
+_GPU_PARTS = [name for name in PARTS if name.startswith("gpu")]
+# Names that stand for parts.
+_ALIASES = {"gpu": _GPU_PARTS, "scaled-slowdowns": ["slowdowns"]}
 
-names = sys.argv[1:] or [name for name in PARTS if name != "gpu" or find_driver().gpus]
-if set(names) - set(PARTS):
-    sys.exit(f"the parts are: {', '.join(PARTS)}")
-for name in names:
-    start = time.monotonic()
-    table = tabulate(list(PARTS[name]()), "keys", "github", disable_numparse=True)
-    print(f"## {name} ({time.monotonic() - start:.0f} s)\n\n{table}\n", flush=True)
+
+def run(name: str) -> bool:
+    """A part that fails still prints the rows that it has."""
+    start, rows, finished = time.monotonic(), [], False
+    try:
+        for row in PARTS[name]():
+            rows.append(row)
+        finished = True
+    except (Unfinished, UsageError) as error:
+        print(f"{name}: {error}", file=sys.stderr)
+    except Exception:
+        traceback.print_exc()
+    title = f"## {name} ({time.monotonic() - start:.0f} s{'' if finished else ', unfinished'})"
+    print(f"{title}\n\n{tabulate(rows, 'keys', 'github', disable_numparse=True)}\n", flush=True)
+    return finished
+
+
+def main(words: list[str]) -> int:
+    names = [name for word in words for name in _ALIASES.get(word, [word])]
+    if set(names) - set(PARTS):
+        print(f"the parts are: {', '.join(PARTS)}; gpu is the last two", file=sys.stderr)
+        return 2
+    names = names or [name for name in PARTS if name not in _GPU_PARTS or find_driver().gpus]
+    return int([run(name) for name in names].count(False) > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,51 +1,88 @@
-"""Our GPU times beside an nvcc-built program and cupyx.profiler.benchmark, and false winners."""
+"""Our GPU times beside an nvcc-built program and cupyx.profiler.benchmark, and our verdicts."""
 
 import statistics
-from collections import Counter
 from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 
 import atomicbench
-from benchmarks.tools import HERE, SCRATCH, Row, output
+from atomicbench.results.statistics import paired_ratio, verdict
+from benchmarks.tools import HERE, SCRATCH, Row, Unfinished, counts, output, require
 
-N = 2 * 10**8
 C_TYPES = {"int32": "int", "float64": "double"}
+# N for each array size. A peer times one launch, latency and all, so it must last milliseconds.
+N_FOR_SLOTS = {1: 5 * 10**7, 100: 10**9, 10**6: 2 * 10**9}
+BLOCK_SIZE, REPEATS = 256, 11
+# With these timeouts, the 6 and 108 cases time for at most 7 minutes on any GPU.
+ACCURACY = {"block_size": BLOCK_SIZE, "ops": "add", "timeout": 15}
+CONTROL = {"n": counts(3, 2 * 10**7), "timeout": 3}
 
 
-def _profiler_ns(element: str, blocks: int, slots: int) -> float:
+def _sweep(**options: object) -> atomicbench.Run:
+    run = atomicbench.run(atomicbench.Sweep(device="cuda", **options))
+    for result in run.results():
+        if result.status != "ok":
+            raise Unfinished(f"{result.backend} is {result.status}: {'; '.join(result.notes)}")
+    return run
+
+
+@cache
+def _program(element: str, arch: str) -> Path:
+    nvcc, path = require("nvcc", "the CUDA toolkit"), SCRATCH / element
+    options = "-O2", f"-arch={arch}", f"-DELEMENT={C_TYPES[element]}"
+    output(nvcc, *options, "-o", path, HERE / "peer.cu")
+    return path
+
+
+def _nvcc_ns(element: str, arch: str, n: int, blocks: int, slots: int) -> float:
+    return float(output(_program(element, arch), n, blocks, BLOCK_SIZE, slots, REPEATS))
+
+
+def _profiler_ns(element: str, n: int, blocks: int, slots: int) -> float:
     import cupy
     from cupyx.profiler import benchmark
 
     source = (HERE / "peer.cu").read_text()
-    kernel = cupy.RawKernel(source, "add", options=(f"-DT={C_TYPES[element]}",))
+    kernel = cupy.RawKernel(source, "add", options=(f"-DELEMENT={C_TYPES[element]}",))
     array = cupy.zeros(slots, element)
-    arguments = array, np.uint32(N), np.uint32(slots), array.dtype.type(1)
-    times = benchmark(kernel, ((blocks,), (256,), arguments), n_repeat=11, n_warmup=1).gpu_times
-    return 1e9 * statistics.median(times[0]) / N
+    arguments = array, np.uint32(n), np.uint32(slots), array.dtype.type(1)
+    timed = benchmark(kernel, ((blocks,), (BLOCK_SIZE,), arguments), n_repeat=REPEATS, n_warmup=1)
+    wanted = np.array(-(-n // slots) * (1 + REPEATS)).astype(element)
+    if array.get()[0] != wanted:
+        raise Unfinished("the kernel under cupyx.profiler.benchmark did not do its work")
+    return 1e9 * statistics.median(timed.gpu_times[0]) / n
 
 
-def rows() -> Iterator[Row]:
-    sweep = atomicbench.Sweep(
-        device="cuda", n=N, types=list(C_TYPES), ops="add", array_size=[1, 100, 10**6]
-    )
-    run = atomicbench.run(sweep)
-    control = atomicbench.run(
-        atomicbench.Sweep(device="cuda", n=[10**7, 2 * 10**7, 3 * 10**7], backends="cupy,cupy")
-    )
-    device = run.context["device"]
-    for element, c_type in C_TYPES.items():
-        build = f"-arch={device['arch']}", f"-DT={c_type}", "-o", SCRATCH / element
-        output("nvcc", "-O2", *build, HERE / "peer.cu")
-    for case in run.cases:
-        element, slots = case.params["type"], case.params["array_size"]
-        blocks, ours = case.results[1].extra["blocks"], case.results[1].value
-        nvcc = float(output(SCRATCH / element, N, blocks, slots))
-        yield {
-            device["name"]: f"{element} add on {slots:,} slots",
-            "our cupy (Gop/s)": f"{1 / ours:.4g}",
-            "time over nvcc's": f"{ours / nvcc:.3f}",
-            "time over cupyx's": f"{ours / _profiler_ns(element, blocks, slots):.3f}",
-        }
-    tally = Counter(case.results[1].verdict for case in control.cases)
-    yield {device["name"]: f"cupy,cupy: {dict(tally)}"}
+def accuracy() -> Iterator[Row]:
+    """Each run ends before its peers start, so that one process at a time works on the GPU."""
+    for slots, n in N_FOR_SLOTS.items():
+        run = _sweep(n=n, types=list(C_TYPES), array_size=slots, **ACCURACY)
+        device = run.context["device"]
+        for case in run.cases:
+            element, work = case.params["type"], (n, case.results[0].extra["blocks"], slots)
+            nvcc, profiler = _nvcc_ns(element, device["arch"], *work), _profiler_ns(element, *work)
+            for result in case.results:
+                yield {
+                    device["name"]: f"{element} add, array {slots:,}",
+                    "backend": result.backend,
+                    "ours (Gop/s)": f"{1 / result.value:.4g}",
+                    "time over nvcc's": f"{result.value / nvcc:.3f}",
+                    "time over cupyx's": f"{result.value / profiler:.3f}",
+                }
+
+
+def verdicts() -> Iterator[Row]:
+    """`cupy,cupy`, as it ran and with the second one's samples scaled.
+
+    Scaling does not change when a case stops, so this is what a run would have said.
+    """
+    run = _sweep(backends="cupy,cupy", **CONTROL)
+    for slowdown in (0, 0.025, 0.03):
+        said = [
+            verdict(paired_ratio([time * (1 + slowdown) for time in b.samples], a.samples), 0.02)
+            for a, b in (case.results for case in run.cases)
+        ]
+        tally = {word: str(said.count(word)) for word in ("slower", "faster", "same", "unclear")}
+        yield {run.context["device"]["name"]: f"{slowdown:.1%} planted"} | tally

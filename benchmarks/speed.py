@@ -3,6 +3,7 @@
 import copy
 import os
 import re
+import shutil
 import statistics
 import subprocess
 import time
@@ -12,14 +13,15 @@ from pathlib import Path
 import numpy as np
 
 import atomicbench
-from benchmarks.tools import ATOMICBENCH, HERE, SCRATCH, Row
+from benchmarks.tools import ATOMICBENCH, HERE, SCRATCH, Row, Unfinished, counts
 
+CACHE = SCRATCH / "cache"
 ONE_CASE = "--device", "cpu", "--types", "int32", "--ops", "add"
 
 
 def _start(*arguments: object) -> subprocess.Popen[bytes]:
     """The cache starts empty, and is kept from one command to the next."""
-    environment = os.environ | {"ATOMICBENCH_CACHE": str(SCRATCH / "cache")}
+    environment = os.environ | {"ATOMICBENCH_CACHE": str(CACHE)}
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     return subprocess.Popen([*ATOMICBENCH, *map(str, arguments)], env=environment, **quiet)
 
@@ -27,7 +29,7 @@ def _start(*arguments: object) -> subprocess.Popen[bytes]:
 def _seconds(*arguments: object) -> float:
     start = time.monotonic()
     if _start(*arguments).wait():
-        raise RuntimeError(f"atomicbench {arguments} failed")
+        raise Unfinished(f"atomicbench {arguments} failed")
     return time.monotonic() - start
 
 
@@ -42,20 +44,29 @@ def _peak_megabytes(pid: int) -> int:
     return own + sum(_peak_megabytes(int(child)) for child in " ".join(children).split())
 
 
-def _row(what: str, *arguments: object, times: int = 1) -> Row:
-    seconds = statistics.median(_seconds(*arguments) for _ in range(times))
-    return {"command": what, "seconds": f"{seconds:.2f}"}
+def _row(what: str, *arguments: object, times: int = 1, cold: bool = False) -> Row:
+    seconds = []
+    for _ in range(times):
+        if cold:
+            shutil.rmtree(CACHE, ignore_errors=True)
+        seconds.append(_seconds(*arguments))
+    spread = f"{min(seconds):.2f}–{max(seconds):.2f} in {times}" if times > 1 else ""
+    return {"command": what, "seconds": f"{statistics.median(seconds):.2f}", "range": spread}
 
 
 def rows() -> Iterator[Row]:
     saved, large, indices = (SCRATCH / name for name in ("run.json", "large.json", "indices.txt"))
     yield _row("`--help`", "--help", times=9)
-    yield _row("the default sweep, empty cache", "--device", "cpu", "--output", saved)
-    yield _row("the default sweep, cached", "--device", "cpu", times=3)
+    default = "--device", "cpu", "--output", saved
+    yield _row("the default sweep, empty cache", *default, times=5, cold=True)
+    yield _row("the default sweep, cached", *default, times=9)
     yield _row("one case, cached", *ONE_CASE, times=5)
-    counts = ",".join(str(10**7 + extra) for extra in range(10))
-    yield _row("ten times the default's cases", "--device", "cpu", "--n", counts)
+    tenfold = ",".join(map(str, counts(10)))
+    yield _row("ten times the default's cases", "--device", "cpu", "--n", tenfold)
     yield _row("`inspect --arch sm_90`, 72 kernels", "inspect", "--arch", "sm_90")
+    library = "inspect", "--arch", "sm_90", "--types", "int32", "--backends", "libcu++"
+    yield _row("`inspect` of 6 libcu++ kernels, empty cache", *library)
+    yield _row("the same, cached", *library)
     contention = HERE.parent / "configs/contention.toml"
     yield _row("`--config configs/contention.toml`", "--device", "cpu", "--config", contention)
 

@@ -21,14 +21,21 @@ _scratch = tempfile.TemporaryDirectory()
 SCRATCH = Path(_scratch.name)
 
 
+class Unfinished(Exception):
+    """A part cannot go on. The other parts still run."""
+
+
 def output(*command: object) -> str:
     words = [str(word) for word in command]
-    return subprocess.run(words, check=True, capture_output=True, text=True).stdout
+    done = subprocess.run(words, capture_output=True, text=True)
+    if done.returncode:
+        raise Unfinished(f"{words[0]} failed: {done.stderr.strip()[-500:]}")
+    return done.stdout
 
 
 def require(path: str, package: str) -> str:
     if not (shutil.which(path) or Path(path).exists()):
-        sys.exit(f"{path} is missing; run `sudo apt install {package}`")
+        raise Unfinished(f"{path} is missing; install {package}")
     return path
 
 
@@ -40,9 +47,14 @@ def peer() -> Path:
     return SCRATCH / "peer"
 
 
+def counts(times: int, n: int = 10**7) -> list[int]:
+    """Values of N that are all but equal, since an axis takes no value twice."""
+    return [n + extra for extra in range(times)]
+
+
 def repeated(times: int, **options: Any) -> Iterator[Case]:
     """A CPU sweep's cases, `times` over. The worker is idle while the caller has a case."""
-    sweep = Sweep(device="cpu", n=[10**7 + extra for extra in range(times)], **options)
+    sweep = Sweep(device="cpu", n=counts(times), **options)
     with Supervisor("sweep", sweep) as supervisor:
         for cases in supervisor.measure():
             yield from cases

@@ -84,6 +84,10 @@ RUNTIME = {
     "memcpyAsync": lambda to, source, size, kind, stream, *_: gpu.copy(
         to, source, size, kind == HOST_TO_DEVICE, stream
     ),
+    "memsetAsync": lambda address, byte, size, *_: gpu.set(address, byte, size),
+    "memcpy": lambda to, source, size, kind, *_: (
+        gpu.copy(to, source, size, kind == HOST_TO_DEVICE, 0) or gpu.wait()
+    ),
     "streamCreateWithFlags": lambda *_: gpu.new(),
     "streamCreateWithPriority": lambda *_: gpu.new(),
     "streamIsCapturing": lambda *_: 0,

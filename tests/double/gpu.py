@@ -70,6 +70,12 @@ class Gpu:
         self.log("copy", stream=stream)
         self._queue.append(work)
 
+    def set(self, address, byte, size):
+        def work():
+            self.memory(address, size)[:] = bytes([byte]) * size
+
+        self._queue.append(work)
+
     def launch(self, handle, blocks, threads, shared_bytes, stream, parameters):
         if not (blocks > 0 and 0 < threads <= ATTRIBUTES[1]):
             raise ValueError(f"cannot launch {blocks} blocks of {threads}")

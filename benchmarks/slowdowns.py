@@ -1,0 +1,65 @@
+"""How often a planted slowdown is found in the default budget."""
+
+import statistics
+from collections.abc import Iterator
+from types import SimpleNamespace
+from unittest.mock import patch
+
+from atomicbench import Sweep
+from atomicbench.devices.interface import Timing
+from atomicbench.measure import sweep_job
+from atomicbench.measure.atomic_subject import AtomicSubject
+from atomicbench.measure.protocol import Launches
+from atomicbench.results.run import Case
+from benchmarks.tools import HERE, SCRATCH, Row, counts, repeated
+
+TIMES = 3  # the 36 cases
+_SILENT = SimpleNamespace(step=lambda *_: None, expect=lambda _: None, detail=lambda _: None)
+
+
+def _more_operations(threads: int, percent: float) -> list[Case]:
+    """`cxx,cxx`, where the second one's launches are longer than they are counted as."""
+
+    def longer(launches: Launches) -> Launches:
+        (launch,) = launches  # a slice of the default N
+        return [launch._replace(size=round(launch.size * (1 + percent / 100)))]
+
+    class Burdened(AtomicSubject):
+        def run(self, launches: Launches) -> Timing:
+            return super().run(longer(launches))
+
+        def check(self, launches: Launches) -> None:
+            super().check(longer(launches))
+
+    def subject(device, backend, *rest) -> AtomicSubject:
+        return (AtomicSubject if backend.label == "cxx" else Burdened)(device, backend, *rest)
+
+    sweep = Sweep(device="cpu", n=counts(TIMES), backends="cxx,cxx", threads=threads)
+    job = sweep_job.SweepJob(sweep)
+    # With no worker, the files of loaded kernels would stay in the system's temporary folder.
+    with patch.object(sweep_job, "AtomicSubject", subject), patch("tempfile.tempdir", str(SCRATCH)):
+        return [job.measure(group, {}, _SILENT)[0] for group in range(len(job.groups))]
+
+
+def _extra_atomics(threads: int, percent: float) -> list[Case]:
+    """A header that does a second atomic in some of its calls."""
+    backends = ["cxx", HERE / "extra.hpp"]
+    return list(repeated(TIMES, threads=threads, backends=backends, define=f"EXTRA={percent}"))
+
+
+def rows() -> Iterator[Row]:
+    for name, plant, settings in (
+        ("more operations", _more_operations, [(1, 2), (1, 2.5), (1, 3), (2, 10), (2, 30)]),
+        ("extra atomics", _extra_atomics, [(1, 3), (1, 5), (2, 10), (2, 50)]),
+    ):
+        for threads, percent in settings:
+            results = [case.results[1] for case in plant(threads, percent)]
+            verdicts = [result.verdict for result in results]
+            yield {
+                "threads": str(threads),
+                "planted": f"{percent}% {name}",
+                "median slowdown": f"{statistics.median(r.ratio for r in results) - 1:+.1%}",
+                "called slower": f"{verdicts.count('slower')} of {len(results)}",
+                "interval above 1": str(sum(r.interval[0] > 1 for r in results)),
+                "called faster": str(verdicts.count("faster")),
+            }
