@@ -1,0 +1,83 @@
+"""Fresh environments outside the checkout. These download packages: `pytest -m installs`."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+
+import pytest
+from conftest import ROOT
+
+pytestmark = pytest.mark.installs
+
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+OLDEST = [requirement.replace(">=", "==") for requirement in PROJECT["dependencies"]]
+GIT_URL = f"git+{ROOT.as_uri()}"  # what is committed
+
+
+def output(*command, cwd=None):
+    environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """It is built from a copy, so that no stale build folder can supply a file."""
+    folder = tmp_path_factory.mktemp("wheel")
+    shutil.copytree(ROOT / "atomicbench", folder / "atomicbench")
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, folder)
+    output(sys.executable, "-m", "pip", "wheel", "--no-deps", ".", cwd=folder)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture
+def install(tmp_path):
+    def make(version, *requirements):
+        own = "{}.{}".format(*sys.version_info) == version
+        python = sys.executable if own else shutil.which(f"python{version}")
+        if not python:
+            pytest.skip(f"python{version} is not installed")
+        scripts = tmp_path / "venv/bin"
+        output(python, "-m", "venv", "--without-pip", scripts.parent)
+        pip = sys.executable, "-m", "pip", "--python", scripts / "python"
+        output(*pip, "install", "--no-compile", *requirements)
+        return lambda *arguments: output(scripts / "atomicbench", *arguments, cwd=tmp_path)
+
+    yield make
+    shutil.rmtree(tmp_path)
+
+
+def statuses(text):
+    return [result["status"] for case in json.loads(text)["cases"] for result in case["results"]]
+
+
+def use(atomicbench, *options):
+    """Returns the sweep's statuses. The probe's kernels are package data too."""
+    assert "--block-size" in atomicbench("--help")
+    quick = "--device", "cpu", "--samples", "8", "--format", "json"
+    sweep = atomicbench(*quick, "--n", "1e5", "--output", "run.json", *options)
+    assert "| verdict" in atomicbench("report", "run.json", "--plot", "run.png")
+    assert set(statuses(atomicbench("probe", "memory", "--sizes", "4KiB", *quick))) == {"ok"}
+    return statuses(sweep)
+
+
+def test_the_oldest_dependencies(install, wheel):
+    assert use(install("3.11", wheel, *OLDEST), "--types", "int32,float64") == ["ok"] * 24
+
+
+@pytest.mark.parametrize("version", ["3.11", "3.12", "3.13"])
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_newest_dependencies(install, wheel, source, version):
+    assert use(install(version, wheel if source == "wheel" else GIT_URL)) == ["ok"] * 72
+
+
+@pytest.mark.parametrize("extra", ["cuda12", "cuda13"])
+def test_a_gpu_extra_compiles_every_kernel(install, wheel, extra):
+    text = install("3.12", f"{wheel}[{extra}]")("inspect", "--arch", "sm_90", "--format", "json")
+    assert statuses(text) == ["ok"] * 72
+    assert json.loads(text)["context"]["backends"]["cupy"]["compiler"][:8] == f"NVRTC {extra[4:]}"
