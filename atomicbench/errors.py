@@ -22,9 +22,9 @@ class Unsupported(Failure):
     status = "unsupported"
 
 
-def nearest(word: str, valid: Iterable[str]) -> str:
-    """The valid word that is most like `word`."""
-    return difflib.get_close_matches(word.lower(), list(valid), n=1, cutoff=0)[0]
+def nearest(word: str, valid: Iterable[str], likeness: float = 0) -> str:
+    """The valid word that is most like `word`, or nothing if it is less alike than this."""
+    return "".join(difflib.get_close_matches(word.lower(), list(valid), n=1, cutoff=likeness))
 
 
 def one_line(error: BaseException) -> str:

@@ -26,6 +26,7 @@ linux_only = pytest.mark.skipif(
         ("--n 1,000,000", "write 1e6"),
         ("--n -1", "no whole number"),
         ("--types in32", "did you mean int32"),
+        ("--types half", "float64; choose from those"),
         ("--blocksize 3", "--block-size"),
         ("--n", "requires an argument"),
         ("insepct", "No such command"),

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from atomicbench.cache import stamp
 from atomicbench.devices.interface import Shape
 from atomicbench.errors import Failure, Unsupported, UsageError
 from atomicbench.sweep.backends import Backend
@@ -44,6 +45,11 @@ def run_compiler(command: Sequence[str], text: str = "", shape: Shape | None = N
     if done.returncode:
         raise failure(done.stderr + done.stdout, shape)
     return done.stdout
+
+
+def compiler_stamp(program: Sequence[str]) -> str:
+    """For a key: a compiler can be rebuilt, and a wrapper edited, under the same version."""
+    return stamp(Path(path) for path in map(shutil.which, program) if path)
 
 
 @cache

@@ -21,6 +21,8 @@ class Instruction:
     successors: tuple[int, ...]  # the next one, and where it can jump
     calls: tuple[int, ...] = ()
     atomic: Atomic | None = None
+    uses_data: bool = False  # a constant or a variable, whose value no instruction shows
+    calls_out: bool = False  # into code that the listing does not have
 
 
 @dataclass(frozen=True)
@@ -70,19 +72,22 @@ class Listing:
         return [self.instructions[at] for at in best]
 
     def facts(self, op: str) -> dict[str, Any]:
-        """The keys that a result gets."""
+        """The keys that a result gets. What the instructions alone cannot show is None."""
         atomics = [instruction.atomic for instruction in self.loop if instruction.atomic]
         retried = {"reserved"} if op == "cas" else {"reserved", "cas"}
-        mechanism = "cas-loop" if any(atomic.kind in retried for atomic in atomics) else "native"
+        mechanism: str | None = "cas-loop" if any(a.kind in retried for a in atomics) else "native"
+        if not atomics:
+            mechanism = None if any(i.calls_out for i in self.loop) else "not-atomic"
         scopes = dict.fromkeys(atomic.scope for atomic in atomics if atomic.scope)
         whole = "\n".join(instruction.text for instruction in self._live)
+        partial = any(instruction.uses_data or instruction.calls_out for instruction in self._live)
         return {
             "instruction": " + ".join(dict.fromkeys(atomic.name for atomic in atomics)) or None,
-            "mechanism": mechanism if atomics else "not-atomic",
+            "mechanism": mechanism,
             "scope": " + ".join(scopes) or None,
             "registers": self.registers,
             "loop_length": len(self.loop),
-            "code_digest": hashlib.sha256(whole.encode()).hexdigest()[:16],
+            "code_digest": None if partial else hashlib.sha256(whole.encode()).hexdigest()[:16],
         }
 
     def same_loop(self, other: "Listing") -> bool:

@@ -13,7 +13,8 @@ _ENDS = re.compile(r"retq?|ud2|brk|int3")
 _ARM_ATOMICS = re.compile(
     r"(?P<cas>cas\w*)|(?P<reserved>stl?xr\w*)|swp\w*|(ld|st)(add|clr|eor|set|[su]m(ax|in)|f(add|m))\w*"
 )
-_HELPER = re.compile(r"__(aarch64|atomic|sync)_\w+")  # an atomic in the compiler's library
+_CALLS = re.compile(r"callq?|blr?")
+_HELPER = re.compile(r"\b_?__(aarch64|atomic|sync)_\w+")  # an atomic in the compiler's library
 
 
 def read(assembly: str, entry: str) -> Listing:
@@ -35,6 +36,11 @@ def read(assembly: str, entry: str) -> Listing:
         shown = line
         if jumps and targets:  # label names differ between builds of the same code
             shown = f"{line.rpartition(' ')[0]} {targets[0] - rotated(at):+d}"
+        unknown = not (targets or _HELPER.search(operands))
+        leaves = bool(jumps or _CALLS.fullmatch(opcode))
+        names_symbol = opcode in ("adr", "adrp") or bool(
+            re.search(r"\(%rip\)|@|:tlsdesc", operands)
+        )
         instructions.append(
             Instruction(
                 shown,
@@ -42,6 +48,8 @@ def read(assembly: str, entry: str) -> Listing:
                 tuple(successors + (targets if jumps else [])),
                 tuple([] if jumps else targets),
                 _atomic(opcode, operands),
+                uses_data=unknown and names_symbol and not leaves,
+                calls_out=unknown and leaves,
             )
         )
     # Our loops follow a 64-byte alignment. The way back to it belongs to the loop over blocks.

@@ -17,6 +17,7 @@ _SCOPES = {"SYS": "system", "GPU": "device", "CTA": "block", "SM": "block"}
 _NOT_THE_OPERATION = {"E", "STRONG", "FTZ", "RN", *_SCOPES}
 # ptxas spells one integer add in any of these ways, to spread the work over its pipelines.
 _INTEGER_ADD = re.compile(r"(VIADD|IADD3?|LEA|MOV|IMAD)(\.(IADD|MOV|SHL|X|U32))*")
+_USER_BANK = re.compile(r"\bc\[0x0*[1-9a-f]")  # bank 0 has only the launch's own arguments
 _REGISTER_COUNT = 0x2F  # an attribute in a cubin's .nv.info section
 
 
@@ -103,4 +104,6 @@ def _instruction(line: str, address: int, base: int) -> Instruction:
         successors + (targets if stem == "BRA" else ()),
         targets if stem == "CALL" else (),
         atomic,
+        uses_data=bool(_USER_BANK.search(line)),
+        calls_out=stem == "CALL" and ("ABS" in modifiers or len(words) > guarded + 2),
     )

@@ -14,6 +14,7 @@ from atomicbench.measure.job import Faults, Job, add_code_facts, describe, descr
 from atomicbench.measure.protocol import COMPILE_S, Observer
 from atomicbench.results.run import Case, Result
 from atomicbench.sweep import cases
+from atomicbench.sweep.backends import is_for_gpu_only
 from atomicbench.sweep.sweep import Inspection, backends_of
 
 DEFAULT_ARCH = "sm_90"
@@ -22,9 +23,8 @@ DEFAULT_ARCH = "sm_90"
 class InspectJob(Job):
     def __init__(self, inspection: Inspection) -> None:
         named = inspection.device != "auto"
-        self._kind = (
-            "cuda" if inspection.arch and not named else select.device_kind(inspection.device)
-        )
+        implied = not named and _is_about_a_gpu(inspection)
+        self._kind = "cuda" if implied else select.device_kind(inspection.device)
         inspection, self._notes = cases.with_backends(inspection, self._kind)
         inspection = inspection if named else replace(inspection, device=self._kind)
         self._backends = backends_of(inspection, self._kind)
@@ -80,6 +80,12 @@ class InspectJob(Job):
                 if self._inspection.listing and result.backend in own:
                     result.extra["listing"] = [line.text for line in own[result.backend].loop]
         return found
+
+
+def _is_about_a_gpu(inspection: Inspection) -> bool:
+    tables = inspection.backend
+    files = [tables.get(name, {}).get("file", name) for name in inspection.backends or tables]
+    return bool(inspection.arch) or any(map(is_for_gpu_only, files))
 
 
 def _host_reader(inspection: Inspection) -> dict[str, Reader]:

@@ -73,3 +73,5 @@ def add_code_facts(case: Case, listings: Mapping[str, Listing]) -> None:
         if listing := listings.get(result.backend):
             result.extra |= listing.facts(case.params["op"])
             result.extra["same_loop"] = listing.same_loop(baseline) if baseline else None
+            if result.extra["mechanism"] is None:
+                result.notes.append("its mechanism is unknown: it calls code that was not read")

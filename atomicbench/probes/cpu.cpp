@@ -20,7 +20,7 @@ struct Arguments {
   u64 size, first, period, a, b, c;
 };
 
-#define KERNEL(name) extern "C" void name(const Arguments* arguments, u64 thread, u64*)
+#define KERNEL(name) extern "C" void atomicbench_##name(const Arguments* arguments, u64 thread, u64*)
 #define UNPACK [[maybe_unused]] auto [sums, data, size, first, period, a, b, c] = *arguments
 
 KERNEL(read_latency) {

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from atomicbench.devices.cpu import cxx_build
+from atomicbench.devices.cpu import cxx_build, cxx_load
 from atomicbench.devices.cpu.team import aligned
 from atomicbench.devices.interface import Timing
 from atomicbench.errors import Wrong
@@ -67,7 +67,7 @@ class CpuKernels:
 
     def __init__(self, device: Any, compiler: str | None) -> None:
         self._device, self._compiler = device, compiler
-        self._load = cache(lambda name: cxx_build.load(self._code, name))
+        self._load = cache(lambda name: cxx_load.load(self._code, f"atomicbench_{name}"))
 
     def describe(self) -> str:
         return cxx_build.describe(self._compiler)

@@ -31,7 +31,8 @@ def _against(baseline: Result, result: Result) -> str:
     same_loop = result.extra.get("same_loop")
     if result is baseline or same_loop is None:
         return ""
-    if result.extra.get("code_digest") == baseline.extra.get("code_digest"):
+    digest = result.extra.get("code_digest")
+    if digest and digest == baseline.extra.get("code_digest"):
         return "identical code"
     return "same" if same_loop else "differs"
 

@@ -152,7 +152,7 @@ def mechanism(result: Result, quote: Quote = plain) -> str:
     kind = result.extra.get("mechanism")
     if kind == "native":
         return quote(result.extra.get("instruction") or kind)
-    return "CAS loop" if kind == "cas-loop" else "not atomic"
+    return {"cas-loop": "CAS loop", "not-atomic": "not atomic"}.get(str(kind), "not read")
 
 
 def cause(case: Case, quote: Quote = plain) -> str:

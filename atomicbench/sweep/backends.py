@@ -40,6 +40,11 @@ class Build:
     compiler: str | None = None
 
     @property
+    def is_cacheable(self) -> bool:
+        """A flag can name a file that no key would cover: a library, a profile, more flags."""
+        return not self.flags
+
+    @property
     def arguments(self) -> list[str]:
         includes = [f"-I{Path(folder).resolve()}" for folder in self.include]
         return [*includes, *(f"-D{define}" for define in self.define), *self.flags]
@@ -100,6 +105,12 @@ def find_backends(
     return _told_apart(backends)
 
 
+def is_for_gpu_only(name: str) -> bool:
+    if name in NAMES:
+        return name not in BUILT_IN["cpu"]
+    return Path(name).suffix.lower() in {*SUFFIXES["cuda"]} - {*SUFFIXES["cpu"]}
+
+
 def _find(name: str, device: str) -> Path:
     path = Path(name)
     suffix = path.suffix.lower()
@@ -107,7 +118,7 @@ def _find(name: str, device: str) -> Path:
         return _DEVICES / device / "backends" / BUILT_IN[device][name]
     if name in BUILT_IN["cpu"]:
         raise UsageError(f"--backends: {name} runs on the CPU; add --device cpu")
-    if name in BUILT_IN["cuda"] or suffix in {*SUFFIXES["cuda"]} - {*SUFFIXES[device]}:
+    if device == "cpu" and is_for_gpu_only(name):
         raise UsageError(
             f"--backends: {name} needs a GPU, and this run is on the CPU; use numba, cxx, std or "
             "a .hpp file, or read its code with `atomicbench inspect --device cuda`"

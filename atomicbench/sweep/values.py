@@ -108,8 +108,9 @@ def choice(names: Iterable[str], aliases: Mapping[str, str] | None = None) -> Pa
     def parse(value: Any) -> str:
         word = " ".join(str(value).lower().split())
         if word not in spellings:
-            guess = spellings[nearest(word, spellings)]
-            raise UsageError(f"{value!r} is not one of {', '.join(valid)}; did you mean {guess}?")
+            guess = spellings.get(nearest(word, spellings, likeness=0.7))
+            fix = f"did you mean {guess}?" if guess else "choose from those"
+            raise UsageError(f"{value!r} is not one of {', '.join(valid)}; {fix}")
         return spellings[word]
 
     return parse

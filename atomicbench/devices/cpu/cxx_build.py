@@ -1,6 +1,5 @@
 """Building C++ for the host with the system's compiler."""
 
-import ctypes
 import os
 import platform
 import shutil
@@ -10,9 +9,9 @@ from functools import cache
 from pathlib import Path
 
 from atomicbench.devices.cpu.native import NativeCode, cached_code
-from atomicbench.devices.cxx_source import find_compiler, run_compiler
+from atomicbench.devices.cxx_source import compiler_stamp, find_compiler, run_compiler
 from atomicbench.devices.interface import Shape
-from atomicbench.errors import Failure, UsageError
+from atomicbench.errors import UsageError
 
 GET_A_COMPILER = (
     "no C++ compiler was found; install one (sudo apt install g++, sudo dnf install gcc-c++ "
@@ -27,6 +26,7 @@ FLAGS = (
     "-fno-strict-aliasing",
     "-fPIC",
 )
+_EXPORTS = "{ global: atomicbench_*; local: *; };"
 
 
 @cache
@@ -46,7 +46,11 @@ def describe(compiler: str | None) -> str:
 
 
 def build(
-    text: str, compiler: str | None = None, own: Sequence[str] = (), shape: Shape | None = None
+    text: str,
+    compiler: str | None = None,
+    own: Sequence[str] = (),
+    shape: Shape | None = None,
+    cacheable: bool = True,
 ) -> NativeCode:
     """A shared library, assembled from the very assembly that is returned with it."""
     program, version = _compiler(compiler)
@@ -57,22 +61,20 @@ def build(
         with tempfile.TemporaryDirectory() as folder:
             unit, library = Path(folder, "kernel.s"), Path(folder, "kernel.so")
             unit.write_text(assembly)
-            run_compiler([*program, "-shared", "-o", str(library), str(unit), *own])
+            private = _exporting_only_kernels(Path(folder))
+            run_compiler([*program, "-shared", private, "-o", str(library), str(unit), *own])
             return NativeCode(assembly, library.read_bytes())
 
+    if not cacheable:
+        return make()
     # The preprocessed text stands for every header, wherever it was included from.
     whole = run_compiler([*command, "-E", "-x", "c++", "-"], text, shape)
-    return cached_code((whole, command, version), make)
+    return cached_code((whole, command, version, compiler_stamp(program), _EXPORTS), make)
 
 
-def load(code: NativeCode, name: str) -> int:
-    """A function's address in a fresh copy, so that `cxx,cxx` runs from two places in memory."""
-    # The file outlives this call: the loader takes a reused name or inode for the same library.
-    with tempfile.NamedTemporaryFile(suffix=".so", delete=False) as file:
-        file.write(code.binary)
-    try:
-        function = ctypes.CDLL(file.name)[name]
-    except OSError as error:
-        reason = str(error).removeprefix(f"{file.name}: ")
-        raise Failure(f"the kernel does not load: {reason}") from None
-    return int(ctypes.cast(function, ctypes.c_void_p).value or 0)
+def _exporting_only_kernels(folder: Path) -> str:
+    """The loader merges exported inline and static data, so one backend would use another's."""
+    if platform.system() == "Darwin":
+        return "-Wl,-exported_symbol,_atomicbench_*"
+    (folder / "exports").write_text(_EXPORTS)
+    return f"-Wl,--version-script={folder / 'exports'}"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from atomicbench.devices.cpu import cxx_build, machine, native
+from atomicbench.devices.cpu import cxx_load, machine, native
 from atomicbench.devices.cpu.reader import CpuReader, cxx_code, numba_code
 from atomicbench.devices.cpu.team import Team, aligned
 from atomicbench.devices.interface import (
@@ -72,8 +72,8 @@ class CpuDevice(CpuReader):
             if backend.is_python:
                 self._kernels[key] = native.load(numba_code(*key))
             else:
-                code = cxx_code(backend, shape).result()
-                self._kernels[key] = cxx_build.load(code, LEDGER if with_ledger else TIMED)
+                code, name = cxx_code(backend, shape).result(), LEDGER if with_ledger else TIMED
+                self._kernels[key] = cxx_load.load(code, name, may_link=bool(backend.build.flags))
         return self._kernels[key]
 
     def room(self, work: Work) -> Room:

@@ -52,6 +52,8 @@ ATOMICBENCH_INLINE void loop(const Arguments* arguments, u64 thread, u64* ledger
   }
 }
 
+#pragma GCC visibility push(default)  // whatever the user's flags say
+
 extern "C" void atomicbench_timed(const Arguments* arguments, u64 thread, u64* ledger) {
   loop<false>(arguments, thread, ledger);
 }
@@ -59,5 +61,7 @@ extern "C" void atomicbench_timed(const Arguments* arguments, u64 thread, u64* l
 extern "C" void atomicbench_ledger(const Arguments* arguments, u64 thread, u64* ledger) {
   loop<true>(arguments, thread, ledger);
 }
+
+#pragma GCC visibility pop
 
 }  // namespace atomicbench

@@ -1,7 +1,9 @@
 """Compiling kernels for the host, and reading them."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -9,6 +11,7 @@ from pathlib import Path
 from atomicbench.devices.cpu import cxx_build, native
 from atomicbench.devices.cxx_source import source
 from atomicbench.devices.interface import TIMED, Shape
+from atomicbench.errors import Failure
 from atomicbench.listing import host
 from atomicbench.listing.analysis import Listing
 from atomicbench.sweep.backends import Backend
@@ -17,15 +20,27 @@ LOOP = Path(__file__).with_name("loop.hpp")
 _BUILDERS = ThreadPoolExecutor(2)
 
 
+@contextmanager
+def _noticing_cuda() -> Iterator[None]:
+    try:
+        yield
+    except Failure as failure:
+        if re.search(r"__device__|\batomic[A-Z]|numba\.cuda", str(failure)):
+            raise Failure(f"this is CUDA code, so it needs --device cuda: {failure}") from None
+        raise
+
+
 @cache
 def cxx_code(backend: Backend, shape: Shape) -> Future[native.NativeCode]:
     """The timed kernel and the ledger kernel. The compiler is a process, so Numba need not wait."""
     text, build = source(backend, shape, LOOP), backend.build
-    return _BUILDERS.submit(cxx_build.build, text, build.compiler, build.arguments, shape)
+    make = _noticing_cuda()(cxx_build.build)
+    return _BUILDERS.submit(make, text, build.compiler, build.arguments, shape, build.is_cacheable)
 
 
 @cache
 def numba_code(backend: Backend, shape: Shape, with_ledger: bool) -> native.NativeCode:
+    @_noticing_cuda()
     def build() -> native.NativeCode:
         from atomicbench.devices.cpu import numba_link, numba_loop
 

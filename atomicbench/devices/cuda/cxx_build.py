@@ -14,9 +14,15 @@ from cuda import pathfinder
 from cuda.bindings import nvrtc
 
 from atomicbench.cache import cached, stamp
-from atomicbench.devices.cxx_source import failure, find_compiler, run_compiler, source
+from atomicbench.devices.cxx_source import (
+    compiler_stamp,
+    failure,
+    find_compiler,
+    run_compiler,
+    source,
+)
 from atomicbench.devices.interface import Shape
-from atomicbench.sweep.backends import Backend
+from atomicbench.sweep.backends import Backend, Build
 
 OPTIONS = ("--std=c++17", "-ftz=true")
 LOOP = Path(__file__).with_name("loop.cuh")
@@ -43,16 +49,16 @@ def cubin(backend: Backend, shape: Shape, arch: str) -> bytes:
     """The timed kernel and the ledger kernel."""
     text, build = source(backend, shape, LOOP), backend.build
     if build.compiler not in (None, "nvrtc"):
-        return _with_nvcc(build.compiler, text, arch, build.arguments, shape)
+        return _with_nvcc(build, text, arch, shape)
     make = partial(with_nvrtc, text, arch, build.arguments, shape)
-    if not backend.is_built_in or build.include or build.flags:
+    if not backend.is_built_in or build.include or not build.is_cacheable:
         return make()  # NVRTC cannot list the headers that it read
     return cached((text, arch, build.arguments, _nvrtc_inputs()), make)
 
 
-def _with_nvcc(name: str, text: str, arch: str, own: Sequence[str], shape: Shape) -> bytes:
-    program, version = find_compiler(name)
-    command = [*program, f"-arch={arch}", *_options(own)]
+def _with_nvcc(build: Build, text: str, arch: str, shape: Shape) -> bytes:
+    program, version = find_compiler(build.compiler)
+    command = [*program, f"-arch={arch}", *_options(build.arguments)]
     with tempfile.TemporaryDirectory() as folder:
         unit, output = Path(folder, "kernel.cu"), Path(folder, "kernel.cubin")
         unit.write_text(text)
@@ -61,10 +67,11 @@ def _with_nvcc(name: str, text: str, arch: str, own: Sequence[str], shape: Shape
             run_compiler([*command, "-cubin", "-o", str(output), str(unit)], shape=shape)
             return output.read_bytes()
 
+        if not build.is_cacheable or any(name.startswith("NVCC_") for name in os.environ):
+            return make()  # those variables hold flags, or name the host's compiler
         # The preprocessed text stands for every header, wherever it was included from.
         whole = run_compiler([*command, "-E", str(unit)], shape=shape).replace(folder, "")
-        settings = sorted(item for item in os.environ.items() if item[0].startswith("NVCC_"))
-        return cached((whole, command, version, settings), make)
+        return cached((whole, command, version, compiler_stamp(program)), make)
 
 
 @cache
