@@ -4,6 +4,7 @@ Two versions of a library differ in `STEP`: with 1 it adds rightly, and with 2 i
 statuses show whose code ran.
 """
 
+import platform
 import subprocess
 import sys
 
@@ -103,11 +104,19 @@ def test_gpu_code_that_reads_data_is_not_called_identical(cpu, tmp_path, space):
     assert [(r["mechanism"], r["code_digest"]) for r in done.results()] == [("native", None)] * 6
 
 
-def test_unusual_flags(cpu):
-    """-O0 leaves calls to functions with `__atomic_` inside their names."""
-    flags = "--flags=-O0 -fvisibility=hidden"
-    cxx, std = cpu.sweep(*ONE, "--backends", "cxx,std", flags).results()
-    assert (std["status"], std["instruction"]) == ("ok", cxx["instruction"])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-O0",  # this leaves calls to functions with `__atomic_` inside their names
+        "-fvisibility=hidden -flto",
+        *["-masm=intel"] * (platform.machine() == "x86_64"),
+    ],
+)
+def test_unusual_flags(cpu, flags):
+    options = "--types", "int32", "--ops", "exchange", "--backends", "cxx,std", f"--flags={flags}"
+    cxx, std = cpu.sweep(*options).results()
+    assert (std["status"], std["mechanism"]) == ("ok", "native")
+    assert std["instruction"] == cxx["instruction"]
 
 
 @needs_cuda_packages

@@ -1,4 +1,4 @@
-"""The assembly that GCC, Clang and LLVM write for x86-64 (AT&T syntax) and AArch64."""
+"""The assembly that GCC, Clang and LLVM write for x86-64 and AArch64."""
 
 import re
 
@@ -38,9 +38,7 @@ def read(assembly: str, entry: str) -> Listing:
             shown = f"{line.rpartition(' ')[0]} {targets[0] - rotated(at):+d}"
         unknown = not (targets or _HELPER.search(operands))
         leaves = bool(jumps or _CALLS.fullmatch(opcode))
-        names_symbol = opcode in ("adr", "adrp") or bool(
-            re.search(r"\(%rip\)|@|:tlsdesc", operands)
-        )
+        names_symbol = opcode in ("adr", "adrp") or bool(re.search(r"\brip\b|@|:tlsdesc", operands))
         instructions.append(
             Instruction(
                 shown,
@@ -100,9 +98,9 @@ def _unsized(opcode: str) -> str:
 
 
 def _atomic(opcode: str, operands: str) -> Atomic | None:
-    if opcode.startswith("lock ") and "(%rsp)" not in operands:  # on the stack it is a fence
+    if opcode.startswith("lock ") and not re.search(r"\brsp\b", operands):  # there it is a fence
         return Atomic("cas" if "cmpxchg" in opcode else "update", opcode)
-    if opcode.startswith("xchg") and "(" in operands:
+    if opcode.startswith("xchg") and re.search(r"[(\[]", operands):
         return Atomic("update", opcode)
     if match := _ARM_ATOMICS.fullmatch(opcode):
         return Atomic(

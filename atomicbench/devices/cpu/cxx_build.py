@@ -54,7 +54,7 @@ def build(
 ) -> NativeCode:
     """A shared library, assembled from the very assembly that is returned with it."""
     program, version = _compiler(compiler)
-    command = [*program, *FLAGS, *own]
+    command = [*program, *FLAGS, *own, "-fno-lto"]  # or the assembly would hold no instructions
 
     def make() -> NativeCode:
         assembly = run_compiler([*command, "-S", "-o", "-", "-x", "c++", "-"], text, shape)
