@@ -8,13 +8,23 @@ from tabulate import tabulate
 
 from atomicbench import UsageError
 from atomicbench.devices.select import find_driver
-from benchmarks import accuracy, between_runs, false_winners, gpu, likwid, slowdowns, speed
+from benchmarks import (
+    accuracy,
+    between_runs,
+    false_winners,
+    gpu,
+    likwid,
+    sample_length,
+    slowdowns,
+    speed,
+)
 from benchmarks.tools import Unfinished
 
 PARTS = {
     "accuracy": accuracy.rows,
     "false-winners": false_winners.rows,
     "slowdowns": slowdowns.rows,
+    "sample-length": sample_length.rows,
     "repeats": between_runs.repeats,
     "compare": between_runs.comparisons,
     "likwid": likwid.rows,

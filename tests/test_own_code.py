@@ -5,11 +5,14 @@ statuses show whose code ran.
 """
 
 import platform
+import re
 import subprocess
 import sys
 
 import pytest
 from conftest import needs, needs_cuda_packages
+
+from atomicbench.devices.cpu import reader
 
 ONE = "--types", "int32", "--ops", "add"
 ADD = "inline int atomic_add(int* p, int v) { return __atomic_fetch_add(p, v * %s, 0); }"
@@ -54,6 +57,11 @@ def test_two_versions_of_a_header_share_no_data(cpu, tmp_path, header):
     options = versions(tmp_path, "a.hpp", header, 'define = "STEP=1"', 'define = "STEP=2"')
     assert statuses(cpu.sweep(*options)) == ["ok", "wrong"]
     assert "identical code" not in cpu("inspect", "--device", "cpu", *options).out
+
+
+def test_the_cache_knows_every_header_of_the_loop():
+    included = re.findall(r"#\s*include\s*(.*)", reader.LOOP.read_text() + reader.STEP.read_text())
+    assert included == ['"../step.hpp"']
 
 
 @linux_only

@@ -51,8 +51,12 @@ def build(
     own: Sequence[str] = (),
     shape: Shape | None = None,
     cacheable: bool = True,
+    headers: Sequence[Path] | None = None,
 ) -> NativeCode:
-    """A shared library, assembled from the very assembly that is returned with it."""
+    """A shared library, assembled from the very assembly that is returned with it.
+
+    `headers` are all that `text` includes, if that is known. It saves a run of the compiler.
+    """
     program, version = _compiler(compiler)
     command = [*program, *FLAGS, *own, "-fno-lto"]  # or the assembly would hold no instructions
 
@@ -67,8 +71,10 @@ def build(
 
     if not cacheable:
         return make()
-    # The preprocessed text stands for every header, wherever it was included from.
-    whole = run_compiler([*command, "-E", "-x", "c++", "-"], text, shape)
+    if headers is None:  # the preprocessed text stands for them, wherever they are
+        whole = run_compiler([*command, "-E", "-x", "c++", "-"], text, shape)
+    else:
+        whole = repr([text, *(header.read_bytes() for header in headers)])
     return cached_code((whole, command, version, compiler_stamp(program), _EXPORTS), make)
 
 

@@ -17,6 +17,7 @@ from atomicbench.listing.analysis import Listing
 from atomicbench.sweep.backends import Backend
 
 LOOP = Path(__file__).with_name("loop.hpp")
+STEP = Path(__file__).parents[1] / "step.hpp"  # the loop includes this, and it nothing
 _BUILDERS = ThreadPoolExecutor(2)
 
 
@@ -34,8 +35,16 @@ def _noticing_cuda() -> Iterator[None]:
 def cxx_code(backend: Backend, shape: Shape) -> Future[native.NativeCode]:
     """The timed kernel and the ledger kernel. The compiler is a process, so Numba need not wait."""
     text, build = source(backend, shape, LOOP), backend.build
-    make = _noticing_cuda()(cxx_build.build)
-    return _BUILDERS.submit(make, text, build.compiler, build.arguments, shape, build.is_cacheable)
+    alone = backend.is_built_in and "#include" not in backend.path.read_text()
+    headers = [backend.path, LOOP, STEP] if alone else None
+
+    @_noticing_cuda()
+    def make() -> native.NativeCode:
+        return cxx_build.build(
+            text, build.compiler, build.arguments, shape, build.is_cacheable, headers
+        )
+
+    return _BUILDERS.submit(make)
 
 
 @cache

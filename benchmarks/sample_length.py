@@ -1,0 +1,37 @@
+"""Whether a one-thread ratio depends on the length of the samples. All lengths take turns."""
+
+import random
+from collections.abc import Iterator
+from itertools import product
+from unittest.mock import patch
+
+from atomicbench import Sweep
+from atomicbench.devices.cpu.device import CpuDevice
+from atomicbench.sweep import cases
+from atomicbench.sweep.sweep import backends_of
+from atomicbench.workload.work import Launch
+from benchmarks.tools import SCRATCH, Row, ratio
+
+SAMPLES_MS, ROUNDS = (0.1, 0.2, 3), 300
+
+
+def rows() -> Iterator[Row]:
+    device, rng = CpuDevice(), random.Random(0)
+    sweep = Sweep(backends="numba,cxx", types="int32,float32", ops="add,min,exchange")
+    for (params,) in cases.groups_of(sweep, device):
+        shape, work = cases.shape_of(params), cases.work_of(params, seed=0)
+        with patch("tempfile.tempdir", str(SCRATCH)):
+            kernels = [device.kernel(b, shape, False) for b in backends_of(sweep, "cpu")]
+        ms_per_op = min(device.run(kernels[0], work, [Launch(0, 1000)]).seconds for _ in range(9))
+        times = {key: [] for key in product(SAMPLES_MS, kernels)}
+        for _ in range(ROUNDS):
+            for ms in rng.sample(SAMPLES_MS, len(SAMPLES_MS)):
+                for kernel in rng.sample(kernels, len(kernels)):
+                    launch = Launch(0, int(ms / ms_per_op))
+                    times[ms, kernel].append(device.run(kernel, work, [launch]).seconds)
+        device.rest()
+        row = {"cxx over numba": f"{params['type']} {params['op']}"}
+        for ms in SAMPLES_MS:
+            pairs = zip(*(times[ms, kernel] for kernel in kernels), strict=True)
+            row[f"{ms} ms"] = ratio([cxx / numba for numba, cxx in pairs])
+        yield row
