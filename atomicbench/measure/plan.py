@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 from typing import NamedTuple
 
@@ -58,7 +59,7 @@ class Plan:
     slices: int  # of a pass
     iterations: int  # launches in a sample
 
-    @property
+    @cached_property
     def launch_ops(self) -> int:
         return self.n // self.slices
 

@@ -59,8 +59,9 @@ def check_slots(work: Work, dealt: Dealt, slots: Bits, rivals: int | None) -> No
     dealt = tuple(
         (Launch(at % period, size, before), spread) for (at, size, before), spread in dealt
     )
-    serial = (_of_small if max(slots.size, period) <= SMALL_ARRAY else _of_large)(work, dealt)
-    if (slots == serial).all():
+    small = max(slots.size, period) <= SMALL_ARRAY
+    serial = (_of_small if small else _of_large)(work, dealt)
+    if slots.tobytes() == serial.tobytes() if small else np.array_equal(slots, serial):
         return
     initial = np.array(work.initial, slots.dtype)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Element:
     """An element type. Values are held as bit patterns, so that floats need no conversion."""
 
@@ -31,7 +31,7 @@ class Element:
         return ELEMENTS[f"uint{8 * self.size}"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Operation:
     name: str
     aliases: tuple[str, ...]
