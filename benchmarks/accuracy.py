@@ -11,21 +11,36 @@ from benchmarks.tools import Row, output, peer, ratio, repeated
 ROUNDS = 150
 
 
+def _peer(*options: str) -> str:
+    return output("taskset", "-c", machine.cores()[0], peer(), *options)
+
+
+def _google_ns(*options: str) -> list[float]:
+    text = _peer("--benchmark_filter=a/.*threads:1", "--benchmark_format=json", *options)
+    return [r["real_time"] for r in json.loads(text)["benchmarks"] if r["run_type"] == "iteration"]
+
+
 def rows() -> Iterator[Row]:
-    pinned = "taskset", "-c", machine.cores()[0], peer()
-    google = "--benchmark_filter=a/.*threads:1", "--benchmark_min_time=0.03"
+    """One long repetition is a mean, which holds the interruptions that a median leaves out."""
     pairs = defaultdict(list)
     for case in repeated(ROUNDS, types="int32", ops="add"):
-        bare = float(output(*pinned, "--bare"))
-        (run,) = json.loads(output(*pinned, *google, "--benchmark_format=json"))["benchmarks"]
+        bare = float(_peer("--bare"))
+        (long,) = _google_ns("--benchmark_min_time=0.03")
+        short = _google_ns("--benchmark_min_time=0.0001", "--benchmark_repetitions=150")
         for result in case.results:
-            pairs[result.backend, "a bare C loop"].append((result.value, bare))
-            pairs[result.backend, "Google Benchmark"].append((result.value, run["real_time"]))
+            mean = statistics.fmean(result.samples)
+            for name, pair in {
+                "our median, a bare C loop's median": (result.value, bare),
+                "our median, Google Benchmark's median": (result.value, statistics.median(short)),
+                "our mean, Google Benchmark's mean": (mean, long),
+                "our median, Google Benchmark's mean": (result.value, long),
+            }.items():
+                pairs[result.backend, name].append(pair)
     for (backend, name), times in pairs.items():
         ours, theirs = map(statistics.median, zip(*times, strict=True))
         yield {
             "backend": backend,
-            "peer": name,
+            "compared": name,
             "ours (ns)": f"{ours:.3f}",
             "peer's (ns)": f"{theirs:.3f}",
             "paired ratio": ratio([ours / theirs for ours, theirs in times]),
