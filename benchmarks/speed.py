@@ -1,5 +1,6 @@
 """How long the commands take."""
 
+import compileall
 import copy
 import os
 import re
@@ -56,6 +57,7 @@ def _row(what: str, *arguments: object, times: int = 1, cold: bool = False) -> R
 
 def rows() -> Iterator[Row]:
     saved, large, indices = (SCRATCH / name for name in ("run.json", "large.json", "indices.txt"))
+    compileall.compile_dir(HERE.parent / "atomicbench", quiet=1)  # as pip does on installing
     yield _row("`--help`", "--help", times=9)
     default = "--device", "cpu", "--output", saved
     yield _row("the default sweep, empty cache", *default, times=5, cold=True)
