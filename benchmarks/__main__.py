@@ -3,6 +3,7 @@
 import sys
 import time
 import traceback
+from unittest.mock import patch
 
 from tabulate import tabulate
 
@@ -18,7 +19,7 @@ from benchmarks import (
     slowdowns,
     speed,
 )
-from benchmarks.tools import Unfinished
+from benchmarks.tools import SCRATCH, Unfinished
 
 PARTS = {
     "accuracy": accuracy.rows,
@@ -42,8 +43,10 @@ def run(name: str) -> bool:
     """A part that fails still prints the rows that it has."""
     start, rows, finished = time.monotonic(), [], False
     try:
-        for row in PARTS[name]():
-            rows.append(row)
+        # A kernel that is loaded with no worker would leave its file in the system's folder.
+        with patch("tempfile.tempdir", str(SCRATCH)):
+            for row in PARTS[name]():
+                rows.append(row)
         finished = True
     except (Unfinished, UsageError) as error:
         print(f"{name}: {error}", file=sys.stderr)

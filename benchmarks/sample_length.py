@@ -3,14 +3,13 @@
 import random
 from collections.abc import Iterator
 from itertools import product
-from unittest.mock import patch
 
 from atomicbench import Sweep
 from atomicbench.devices.cpu.device import CpuDevice
 from atomicbench.sweep import cases
 from atomicbench.sweep.sweep import backends_of
 from atomicbench.workload.work import Launch
-from benchmarks.tools import SCRATCH, Row, ratio
+from benchmarks.tools import Row, ratio
 
 SAMPLES_MS, ROUNDS = (0.1, 0.2, 3), 300
 
@@ -20,8 +19,7 @@ def rows() -> Iterator[Row]:
     sweep = Sweep(backends="numba,cxx", types="int32,float32", ops="add,min,exchange")
     for (params,) in cases.groups_of(sweep, device):
         shape, work = cases.shape_of(params), cases.work_of(params, seed=0)
-        with patch("tempfile.tempdir", str(SCRATCH)):
-            kernels = [device.kernel(b, shape, False) for b in backends_of(sweep, "cpu")]
+        kernels = [device.kernel(b, shape, False) for b in backends_of(sweep, "cpu")]
         ms_per_op = min(device.run(kernels[0], work, [Launch(0, 1000)]).seconds for _ in range(9))
         times = {key: [] for key in product(SAMPLES_MS, kernels)}
         for _ in range(ROUNDS):

@@ -11,7 +11,7 @@ from atomicbench.measure import sweep_job
 from atomicbench.measure.atomic_subject import AtomicSubject
 from atomicbench.measure.protocol import Launches
 from atomicbench.results.run import Case
-from benchmarks.tools import HERE, SCRATCH, Row, counts, repeated
+from benchmarks.tools import HERE, Row, counts, repeated
 
 TIMES = 3  # the 36 cases
 _SILENT = SimpleNamespace(step=lambda *_: None, expect=lambda _: None, detail=lambda _: None)
@@ -36,8 +36,7 @@ def _more_operations(threads: int, percent: float) -> list[Case]:
 
     sweep = Sweep(device="cpu", n=counts(TIMES), backends="cxx,cxx", threads=threads)
     job = sweep_job.SweepJob(sweep)
-    # With no worker, the files of loaded kernels would stay in the system's temporary folder.
-    with patch.object(sweep_job, "AtomicSubject", subject), patch("tempfile.tempdir", str(SCRATCH)):
+    with patch.object(sweep_job, "AtomicSubject", subject):
         return [job.measure(group, {}, _SILENT)[0] for group in range(len(job.groups))]
 
 

@@ -14,10 +14,12 @@ from atomicbench.devices.select import find_driver
 
 ROOT = Path(__file__).parent.parent
 BACKENDS = ROOT / "tests/backends"
+ONE = "--types", "int32", "--ops", "add"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it takes Linux's calls and loader")
 needs_cuda_packages = pytest.mark.skipif(
     not (find_spec("cupy") and find_spec("numba_cuda")), reason="the CUDA extra is not installed"
 )

@@ -10,14 +10,9 @@ import time
 from pathlib import Path
 
 import pytest
-from conftest import BACKENDS, ROOT
+from conftest import BACKENDS, ONE, ROOT, linux_only
 
 import atomicbench
-
-ONE = "--types", "int32", "--ops", "add"
-linux_only = pytest.mark.skipif(
-    sys.platform != "linux", reason="it takes Linux's devices and calls"
-)
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,7 @@ import re
 from importlib.util import find_spec
 
 import pytest
-
-ONE = "--types", "int32", "--ops", "add"
+from conftest import ONE
 
 
 def test_order_of_calls(double, tmp_path):

@@ -7,17 +7,14 @@ statuses show whose code ran.
 import platform
 import re
 import subprocess
-import sys
 
 import pytest
-from conftest import needs, needs_cuda_packages
+from conftest import ONE, linux_only, needs, needs_cuda_packages
 
 from atomicbench.devices.cpu import reader
 
-ONE = "--types", "int32", "--ops", "add"
 ADD = "inline int atomic_add(int* p, int v) { return __atomic_fetch_add(p, v * %s, 0); }"
 LINKED = 'extern "C" int add(int*, int);\nint atomic_add(int* p, int v) { return add(p, v); }'
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it takes GNU's linker and loader")
 
 
 def versions(folder, file, text, old, new):

@@ -107,7 +107,7 @@ def _case(params: Params, entries: list[Entry], metric: Metric, threshold: float
             result.ratio = _rounded(ratio.median)
             result.interval = [*map(_rounded, ratio.interval)] if ratio.interval else None
         judged = None if entry.launch_bound or baseline.launch_bound else ratio
-        result.verdict = statistics.verdict(judged, threshold, statistics.winner_past(params))
+        result.verdict = statistics.verdict(judged, threshold, statistics.winner_floor(params))
     return Case(params, results)
 
 

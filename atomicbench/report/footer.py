@@ -67,8 +67,7 @@ def _build(label: str, build: Mapping[str, Any]) -> str:
 
 
 def _small_win(result: Result) -> bool:
-    ratio = result.ratio or 1
-    return words.has_winner(result) and max(ratio, 1 / ratio) < 1 + CONTENDED_THRESHOLD
+    return words.has_winner(result) and words.gap(result.ratio or 1) < 1 + CONTENDED_THRESHOLD
 
 
 def _cautions(run: Run) -> Iterator[str]:

@@ -84,11 +84,7 @@ def _pair_findings(run: Run, baseline: str, other: str, name_pair: bool) -> Iter
         phrases["same"] = f"{plain(other)} and {plain(baseline)} are the same"
     counted = [f"{phrase} in {tally[key]}" for key, phrase in phrases.items() if tally[key]]
     yield f"Of {units.plural(len(judged), 'case')}, {', '.join(counted)}."
-    won = [
-        (max(r.ratio, 1 / r.ratio), case, r)
-        for case, r in judged
-        if words.has_winner(r) and r.ratio
-    ]
+    won = [(words.gap(r.ratio), case, r) for case, r in judged if words.has_winner(r) and r.ratio]
     if won and len(judged) > 1:
         gap, case, result = max(won, key=lambda found: found[0])
         where, why = plain(words.case_name(case.params, words.swept(run))), words.cause(case)

@@ -38,7 +38,7 @@ def best_block_sizes(run: Run, cases: Sequence[Case], backend: str) -> list[int]
         return []
     best = min(timed, key=lambda pair: pair[0].value or 0)
     threshold = values.fraction(values.percent(run.options.get("threshold", "2%")))
-    past = statistics.winner_past(cases[0].params)
+    past = statistics.winner_floor(cases[0].params)
 
     def ties(result: Result) -> bool:
         ratio = statistics.paired_ratio(times_of(result), times_of(best[0]))

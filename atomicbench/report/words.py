@@ -123,9 +123,13 @@ def _ratio(value: float) -> str:
     return f"{value:.2f}" if 0.1 <= value < 10 else units.figure(value)
 
 
-def times(ratio: float) -> str:
+def gap(ratio: float) -> float:
     """How many times the larger is the smaller."""
-    return f"{_ratio(max(ratio, 1 / ratio))}×"
+    return max(ratio, 1 / ratio)
+
+
+def times(ratio: float) -> str:
+    return f"{_ratio(gap(ratio))}×"
 
 
 def has_winner(result: Result) -> bool:

@@ -128,7 +128,7 @@ def _judge(change: Change, old_case: Case, new_case: Case, comparison: Compariso
     if any(r.extra.get("launch_bound") for r in (before, after, *controls) if r):
         change.note = "launch-bound, so it is not judged"
         return
-    contended_past = statistics.winner_past(change.params)
+    contended_past = statistics.winner_floor(change.params)
     found = Estimate(change.ratio, change.interval)
     change.verdict = statistics.verdict(found, comparison.drift, contended_past)
     if contended_past:

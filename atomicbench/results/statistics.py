@@ -48,7 +48,7 @@ def paired_ratio(times: Sequence[float], baseline: Sequence[float]) -> Estimate 
     )
 
 
-def winner_past(params: Mapping[str, Any]) -> float:
+def winner_floor(params: Mapping[str, Any]) -> float:
     """The difference that a winner needs in this case, whatever the threshold is."""
     return CONTENDED_THRESHOLD if "op" in params and params.get("threads", 1) != 1 else 0
 

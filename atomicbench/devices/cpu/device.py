@@ -40,7 +40,7 @@ class CpuDevice(CpuReader):
     def __init__(self) -> None:
         self._team: Team | None = None
         self._caches = machine.reported_caches()
-        self._memory, self._address = aligned(0), 0
+        self._memory = aligned(0)
         self._slots: NDArray[Any] = self._memory
         self._kernels: dict[tuple[Backend, Shape, bool], int] = {}
         self._wanted_s = 0.0  # processor time that the teams so far should have had
@@ -95,12 +95,12 @@ class CpuDevice(CpuReader):
         nbytes = pattern.array_size * work.element.size
         if self._memory.nbytes < nbytes:
             self._memory = aligned(nbytes)
-            self._address = self._memory.ctypes.data
         self._slots = self._memory[:nbytes].view(work.element.bits.name)
+        slots = self._slots.ctypes.data
         indices = 0 if pattern.indices is None else pattern.indices.ctypes.data
         rows = [
             (
-                self._address, indices, launch.size, work.block_size, work.threads,
+                slots, indices, launch.size, work.block_size, work.threads,
                 launch.first % pattern.period, pattern.period, pattern.array_size,
                 work.first_operand(launch), work.step % 2**64,
             )

@@ -23,7 +23,7 @@ def draw(figure: Figure, runs: Sequence[Run]) -> tuple[int, int]:
     ]
     panels = add_panels(figure, len(pairs), 7, 4)
     ratios = [result.ratio for run in runs for result in run.results() if result.ratio]
-    reach = max([2, *ratios, *(1 / ratio for ratio in ratios)])
+    reach = max([2, *map(words.gap, ratios)])
     norm = LogNorm(1 / reach, reach)
     colours = matplotlib.colormaps["RdBu_r"].with_extremes(bad="0.9")
     for panel, (name, run, backend) in zip(panels, pairs, strict=False):
