@@ -5,13 +5,15 @@ from pathlib import Path
 
 from atomicbench import files
 from atomicbench.measure.supervisor import Supervisor
+from atomicbench.options.command import command_for
+from atomicbench.options.sweep import Sweep
 from atomicbench.report import render
 from atomicbench.results.file import Saver, load
 from atomicbench.results.run import Run
-from atomicbench.sweep.command import command_for
-from atomicbench.sweep.sweep import Sweep
 
 __all__ = ["load", "render", "run"]
+
+Run._repr_markdown_ = render  # type: ignore[attr-defined]  # so that a notebook shows the table
 
 
 def run(sweep: Sweep, *, output: str | os.PathLike[str] | None = None) -> Run:
@@ -23,7 +25,7 @@ def run(sweep: Sweep, *, output: str | os.PathLike[str] | None = None) -> Run:
     if saver:
         files.require_writable(saver.path, "output")
     with Supervisor("sweep", sweep) as supervisor:
-        supervisor.run.context["command"] = command_for(supervisor.run, Sweep)
+        supervisor.run.context["command"] = command_for("sweep", supervisor.run.options, Sweep)
         for _ in supervisor.measure():
             if saver:
                 saver.save(supervisor.run)

@@ -2,12 +2,15 @@
 
 import hashlib
 import os
+import pickle
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar, cast
 
 from atomicbench.files import replace
 
+T = TypeVar("T")
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
@@ -27,16 +30,17 @@ def stamp(paths: Iterable[Path]) -> str:
     return hashlib.sha256(repr(sorted(found)).encode()).hexdigest()
 
 
-def cached(key: object, make: Callable[[], bytes]) -> bytes:
+def cached(key: object, make: Callable[[], T]) -> T:
     """`make()`, or what it gave before. `repr(key)` must hold all that affects the result."""
-    path = folder() / hashlib.sha256(repr(key).encode()).hexdigest()
+    path = folder() / f"{hashlib.sha256(repr(key).encode()).hexdigest()}.pickle"
     with suppress(OSError):
         entry = path.read_bytes()
         digest, data = entry[:_DIGEST_BYTES], entry[_DIGEST_BYTES:]
         if digest == hashlib.sha256(data).digest():  # never load damaged machine code
-            return data
-    data = make()
+            return cast(T, pickle.loads(data))
+    made = make()
     with suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        data = pickle.dumps(made)
         replace(path, hashlib.sha256(data).digest() + data)
-    return data
+    return made

@@ -8,7 +8,7 @@ from unittest.mock import patch
 from tabulate import tabulate
 
 from atomicbench import UsageError
-from atomicbench.devices.select import find_driver
+from atomicbench.devices.cuda.installation import find_driver
 from benchmarks import (
     accuracy,
     between_runs,

@@ -6,8 +6,11 @@ from itertools import product
 
 from atomicbench import Sweep
 from atomicbench.devices.cpu.device import CpuDevice
-from atomicbench.sweep import cases
-from atomicbench.sweep.sweep import backends_of
+from atomicbench.measure.sweep_job import capacity_of
+from atomicbench.options import cases
+from atomicbench.options.sweep import backends_of
+from atomicbench.toolchains import builds
+from atomicbench.toolchains.interface import TIMED, Request
 from atomicbench.workload.work import Launch
 from benchmarks.tools import Row, ratio
 
@@ -17,9 +20,12 @@ SAMPLES_MS, ROUNDS = (0.1, 0.2, 3), 300
 def rows() -> Iterator[Row]:
     device, rng = CpuDevice(), random.Random(0)
     sweep = Sweep(backends="numba,cxx", types="int32,float32", ops="add,min,exchange")
-    for (params,) in cases.groups_of(sweep, device):
+    for (params,) in cases.groups_of(sweep, capacity_of(device)):
         shape, work = cases.shape_of(params), cases.work_of(params, seed=0)
-        kernels = [device.kernel(b, shape, False) for b in backends_of(sweep, "cpu")]
+        kernels = [
+            device.load(builds.program(Request(b, shape, device.arch)).kernels[TIMED])
+            for b in backends_of(sweep, "cpu")
+        ]
         ms_per_op = min(device.run(kernels[0], work, [Launch(0, 1000)]).seconds for _ in range(9))
         times = {key: [] for key in product(SAMPLES_MS, kernels)}
         for _ in range(ROUNDS):

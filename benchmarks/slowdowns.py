@@ -31,8 +31,10 @@ def _more_operations(threads: int, percent: float) -> list[Case]:
         def check(self, launches: Launches) -> None:
             super().check(longer(launches))
 
-    def subject(device, backend, *rest) -> AtomicSubject:
-        return (AtomicSubject if backend.label == "cxx" else Burdened)(device, backend, *rest)
+    def subject(device, request, *rest) -> AtomicSubject:
+        return (AtomicSubject if request.backend.label == "cxx" else Burdened)(
+            device, request, *rest
+        )
 
     sweep = Sweep(device="cpu", n=counts(TIMES), backends="cxx,cxx", threads=threads)
     job = sweep_job.SweepJob(sweep)

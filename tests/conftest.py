@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from atomicbench.devices.select import find_driver
+from atomicbench.devices.cuda.installation import find_driver
 
 ROOT = Path(__file__).parent.parent
 BACKENDS = ROOT / "tests/backends"
@@ -119,6 +119,17 @@ def gpu(request):
     if find_driver().gpus:
         return Cli(small=("--n", "30001", "--samples", "2"), cxx="cupy")
     return request.getfixturevalue("double")
+
+
+@pytest.fixture
+def scripted():
+    """`scripted(**script)` is the command line on the device in scripted/scripted_device.py."""
+
+    def make(kind="cpu", **script):
+        path = f"{ROOT / 'tests/scripted'}{os.pathsep}{ROOT}"
+        return Cli({"PYTHONPATH": path, "SCRIPT": json.dumps({"kind": kind, **script})}, real=False)
+
+    return make
 
 
 @pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])

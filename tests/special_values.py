@@ -9,13 +9,15 @@ if "double" in " ".join(sys.path):
 
     bindings.install()
 
-from atomicbench.devices.interface import Shape
+from atomicbench.checks.ledger import apply_once
 from atomicbench.devices.select import open_device
-from atomicbench.measure.checks import apply_once
-from atomicbench.sweep.backends import BUILT_IN, Build, find_backends
+from atomicbench.options.backends import BUILT_IN, Build, find_backends
+from atomicbench.toolchains import builds
+from atomicbench.toolchains.interface import TIMED, Request
+from atomicbench.workload.elements import ELEMENTS
+from atomicbench.workload.operations import OPERATIONS
 from atomicbench.workload.patterns import Cyclic
-from atomicbench.workload.tables import ELEMENTS, OPERATIONS
-from atomicbench.workload.work import Work
+from atomicbench.workload.work import Shape, Work
 
 PAIRS = [(1, nan), (nan, 1), (0.0, -0.0), (-1.5, -inf), (-inf, -1.5)]
 
@@ -23,6 +25,6 @@ device = open_device(sys.argv[1])
 shape = Shape(ELEMENTS["float32"], OPERATIONS["min"])
 work, found = Work(shape.element, shape.op, Cyclic(1), block_size=32), {}
 for backend in find_backends(list(BUILT_IN[device.kind]), device.kind, Build(), {}):
-    kernel = device.kernel(backend, shape, with_ledger=False)
+    kernel = device.load(builds.program(Request(backend, shape, device.arch)).kernels[TIMED])
     found[backend.label] = [str(apply_once(device, kernel, work, *pair)) for pair in PAIRS]
 print(json.dumps(found))

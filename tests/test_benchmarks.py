@@ -7,7 +7,7 @@ import sys
 import pytest
 from conftest import ROOT, needs
 
-from atomicbench.devices.select import find_driver
+from atomicbench.devices.cuda.installation import find_driver
 from benchmarks import __main__ as command
 from benchmarks import gpu
 from benchmarks.tools import Unfinished

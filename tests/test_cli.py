@@ -37,7 +37,7 @@ import atomicbench
         ("--device cpu --backends missing.hpp", "no file missing.hpp"),
         ("--device cpu --backends declared.py", "cannot read 'atomicbench: unreliable mni'"),
         ("--device cpu --compiler missing++", "cannot run missing"),
-        ("--device cpu --memory shared", "need a GPU"),
+        ("--device cpu --memory shared", "--memory shared needs a GPU"),
         ("--device cpu --array-size 1TiB", "use 1 to 2"),
         ("--device cpu --pattern keys.txt --array-size 5", "entry 2 is 7"),
         ("--device cpu --pattern strided --request-size 6", "multiple of 4"),
@@ -230,11 +230,18 @@ def test_reading_runs_imports_nothing_heavy(command):
     assert not imported & {"numba", "cupy", "numpy", "matplotlib"}
 
 
-def test_doctor(cpu):
-    done = cpu("doctor")
+def test_doctor_with_no_gpu(cpu):
+    done = cpu("doctor", env={"CUDA_VISIBLE_DEVICES": ""})
     assert done.status == 0
     assert re.search(r"^ok  CPU backend numba: numba \d", done.out, re.MULTILINE)
-    assert re.search(r"^(ok|no)  GPU: ", done.out, re.MULTILINE)
+    assert re.search(r"^no  GPU: .*no NVIDIA GPU was found", done.out, re.MULTILINE)
+
+
+@pytest.mark.gpu
+def test_doctor_with_a_gpu(gpu):
+    lines = [line.partition(":")[0] for line in gpu("doctor").out.splitlines() if "  GPU" in line]
+    names = "numba", "cupy", "numba-native", "libcu++"
+    assert lines == ["ok  GPU", *(f"ok  GPU backend {name}" for name in names)]
 
 
 def test_from_python(tmp_path):

@@ -1,5 +1,6 @@
 """The README, the manual and the configs do what they say."""
 
+import os
 import re
 import shlex
 import subprocess
@@ -75,13 +76,13 @@ def test_the_example_backends(gpu, tmp_path):
     assert (done.status, len(working)) == (0, 7)
 
 
-def test_the_python_example(tmp_path):
-    code = f"import sys; sys.path.insert(0, {str(ROOT)!r})\n" + blocks("docs/runs.md", "python")[0]
-    done = subprocess.run(
-        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
-    )
+def test_the_python_example(scripted, tmp_path):
+    cli = scripted(ns={"numba": 3, "cxx": 2})
+    command = [sys.executable, "-c", blocks("docs/runs.md", "python")[0]]
+    environment = os.environ | cli.environment
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.stdout.startswith("run,device,type,op"), done.stderr
-    assert done.stdout.split()[-1] in ("same", "unclear", "faster", "slower")
+    assert done.stdout.split()[-1] == "faster"
 
 
 def test_every_flag_is_in_the_manual(cpu):

@@ -22,7 +22,7 @@ def test_order_of_calls(double, tmp_path):
         return {"fill": "f", "delay": "d"}.get(call["kernel"], "K")
 
     text = "".join(map(letter, calls))
-    first = text.index("ffdEK")  # before it, the set-up proves that both libraries can launch
+    first = text.index("ffdEK")  # before it, the set-up proves that a launch works
     assert re.fullmatch(r"(ffdEK+Ew[cw]*)+", text[first:])
 
     launched = {}

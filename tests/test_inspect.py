@@ -1,18 +1,22 @@
 """What kernels compile to. None of this needs a GPU."""
 
 import platform
+import re
 import subprocess
 from collections import Counter
 
 import pytest
 from conftest import BACKENDS, ROOT, needs, needs_cuda_packages
 
-from atomicbench.devices.cpu.reader import LOOP
-from atomicbench.devices.cxx_source import source
-from atomicbench.devices.interface import TIMED, Shape
 from atomicbench.listing import host
-from atomicbench.sweep.backends import Build, find_backends
-from atomicbench.workload.tables import ELEMENTS, OPERATIONS
+from atomicbench.options.backends import Build, find_backends
+from atomicbench.toolchains import builds
+from atomicbench.toolchains.cxx_common import source
+from atomicbench.toolchains.host_cxx import LOOP
+from atomicbench.toolchains.interface import TIMED, Request
+from atomicbench.workload.elements import ELEMENTS
+from atomicbench.workload.operations import OPERATIONS
+from atomicbench.workload.work import Shape
 
 # The only cases in which the two GPU loops may differ, since their atomics do.
 EXCEPTIONS = {
@@ -117,13 +121,12 @@ def test_no_stale_gpu_kernel_follows_an_edit_to_an_included_header(cpu, tmp_path
 @needs_cuda_packages
 @pytest.mark.parametrize("compiler", [None, pytest.param("nvcc", marks=needs("nvcc"))])
 def test_gpu_kernels_are_cached_by_what_they_are_made_from(monkeypatch, tmp_path, compiler):
-    from atomicbench.devices.cuda.cxx_build import cubin
-
     monkeypatch.setenv("ATOMICBENCH_CACHE", str(tmp_path))
 
     def entries_after(arch, *define):
         (backend,) = find_backends(["cupy"], "cuda", Build(define=define, compiler=compiler), {})
-        cubin.__wrapped__(backend, Shape(ELEMENTS["int32"], OPERATIONS["add"]), arch)
+        shape = Shape(ELEMENTS["int32"], OPERATIONS["add"])
+        builds.toolchain_for(backend).build(Request(backend, shape, arch))
         return {path: path.stat().st_mtime_ns for path in tmp_path.iterdir()}
 
     assert entries_after("sm_90") == entries_after("sm_90")
@@ -147,6 +150,22 @@ def test_host_code(cpu):
             assert cxx["instruction"].startswith("xchg")  # not a plain store
 
 
+@x86_only
+@needs("g++")
+def test_the_hosts_two_loops_have_the_same_opcodes(cpu):
+    """Where the backends are one instruction, the manual lists what else may differ."""
+    options = "--device", "cpu", "--types", "int32,uint64", "--ops", "add,exchange,cas"
+    options += "--pattern", "cyclic,random", "--result", "unused,used", "--compiler", "g++"
+    for numba, cxx in pairs(cpu, *options):
+        ours, theirs = (
+            Counter(re.sub("cmovn?e", "cmov", host._unsized(o)) for o in opcodes(r).elements())
+            for r in (numba, cxx)
+        )
+        assert theirs - ours == ({"lea": 1} if cxx["op"] == "cas" else {}), cxx
+        allowed = Counter(mov=2 if cxx["result"] == "used" else 0)
+        assert ours - theirs <= allowed, cxx
+
+
 @needs("aarch64-linux-gnu-g++")
 @pytest.mark.parametrize(
     ("flags", "element", "op", "instruction", "mechanism"),
@@ -166,9 +185,9 @@ def test_aarch64_code(flags, element, op, instruction, mechanism):
     assembly = subprocess.run(
         command, input=text, text=True, capture_output=True, check=True
     ).stdout
-    facts = host.read(assembly, TIMED).facts(op)
-    assert (facts["instruction"], facts["mechanism"]) == (instruction, mechanism)
-    assert 5 <= facts["loop_length"] <= 22
+    facts = host.read(assembly, TIMED).facts(OPERATIONS[op])
+    assert (facts.instruction, facts.mechanism) == (instruction, mechanism)
+    assert 5 <= facts.loop_length <= 22
 
 
 def test_identical_code_is_named(cpu, tmp_path):

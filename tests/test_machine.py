@@ -13,7 +13,8 @@ from atomicbench.devices.cpu import machine
 from atomicbench.devices.cpu.device import CpuDevice
 from atomicbench.devices.cpu.team import aligned
 from atomicbench.devices.cuda.monitor import Monitor
-from atomicbench.sweep.cases import level_bytes
+from atomicbench.options.cases import level_bytes
+from atomicbench.results.records import keys_of
 
 
 def write(folder, files):
@@ -57,7 +58,7 @@ def test_missing_cache_sizes_get_a_stated_fallback(monkeypatch, tmp_path):
     device = CpuDevice()
     assert level_bytes("L1", device.caches(), "") == 24 << 10
     saved = run(case({"cxx": 1.0}, array="L1"))
-    saved.context["device"] |= device.describe()
+    saved.context["device"] |= keys_of(device.describe())
     assert "these were assumed: L1 32 KiB" in render(saved)
 
 
@@ -66,7 +67,7 @@ def test_a_team_runs_where_threads_cannot_be_pinned(monkeypatch):
     device, saved = CpuDevice(), run(case({"cxx": 1.0}))
     assert device.team(2).threads == 2
     device.rest()
-    saved.context["device"] |= device.describe()
+    saved.context["device"] |= keys_of(device.describe())
     assert "Threads cannot be pinned" in render(saved)
 
 

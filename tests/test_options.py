@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from atomicbench import Sweep, UsageError, units
-from atomicbench.sweep.backends import Build, find_backends
-from atomicbench.sweep.config import read_config
-from atomicbench.sweep.options import Output
-from atomicbench.sweep.sweep import backends_of
+from atomicbench.options.backends import Build, find_backends
+from atomicbench.options.config import read_config
+from atomicbench.options.settings import Output
+from atomicbench.options.sweep import backends_of
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import subprocess
 import pytest
 from conftest import ONE, linux_only, needs, needs_cuda_packages
 
-from atomicbench.devices.cpu import reader
+from atomicbench.toolchains import host_cxx
 
 ADD = "inline int atomic_add(int* p, int v) { return __atomic_fetch_add(p, v * %s, 0); }"
 LINKED = 'extern "C" int add(int*, int);\nint atomic_add(int* p, int v) { return add(p, v); }'
@@ -56,9 +56,9 @@ def test_two_versions_of_a_header_share_no_data(cpu, tmp_path, header):
     assert "identical code" not in cpu("inspect", "--device", "cpu", *options).out
 
 
-def test_the_cache_knows_every_header_of_the_loop():
-    included = re.findall(r"#\s*include\s*(.*)", reader.LOOP.read_text() + reader.STEP.read_text())
-    assert included == ['"../step.hpp"']
+def test_the_loop_includes_only_files_that_the_cache_knows():
+    text = host_cxx.LOOP.read_text() + host_cxx.LOOP.with_name("step.hpp").read_text()
+    assert re.findall(r"#\s*include\s*(.*)", text) == ['"step.hpp"']
 
 
 @linux_only

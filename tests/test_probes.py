@@ -67,9 +67,8 @@ def test_a_size_that_does_not_fit_is_skipped(cpu):
 def test_a_probe_that_skips_work_is_wrong(cpu, tmp_path):
     """The compiler here halves every launch."""
     wrapper = tmp_path / "halving"
-    wrapper.write_text(
-        '#!/bin/sh\nsed "s/i < size; ++i/i < size \\/ 2; ++i/; s/p < end/p + 4 < end/" | g++ "$@"\n'
-    )
+    edits = r"s/i < size; ++i/i < size \/ 2; ++i/; s/begin + run \*/begin + run \/ 2 */"
+    wrapper.write_text(f"#!/bin/sh\nsed '{edits}' | g++ \"$@\"\n")
     wrapper.chmod(0o755)
     for arguments in (
         ["memory", "--sizes", "64KiB"],
@@ -77,7 +76,7 @@ def test_a_probe_that_skips_work_is_wrong(cpu, tmp_path):
         ["chase", "--dataset-size", "1MiB"],
     ):
         done = cpu("probe", *arguments, "--device", "cpu", "--compiler", wrapper, *QUICK)
-        found = {r["status"] for r in done.results() if r["metric"] != "read_bandwidth"}
+        found = {r["status"] for r in done.results()}
         assert (done.status, found) == (1, {"wrong"})
 
 

@@ -8,7 +8,7 @@ import pytest
 from atomicbench.devices.interface import Pace, Timing
 from atomicbench.errors import Wrong
 from atomicbench.measure.plan import Limits
-from atomicbench.measure.protocol import Entry, Measurement, Rules
+from atomicbench.measure.protocol import Entry, Findings, Measurement, Rules
 from atomicbench.results.statistics import Estimate, estimate, paired_ratio, verdict
 
 CPU, GPU = Pace(0.0002, 0.0002, 1), Pace(0.005, 0.1, 2)
@@ -35,7 +35,7 @@ class Script:
         subject = SimpleNamespace(limits=self.limits, run=run, check=check, vet=vet)
         subject.compile, subject.facts = (
             lambda: self.calls.append((name, "compile")),
-            lambda _: ({}, []),
+            lambda _: Findings(),
         )
         return Entry(name, subject)
 

@@ -17,7 +17,7 @@ from runs import case, run
 
 from atomicbench import load, render
 from atomicbench.report import plot
-from atomicbench.report.text import printable
+from atomicbench.report.markup import printable
 
 COMPARE_PY = Path("/usr/share/benchmark/compare.py")
 GFM = MarkdownIt("commonmark").enable(["table", "strikethrough"])

@@ -9,6 +9,7 @@ from runs import case, run
 from atomicbench import UsageError, load, render
 from atomicbench.report import changes
 from atomicbench.results.comparison import compare
+from atomicbench.results.verdicts import judge
 
 VERSION_1 = ROOT / "tests/data/version-1.json"  # as a release wrote it; never edit or remove it
 
@@ -16,7 +17,27 @@ VERSION_1 = ROOT / "tests/data/version-1.json"  # as a release wrote it; never e
 def test_version_1_opens_whole():
     saved = load(VERSION_1)
     assert json.loads(render(saved, "json")) == json.loads(VERSION_1.read_text())
-    assert "cupy 2,210× faster (2,200–2,230)" in saved._repr_markdown_()
+    assert saved._repr_markdown_() == VERSION_1.with_suffix(".md").read_text()
+
+
+def test_verdicts_follow_from_the_saved_samples():
+    for saved, again in zip(load(VERSION_1).cases, load(VERSION_1).cases, strict=True):
+        again.results[1].ratio = again.results[1].verdict = None
+        judge(again, 0.02)
+        assert again.results[1].verdict == saved.results[1].verdict
+        assert again.results[1].ratio == pytest.approx(saved.results[1].ratio, rel=1e-4)
+
+
+def test_extra_has_every_released_key_and_can_be_changed():
+    saved = load(VERSION_1)
+    extra = saved.cases[25].results[1].extra
+    assert set(extra) == {
+        *("iterations", "launch_operations", "launch_bound", "blocks", "bytes", "instruction"),
+        *("mechanism", "scope", "registers", "loop_length", "code_digest", "same_loop"),
+    }
+    extra |= {"instruction": "MINE", "mine": 1}
+    assert "cupy: MINE" in render(saved)
+    assert '"mine": 1' in render(saved, "json")
 
 
 def test_unknown_keys_are_kept(tmp_path):

@@ -7,15 +7,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from atomicbench.checks.slots import check_slots
 from atomicbench.devices.interface import Pace
 from atomicbench.errors import UsageError, Wrong
 from atomicbench.measure.plan import Limits, Pilot, Plan, plan
 from atomicbench.workload import patterns
 from atomicbench.workload.byte_counts import count_bytes
-from atomicbench.workload.expected import check_slots
+from atomicbench.workload.elements import ELEMENTS
 from atomicbench.workload.index_file import load_indices
-from atomicbench.workload.tables import ELEMENTS, OPERATIONS
-from atomicbench.workload.work import Launch, Spread, Work
+from atomicbench.workload.operations import OPERATIONS
+from atomicbench.workload.work import CopySplit, Launch, Work
 
 PATTERNS = st.builds(patterns.Cyclic, st.integers(1, 9)) | st.builds(
     lambda indices: patterns.Indexed(7, np.array(indices, np.uint32)),
@@ -40,9 +41,9 @@ def replay(work, dealt, order=lambda operations: operations):
     )
     values = bits.view(work.element.name)
     functions = {"add": np.add, "sub": np.subtract, "min": np.minimum, "max": np.maximum}
-    for launch, spread in dealt:
+    for launch, split in dealt:
         for i in order(range(launch.size)):
-            at = i // spread.span, slot_of(work.pattern, launch.first + i)
+            at = i // split.span, slot_of(work.pattern, launch.first + i)
             operand = (work.operand + (launch.before + i) * work.step) & work.element.mask
             value = np.array(operand, bits.dtype).view(values.dtype)
             if work.op.name == "cas":
@@ -56,7 +57,7 @@ def replay(work, dealt, order=lambda operations: operations):
 @given(WORK, st.integers(3, 60), st.integers(1, 3), st.integers(1, 4), st.integers(1, 3))
 def test_expected_values(work, n, slices, iterations, copies):
     launches = next(islice(Plan(n, slices, iterations).samples(), 1, None))
-    dealt = tuple((launch, Spread(copies, -(-launch.size // copies))) for launch in launches)
+    dealt = tuple((launch, CopySplit(copies, -(-launch.size // copies))) for launch in launches)
     slots = replay(work, dealt)
     check_slots(work, dealt, slots, rivals=1)
     check_slots(work, dealt, replay(work, dealt, reversed), rivals=None)
@@ -84,7 +85,7 @@ def work_for(element, op, slots):
     ],
 )
 def test_what_contention_may_leave(op, slots, rivals, right):
-    arguments = ((Launch(0, 20), Spread(1, 20)),), np.array([slots], np.uint32), rivals
+    arguments = ((Launch(0, 20), CopySplit(1, 20)),), np.array([slots], np.uint32), rivals
     if right:
         check_slots(work_for("uint32", op, 2), *arguments)
     else:
@@ -93,7 +94,7 @@ def test_what_contention_may_leave(op, slots, rivals, right):
 
 
 def test_expected_values_past_32_bits():
-    dealt = ((Launch(5 * 10**9, 3 * 10**9 + 1), Spread(1, 2**40)),)
+    dealt = ((Launch(5 * 10**9, 3 * 10**9 + 1), CopySplit(1, 2**40)),)
     slots = np.array([[10**9, 10**9, 10**9 + 1]], np.uint64)
     check_slots(work_for("int64", "add", 3), dealt, slots, None)
     with pytest.raises(Wrong):
@@ -129,7 +130,7 @@ def test_slices_add_up_to_n(n, slices):
 @given(WORK, st.integers(1, 50), st.integers(0, 3))
 def test_byte_counts(work, n, blocks):
     work = Work(work.element, work.op, work.pattern, 1, shared=blocks > 0)
-    spread, size = Spread(blocks or 1, -(-n // (blocks or 1))), work.element.size
+    split, size = CopySplit(blocks or 1, -(-n // (blocks or 1))), work.element.size
     accesses = {}
 
     def access(array, index, width, how):
@@ -143,11 +144,11 @@ def test_byte_counts(work, n, blocks):
     for k in range(n):
         if work.pattern.indices is not None:
             access("indices", k % work.pattern.period, 4, "read")
-        slot = k // spread.span * work.pattern.array_size + slot_of(work.pattern, k)
+        slot = k // split.span * work.pattern.array_size + slot_of(work.pattern, k)
         access("shared" if blocks else "slots", slot, size, "atomic")
     atomic = sum("atomic" in how for how in accesses.values())
     read, both = ([*accesses.values()].count(how) for how in ({"read"}, {"read", "write"}))
-    counts = count_bytes(work, n, spread)
+    counts = count_bytes(work, n, split)
     assert set(counts.pop("arrays")) == {array for array, _ in accesses}
     assert counts == {
         "read": read,

@@ -7,26 +7,26 @@ import typer
 
 from atomicbench.cli import console
 from atomicbench.cli.flags import given, make, with_flags
+from atomicbench.options import parsers
+from atomicbench.options.settings import Options, option
 from atomicbench.report import changes
 from atomicbench.results import comparison
 from atomicbench.results.file import load
-from atomicbench.sweep import values
-from atomicbench.sweep.options import Options, option
 
 
 @dataclass(frozen=True, kw_only=True)
 class Terms(Options):
     control: str | None = option(
         None,
-        values.text,
+        parsers.text,
         "BACKEND",
         "Judge each backend relative to this one, which did not change.",
     )
     fail_above: str | None = option(
-        None, values.percent, "PERCENT", "Exit 1 if a result is slower by more than this."
+        None, parsers.percent, "PERCENT", "Exit 1 if a result is slower by more than this."
     )
     format: str = option(
-        "markdown", values.choice(("markdown", "json", "csv")), "NAME", "markdown, json or csv."
+        "markdown", parsers.choice(("markdown", "json", "csv")), "NAME", "markdown, json or csv."
     )
 
 
@@ -36,7 +36,7 @@ def compare(
 ) -> None:
     """Show what changed between two saved runs."""
     terms = make(Terms, given(flags))
-    limit = values.fraction(terms.fail_above) if terms.fail_above else None
+    limit = parsers.fraction(terms.fail_above) if terms.fail_above else None
     found = comparison.compare(load(before), load(after), terms.control, limit)
     console.print_report(changes.render(found, terms.format), terms.format)
     raise typer.Exit(int(bool(found.regressions)))

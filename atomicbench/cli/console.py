@@ -6,10 +6,10 @@ from pathlib import Path
 
 from atomicbench import files
 from atomicbench.errors import UsageError
+from atomicbench.options.settings import Output
 from atomicbench.report import render
-from atomicbench.report.text import printable
+from atomicbench.report.markup import printable
 from atomicbench.results.run import Run
-from atomicbench.sweep.options import Output
 
 GITHUB_COMMENT_CHARACTERS = 65_536
 

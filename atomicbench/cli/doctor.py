@@ -9,10 +9,10 @@ import atomicbench
 from atomicbench import cache
 from atomicbench.errors import UsageError
 from atomicbench.measure.supervisor import Supervisor
-from atomicbench.report.text import printable
-from atomicbench.results.run import Run, device_of
-from atomicbench.sweep.backends import BUILT_IN
-from atomicbench.sweep.sweep import Inspection, Sweep
+from atomicbench.options.backends import BUILT_IN
+from atomicbench.options.sweep import Inspection, Sweep
+from atomicbench.report.markup import printable
+from atomicbench.results.run import Run, context_of, device_of
 
 Finding = tuple[str, str, bool]  # what, how it is, and whether it works
 
@@ -37,7 +37,7 @@ def _backend(kind: str, device: str, name: str) -> tuple[str, bool, Run | None]:
     (result,) = run.results()
     if result.status != "ok":
         return "; ".join(result.notes), False, run
-    return str(run.context["backends"][name]["compiler"]), True, run
+    return str(context_of(run).backends[name].compiler), True, run
 
 
 def _findings() -> Iterator[Finding]:
@@ -45,7 +45,7 @@ def _findings() -> Iterator[Finding]:
         for number, name in enumerate(BUILT_IN[device]):
             detail, works, run = _backend("sweep", device, name)
             if not number:
-                yield title, str(device_of(run)["name"]) if run else detail, bool(run)
+                yield title, str(device_of(run).name) if run else detail, bool(run)
                 if not run:
                     break
             yield f"{title} backend {name}", detail, works

@@ -7,8 +7,8 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from atomicbench.sweep.command import spelt
-from atomicbench.sweep.options import Options, Output, Settings, flag
+from atomicbench.options.command import spelt
+from atomicbench.options.settings import Options, Output, Settings, flag
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Kind = TypeVar("Kind", bound=Options)

@@ -13,16 +13,16 @@ from atomicbench.cli.flags import given, make, with_flags
 from atomicbench.cli.progress import Progress
 from atomicbench.errors import UsageError
 from atomicbench.measure.supervisor import Supervisor
-from atomicbench.probes.options import Probe
-from atomicbench.report import words
-from atomicbench.report.text import plain, table
+from atomicbench.options.command import command_for
+from atomicbench.options.config import read_config
+from atomicbench.options.probe import Probe
+from atomicbench.options.settings import Output, Settings, flag
+from atomicbench.options.sweep import Inspection, Sweep
+from atomicbench.report import axis_labels
+from atomicbench.report.markup import plain, table
 from atomicbench.results import file
 from atomicbench.results.resume import resume
 from atomicbench.results.run import Run, named
-from atomicbench.sweep.command import command_for
-from atomicbench.sweep.config import read_config
-from atomicbench.sweep.options import Output, Settings, flag
-from atomicbench.sweep.sweep import Inspection, Sweep
 
 Config = Annotated[
     str | None, typer.Option("--config", metavar="FILE", help="Options as TOML; flags win.")
@@ -106,7 +106,7 @@ def _execute(
         if dry_run:
             _list_cases(supervisor)
             return
-        run.context["command"] = command_for(run, described_by, config)
+        run.context["command"] = command_for(kind, run.options, described_by, config)
         if saved and saver:
             resume(run, saved, saver.path)
         status = _measure(supervisor, progress, saver)
@@ -146,7 +146,10 @@ def _save(run: Run, saver: file.Saver | None, warn: bool) -> bool:
 
 def _list_cases(supervisor: Supervisor) -> None:
     rows = [
-        {words.heading(axis): plain(words.axis_value(axis, v)) for axis, v in named(params).items()}
+        {
+            axis_labels.heading(axis): plain(axis_labels.axis_value(axis, v))
+            for axis, v in named(params).items()
+        }
         for group in supervisor.groups
         for params in group
     ]

@@ -10,9 +10,10 @@ from typing import Any
 from atomicbench import units
 from atomicbench.cli.console import say
 from atomicbench.measure.supervisor import Supervisor
-from atomicbench.report import words
-from atomicbench.report.text import printable
-from atomicbench.results.run import Case, device_of, named
+from atomicbench.report import axis_labels
+from atomicbench.report import result_phrases as phrases
+from atomicbench.report.markup import printable
+from atomicbench.results.run import Case, code_of, context_of, device_of, named
 
 LONG_RUN_S = 60
 SET_UP_S = 0.5  # compiling and checking one case, until a measured figure replaces the guess
@@ -29,16 +30,16 @@ class Progress:
         self._groups_left = len(supervisor.pending())
         self._total = sum(map(len, supervisor.groups))
         every = (named(params) for group in supervisor.groups for params in group)
-        self._axes = list(dict.fromkeys([*words.NAMING_AXES, *words.varying(every)]))
+        self._axes = list(dict.fromkeys([*axis_labels.NAMING_AXES, *axis_labels.varying(every)]))
         self._durations: list[float] = []
         self._expected: float | None = None
         self._warned = run.kind not in _QUICKER
         self._started = self._last = time.monotonic()
         self._bar = _bar(self._total, len(run.cases)) if sys.stderr.isatty() else None
         device = device_of(run)
-        where = f"the {words.device_word(run)} ({device.get('name') or device['arch']})"
+        where = f"the {phrases.device_word(run)} ({device.name or device.arch})"
         say(f"{units.plural(self._total, 'case')} for {where}: {', '.join(supervisor.labels)}")
-        for note in run.context["notes"]:
+        for note in context_of(run).notes:
             say(note)
         with self._bar or nullcontext():
             yield
@@ -59,7 +60,7 @@ class Progress:
         left = self._update()
         for number, case in enumerate(cases, len(self._run.cases) - len(cases) + 1):
             tail = f" ({units.duration(left)} left)" if left >= 10 and not self._bar else ""
-            name = words.case_name(case.params, self._axes)
+            name = axis_labels.case_name(case.params, self._axes)
             self._print(f"[{number}/{self._total}] {name}: {self._row(case)}{tail}")
 
     def _update(self) -> float:
@@ -79,14 +80,14 @@ class Progress:
         return left
 
     def _row(self, case: Case) -> str:
-        unit = words.rate_unit([self._run])
+        unit = phrases.rate_unit([self._run])
         parts = []
         for result in case.results:
-            shown = words.figure(result, unit, with_unit=True, quote=str)
+            shown = phrases.figure(result, unit, with_unit=True, quote=str)
             if self._run.kind == "inspect" and result.status == "ok":
-                shown = words.mechanism(result, str)
+                shown = phrases.mechanism(code_of(result), str)
             parts.append(f"{result.backend} {shown}")
-        verdicts = (words.verdict(case, result, str) for result in case.results[1:])
+        verdicts = (phrases.verdict(case, result, str) for result in case.results[1:])
         return "; ".join(filter(None, [", ".join(parts), *verdicts]))
 
     def _print(self, line: str) -> None:

@@ -8,8 +8,8 @@ import typer
 
 from atomicbench.cli import console
 from atomicbench.cli.flags import given, make, with_flags
+from atomicbench.options.settings import Output
 from atomicbench.results.file import load
-from atomicbench.sweep.options import Output
 
 
 @with_flags(Output, without=("output",))

@@ -1,29 +1,15 @@
-"""What a device offers to the measuring code. No backend times or checks anything."""
+"""What a device offers to the measuring code. It allocates, launches and times."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
-from atomicbench.listing.analysis import Listing
-from atomicbench.sweep.backends import Backend
-from atomicbench.workload.tables import Element, Operation
-from atomicbench.workload.work import Launch, Spread, Work
+from atomicbench.results.records import DeviceFacts
+from atomicbench.workload.work import CopySplit, Launch, Work
 
-TIMED, LEDGER = "atomicbench_timed", "atomicbench_ledger"  # the names of the two kernels
 MAX_LAUNCH_OPS = 1 << 31  # GPU loops count in 32 bits; a longer pass is cut into slices
-
-
-@dataclass(frozen=True)
-class Shape:
-    """All that a kernel is compiled for. Sizes, strides and operands are run-time values."""
-
-    element: Element
-    op: Operation
-    indexed: bool = False
-    shared: bool = False
-    used: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,7 +32,7 @@ class Ledger(NamedTuple):
     changed: int
 
 
-class Room(NamedTuple):
+class LaunchLimits(NamedTuple):
     """The sizes of launch that suit some work."""
 
     fill: int  # operations that give every thread something to do
@@ -55,42 +41,30 @@ class Room(NamedTuple):
     unfilled: str  # what to say of a launch under `fill`, with a place for the {cause}
 
 
-class Reader(Protocol):
-    """Compiles kernels and reads them, which takes no hardware."""
-
-    def compilers(self, backends: Sequence[Backend]) -> dict[str, str]:
-        """What builds each backend. Raises `UsageError` if that is missing."""
-
-    def code(self, backend: Backend, shape: Shape) -> Any:
-        """The timed kernel's code, in the form that `listings` takes."""
-
-    def listings(self, codes: Sequence[Any]) -> list[Listing]:
-        """Raises `UsageError` if there is no disassembler."""
-
-
-class Device(Reader, Protocol):
+class Device(Hashable, Protocol):
     kind: str
+    arch: str
     pace: Pace
     default_n: int
     default_budget_s: float
+    clock: Callable[[], float]  # the host's, for budgets and timeouts
 
-    def describe(self) -> dict[str, Any]:
-        """The hardware, for a run's context."""
+    def describe(self) -> DeviceFacts: ...
+
+    def warm_up(self) -> None:
+        """Launch something, which proves that the device works."""
 
     def caches(self) -> dict[str, int]:
         """Bytes in each level, nearest first."""
 
     def free_bytes(self) -> int: ...
 
-    def start_compiling(self, backend: Backend, shape: Shape) -> None:
-        """`kernel` will be called for this before anything is timed."""
+    def load(self, kernel: Any) -> Any:
+        """A toolchain's kernel, made ready for `run`."""
 
-    def kernel(self, backend: Backend, shape: Shape, with_ledger: bool) -> Any:
-        """Compile on first use. The result is for `run`."""
+    def launch_limits(self, work: Work) -> LaunchLimits: ...
 
-    def room(self, work: Work) -> Room: ...
-
-    def spread(self, work: Work, size: int) -> Spread: ...
+    def split(self, work: Work, size: int) -> CopySplit: ...
 
     def run(self, kernel: Any, work: Work, launches: Sequence[Launch]) -> Timing:
         """Reset the slots and the ledger, then time the launches together."""
@@ -104,8 +78,8 @@ class Device(Reader, Protocol):
     def contended(self, work: Work) -> tuple[Work, Launch, int] | None:
         """Work like `work` in which threads collide, a launch of it, and the tries needed."""
 
-    def launch_facts(self, work: Work, size: int) -> dict[str, Any]:
-        """What a result should record about launches of this size."""
+    def blocks(self, work: Work, size: int) -> int | None:
+        """The grid of a launch, where there is one."""
 
     def watch(self) -> Callable[[], list[str]]:
         """Start looking for disturbances. The function that is returned names them."""

@@ -5,7 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
+
+from atomicbench.results.records import CodeFacts
+from atomicbench.workload.operations import Operation
 
 
 class Atomic(NamedTuple):
@@ -71,24 +74,25 @@ class Listing:
         )
         return [self.instructions[at] for at in best]
 
-    def facts(self, op: str) -> dict[str, Any]:
-        """The keys that a result gets. What the instructions alone cannot show is None."""
+    def facts(self, op: Operation, baseline: "Listing | None" = None) -> CodeFacts:
+        """What the instructions alone cannot show is None."""
         atomics = [instruction.atomic for instruction in self.loop if instruction.atomic]
-        retried = {"reserved"} if op == "cas" else {"reserved", "cas"}
+        retried = {"reserved", "cas"} - {*op.natively}
         mechanism: str | None = "cas-loop" if any(a.kind in retried for a in atomics) else "native"
         if not atomics:
             mechanism = None if any(i.calls_out for i in self.loop) else "not-atomic"
         scopes = dict.fromkeys(atomic.scope for atomic in atomics if atomic.scope)
         whole = "\n".join(instruction.text for instruction in self._live)
         partial = any(instruction.uses_data or instruction.calls_out for instruction in self._live)
-        return {
-            "instruction": " + ".join(dict.fromkeys(atomic.name for atomic in atomics)) or None,
-            "mechanism": mechanism,
-            "scope": " + ".join(scopes) or None,
-            "registers": self.registers,
-            "loop_length": len(self.loop),
-            "code_digest": None if partial else hashlib.sha256(whole.encode()).hexdigest()[:16],
-        }
+        return CodeFacts(
+            instruction=" + ".join(dict.fromkeys(atomic.name for atomic in atomics)) or None,
+            mechanism=mechanism,
+            scope=" + ".join(scopes) or None,
+            registers=self.registers,
+            loop_length=len(self.loop),
+            code_digest=None if partial else hashlib.sha256(whole.encode()).hexdigest()[:16],
+            same_loop=self.same_loop(baseline) if baseline else None,
+        )
 
     def same_loop(self, other: "Listing") -> bool:
         """Whether the loops have the same opcodes, in any order, apart from their atomics."""

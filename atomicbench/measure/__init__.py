@@ -1,1 +1,1 @@
-"""The worker, the protocol and the checks. The protocol knows no device by name."""
+"""The worker and the protocol. They hand over samples, and know no device by name."""

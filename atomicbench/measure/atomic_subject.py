@@ -1,36 +1,42 @@
 """One backend in one case of a sweep, as the protocol sees it."""
 
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
-from atomicbench.devices.interface import Device, Shape, Timing
-from atomicbench.measure import checks
+from atomicbench.checks import ledger as checks
+from atomicbench.checks.slots import check_slots
+from atomicbench.devices.interface import Device, Timing
 from atomicbench.measure.plan import Limits, Plan
-from atomicbench.measure.protocol import Launches
-from atomicbench.sweep.backends import Backend
+from atomicbench.measure.protocol import Findings, Launches
+from atomicbench.results.records import ByteCounts
+from atomicbench.toolchains import builds
+from atomicbench.toolchains.interface import LEDGER, TIMED, Request
 from atomicbench.workload.byte_counts import count_bytes
-from atomicbench.workload.expected import check_slots
 from atomicbench.workload.work import Work
 
 
+@cache
+def _loaded(device: Device, request: Request, entry: str) -> Any:
+    return device.load(builds.program(request).kernels[entry])
+
+
 class AtomicSubject:
-    def __init__(self, device: Device, backend: Backend, shape: Shape, work: Work, n: int) -> None:
-        self._device, self._backend, self._shape, self._work = device, backend, shape, work
+    def __init__(self, device: Device, request: Request, work: Work, n: int) -> None:
+        self._device, self._request, self._work = device, request, work
         self._any_block_size = replace(work, block_size=1)  # so that cases share what is expected
-        self._room = room = device.room(work)
-        exact = work.exact_ops(n)
-        if work.shared and work.op.counts:  # each block's copy gets only its share
-            exact = max(exact, work.element.exact_count * (room.fill // work.block_size) // 2)
+        self._sizes = sizes = device.launch_limits(work)
+        exact = work.exact_ops(n, copies=sizes.fill // work.block_size if work.shared else 1)
         # An index buffer over a small array is covered long before its end.
         cover = min(work.pattern.period, 64 * work.pattern.array_size)
-        self.limits = Limits(n, room.most, exact, room.fill, cover)
-        self._unreliable = backend.declares("unreliable", work.op.name, work.element.name)
+        self.limits = Limits(n, sizes.most, exact, sizes.fill, cover)
+        self._unreliable = request.backend.declares("unreliable", work.op.name, work.element.name)
         self._notes: list[str] = []
 
     def compile(self) -> None:
-        self._timed = self._device.kernel(self._backend, self._shape, with_ledger=False)
-        if self._unreliable is None:
-            self._ledger = self._device.kernel(self._backend, self._shape, with_ledger=True)
+        self._timed, self._ledger = (
+            _loaded(self._device, self._request, e) for e in (TIMED, LEDGER)
+        )
 
     def vet(self) -> None:
         device, work = self._device, self._work
@@ -47,24 +53,21 @@ class AtomicSubject:
 
     def check(self, launches: Launches) -> None:
         device, work = self._device, self._work
-        dealt = tuple((launch, device.spread(work, launch.size)) for launch in launches)
-        check_slots(self._any_block_size, dealt, device.slots(), self._room.rivals)
+        dealt = tuple((launch, device.split(work, launch.size)) for launch in launches)
+        check_slots(self._any_block_size, dealt, device.slots(), self._sizes.rivals)
 
-    def facts(self, plan: Plan) -> tuple[dict[str, Any], list[str]]:
+    def facts(self, plan: Plan) -> Findings:
         device, work = self._device, self._work
-        facts = device.launch_facts(work, plan.launch_ops) | {"bytes": self._bytes(plan)}
+        changed = None
         if self._unreliable is None:
             launches = next(plan.samples())
             device.run(self._ledger, work, launches)
             ledger = checks.check_ledger(device, work, sum(launch.size for launch in launches))
-            facts["changed"] = ledger.changed / ledger.operations
-        notes = list(self._notes)
-        viewed = self._backend.declares("integer-view", work.op.name, work.element.name)
-        if viewed is not None and work.element.is_float and self._backend.is_python:
-            notes.append("works on an integer view of the floats")
-        if plan.launch_ops < self._room.fill:
+            changed = ledger.changed / ledger.operations
+        notes = [*self._notes, *builds.program(self._request).notes]
+        if plan.launch_ops < self._sizes.fill:
             cause = "N is too small" if plan.slices == 1 else "a larger launch would take too long"
-            notes.append(self._room.unfilled.format(cause=cause))
+            notes.append(self._sizes.unfilled.format(cause=cause))
         pattern = work.pattern
         if plan.n < min(pattern.period, pattern.array_size):
             notes.append("N does not cover the array; raise --n or drop it")
@@ -73,13 +76,13 @@ class AtomicSubject:
         one_turn = work.threads * work.block_size
         if work.threads > 1 and pattern.indices is None and pattern.period % one_turn == 0:
             notes.append("the array is a multiple of threads × block size, so no slot is shared")
-        return facts, notes
+        return Findings(notes, changed, device.blocks(work, plan.launch_ops), self._bytes(plan))
 
-    def _bytes(self, plan: Plan) -> dict[str, Any]:
+    def _bytes(self, plan: Plan) -> ByteCounts:
         work = self._work
         size = plan.launch_ops if work.shared else plan.n
-        counts = count_bytes(work, size, self._device.spread(work, size))
+        counts = count_bytes(work, size, self._device.split(work, size))
         caches = self._device.caches().items()
-        fits = next((level for level, room in caches if counts["touched"] <= room), "memory")
+        fits = next((level for level, holds in caches if counts["touched"] <= holds), "memory")
         # In shared memory the slots that a block gets depend on the slice; the first one stands in.
-        return counts | {"fits": fits, "estimate": size != plan.n}
+        return ByteCounts(**counts, fits=fits, estimate=size != plan.n)

@@ -1,24 +1,27 @@
 """What the worker is asked to do, and what every job records of the machine and the code."""
 
-import hashlib
 import platform
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import asdict
+from contextlib import nullcontext, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
-from typing import Any
+from typing import TypeVar
 
-from atomicbench import __version__
-from atomicbench.devices.interface import Reader
-from atomicbench.listing.analysis import Listing
+from atomicbench.devices.cuda.installation import gpu_set_up
 from atomicbench.measure.protocol import Observer
-from atomicbench.results.run import Case
-from atomicbench.sweep.backends import Backend
-from atomicbench.sweep.cases import Params
-from atomicbench.sweep.options import Settings
+from atomicbench.options.backends import DEFAULT, Backend
+from atomicbench.options.cases import Params, shape_of
+from atomicbench.options.settings import Settings
+from atomicbench.options.sweep import Sweep
+from atomicbench.results.records import BuildFacts, Context, DeviceFacts
+from atomicbench.results.run import Case, attach
+from atomicbench.toolchains import builds, host_cxx
+from atomicbench.toolchains.interface import TIMED, Request
+from atomicbench.version import __version__
 
+S = TypeVar("S", bound=Sweep)
 Faults = Mapping[int | None, str]  # entries of a group that took a worker down; None is all
 
 _PACKAGES = {
@@ -35,7 +38,7 @@ class Job(ABC):
     labels: list[str]
 
     @abstractmethod
-    def context(self) -> dict[str, Any]:
+    def context(self) -> Context:
         """The machine and the tools. This proves that the tools work."""
 
     @abstractmethod
@@ -43,35 +46,46 @@ class Job(ABC):
         """Entries are numbered through the group's cases, backend by backend."""
 
 
-def describe(kind: str, device: Mapping[str, Any], notes: Sequence[str] = ()) -> dict[str, Any]:
+def with_backends(sweep: S, device: str) -> tuple[S, list[str]]:
+    """The sweep with its default backends made explicit, and a note if one had to be left out."""
+    if sweep.backends or sweep.backend:
+        return replace(sweep, backends=sweep.backends or tuple(sweep.backend)), []
+    if device == "cpu" and not (sweep.compiler or host_cxx.default_compiler()):
+        note = f"This has numba alone, because {host_cxx.GET_A_COMPILER}."
+        return replace(sweep, backends=("numba",)), [note]
+    return replace(sweep, backends=DEFAULT[device]), []
+
+
+def describe(device: DeviceFacts, backends: dict[str, BuildFacts], notes: list[str]) -> Context:
     versions = {"atomicbench": __version__, "Python": platform.python_version()}
-    for package in _PACKAGES[kind]:
+    for package in _PACKAGES[str(device.kind)]:
         with suppress(PackageNotFoundError):
             versions[package] = version(package)
-    return {
-        "date": datetime.now(UTC).isoformat(timespec="seconds"),
-        "device": {"kind": kind, **device},
-        "system": platform.system(),
-        "versions": versions,
-        "notes": list(notes),
+    date = datetime.now(UTC).isoformat(timespec="seconds")
+    return Context(date, device, platform.system(), versions, notes, backends)
+
+
+def describe_backends(backends: Sequence[Backend]) -> dict[str, BuildFacts]:
+    with gpu_set_up() if backends[0].device == "cuda" else nullcontext():
+        return {backend.label: builds.describe(backend) for backend in backends}
+
+
+def read_code(cases: Sequence[Case], requests: Sequence[Sequence[Request]], whole: bool) -> None:
+    """Add what each `ok` result's kernel compiles to. `requests` has one for each result."""
+    kernels = {
+        id(result): builds.program(request).kernels[TIMED]
+        for case, asked in zip(cases, requests, strict=True)
+        for result, request in zip(case.results, asked, strict=True)
+        if result.status == "ok"
     }
-
-
-def describe_backends(reader: Reader, backends: Sequence[Backend]) -> dict[str, Any]:
-    compilers = reader.compilers(backends)
-    return {
-        backend.label: (asdict(backend.build) if not backend.is_python else {})
-        | {"file": backend.build.file, "compiler": compilers[backend.label]}
-        | {"digest": hashlib.sha256(backend.path.read_bytes()).hexdigest()[:16]}
-        for backend in backends
-    }
-
-
-def add_code_facts(case: Case, listings: Mapping[str, Listing]) -> None:
-    baseline = listings.get(case.results[0].backend)
-    for result in case.results:
-        if listing := listings.get(result.backend):
-            result.extra |= listing.facts(case.params["op"])
-            result.extra["same_loop"] = listing.same_loop(baseline) if baseline else None
-            if result.extra["mechanism"] is None:
-                result.notes.append("its mechanism is unknown: it calls code that was not read")
+    read = dict(
+        zip(kernels, builds.listings([*kernels.values()], requests[0][0].arch), strict=True)
+    )
+    for case in cases:
+        op, baseline = shape_of(case.params).op, read.get(id(case.results[0]))
+        for result in case.results:
+            if listing := read.get(id(result)):
+                facts, lines = listing.facts(op, baseline), [line.text for line in listing.loop]
+                attach(result, replace(facts, listing=lines if whole else None))
+                if facts.mechanism is None:
+                    result.notes.append("its mechanism is unknown: it calls code that was not read")

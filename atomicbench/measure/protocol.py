@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import NamedTuple, Protocol
 
 from atomicbench import units
 from atomicbench.devices.interface import Pace, Timing
 from atomicbench.errors import Failure
 from atomicbench.measure import plan as planning
 from atomicbench.measure.plan import Limits, Pilot, Plan
+from atomicbench.results.records import ByteCounts
 from atomicbench.results.statistics import estimate, paired_ratio
 from atomicbench.workload.work import Launch
 
@@ -25,6 +26,13 @@ COMPILE_S = 600
 MIN_PATIENCE_S = 5
 
 Launches = Sequence[Launch]
+
+
+class Findings(NamedTuple):
+    notes: Sequence[str] = ()
+    changed: float | None = None
+    blocks: int | None = None
+    bytes: ByteCounts | None = None
 
 
 class Subject(Protocol):
@@ -43,8 +51,7 @@ class Subject(Protocol):
     def check(self, launches: Launches) -> None:
         """Judge what the last `run` left."""
 
-    def facts(self, plan: Plan) -> tuple[dict[str, Any], list[str]]:
-        """More keys and notes for the result."""
+    def facts(self, plan: Plan) -> Findings: ...
 
 
 class Observer(Protocol):
@@ -82,7 +89,7 @@ class Entry:
     ns_per_op: list[float] = field(default_factory=list)
     operations: int = 0
     launch_bound: bool = False
-    facts: dict[str, Any] = field(default_factory=dict)
+    facts: Findings = Findings()  # noqa: RUF009
     notes: list[str] = field(default_factory=list)
     doubts: Counter[str] = field(default_factory=Counter)
 
@@ -235,8 +242,8 @@ class Measurement:
                 typical = estimate(entry.ns_per_op)
                 sample_ns = typical.median * plan.launch_ops * plan.iterations if typical else 0
                 entry.launch_bound = overhead_ns >= MAX_OVERHEAD * sample_ns
-                entry.facts, entry.notes = subject.facts(plan)
-                entry.notes += self._doubts(entry)
+                entry.facts = subject.facts(plan)
+                entry.notes = [*entry.facts.notes, *self._doubts(entry)]
 
     def _doubts(self, entry: Entry) -> Iterator[str]:
         if entry.launch_bound:

@@ -15,8 +15,9 @@ from typing import Any, Self
 
 from atomicbench.errors import UsageError
 from atomicbench.measure.pulse import Pulse
+from atomicbench.options.settings import Settings
+from atomicbench.results import verdicts
 from atomicbench.results.run import Case, Result, Run, case_key
-from atomicbench.sweep.options import Settings
 
 _POLL_S = 0.25
 _START_S = 600
@@ -152,6 +153,8 @@ class Supervisor:
         self.run.complete = not pending
         for group in pending:
             cases = self._measure(group)
+            for case in cases:
+                verdicts.judge(case, verdicts.threshold_of(self.run))
             self.run.cases += cases
             self.run.complete = group == pending[-1]
             yield cases

@@ -1,32 +1,36 @@
 """A sweep, in the worker."""
 
+import math
 from dataclasses import replace
-from typing import Any
 
-from atomicbench.devices.interface import Shape
-from atomicbench.devices.select import open_device
+from atomicbench.devices import select
+from atomicbench.devices.cpu import machine
+from atomicbench.devices.interface import Device
 from atomicbench.errors import UsageError
+from atomicbench.measure import job
 from atomicbench.measure.atomic_subject import AtomicSubject
-from atomicbench.measure.job import Faults, add_code_facts, describe, describe_backends
 from atomicbench.measure.protocol import Entry, Observer
 from atomicbench.measure.timed_job import Metric, TimedJob
+from atomicbench.options import cases
+from atomicbench.options.sweep import Sweep, backends_of
+from atomicbench.results.records import Context
 from atomicbench.results.run import Case
-from atomicbench.sweep import cases
-from atomicbench.sweep.sweep import Sweep, backends_of
+from atomicbench.toolchains import builds
+from atomicbench.toolchains.interface import LEDGER, TIMED, Request
 
 
 class SweepJob(TimedJob):
     longer_pass = "raise --n"
 
     def __init__(self, sweep: Sweep) -> None:
-        self.device = device = open_device(sweep.device)
+        self.device = device = select.open_device(sweep.device)
         self.pace = device.pace
-        sweep, left_out = cases.with_backends(sweep, device.kind)
+        sweep, left_out = job.with_backends(sweep, device.kind)
         sweep = self.resolved(sweep)
         self.notes += left_out
         self._backends = backends_of(sweep, device.kind)
         self.labels = [backend.label for backend in self._backends]
-        self.groups = cases.groups_of(sweep, device)
+        self.groups = cases.groups_of(sweep, capacity_of(device))
         first = [group[0] for group in self.groups]
         sizes, counts = ({params[axis] for params in first} for axis in ("array_size", "n"))
         self.settings = replace(
@@ -35,37 +39,34 @@ class SweepJob(TimedJob):
             array_size=sweep.array_size or (tuple(sizes) if len(sizes) == 1 else None),
         )
 
-    def context(self) -> dict[str, Any]:
-        context = describe(self.device.kind, self.device.describe(), self.notes)
-        return context | {"backends": describe_backends(self.device, self._backends)}
+    def context(self) -> Context:
+        self.device.warm_up()
+        return job.describe(
+            self.device.describe(), job.describe_backends(self._backends), self.notes
+        )
 
-    def measure(self, group: int, faults: Faults, observer: Observer) -> list[Case]:
+    def measure(self, group: int, faults: job.Faults, observer: Observer) -> list[Case]:
         members, device = self.groups[group], self.device
         shape = cases.shape_of(members[0])
-        for backend in [] if faults else self._backends:
-            device.start_compiling(backend, shape)
+        requests = [Request(b, shape, device.arch, (TIMED, LEDGER)) for b in self._backends]
+        for request in [] if faults else requests:
+            builds.start(request)
         entries = []
         for params in members:
-            work = cases.work_of(params, self.settings.seed)
+            work, n = cases.work_of(params, self.settings.seed), params["n"]
             entries.append(
-                [
-                    Entry(backend.label, AtomicSubject(device, backend, shape, work, params["n"]))
-                    for backend in self._backends
-                ]
+                [Entry(r.backend.label, AtomicSubject(device, r, work, n)) for r in requests]
             )
         found = self.time_group(group, entries, Metric(), faults, observer)
-        self._read_code(found, shape)
+        try:
+            job.read_code(found, [requests] * len(found), whole=False)
+        except UsageError as error:
+            for result in (result for case in found for result in case.results):
+                result.notes.append(f"the code was not read: {error}")
         return found
 
-    def _read_code(self, found: list[Case], shape: Shape) -> None:
-        results = [result for case in found for result in case.results]
-        timed = {result.backend for result in results if result.value}
-        codes = {b.label: self.device.code(b, shape) for b in self._backends if b.label in timed}
-        try:
-            listings = dict(zip(codes, self.device.listings([*codes.values()]), strict=True))
-        except UsageError as error:
-            for result in results:
-                result.notes.append(f"the code was not read: {error}")
-        else:
-            for case in found:
-                add_code_facts(case, listings)
+
+def capacity_of(device: Device) -> cases.Capacity:
+    facts, free = device.describe(), (device.free_bytes(), machine.free_bytes())
+    limits = facts.max_block_size or math.inf, facts.max_shared_bytes or 0
+    return cases.Capacity(device.kind, device.default_n, device.caches(), *free, *limits)

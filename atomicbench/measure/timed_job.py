@@ -3,15 +3,17 @@
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from atomicbench.devices.cpu import machine
 from atomicbench.devices.interface import Device, Pace
 from atomicbench.errors import Failure
 from atomicbench.measure.job import Faults, Job
 from atomicbench.measure.protocol import MIN_PATIENCE_S, Entry, Measurement, Observer, Rules
-from atomicbench.results import statistics
-from atomicbench.results.run import Case, Result
-from atomicbench.sweep import values
-from atomicbench.sweep.cases import Params, thread_counts
-from atomicbench.sweep.options import Settings
+from atomicbench.options import parsers
+from atomicbench.options.cases import refuse_axes_of
+from atomicbench.options.settings import Settings
+from atomicbench.results.records import LaunchFacts
+from atomicbench.results.run import Case, Result, attach
+from atomicbench.results.statistics import estimate, rounded
 
 S = TypeVar("S", bound=Settings)
 
@@ -39,10 +41,12 @@ class TimedJob(Job):
         device, chosen = self.device, settings.device == "auto"
         fell_back = chosen and device.kind == "cpu"
         self.notes = ["No GPU was found, so this ran on the CPU."] if fell_back else []
+        refuse_axes_of("cuda" if device.kind == "cpu" else "cpu", settings)
+        threads = [machine.usable_cores() if t == "all" else t for t in settings.threads or ()]
         return replace(
             settings,
             device=device.kind if chosen else settings.device,
-            threads=settings.threads and thread_counts(settings, device),
+            threads=settings.threads and threads,
             budget=device.default_budget_s if settings.budget is None else settings.budget,
         )
 
@@ -59,8 +63,7 @@ class TimedJob(Job):
         for number, entry in enumerate(entries):
             if number in faults:
                 entry.failure = Failure(faults[number])
-        rules = self._rules(group)
-        measurement = Measurement(cases, rules, observer)
+        measurement = Measurement(cases, self._rules(group), observer)
         measurement.prepare()
         disturbances = self.device.watch()
         measurement.sample()
@@ -70,7 +73,7 @@ class TimedJob(Job):
         for entry in entries:
             entry.notes += seen
         return [
-            _case(params, case, metric, rules.threshold)
+            Case(params, [_result(entry, metric) for entry in case])
             for params, case in zip(self.groups[group], cases, strict=True)
         ]
 
@@ -81,34 +84,14 @@ class TimedJob(Job):
             pace=self.pace,
             budget_s=settings.budget,
             timeout_s=settings.timeout,
-            threshold=values.fraction(settings.threshold),
+            threshold=parsers.fraction(settings.threshold),
             iterations=settings.iterations,
             samples=settings.samples,
             seed=(settings.seed, group),
             longer_pass=self.longer_pass,
             patience_s=self.patience_s,
+            clock=self.device.clock,
         )
-
-
-def _rounded(value: float) -> float:
-    return float(f"{value:.6g}")
-
-
-def _case(params: Params, entries: list[Entry], metric: Metric, threshold: float) -> Case:
-    results, baseline = [_result(entry, metric) for entry in entries], entries[0]
-    for entry, result in zip(entries, results, strict=True):
-        if entry.failure or baseline.failure:
-            continue
-        if entry is baseline:
-            result.ratio, result.verdict = 1.0, "baseline"
-            continue
-        ratio = statistics.paired_ratio(entry.ns_per_op, baseline.ns_per_op)
-        if ratio:
-            result.ratio = _rounded(ratio.median)
-            result.interval = [*map(_rounded, ratio.interval)] if ratio.interval else None
-        judged = None if entry.launch_bound or baseline.launch_bound else ratio
-        result.verdict = statistics.verdict(judged, threshold, statistics.winner_floor(params))
-    return Case(params, results)
 
 
 def _result(entry: Entry, metric: Metric) -> Result:
@@ -117,17 +100,12 @@ def _result(entry: Entry, metric: Metric) -> Result:
     if entry.failure:
         result.status, result.notes = entry.failure.status, [str(entry.failure)]
         return result
-    typical = statistics.estimate(entry.ns_per_op)
-    result.value = _rounded(metric.of(typical.median)) if typical else None
-    result.samples = [_rounded(metric.of(sample)) for sample in entry.ns_per_op]
+    typical = estimate(entry.ns_per_op)
+    result.value = rounded(metric.of(typical.median)) if typical else None
+    result.samples = [rounded(metric.of(sample)) for sample in entry.ns_per_op]
     result.notes, result.operations = entry.notes, entry.operations
-    result.changed = entry.facts.pop("changed", None)
-    result.extra = {
-        "iterations": entry.plan.iterations,
-        "launch_operations": entry.plan.launch_ops,
-        "launch_bound": entry.launch_bound,
-        **entry.facts,
-    }
-    if metric.rate_of and result.value:
-        result.extra |= {"rate": _rounded(metric.rate_of / result.value), "rate_unit": "GB/s"}
+    result.changed, plan = entry.facts.changed, entry.plan
+    rate = rounded(metric.rate_of / result.value) if metric.rate_of and result.value else None
+    sizes = plan.iterations, plan.launch_ops, entry.launch_bound, entry.facts.blocks
+    attach(result, LaunchFacts(*sizes, entry.facts.bytes, rate, "GB/s" if rate else None))
     return result

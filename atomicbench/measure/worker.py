@@ -17,6 +17,7 @@ from pathlib import Path
 
 from atomicbench.errors import UsageError, one_line
 from atomicbench.measure.pulse import Pulse
+from atomicbench.results.records import keys_of
 
 
 class _Observer:
@@ -43,7 +44,7 @@ def _serve(connection: Connection, folder: Path) -> None:
     job_name, settings, verbose, dry_run = connection.recv()
     module, _, name = job_name.rpartition(".")
     job = getattr(importlib.import_module(module), name)(settings)
-    context = {} if dry_run else job.context()
+    context = {} if dry_run else keys_of(job.context())
     connection.send(("done", (asdict(job.settings), context, job.groups, job.labels)))
     observer = _Observer(connection, Pulse(folder), verbose)
     while True:

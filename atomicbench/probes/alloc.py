@@ -11,8 +11,11 @@ import numpy as np
 from atomicbench.devices.interface import Timing
 from atomicbench.errors import Wrong
 from atomicbench.measure.plan import Limits, Plan
-from atomicbench.measure.protocol import Launches, Subject
+from atomicbench.measure.protocol import Findings, Launches, Subject
 from atomicbench.measure.timed_job import Metric
+from atomicbench.options.cases import level_bytes
+from atomicbench.options.probe import Probe
+from atomicbench.options.settings import MAX_ITERATIONS
 from atomicbench.probes.kernels import (
     GPU_BLOCK_SIZE,
     Arguments,
@@ -21,9 +24,6 @@ from atomicbench.probes.kernels import (
     KernelSubject,
     ProbeCase,
 )
-from atomicbench.probes.options import Probe
-from atomicbench.sweep.cases import level_bytes
-from atomicbench.sweep.options import MAX_ITERATIONS
 
 LABELS = {"cpu": ["malloc", "numpy"], "cuda": ["driver", "cupy-pool", "numba"]}
 SIZES = [*(16**power for power in range(8)), 2 << 30]
@@ -122,7 +122,7 @@ def _gpu_allocators(device: Any, kernels: GpuKernels) -> list[_Allocator]:
 
         return _Allocator(allocate, touch, touched, settle, kernels.compile)
 
-    context, pool = cuda.current_context(), cupy.cuda.MemoryPool()
+    context, pool = cuda.current_context(cupy.cuda.Device().id), cupy.cuda.MemoryPool()
     return [
         allocator(cupy.cuda.Memory, lambda block: block.ptr),
         allocator(lambda nbytes: pool.malloc(nbytes).mem, lambda block: block.ptr),
@@ -177,5 +177,5 @@ class _Python:
     def check(self, launches: Launches) -> None:
         _require(self._done, sum(launch.size for launch in launches), "allocations succeeded")
 
-    def facts(self, plan: Plan) -> tuple[dict[str, Any], list[str]]:
-        return {}, []
+    def facts(self, plan: Plan) -> Findings:
+        return Findings()

@@ -12,6 +12,8 @@ from atomicbench.errors import UsageError
 from atomicbench.measure.plan import Limits
 from atomicbench.measure.protocol import Subject
 from atomicbench.measure.timed_job import Metric
+from atomicbench.options.cases import level_bytes
+from atomicbench.options.probe import Probe
 from atomicbench.probes.kernels import (
     GPU_BLOCK_SIZE,
     Arguments,
@@ -20,8 +22,6 @@ from atomicbench.probes.kernels import (
     ProbeCase,
     Words,
 )
-from atomicbench.probes.options import Probe
-from atomicbench.sweep.cases import level_bytes
 
 MIN_STEPS = 256  # in a pass, so that a launch is not mostly its start
 

@@ -7,8 +7,8 @@ from typing import Any
 from atomicbench.measure.plan import Limits
 from atomicbench.measure.protocol import Subject
 from atomicbench.measure.timed_job import Metric
+from atomicbench.options.probe import Probe
 from atomicbench.probes.kernels import GPU_BLOCK_SIZE, Arguments, Kernels, KernelSubject, ProbeCase
-from atomicbench.probes.options import Probe
 
 CHAINS = 12
 STEPS = {"cpu": 1 << 22, "cuda": 1 << 15}  # in a pass; float32 counts exactly to 2^24

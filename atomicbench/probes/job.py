@@ -1,21 +1,21 @@
 """A probe, in the worker."""
 
 from dataclasses import replace
-from typing import Any
 
 from atomicbench import units
+from atomicbench.devices import select
 from atomicbench.devices.cpu import machine
 from atomicbench.devices.interface import Pace
-from atomicbench.devices.select import open_device
 from atomicbench.errors import UsageError
 from atomicbench.measure.job import Faults, describe
 from atomicbench.measure.protocol import Entry, Observer
 from atomicbench.measure.timed_job import TimedJob
+from atomicbench.options.cases import require_few_enough
+from atomicbench.options.probe import TAKES, Probe
 from atomicbench.probes import alloc, chase, compute, memory
 from atomicbench.probes.kernels import CpuKernels, GpuKernels, Kernels
-from atomicbench.probes.options import TAKES, Probe
+from atomicbench.results.records import BuildFacts, Context
 from atomicbench.results.run import Case, Result
-from atomicbench.sweep.cases import require_few_enough
 
 _CASES = {
     "memory": memory.cases,
@@ -31,7 +31,7 @@ class ProbeJob(TimedJob):
     patience_s = 120  # one operation can be slow: a virtual machine may take long to fault in 2 GiB
 
     def __init__(self, probe: Probe) -> None:
-        self.device = device = open_device(probe.device)
+        self.device = device = select.open_device(probe.device)
         on_cpu, threaded = device.kind == "cpu", "threads" in TAKES[probe.probe]
         if probe.compiler and not on_cpu:
             raise UsageError("--compiler is for probes on the CPU; drop it, or add --device cpu")
@@ -46,9 +46,10 @@ class ProbeJob(TimedJob):
         self.labels = alloc.LABELS[device.kind] if probe.probe == "alloc" else [self._kernels.label]
         self.pace = _PACE["alloc" if probe.probe == "alloc" else device.kind]
 
-    def context(self) -> dict[str, Any]:
-        context = describe(self.device.kind, self.device.describe(), self.notes)
-        return context | {"backends": {"kernels": {"compiler": self._kernels.describe()}}}
+    def context(self) -> Context:
+        self.device.warm_up()
+        kernels = BuildFacts(compiler=self._kernels.describe())
+        return describe(self.device.describe(), {"kernels": kernels}, self.notes)
 
     def measure(self, group: int, faults: Faults, observer: Observer) -> list[Case]:
         case, free = self._cases[group], min(self.device.free_bytes(), machine.free_bytes())

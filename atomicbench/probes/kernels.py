@@ -8,19 +8,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from atomicbench.devices.cpu import cxx_build, cxx_load
 from atomicbench.devices.cpu.team import aligned
 from atomicbench.devices.interface import Timing
 from atomicbench.errors import Wrong
 from atomicbench.measure.plan import Limits, Plan
-from atomicbench.measure.protocol import Launches, Subject
+from atomicbench.measure.protocol import Findings, Launches, Subject
 from atomicbench.measure.timed_job import Metric
-from atomicbench.sweep.cases import Params
+from atomicbench.options.cases import Params
+from atomicbench.toolchains import host_cxx, shared_library
 from atomicbench.workload.work import Launch
 
 Words = NDArray[np.uint64]
@@ -37,55 +37,32 @@ class Arguments(NamedTuple):
     c: int = 0
 
 
-class Kernels(Protocol):
-    label: str
-    line_bytes: int
-
-    def describe(self) -> str:
-        """The compiler. Raises `UsageError` if there is none."""
-
-    def compile(self) -> None: ...
-
-    def vector_bytes(self) -> int:
-        """The widest vector that a thread has, or 0 if it works on one value at a time."""
-
-    def buffer(self, words: int, contents: Callable[[int], Words] | None = None) -> Any:
-        """Zeros, or what `contents` makes from the buffer's address."""
-
-    def address(self, buffer: Any) -> int: ...
-
-    def read(self, buffer: Any) -> Words: ...
-
-    def time(self, name: str, threads: int, data: Any, launches: Sequence[Arguments]) -> Timing: ...
-
-    def total(self) -> int:
-        """What the last `time` added to all the sums."""
-
-
 class CpuKernels:
     label, line_bytes = "cxx", 64
 
     def __init__(self, device: Any, compiler: str | None) -> None:
         self._device, self._compiler = device, compiler
-        self._load = cache(lambda name: cxx_load.load(self._code, f"atomicbench_{name}"))
+        self._load = cache(lambda name: shared_library.load(self._code, f"atomicbench_{name}"))
 
     def describe(self) -> str:
-        return cxx_build.describe(self._compiler)
+        return host_cxx.version_of(self._compiler)
 
     @cached_property
-    def _code(self) -> Any:
+    def _code(self) -> bytes:
         text = Path(__file__).with_name("cpu.cpp").read_text()
-        return cxx_build.build(text, self._compiler, ["-ffp-contract=fast", "-falign-loops=64"])
+        return host_cxx.library(text, self._compiler, ["-ffp-contract=fast", "-falign-loops=64"])[1]
 
     def compile(self) -> None:
         self._load("chase")
 
     def vector_bytes(self) -> int:
+        """The widest vector that a thread has, or 0 if it works on one value at a time."""
         self.time("widest_vector", 1, self.buffer(1), [Arguments(0)])
         self._device.rest()
         return self.total()
 
     def buffer(self, words: int, contents: Callable[[int], Words] | None = None) -> Words:
+        """Zeros, or what `contents` makes from the buffer's address."""
         buffer = aligned(8 * words).view(np.uint64)
         if contents:
             buffer[:] = contents(self.address(buffer))
@@ -104,6 +81,7 @@ class CpuKernels:
         return timing
 
     def total(self) -> int:
+        """What the last `time` added to all the sums."""
         return int(self._sums.sum())
 
 
@@ -111,20 +89,20 @@ class GpuKernels:
     label, line_bytes = "cupy", 128
 
     def __init__(self, device: Any) -> None:
-        from atomicbench.devices.cuda import cxx_build, stream
+        from atomicbench.devices.cuda import stream
+        from atomicbench.toolchains import nvrtc
 
-        self._device, self._stream, self._build = device, device.stream, cxx_build
+        self._device, self._stream, self._nvrtc = device, device.stream, nvrtc
         self._load = cache(lambda name: stream.load_kernels(self._cubin, name)[0])
         self.sums = self.buffer(device.resident_blocks(GPU_BLOCK_SIZE) * GPU_BLOCK_SIZE + 1024)
 
     def describe(self) -> str:
-        self._device.compilers([])
-        return self._build.describe(None)
+        return self._nvrtc.version()
 
     @cached_property
     def _cubin(self) -> bytes:
         text = Path(__file__).with_name("gpu.cu").read_text()
-        return self._build.with_nvrtc(text, self._device.arch)
+        return self._nvrtc.cubin_of(text, self._device.arch)
 
     def compile(self) -> None:
         self._load("chase")
@@ -163,6 +141,9 @@ class GpuKernels:
         return int(self.read(self._used).sum())
 
 
+Kernels = CpuKernels | GpuKernels
+
+
 @dataclass(kw_only=True)
 class KernelSubject:
     """A probe's kernel as the protocol sees it."""
@@ -196,8 +177,8 @@ class KernelSubject:
         if (self.kernels.total() - sum(map(self.total, launches))) % 2**64:
             raise Wrong("the kernel's checksum shows that it did not do its work")
 
-    def facts(self, plan: Plan) -> tuple[dict[str, Any], list[str]]:
-        return {}, list(self.notes)
+    def facts(self, plan: Plan) -> Findings:
+        return Findings(self.notes)
 
 
 class ProbeCase(NamedTuple):

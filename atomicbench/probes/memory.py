@@ -14,6 +14,8 @@ from atomicbench.errors import UsageError, Wrong
 from atomicbench.measure.plan import Limits
 from atomicbench.measure.protocol import Launches, Subject
 from atomicbench.measure.timed_job import Metric
+from atomicbench.options.cases import level_bytes
+from atomicbench.options.probe import Probe
 from atomicbench.probes.kernels import (
     GPU_BLOCK_SIZE,
     MAX_WARM_UP_OPS,
@@ -23,8 +25,6 @@ from atomicbench.probes.kernels import (
     ProbeCase,
     Words,
 )
-from atomicbench.probes.options import Probe
-from atomicbench.sweep.cases import level_bytes
 from atomicbench.workload.work import Launch
 
 CHUNK_BYTES, CHUNK_WORDS = 1024, 128  # one operation of a bandwidth kernel

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from atomicbench.options.settings import Output
 from atomicbench.results.run import Run
-from atomicbench.sweep.options import Output
 
 
 def render(runs: Run | Sequence[Run], format: str = "markdown", *, bytes: bool = False) -> str:

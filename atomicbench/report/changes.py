@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from atomicbench import units
-from atomicbench.report import footer, words
+from atomicbench.report import axis_labels, footer
+from atomicbench.report import result_phrases as phrases
 from atomicbench.report.exports import csv_text
-from atomicbench.report.text import (
+from atomicbench.report.markup import (
     FAILURE_WEIGHT,
     Footnotes,
     Row,
@@ -20,7 +21,7 @@ from atomicbench.report.text import (
     plain,
 )
 from atomicbench.results.comparison import Change, Comparison
-from atomicbench.results.run import named
+from atomicbench.results.run import code_of, named
 
 MAX_UNMATCHED_NAMED = 10
 _CODE_FACTS = {
@@ -57,7 +58,7 @@ def _record(change: Change) -> dict[str, Any]:
     record: dict[str, Any] = {"backend": change.after.backend}
     for side, result in (("before", change.before), ("after", change.after)):
         record |= {side: result.value, f"{side}_status": result.status}
-        record[f"{side}_mechanism"] = result.extra.get("mechanism")
+        record[f"{side}_mechanism"] = code_of(result).mechanism
     record |= {"ratio": change.ratio, "ratio_low": low, "ratio_high": high}
     return record | {
         "verdict": change.verdict,
@@ -67,7 +68,7 @@ def _record(change: Change) -> dict[str, Any]:
 
 
 def _step(change: Change, key: str, name: str = "") -> str:
-    old, new = change.before.extra.get(key), change.after.extra.get(key)
+    old, new = (getattr(code_of(result), key) for result in (change.before, change.after))
     return f"{name}{plain(old)} → {plain(new)}" if old and new and old != new else ""
 
 
@@ -75,10 +76,10 @@ def _what(change: Change, is_code: bool) -> str:
     before, after = change.before.status, change.after.status
     if before != "ok" or after != "ok":
         return f"{before} → {after}"
-    said = change.verdict + words.span(change.interval)
+    said = change.verdict + phrases.span(change.interval)
     if change.verdict in ("faster", "slower") and change.ratio:
-        turned = words.span(change.interval, turn=change.ratio < 1)
-        said = f"{words.times(change.ratio)} {change.verdict}{turned}"
+        turned = phrases.span(change.interval, turn=change.ratio < 1)
+        said = f"{phrases.times(change.ratio)} {change.verdict}{turned}"
     steps = [_step(change, "mechanism")]
     if is_code:
         steps += [_step(change, key, name) for key, name in _CODE_FACTS.items()]
@@ -93,19 +94,22 @@ def _weight(change: Change) -> float:
 
 def _markdown(comparison: Comparison) -> str:
     before, after, changes = comparison.before, comparison.after, comparison.changes
-    is_code, unit = after.kind == "inspect", words.rate_unit([after])
-    axes = ["type", "op", *words.varying(named(change.params) for change in changes)]
+    is_code, unit = after.kind == "inspect", phrases.rate_unit([after])
+    axes = ["type", "op", *axis_labels.varying(named(change.params) for change in changes)]
     footnotes, groups = Footnotes(), []
     for change in changes:
         if change.verdict == "control":
             continue
         params = named(change.params)
-        row = {plain(words.heading(a)): plain(words.axis_value(a, params.get(a))) for a in axes}
+        row = {
+            plain(axis_labels.heading(a)): plain(axis_labels.axis_value(a, params.get(a)))
+            for a in axes
+        }
         row["backend"] = plain(change.after.backend)
         notes = [change.note] if change.note else []
         for side, result in (("before", change.before), ("after", change.after)):
             if not is_code:
-                row[side] = words.figure(result, unit, with_unit=True)
+                row[side] = phrases.figure(result, unit, with_unit=True)
             notes += [f"{side}: {plain(note)}" for note in result.notes]
         row["change"] = _what(change, is_code) + " **regression**" * change.regression
         rows: list[Row] = [row | {"notes": footnotes.mark(notes)}]
@@ -145,9 +149,9 @@ def _remarks(comparison: Comparison, axes: list[str]) -> Iterator[str]:
         if alone := comparison.unmatched[side]:
             every = [named(params) for params, _ in alone]
             every += [named(change.params) for change in comparison.changes]
-            shown = dict.fromkeys([*axes, *words.varying(every)])
+            shown = dict.fromkeys([*axes, *axis_labels.varying(every)])
             names = [
-                plain(f"{backend} in {words.case_name(params, shown)}")
+                plain(f"{backend} in {axis_labels.case_name(params, shown)}")
                 for params, backend in alone[:MAX_UNMATCHED_NAMED]
             ]
             more = len(alone) - len(names)

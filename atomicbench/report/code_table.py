@@ -6,8 +6,9 @@ from itertools import zip_longest
 from tabulate import tabulate
 
 from atomicbench import units
-from atomicbench.report import words
-from atomicbench.report.text import (
+from atomicbench.report import axis_labels
+from atomicbench.report import result_phrases as phrases
+from atomicbench.report.markup import (
     FAILURE_WEIGHT,
     Footnotes,
     Row,
@@ -16,7 +17,7 @@ from atomicbench.report.text import (
     paragraphs,
     plain,
 )
-from atomicbench.results.run import Case, Result, Run
+from atomicbench.results.run import Case, Result, Run, code_of
 
 _COLUMNS = {
     "instruction": "instruction",
@@ -28,25 +29,25 @@ _COLUMNS = {
 
 
 def _against(baseline: Result, result: Result) -> str:
-    same_loop = result.extra.get("same_loop")
+    same_loop = code_of(result).same_loop
     if result is baseline or same_loop is None:
         return ""
-    digest = result.extra.get("code_digest")
-    if digest and digest == baseline.extra.get("code_digest"):
+    digest = code_of(result).code_digest
+    if digest and digest == code_of(baseline).code_digest:
         return "identical code"
     return "same" if same_loop else "differs"
 
 
 def _weight(case: Case) -> float:
-    odd = any(r.failed or r.extra.get("mechanism") == "not-atomic" for r in case.results)
-    differs = any(r.extra.get("same_loop") is False for r in case.results)
-    return FAILURE_WEIGHT * odd + 10 * bool(words.cause(case)) + differs
+    odd = any(r.failed or code_of(r).mechanism == "not-atomic" for r in case.results)
+    differs = any(code_of(r).same_loop is False for r in case.results)
+    return FAILURE_WEIGHT * odd + 10 * bool(phrases.cause(case)) + differs
 
 
 def summary(runs: Sequence[Run]) -> str:
     cases = [case for run in runs for case in run.cases]
-    differing = sum(bool(words.cause(case)) for case in cases)
-    unatomic = sum(r.extra.get("mechanism") == "not-atomic" for c in cases for r in c.results)
+    differing = sum(bool(phrases.cause(case)) for case in cases)
+    unatomic = sum(code_of(r).mechanism == "not-atomic" for c in cases for r in c.results)
     counted = units.plural(len(cases), "case")
     text = f"Read {counted}."
     if len(cases[0].results) > 1:
@@ -57,15 +58,16 @@ def summary(runs: Sequence[Run]) -> str:
 
 
 def render(runs: Sequence[Run]) -> str:
-    axes = words.varying(case.params for run in runs for case in run.cases)
+    axes = axis_labels.varying(case.params for run in runs for case in run.cases)
     footnotes, groups, listings = Footnotes(), [], []
-    for name, run in zip(words.run_names(runs), runs, strict=True):
+    for name, run in zip(phrases.run_names(runs), runs, strict=True):
         for case in run.cases:
             key = {"run": plain(name)} if len(runs) > 1 else {}
-            key |= {plain(words.heading(a)): plain(case.params.get(a, "")) for a in axes}
+            key |= {plain(axis_labels.heading(a)): plain(case.params.get(a, "")) for a in axes}
             rows: list[Row] = []
             for result in case.results:
-                facts = {header: plain(result.extra.get(k) or "") for header, k in _COLUMNS.items()}
+                read = code_of(result)
+                facts = {header: plain(getattr(read, k) or "") for header, k in _COLUMNS.items()}
                 if result.status != "ok":
                     facts["instruction"] = result.status
                 rest = {"rest of loop": _against(case.results[0], result)}
@@ -77,9 +79,9 @@ def render(runs: Sequence[Run]) -> str:
 
 
 def _listing(case: Case, axes: Sequence[str]) -> str:
-    loops = {r.backend: r.extra["listing"] for r in case.results if r.extra.get("listing")}
+    loops = {r.backend: loop for r in case.results if (loop := code_of(r).listing)}
     if not loops:
         return ""
     lines = list(zip_longest(*loops.values(), fillvalue=""))
-    title = words.case_name(case.params, dict.fromkeys(["type", "op", *axes]))
+    title = axis_labels.case_name(case.params, dict.fromkeys(["type", "op", *axes]))
     return f"#### {plain(title)}\n\n{block(tabulate(lines, list(loops), disable_numparse=True))}"

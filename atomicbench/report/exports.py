@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from atomicbench.errors import UsageError
-from atomicbench.report import words
-from atomicbench.report.text import printable
+from atomicbench.report import result_phrases as phrases
+from atomicbench.report.markup import printable
 from atomicbench.results import file
-from atomicbench.results.run import Case, Result, Run, device_of, named, times_of
+from atomicbench.results.run import Case, Result, Run, context_of, device_of, named, times_of
 
 _FIELDS = ("status", "metric", "value", "unit", "better", "operations", "changed", "ratio")
 
@@ -52,10 +52,10 @@ def as_csv(runs: Sequence[Run]) -> str:
     """A row for each backend in each case."""
     axes = [axis for run in runs for case in run.cases for axis in case.params]
     rows = (
-        {"run": name, "device": device_of(run).get("kind"), "complete": run.complete}
+        {"run": name, "device": device_of(run).kind, "complete": run.complete}
         | _csv_row(result)
         | case.params
-        for name, run in zip(words.run_names(runs), runs, strict=True)
+        for name, run in zip(phrases.run_names(runs), runs, strict=True)
         for case in run.cases
         for result in case.results
     )
@@ -99,8 +99,8 @@ def as_gbench(runs: Sequence[Run]) -> str:
         raise UsageError("an inspection has no times for --format gbench; use json or csv")
     benchmarks: list[dict[str, Any]] = []
     left_out, family = {}, 0
-    for run_name, run in zip(words.run_names(runs), runs, strict=True):
-        prefix = [run_name] * (len(runs) > 1) + [str(device_of(run).get("kind"))]
+    for run_name, run in zip(phrases.run_names(runs), runs, strict=True):
+        prefix = [run_name] * (len(runs) > 1) + [str(device_of(run).kind)]
         for case in run.cases:
             params = [
                 str(value) if axis in ("type", "op") else f"{axis}:{value}"
@@ -114,9 +114,9 @@ def as_gbench(runs: Sequence[Run]) -> str:
                 else:
                     left_out[name] = result.status
     context = {
-        "date": runs[0].context.get("date"),
+        "date": context_of(runs[0]).date,
         "executable": "atomicbench",
-        "device": device_of(runs[0]).get("name"),
+        "device": device_of(runs[0]).name,
         "complete": all(run.complete for run in runs),
         "left_out": left_out,
     }

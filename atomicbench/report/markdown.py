@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from atomicbench import units
 from atomicbench.errors import UsageError
-from atomicbench.report import code_table, footer, words
-from atomicbench.report.text import bullets, paragraphs, plain
+from atomicbench.report import axis_labels, code_table, footer
+from atomicbench.report import result_phrases as phrases
+from atomicbench.report.markup import bullets, paragraphs, plain
 from atomicbench.report.timing_table import TimingTable, best_block_sizes, grouped
 from atomicbench.results.run import Run, backends_in
 
@@ -19,7 +20,7 @@ def render(runs: Sequence[Run], with_bytes: bool = False) -> str:
         raise UsageError(
             "these runs are not of one kind; report sweeps, inspections and probes apart"
         )
-    names = [f"**{plain(name)}**" if len(runs) > 1 else "" for name in words.run_names(runs)]
+    names = [f"**{plain(name)}**" if len(runs) > 1 else "" for name in phrases.run_names(runs)]
     filled = [run for run in runs if run.cases]
     parts = [_title(runs)]
     parts += [
@@ -61,7 +62,7 @@ def _findings(run: Run) -> Iterator[str]:
         yield from _pair_findings(run, baseline, other, name_pair=len(others) > 1)
     if not others:
         yield from _range(run)
-    if words.across(run) == "block_size":
+    if axis_labels.across(run) == "block_size":
         yield from _block_size_findings(run)
 
 
@@ -70,7 +71,7 @@ def _pair_findings(run: Run, baseline: str, other: str, name_pair: bool) -> Iter
     if not judged:
         return
     tally = Counter(result.verdict for _, result in judged)
-    phrases = {
+    said = {
         "faster": f"{plain(other)} is faster",
         "slower": f"{plain(baseline)} is faster",
         "same": f"{plain(other)} and {plain(baseline)} are the same"
@@ -81,30 +82,35 @@ def _pair_findings(run: Run, baseline: str, other: str, name_pair: bool) -> Iter
         else "it is unclear",
     }
     if not (tally["faster"] or tally["slower"]):
-        phrases["same"] = f"{plain(other)} and {plain(baseline)} are the same"
-    counted = [f"{phrase} in {tally[key]}" for key, phrase in phrases.items() if tally[key]]
+        said["same"] = f"{plain(other)} and {plain(baseline)} are the same"
+    counted = [f"{phrase} in {tally[key]}" for key, phrase in said.items() if tally[key]]
     yield f"Of {units.plural(len(judged), 'case')}, {', '.join(counted)}."
-    won = [(words.gap(r.ratio), case, r) for case, r in judged if words.has_winner(r) and r.ratio]
+    won = [
+        (phrases.gap(r.ratio), case, r) for case, r in judged if phrases.has_winner(r) and r.ratio
+    ]
     if won and len(judged) > 1:
         gap, case, result = max(won, key=lambda found: found[0])
-        where, why = plain(words.case_name(case.params, words.swept(run))), words.cause(case)
+        where, why = (
+            plain(axis_labels.case_name(case.params, axis_labels.swept(run))),
+            phrases.cause(case),
+        )
         yield (
-            f"The widest gap is {where}, with {plain(words.winner(case, result))} "
-            f"{words.times(gap)} faster{f' ({why})' if why else ''}."
+            f"The widest gap is {where}, with {plain(phrases.winner(case, result))} "
+            f"{phrases.times(gap)} faster{f' ({why})' if why else ''}."
         )
 
 
 def _range(run: Run) -> Iterator[str]:
     timed = [result for result in run.results() if result.value]
     if run.kind == "sweep" and timed:
-        unit = words.rate_unit([run])
-        rates = [words.shown_value(result, result.value or 0, unit) for result in timed]
+        unit = phrases.rate_unit([run])
+        rates = [phrases.shown_value(result, result.value or 0, unit) for result in timed]
         middle = units.figure(statistics.median(rates))
         yield f"There is one backend, so no verdict. Its median rate is {middle} {unit}."
 
 
 def _block_size_findings(run: Run) -> Iterator[str]:
-    groups = grouped(run.cases, [a for a in words.swept(run) if a != "block_size"]).values()
+    groups = grouped(run.cases, [a for a in axis_labels.swept(run) if a != "block_size"]).values()
     sizes = list(dict.fromkeys(case.params["block_size"] for case in run.cases))
     for backend in backends_in(run):
         judged = [best for cases in groups if (best := best_block_sizes(run, cases, backend))]

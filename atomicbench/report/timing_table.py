@@ -5,24 +5,25 @@ from collections.abc import Sequence
 from typing import Any
 
 from atomicbench import units
-from atomicbench.report import words
-from atomicbench.report.text import FAILURE_WEIGHT, Footnotes, Row, leading_table, plain
+from atomicbench.report import axis_labels
+from atomicbench.report import result_phrases as phrases
+from atomicbench.report.markup import FAILURE_WEIGHT, Footnotes, Row, leading_table, plain
 from atomicbench.results import statistics
-from atomicbench.results.run import DEFAULT_PARAMS, Case, Result, Run, times_of
-from atomicbench.sweep import values
-from atomicbench.workload.tables import ELEMENTS
+from atomicbench.results.run import DEFAULT_PARAMS, Case, Result, Run, launch_of, times_of
+from atomicbench.results.verdicts import threshold_of
+from atomicbench.workload.elements import ELEMENTS
 
 
 def weight(case: Case) -> float:
     """How much a case has to say: failures first, then the larger differences."""
-    ratios = [abs(math.log(r.ratio or 1)) for r in case.results if words.has_winner(r)]
+    ratios = [abs(math.log(r.ratio or 1)) for r in case.results if phrases.has_winner(r)]
     return FAILURE_WEIGHT * any(r.failed for r in case.results) + max(ratios, default=0)
 
 
 def grouped(cases: Sequence[Case], axes: Sequence[str]) -> dict[tuple[Any, ...], list[Case]]:
     groups: dict[tuple[Any, ...], list[Case]] = {}
     for case in cases:
-        found = DEFAULT_PARAMS | words.axes_of(case)
+        found = DEFAULT_PARAMS | axis_labels.axes_of(case)
         groups.setdefault(tuple(found.get(axis) for axis in axes), []).append(case)
     return groups
 
@@ -34,10 +35,10 @@ def best_block_sizes(run: Run, cases: Sequence[Case], backend: str) -> list[int]
         for case in cases
         if (result := case.result(backend)) and result.value
     ]
-    if not timed or any(result.extra.get("launch_bound") for result, _ in timed):
+    if not timed or any(launch_of(result).launch_bound for result, _ in timed):
         return []
     best = min(timed, key=lambda pair: pair[0].value or 0)
-    threshold = values.fraction(values.percent(run.options.get("threshold", "2%")))
+    threshold = threshold_of(run)
     past = statistics.winner_floor(cases[0].params)
 
     def ties(result: Result) -> bool:
@@ -50,39 +51,44 @@ def best_block_sizes(run: Run, cases: Sequence[Case], backend: str) -> list[int]
 class TimingTable:
     def __init__(self, runs: Sequence[Run], with_bytes: bool) -> None:
         self._runs, self._with_bytes = runs, with_bytes
-        self.unit = words.rate_unit(runs)
+        self.unit = phrases.rate_unit(runs)
         self.footnotes = Footnotes()
         cases = [case for run in runs for case in run.cases]
-        self._notes = {id(case): words.notes_of(case) for case in cases}
+        self._notes = {id(case): phrases.notes_of(case) for case in cases}
         first, *others = self._notes.values()
         everywhere = set(first).intersection(*others)
         self.common_notes = [note for note in first if note in everywhere]
         shares = {_percent(r.changed) for c in cases for r in c.results if r.changed is not None}
         self.shows_changed = len(shares) > 1
         self.common_changed = shares.pop() if len(shares) == 1 else None
-        self.across = words.across(runs[0]) if len(runs) == 1 else None
-        self.axes = list(dict.fromkeys(axis for run in runs for axis in words.swept(run)))
+        self.across = axis_labels.across(runs[0]) if len(runs) == 1 else None
+        self.axes = list(dict.fromkeys(axis for run in runs for axis in axis_labels.swept(run)))
         if len(runs) > 1:  # two runs of one case each can still be different cases
-            everything = words.varying(map(words.axes_of, cases))
-            self.axes = [axis for axis in everything if axis in (*self.axes, *words.NAMING_AXES)]
+            everything = axis_labels.varying(map(axis_labels.axes_of, cases))
+            self.axes = [
+                axis for axis in everything if axis in (*self.axes, *axis_labels.NAMING_AXES)
+            ]
 
     def __str__(self) -> str:
         return leading_table(self._pivoted(self.across) if self.across else self._by_case())
 
     def _key_cells(self, axes: Sequence[str], key: Sequence[Any]) -> dict[str, str]:
         cells = zip(axes, key, strict=True)
-        return {plain(words.heading(a)): plain(words.axis_value(a, value)) for a, value in cells}
+        return {
+            plain(axis_labels.heading(a)): plain(axis_labels.axis_value(a, value))
+            for a, value in cells
+        }
 
     def _cells(self, case: Case) -> dict[str, str]:
         cells = {}
         for result in case.results:
-            rated = words.unit_of(result, self.unit) == self.unit
+            rated = phrases.unit_of(result, self.unit) == self.unit
             header = plain(result.backend) + (f" ({self.unit})" if rated else "")
-            cells[header] = words.figure(result, self.unit)
+            cells[header] = phrases.figure(result, self.unit)
         for result in case.results[1:]:
             pair = f"{plain(result.backend)} against {plain(case.results[0].backend)}"
-            cells["verdict" if len(case.results) == 2 else pair] = words.verdict(case, result)
-        cells["why"] = words.cause(case)
+            cells["verdict" if len(case.results) == 2 else pair] = phrases.verdict(case, result)
+        cells["why"] = phrases.cause(case)
         if self.shows_changed:
             shares = [_percent(result.changed) for result in case.results]
             cells["changed"] = shares[0] if len(set(shares)) == 1 else " / ".join(shares)
@@ -94,7 +100,7 @@ class TimingTable:
     def _by_case(self) -> list[tuple[float, list[Row]]]:
         rows: dict[tuple[Any, ...], dict[str, str]] = {}
         weights: dict[tuple[Any, ...], float] = {}
-        for name, run in zip(words.run_names(self._runs), self._runs, strict=True):
+        for name, run in zip(phrases.run_names(self._runs), self._runs, strict=True):
             prefix = f"{plain(name)}: " if len(self._runs) > 1 else ""
             for key, cases in grouped(run.cases, self.axes).items():
                 for repeat, case in enumerate(cases):
@@ -107,12 +113,14 @@ class TimingTable:
         """What would be a case's cells become lines, so that each reads along the axis."""
         (run,) = self._runs
         axes = [axis for axis in self.axes if axis != across]
-        prefix = "" if across == "measure" else f"{words.heading(across)} "
+        prefix = "" if across == "measure" else f"{axis_labels.heading(across)} "
         groups = []
         for key, cases in grouped(run.cases, axes).items():
             lines: dict[str, dict[str, str]] = {}
             for case in cases:
-                column = prefix + plain(words.axis_value(across, words.axes_of(case)[across]))
+                column = prefix + plain(
+                    axis_labels.axis_value(across, axis_labels.axes_of(case)[across])
+                )
                 for line, cell in self._cells(case).items():
                     lines.setdefault(line, {})[column] = cell
             if across == "block_size":
@@ -145,21 +153,21 @@ def _percent(share: float | None) -> str:
 
 def _byte_cells(case: Case) -> dict[str, str]:
     """As in RAJAPerf, the read and written columns include the modify-written bytes."""
-    counts = next((r.extra["bytes"] for r in case.results if r.extra.get("bytes")), None)
+    counts = next(filter(None, (launch_of(r).bytes for r in case.results)), None)
     element = ELEMENTS.get(case.params.get("type", ""))
-    if counts is None or element is None:
+    if counts is None or counts.touched is None or element is None:
         return {}
-    about, both = "≈" if counts.get("estimate") else "", counts["modify_written"]
+    about, both = "≈" if counts.estimate else "", counts.modify_written
     sizes = {
-        "read": counts["read"] + both,
-        "written": counts["written"] + both,
-        "atomic": counts["atomic_modify_written"],
-        "traffic": counts["traffic"],
-        "touched": counts["touched"],
+        "read": counts.read + both,
+        "written": counts.written + both,
+        "atomic": counts.atomic_modify_written,
+        "traffic": counts.traffic,
+        "touched": counts.touched,
     }
     rates = (units.figure(2 * element.size / r.value) if r.value else "–" for r in case.results)
     return {
-        **{f"bytes {name}": about + units.size(size) for name, size in sizes.items()},
-        "fits in": plain(counts.get("fits", "")),
+        **{f"bytes {name}": about + units.size(int(size)) for name, size in sizes.items()},
+        "fits in": plain(counts.fits or ""),
         "requested (GB/s)": " / ".join(rates),
     }

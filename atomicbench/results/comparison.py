@@ -11,7 +11,9 @@ from atomicbench.results.run import (
     Run,
     backends_in,
     case_key,
+    code_of,
     device_of,
+    launch_of,
     times_of,
 )
 from atomicbench.results.set_up import differences, set_up_of
@@ -84,7 +86,7 @@ def _set_up(run: Run) -> dict[str, Any]:
 def _require_comparable(before: Run, after: Run, control: str | None) -> None:
     for old, new in (
         (before.kind, after.kind),
-        (device_of(before).get("kind"), device_of(after).get("kind")),
+        (device_of(before).kind, device_of(after).kind),
     ):
         if old and new and old != new:
             raise UsageError(f"one run is {old} and the other {new}; compare two of a kind")
@@ -125,7 +127,7 @@ def _judge(change: Change, old_case: Case, new_case: Case, comparison: Compariso
         change.note = "too few samples to judge"
         return
     change.interval = new.interval[0] / old.interval[1], new.interval[1] / old.interval[0]
-    if any(r.extra.get("launch_bound") for r in (before, after, *controls) if r):
+    if any(launch_of(r).launch_bound for r in (before, after, *controls) if r):
         change.note = "launch-bound, so it is not judged"
         return
     contended_past = statistics.winner_floor(change.params)
@@ -139,9 +141,9 @@ def _judge(change: Change, old_case: Case, new_case: Case, comparison: Compariso
 
 
 def _judge_code(change: Change, gated: bool) -> None:
-    old, new = (result.extra for result in (change.before, change.after))
+    old, new = code_of(change.before), code_of(change.after)
     keys = ("mechanism", "instruction", "scope", "registers", "loop_length")
-    change.verdict = "same" if all(old.get(key) == new.get(key) for key in keys) else "changed"
-    step = old.get("mechanism"), new.get("mechanism")
+    change.verdict = "same" if all(getattr(old, k) == getattr(new, k) for k in keys) else "changed"
+    step = old.mechanism, new.mechanism
     lost_atomicity = step[0] != step[1] == "not-atomic"
     change.regression = lost_atomicity or (gated and step == ("native", "cas-loop"))

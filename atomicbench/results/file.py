@@ -10,12 +10,13 @@ from typing import Any, TypeVar
 
 from atomicbench import files
 from atomicbench.errors import UsageError
-from atomicbench.results.run import MAX_CASES, Case, Result, Run
+from atomicbench.options.settings import MAX_CASES
+from atomicbench.results import records
+from atomicbench.results.run import Case, Result, Run
 
 FORMAT, VERSION = "atomicbench", 1
 
 T = TypeVar("T")
-_NUMBER, _NOTHING = (int, float), type(None)
 _RESULT_FIELDS = [spec.name for spec in fields(Result) if spec.name != "extra"]
 _WORDS = {
     "status": ("ok", "wrong", "unsupported", "error"),
@@ -23,16 +24,9 @@ _WORDS = {
     "better": ("lower", "higher", None),
 }
 _WORD_PARAMS = ("type", "op", "result", "operand", "memory", "grid")
-_BYTE_COUNTS = ("read", "written", "modify_written", "atomic_modify_written", "traffic", "touched")
-# The keys beyond a result's own fields that reports read.
-_EXTRA_KINDS: dict[str, tuple[type, ...]] = {
-    **dict.fromkeys(("instruction", "mechanism", "scope", "code_digest"), (str,)),
-    **dict.fromkeys(("registers", "loop_length", "blocks"), (int,)),
-    "rate": _NUMBER,
-    "rate_unit": (str,),
-    "bytes": (dict,),
-    "listing": (list,),
-}
+# Version 1 took any value for these, so one of the wrong type is kept and ignored.
+_LENIENT = {"iterations", "launch_operations", "launch_bound", "same_loop", "operations", "fits"}
+_LENIENT |= {"arrays", "estimate"}
 
 
 def _encode(value: Any) -> str:
@@ -188,11 +182,13 @@ def _result(value: Any) -> Result:
         _require_amounts("interval", _listed(own["interval"]))
         if len(_listed(own["interval"])) != 2 or not all(own["interval"]):
             raise _Damage("interval is not two ratios")
-    for name, kinds in {"metric": (str,), "unit": (str,), **_EXTRA_KINDS}.items():
-        if not isinstance(own.get(name, extra.get(name)), (*kinds, _NOTHING)):
-            raise _Damage(f"{name} is no {kinds[-1].__name__}")
-    if extra.get("bytes"):
-        _require_amounts("bytes", [extra["bytes"].get(name) for name in _BYTE_COUNTS])
+    for kind, keys in ((Result, own), (records.CodeFacts, extra), (records.LaunchFacts, extra)):
+        for name, wanted in records.misfits(kind, keys):
+            if name not in _LENIENT:
+                raise _Damage(f"{name} is no {wanted}")
+    if counts := extra.get("bytes"):
+        names = (spec.name for spec in fields(records.ByteCounts) if spec.name not in _LENIENT)
+        _require_amounts("bytes", [*map(counts.get, names)])
     if not isinstance(own["backend"], str):
         raise _Damage("a result names no backend")
     return Result(**own, extra=extra)

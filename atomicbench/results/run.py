@@ -4,19 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-MAX_CASES = 50_000
+from atomicbench.options.sweep import AXES
+from atomicbench.results import records
 
-# What an axis means when it is missing from a case's params. These belong to format version 1.
-DEFAULT_PARAMS = {
-    "block_size": 256,
-    "array_size": 100,
-    "threads": 1,
-    "pattern": "cyclic",
-    "result": "unused",
-    "operand": "moving",
-    "memory": "global",
-    "grid": "resident",
-}
+# What an axis means when it is missing from a case's params.
+DEFAULT_PARAMS = {axis.param: axis.version_1 for axis in AXES.values() if axis.version_1}
 # A size that was asked for by name (`L2`) is the same case whatever it comes to on a machine.
 NAMED_SIZES = {"array_size": "array", "working_set_bytes": "level"}
 
@@ -25,7 +17,10 @@ Key = tuple[tuple[str, Any], ...]
 
 @dataclass
 class Result:
-    """One backend in one case. `extra` holds the other keys of its JSON, known or not."""
+    """One backend in one case. `extra` holds the other keys of its JSON, known or not.
+
+    The known ones are written and read as records: see `attach` and `code_of`.
+    """
 
     backend: str
     status: str = "ok"
@@ -88,18 +83,29 @@ class Run:
     def __repr__(self) -> str:
         return f"<Run: {self.kind}, {len(self.cases)} cases>"
 
-    def _repr_markdown_(self) -> str:
-        from atomicbench.report import render
-
-        return render(self)
-
 
 def backends_in(run: Run) -> list[str]:
     return list(dict.fromkeys(result.backend for result in run.results()))
 
 
-def device_of(run: Run) -> dict[str, Any]:
-    return dict(run.context.get("device", {}))
+def context_of(run: Run) -> records.Context:
+    return records.read(records.Context, run.context)
+
+
+def device_of(run: Run) -> records.DeviceFacts:
+    return records.read(records.DeviceFacts, run.context.get("device", {}))
+
+
+def attach(result: Result, record: object) -> None:
+    result.extra |= records.keys_of(record)
+
+
+def code_of(result: Result) -> records.CodeFacts:
+    return records.read(records.CodeFacts, result.extra)
+
+
+def launch_of(result: Result) -> records.LaunchFacts:
+    return records.read(records.LaunchFacts, result.extra)
 
 
 def times_of(result: Result) -> list[float]:

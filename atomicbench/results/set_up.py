@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from atomicbench.results.run import Run, device_of
+from atomicbench.results.run import Run
 
 
 def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -25,7 +25,9 @@ def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[tup
 
 def set_up_of(run: Run) -> dict[str, Any]:
     """The machine and the tools."""
-    device = {key: value for key, value in device_of(run).items() if key != "monitored"}
+    device = {
+        key: value for key, value in run.context.get("device", {}).items() if key != "monitored"
+    }
     return {
         "device": device,
         "system": run.context.get("system"),

@@ -64,3 +64,8 @@ def verdict(ratio: Estimate | None, threshold: float, winner_past: float = 0) ->
     if high < 1 and ratio.median < 1 / margin:
         return "faster"
     return "same" if 1 / (1 + threshold) <= low and high <= 1 + threshold else "unclear"
+
+
+def rounded(value: float) -> float:
+    """As it is saved."""
+    return float(f"{value:.6g}")

@@ -1,1 +1,1 @@
-"""What is done to which slots, and what the slots must hold afterwards."""
+"""What is done to which slots: elements, operations, patterns and byte counts."""

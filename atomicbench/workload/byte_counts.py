@@ -4,19 +4,26 @@ from typing import Any
 
 import numpy as np
 
-from atomicbench.workload.expected import visits_of
-from atomicbench.workload.work import Launch, Spread, Work
+from atomicbench.workload.patterns import Ints, Pattern
+from atomicbench.workload.work import CopySplit, Launch, Work
 
 CLASSES = ("read", "written", "modify_written", "atomic_modify_written")
 
 
-def count_bytes(work: Work, size: int, spread: Spread) -> dict[str, Any]:
+def visits_of(pattern: Pattern, launch: Launch, split: CopySplit) -> tuple[Ints, Ints]:
+    """Each slot's visits in the launch, and its visits up to the launch's end."""
+    edges = np.minimum(np.arange(split.copies + 1) * split.span, launch.size)
+    before = pattern.visits_before(launch.first + edges)
+    return before[1:] - before[:-1], before[1:]
+
+
+def count_bytes(work: Work, size: int, split: CopySplit) -> dict[str, Any]:
     """The counts for a launch of `size` operations from the start of the pattern."""
     pattern, slot_bytes = work.pattern, work.element.size
-    hit = int(np.count_nonzero(visits_of(pattern, Launch(0, size), spread)[0])) * slot_bytes
+    hit = int(np.count_nonzero(visits_of(pattern, Launch(0, size), split)[0])) * slot_bytes
     arrays = {"slots": {"atomic_modify_written": hit}}
     if work.shared:  # each block loads its copy from global memory, and stores it back
-        copies = spread.copies * pattern.array_size * slot_bytes
+        copies = split.copies * pattern.array_size * slot_bytes
         arrays = {
             "slots": {"modify_written": copies},
             "shared": {"atomic_modify_written": hit, "modify_written": copies - hit},

@@ -160,7 +160,7 @@ def _keep_ptx():
     from cuda.bindings import nvrtc
     from numba.cuda.codegen import CUDACodeLibrary
 
-    get_cubin, get_function = nvrtc.nvrtcGetCUBIN, CUDACodeLibrary.get_cufunc
+    get_cubin, link = nvrtc.nvrtcGetCUBIN, CUDACodeLibrary.get_cubin
 
     def nvrtc_cubin(program, cubin):
         status = get_cubin(program, cubin)
@@ -169,12 +169,12 @@ def _keep_ptx():
         _ptx_of_cubin(cubin, text.rstrip(b"\0"))
         return status
 
-    def numba_function(library):
-        if library._entry_name not in ptx_of_kernel:
-            ptx_of_kernel[library._entry_name] = library.get_lto_ptx()
-        return get_function(library)
+    def numba_cubin(library, cc=None):
+        cubin = link(library, cc)
+        _ptx_of_cubin(bytes(cubin.code), library.get_lto_ptx(cc).encode())
+        return cubin
 
-    nvrtc.nvrtcGetCUBIN, CUDACodeLibrary.get_cufunc = nvrtc_cubin, numba_function
+    nvrtc.nvrtcGetCUBIN, CUDACodeLibrary.get_cubin = nvrtc_cubin, numba_cubin
 
 
 def install():

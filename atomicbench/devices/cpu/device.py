@@ -9,21 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from atomicbench.devices.cpu import cxx_load, machine, native
-from atomicbench.devices.cpu.reader import CpuReader, cxx_code, numba_code
+from atomicbench.devices.cpu import machine
 from atomicbench.devices.cpu.team import Team, aligned
-from atomicbench.devices.interface import (
-    LEDGER,
-    MAX_LAUNCH_OPS,
-    TIMED,
-    Ledger,
-    Pace,
-    Room,
-    Shape,
-    Timing,
-)
-from atomicbench.sweep.backends import Backend
-from atomicbench.workload.work import Launch, Spread, Work
+from atomicbench.devices.interface import MAX_LAUNCH_OPS, LaunchLimits, Ledger, Pace, Timing
+from atomicbench.results.records import DeviceFacts
+from atomicbench.toolchains.interface import HostKernel
+from atomicbench.workload.work import CopySplit, Launch, Work
 
 # One thread soon pulls ahead in min and max, so many short tries collide more than one long one.
 LEDGER_TRIES, LEDGER_OPS = 50, 20_000
@@ -31,8 +22,8 @@ LEDGER_SLOTS = 3  # odd, or two threads that take turns would never meet in a sl
 MIN_CORE_SHARE = 0.8  # below this, something else had our cores
 
 
-class CpuDevice(CpuReader):
-    kind = "cpu"
+class CpuDevice:
+    kind, arch = "cpu", platform.machine()
     pace = Pace(shortest_s=0.0002, longest_s=0.0002, min_launches=1)  # short samples pair best
     default_n = 10**7
     default_budget_s = 0.4
@@ -42,19 +33,23 @@ class CpuDevice(CpuReader):
         self._caches = machine.reported_caches()
         self._memory = aligned(0)
         self._slots: NDArray[Any] = self._memory
-        self._kernels: dict[tuple[Backend, Shape, bool], int] = {}
+        self.clock = time.perf_counter
         self._wanted_s = 0.0  # processor time that the teams so far should have had
         self._since = 0.0
 
-    def describe(self) -> dict[str, Any]:
-        return {
-            "name": machine.model(),
-            "arch": platform.machine(),
-            "cores": machine.usable_cores(),
-            "pinned": machine.can_pin(),
-            "caches": self.caches(),
-            "assumed_caches": [] if self._caches else list(self.caches()),
-        }
+    def describe(self) -> DeviceFacts:
+        return DeviceFacts(
+            kind=self.kind,
+            name=machine.model(),
+            arch=self.arch,
+            cores=machine.usable_cores(),
+            pinned=machine.can_pin(),
+            caches=self.caches(),
+            assumed_caches=[] if self._caches else list(self.caches()),
+        )
+
+    def warm_up(self) -> None:
+        """This process is already running on it."""
 
     def caches(self) -> dict[str, int]:
         return self._caches or machine.ASSUMED_CACHES
@@ -62,27 +57,16 @@ class CpuDevice(CpuReader):
     def free_bytes(self) -> int:
         return machine.free_bytes()
 
-    def start_compiling(self, backend: Backend, shape: Shape) -> None:
-        if not backend.is_python:
-            cxx_code(backend, shape)
+    def load(self, kernel: HostKernel) -> int:
+        return kernel.load()
 
-    def kernel(self, backend: Backend, shape: Shape, with_ledger: bool) -> int:
-        key = backend, shape, with_ledger
-        if key not in self._kernels:
-            if backend.is_python:
-                self._kernels[key] = native.load(numba_code(*key))
-            else:
-                code, name = cxx_code(backend, shape).result(), LEDGER if with_ledger else TIMED
-                self._kernels[key] = cxx_load.load(code, name, may_link=bool(backend.build.flags))
-        return self._kernels[key]
-
-    def room(self, work: Work) -> Room:
+    def launch_limits(self, work: Work) -> LaunchLimits:
         fill = work.threads * work.block_size if work.threads > 1 else 1
         unfilled = "some threads got no block of this size: {cause}"
-        return Room(fill, MAX_LAUNCH_OPS, work.threads, unfilled)
+        return LaunchLimits(fill, MAX_LAUNCH_OPS, work.threads, unfilled)
 
-    def spread(self, work: Work, size: int) -> Spread:
-        return Spread(1, max(1, size))
+    def split(self, work: Work, size: int) -> CopySplit:
+        return CopySplit(1, max(1, size))
 
     def team(self, threads: int) -> Team:
         if self._team is None or self._team.threads != threads:
@@ -122,8 +106,8 @@ class CpuDevice(CpuReader):
         work = replace(work.on_slots(LEDGER_SLOTS), block_size=1, threads=2)
         return work, Launch(0, LEDGER_OPS), LEDGER_TRIES
 
-    def launch_facts(self, work: Work, size: int) -> dict[str, Any]:
-        return {}
+    def blocks(self, work: Work, size: int) -> None:
+        return None
 
     def watch(self) -> Callable[[], list[str]]:
         """A team never sleeps, so any processor time that it lacks went to someone else."""

@@ -17,13 +17,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from atomicbench.devices.cpu import machine, native
+from atomicbench.devices.cpu import machine
+from atomicbench.devices.cpu import team_layout as t
 from atomicbench.devices.interface import Timing
+from atomicbench.toolchains import host_numba
 
-# Words of the order that thread 0 gives. Word 0 is the barrier, on a cache line of its own.
-THREADS, YIELD, CLOCK, CLOCK_ID, STOP, KERNEL, ROWS, LAUNCHES, ORDER_WORDS = range(16, 25)
-ROW_WORDS = 10
-STARTED, ENDED, REPORT_WORDS = 4, 6, 16  # each time is a `timespec`; a report has its own lines
 MAX_LATE_START = 0.1  # of a sample's time
 
 
@@ -37,12 +35,12 @@ def aligned(nbytes: int) -> NDArray[np.uint8]:
 
 @cache
 def _member() -> Any:
-    def build() -> native.NativeCode:
+    def function() -> Any:
         from atomicbench.devices.cpu import team_member
 
-        return team_member.build()
+        return team_member.member
 
-    address = native.load(native.cached_numba_code("team", build))
+    address = host_numba.build_own("team", function).load()
     return ctypes.CFUNCTYPE(None, *[ctypes.c_uint64] * 3)(address)
 
 
@@ -58,17 +56,17 @@ class Team:
     def __init__(self, threads: int) -> None:
         self.threads = threads
         self._member = _member()
-        self._order = aligned(8 * ORDER_WORDS).view(np.uint64)
-        self.reports = aligned(8 * REPORT_WORDS * threads).view(np.uint64).reshape(threads, -1)
+        self._order = aligned(8 * t.ORDER_WORDS).view(np.uint64)
+        self.reports = aligned(8 * t.REPORT_WORDS * threads).view(np.uint64).reshape(threads, -1)
         self._addresses = self._order.ctypes.data, self.reports.ctypes.data
         libc = ctypes.CDLL(None)
-        for word, function in ((YIELD, libc.sched_yield), (CLOCK, libc.clock_gettime)):
+        for word, function in ((t.YIELD, libc.sched_yield), (t.CLOCK, libc.clock_gettime)):
             self._order[word] = ctypes.cast(function, ctypes.c_void_p).value or 0
         # A thread that yields to a busy neighbour misses the start, so only a crowded team does.
         if threads <= len(machine.cores()):
-            self._order[YIELD] = 0
-        self._order[THREADS] = threads
-        self._order[CLOCK_ID] = time.CLOCK_MONOTONIC_RAW  # on macOS, the one with nanoseconds
+            self._order[t.YIELD] = 0
+        self._order[t.THREADS] = threads
+        self._order[t.CLOCK_ID] = time.CLOCK_MONOTONIC_RAW  # on macOS, the one with nanoseconds
         self._helpers = [
             threading.Thread(target=self._serve, args=(me,), daemon=True)
             for me in range(1, threads)
@@ -83,24 +81,24 @@ class Team:
 
     def _join(self, me: int) -> None:
         order, reports = self._addresses
-        self._member(order, me, reports + 8 * REPORT_WORDS * me)
+        self._member(order, me, reports + 8 * t.REPORT_WORDS * me)
 
     def time(self, kernel: int, rows: Sequence[Sequence[int]]) -> Timing:
         """From the first thread's start to the last thread's end."""
         table = array("Q")
         for row in rows:
-            table.extend([*row, *[0] * (ROW_WORDS - len(row))])
-        self._order[KERNEL : LAUNCHES + 1] = kernel, table.buffer_info()[0], len(rows)
+            table.extend([*row, *[0] * (t.ROW_WORDS - len(row))])
+        self._order[t.KERNEL : t.LAUNCHES + 1] = kernel, table.buffer_info()[0], len(rows)
         self.reports.fill(0)
         self._join(0)
-        stamps = self.reports[:, STARTED : ENDED + 2].tolist()
+        stamps = self.reports[:, t.STARTED : t.ENDED + 2].tolist()
         starts = [seconds * 10**9 + ns for seconds, ns, _, _ in stamps]
         elapsed_ns = max(seconds * 10**9 + ns for _, _, seconds, ns in stamps) - min(starts)
         late = max(starts) - min(starts) > MAX_LATE_START * elapsed_ns
         return Timing(elapsed_ns / 1e9, "its threads did not overlap" if late else "")
 
     def close(self) -> None:
-        self._order[STOP] = 1
+        self._order[t.STOP] = 1
         self._join(0)
         for helper in self._helpers:
             helper.join()

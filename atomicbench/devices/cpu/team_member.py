@@ -4,10 +4,8 @@ from typing import Any
 
 from numba import carray, njit, types
 
-from atomicbench.devices.cpu import team as t
-from atomicbench.devices.cpu.intrinsics import call, load_acquire, pointer, take_ticket
-from atomicbench.devices.cpu.native import NativeCode
-from atomicbench.devices.cpu.numba_link import compile_entry, link
+from atomicbench.devices.cpu import team_layout as t
+from atomicbench.toolchains.loops.host_intrinsics import call, load_acquire, pointer, take_ticket
 
 uint64 = types.uint64
 
@@ -22,7 +20,7 @@ def _meet(address: Any, threads: Any, yield_function: Any) -> None:
                 call(yield_function, 0, 0, 0)
 
 
-def _member(address: Any, me: Any, report: Any) -> None:
+def member(address: Any, me: Any, report: Any) -> None:
     """Thread 0 takes part in one sample and returns. The others do so until they are stopped."""
     order = carray(pointer(address), t.ORDER_WORDS, uint64)
     threads, pause = order[t.THREADS], order[t.YIELD]
@@ -40,7 +38,3 @@ def _member(address: Any, me: Any, report: Any) -> None:
         _meet(address, threads, pause)
         if me == 0:
             return
-
-
-def build() -> NativeCode:
-    return link([compile_entry(_member)])

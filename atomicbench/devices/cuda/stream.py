@@ -10,8 +10,8 @@ import cupy
 import numpy as np
 from numpy.typing import NDArray
 
-from atomicbench.devices.cuda import cxx_build
 from atomicbench.devices.interface import Timing
+from atomicbench.toolchains import nvrtc
 
 DELAY_NS_PER_LAUNCH = 200_000  # well over what Numba's launcher takes
 MAX_DELAY_FACTOR = 16
@@ -37,7 +37,7 @@ class Stream:
     @cached_property
     def _support(self) -> list[Any]:
         text = Path(__file__).with_name("support.cu").read_text()
-        return load_kernels(cxx_build.with_nvrtc(text, self._arch), "fill", "delay")
+        return load_kernels(nvrtc.cubin_of(text, self._arch), "fill", "delay")
 
     def fill(self, words: Any, pattern: int) -> None:
         """Set every element of a uint64 array."""

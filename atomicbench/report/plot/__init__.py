@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 
 from atomicbench import files
 from atomicbench.errors import UsageError
-from atomicbench.report import words
+from atomicbench.report import result_phrases as phrases
+from atomicbench.report.markup import printable
 from atomicbench.report.plot import curves, ratios
-from atomicbench.report.text import printable
 from atomicbench.results.run import Run, device_of
 
 
@@ -25,7 +25,7 @@ def save(runs: Sequence[Run], path: Path) -> None:
         axis = next(filter(None, map(curves.axis_of, runs)), None)
         shown, total = curves.draw(figure, runs, axis) if axis else ratios.draw(figure, runs)
         devices = dict.fromkeys(
-            f"{words.device_word(run)}: {printable(device_of(run).get('name'))}" for run in runs
+            f"{phrases.device_word(run)}: {printable(device_of(run).name)}" for run in runs
         )
         cut = f" (the first {shown} of {total} panels)" if shown < total else ""
         partial = "" if all(run.complete for run in runs) else " (incomplete)"

@@ -9,9 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from atomicbench import units
-from atomicbench.report import words
+from atomicbench.report import axis_labels
+from atomicbench.report import result_phrases as phrases
+from atomicbench.report.markup import printable
 from atomicbench.report.plot.panels import add_panels
-from atomicbench.report.text import printable
 from atomicbench.report.timing_table import grouped
 from atomicbench.results.run import Case, Result, Run
 from atomicbench.results.statistics import estimate
@@ -21,7 +22,7 @@ _PROBE_AXES = ("size_bytes", "threads", "blocks", "working_set_bytes", "scope")
 
 def axis_of(run: Run) -> str | None:
     """A probe has no ratios to draw, so it gets an axis even if that has one value."""
-    axis = words.across(run, skip=["measure"])
+    axis = axis_labels.across(run, skip=["measure"])
     if axis or run.kind == "sweep":
         return axis
     return next((axis for axis in _PROBE_AXES if axis in run.cases[0].params), None)
@@ -29,17 +30,19 @@ def axis_of(run: Run) -> str | None:
 
 def draw(figure: Figure, runs: Sequence[Run], axis: str) -> tuple[int, int]:
     """Returns the panels drawn and wanted."""
-    others = [a for a in dict.fromkeys(a for run in runs for a in words.swept(run)) if a != axis]
-    faceted = [a for a in others if a in words.NAMING_AXES]
+    others = [
+        a for a in dict.fromkeys(a for run in runs for a in axis_labels.swept(run)) if a != axis
+    ]
+    faceted = [a for a in others if a in axis_labels.NAMING_AXES]
     lined = [a for a in others if a not in faceted]
-    cases = [case for run in runs for case in run.cases if axis in words.axes_of(case)]
+    cases = [case for run in runs for case in run.cases if axis in axis_labels.axes_of(case)]
     facets = grouped(cases, faceted)
     owner = {
         id(c): name
-        for name, run in zip(words.run_names(runs), runs, strict=True)
+        for name, run in zip(phrases.run_names(runs), runs, strict=True)
         for c in run.cases
     }
-    panels, unit = add_panels(figure, len(facets), 3.8, 3), words.rate_unit(runs)
+    panels, unit = add_panels(figure, len(facets), 3.8, 3), phrases.rate_unit(runs)
     styles: dict[str, int] = {}
     for panel, members in zip(panels, facets.values(), strict=False):
         places = _places(members, axis)
@@ -47,15 +50,17 @@ def draw(figure: Figure, runs: Sequence[Run], axis: str) -> tuple[int, int]:
         for case in members:
             for result in case.results:
                 parts = [owner[id(case)] * (len(runs) > 1), result.backend]
-                name = ", ".join(filter(None, [*parts, words.case_name(case.params, lined)]))
+                name = ", ".join(filter(None, [*parts, axis_labels.case_name(case.params, lined)]))
                 if result.value:
                     lines.setdefault(printable(name), []).append(
-                        (places[words.axes_of(case)[axis]], result)
+                        (places[axis_labels.axes_of(case)[axis]], result)
                     )
         for name, points in lines.items():
             _line(panel, points, unit, name, styles.setdefault(name, len(styles)))
-        _label_axes(panel, axis, places, words.unit_of(members[0].results[0], unit))
-        title = words.case_name(members[0].params, [a for a in words.NAMING_AXES if a != axis])
+        _label_axes(panel, axis, places, phrases.unit_of(members[0].results[0], unit))
+        title = axis_labels.case_name(
+            members[0].params, [a for a in axis_labels.NAMING_AXES if a != axis]
+        )
         panel.set_title(printable(title))
     handles = {h.get_label()[1:]: h for panel in panels for h in panel.containers}
     figure.legend(
@@ -66,7 +71,7 @@ def draw(figure: Figure, runs: Sequence[Run], axis: str) -> tuple[int, int]:
 
 def _places(cases: Sequence[Case], axis: str) -> dict[Any, float]:
     """Numbers lie on a scale of doublings, and words in order."""
-    numbers = {words.axes_of(case)[axis]: case.params[axis] for case in cases}
+    numbers = {axis_labels.axes_of(case)[axis]: case.params[axis] for case in cases}
     if all(isinstance(number, int) and number > 0 for number in numbers.values()):
         return {name: math.log2(number) for name, number in numbers.items()}
     return {name: at for at, name in enumerate(numbers)}
@@ -77,7 +82,7 @@ def _line(panel: Any, points: list[tuple[float, Result]], unit: str, name: str, 
     for x, result in sorted(points, key=lambda point: point[0]):
         value, found = result.value or 0, estimate(result.samples)
         ends = found.interval if found and found.interval else (value, value)
-        y, *bounds = (words.shown_value(result, v, unit) for v in (value, *ends))
+        y, *bounds = (phrases.shown_value(result, v, unit) for v in (value, *ends))
         xs.append(x)
         ys.append(y)
         errors.append((max(0, y - min(bounds)), max(0, max(bounds) - y)))
@@ -89,10 +94,10 @@ def _line(panel: Any, points: list[tuple[float, Result]], unit: str, name: str, 
 
 def _label_axes(panel: Any, axis: str, places: dict[Any, float], unit: str) -> None:
     ticks = list(places)[:: -(-len(places) // 12)]
-    labels = [printable(words.axis_value(axis, tick)) for tick in ticks]
+    labels = [printable(axis_labels.axis_value(axis, tick)) for tick in ticks]
     crowded = sum(map(len, labels)) > 26
     panel.set_xticks([places[tick] for tick in ticks], labels, rotation=60 * crowded)
-    panel.set_xlabel(words.heading(axis))
+    panel.set_xlabel(axis_labels.heading(axis))
     panel.set_ylabel(printable(unit))
     low, high = panel.dataLim.intervaly
     if high > 20 * low > 0:

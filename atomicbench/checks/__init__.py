@@ -1,0 +1,1 @@
+"""Whether a backend is right. Every check follows from the table of operations."""

@@ -1,0 +1,218 @@
+"""The cases that follow from a sweep on a device. Whatever cannot run is refused here."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from atomicbench import units
+from atomicbench.errors import UsageError
+from atomicbench.options import parsers
+from atomicbench.options.settings import MAX_CASES, Settings, flag
+from atomicbench.options.sweep import AXES, PATTERNS, Sweep
+from atomicbench.workload import patterns
+from atomicbench.workload.elements import ELEMENTS
+from atomicbench.workload.index_file import load_indices
+from atomicbench.workload.work import MAX_SLOTS, Shape, Work
+
+Params = dict[str, Any]
+
+DEFAULT_ARRAY_SIZE, DEFAULT_STRIDE = 100, 2
+MEMORY_OVER_LAST_CACHE = 4
+CHECK_BYTES_PER_ENTRY = 48  # NumPy's temporaries, for each slot and each index
+# These depend on each other. Any other axis simply multiplies the cases.
+_ENTANGLED = ("n", "block_size", "types", "ops", "array_size", "pattern", "request_size", "stride")
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """What a device can run."""
+
+    kind: str
+    default_n: int
+    caches: Mapping[str, int]
+    free_bytes: int
+    host_free_bytes: int
+    max_block_size: float = math.inf
+    max_shared_bytes: int = 0
+
+
+def level_bytes(name: str, caches: Mapping[str, int], flag: str) -> int:
+    """Bytes for `64MiB`, for three quarters of a cache, or for several times the last one."""
+    if name == "memory":
+        return MEMORY_OVER_LAST_CACHE * max(caches.values())
+    if name not in parsers.LEVELS:
+        return parsers.nbytes(name)
+    if name not in caches:
+        raise UsageError(f"{flag}: this device has no {name}; use {', '.join(caches)} or memory")
+    return caches[name] * 3 // 4
+
+
+def require_few_enough(cases: int) -> None:
+    if cases > MAX_CASES:
+        raise UsageError(f"{cases:,} cases are over the limit of {MAX_CASES:,}; shorten the lists")
+
+
+def refuse_axes_of(device: str, settings: Settings) -> None:
+    """This run is not on `device`, so the axes that only it has must keep their defaults."""
+    for name, axis in AXES.items():
+        chosen = [v for v in getattr(settings, name, None) or () if v != axis.version_1]
+        if axis.device == device == "cpu" and chosen:
+            raise UsageError(f"{flag(name)} is for the CPU; drop it, or add --device cpu")
+        if axis.device == device and chosen:
+            raise UsageError(f"{flag(name)} {chosen[0]} needs a GPU; drop it on the CPU")
+
+
+def kernel_axes(sweep: Sweep, device: str) -> dict[str, Sequence[Any]]:
+    """The values of each param that changes a kernel."""
+    return {
+        axis.param: getattr(sweep, name)
+        for name, axis in AXES.items()
+        if axis.shape and axis.device in (None, device)
+    }
+
+
+def _set_by(params: Params, part: str) -> dict[str, Any]:
+    """The fields of a `shape` or of a `work` that the case's axes set."""
+    found: dict[str, Any] = {}
+    for axis in AXES.values():
+        if sets := getattr(axis, part):
+            found |= sets(params.get(axis.param, axis.version_1))
+    return found
+
+
+def shape_of(params: Params) -> Shape:
+    return Shape(**_set_by(params, "shape"))
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """The array and the pattern, for one element type."""
+
+    params: Params
+    period: int
+    slot_bytes: int
+
+
+def groups_of(sweep: Sweep, device: Capacity) -> list[list[Params]]:
+    """The cases. Those that differ only in block size are a group, and are measured together."""
+    others = {
+        axis.param: getattr(sweep, name)
+        for name, axis in AXES.items()
+        if name not in _ENTANGLED and axis.device in (None, device.kind)
+    }
+    if max(sweep.block_size) > device.max_block_size:
+        raise UsageError(f"--block-size: this GPU takes at most {device.max_block_size} threads")
+
+    strides = [
+        *itertools.product(_or_default(sweep.request_size), sweep.stride or [DEFAULT_STRIDE])
+    ]
+    shapes = [
+        (pattern, request, stride)
+        for pattern in sweep.pattern
+        for request, stride in (strides if pattern == "strided" else [(None, 0)])
+    ]
+    outer = [shapes, _or_default(sweep.array_size), sweep.types]
+    inner = [sweep.ops, _or_default(sweep.n), *others.values()]
+    require_few_enough(math.prod(map(len, [*outer, *inner, sweep.block_size])))
+
+    groups = []
+    for (pattern, request, stride), size, element in itertools.product(*outer):
+        layout = _layout(element, size, pattern, request, stride, device.caches)
+        _require_room(layout, "shared" in sweep.memory, device)
+        for op, n, *rest in itertools.product(*inner):
+            params = {"type": element, "op": op, "n": n or _default_n(layout, device.default_n)}
+            more = layout.params | dict(zip(others, rest, strict=True))
+            groups.append([params | {"block_size": size} | more for size in sweep.block_size])
+    return groups
+
+
+def _or_default(axis: Sequence[Any] | None) -> Sequence[Any]:
+    return axis or [None]
+
+
+def _default_n(layout: _Layout, usual: int) -> int:
+    return max(usual, layout.params["array_size"], layout.period)
+
+
+def _layout(
+    element: str,
+    size: int | str | None,
+    pattern: str,
+    request_size: int | None,
+    stride: int,
+    caches: Mapping[str, int],
+) -> _Layout:
+    slot_bytes = ELEMENTS[element].size
+    indices = None if pattern in PATTERNS else load_indices(Path(pattern))
+    if isinstance(size, str):
+        slots = level_bytes(size, caches, "--array-size") // slot_bytes
+    else:
+        slots = size or (DEFAULT_ARRAY_SIZE if indices is None else int(indices.max()) + 1)
+    if not 1 <= slots <= MAX_SLOTS:
+        raise UsageError(f"--array-size: {size} is {slots:,} {element} slots; use 1 to 2^31")
+    params = {"array_size": slots, **({"array": size} if isinstance(size, str) else {})}
+    params["pattern"] = pattern
+    if indices is not None:
+        if indices.max() >= slots:
+            at = int((indices >= slots).argmax())
+            raise UsageError(
+                f"{pattern}: entry {at + 1} is {indices[at]}, outside an array of {slots:,} slots; "
+                "raise --array-size or drop it"
+            )
+        return _Layout(params, len(indices), slot_bytes)
+    if pattern != "strided":
+        period = slots if pattern == "cyclic" else patterns.buffer_entries(slots)
+        return _Layout(params, period, slot_bytes)
+    if request_size:
+        params["request_size"] = request_size
+        if request_size % slot_bytes or request_size > slots * slot_bytes:
+            raise UsageError(
+                f"--request-size: {request_size} bytes must be whole {element} slots within the "
+                f"array; use a multiple of {slot_bytes} up to {slots * slot_bytes}"
+            )
+    return _Layout(params | {"stride": stride}, slots, slot_bytes)
+
+
+def _require_room(layout: _Layout, shared: bool, device: Capacity) -> None:
+    slots, indexed = layout.params["array_size"], layout.params["pattern"] != "cyclic"
+    array = slots * layout.slot_bytes
+    if shared and array > device.max_shared_bytes:
+        raise UsageError(
+            f"--memory shared: an array of {units.size(array)} does not fit a block's "
+            f"{units.size(device.max_shared_bytes)}; lower --array-size"
+        )
+    needed = array + 4 * layout.period * indexed
+    checks = needed + CHECK_BYTES_PER_ENTRY * (slots + layout.period * indexed)
+    for wanted, free in ((needed, device.free_bytes), (checks, device.host_free_bytes)):
+        if wanted > free:
+            raise UsageError(
+                f"--array-size: {slots:,} slots need {units.size(wanted)} to run and check, and "
+                f"{units.size(free)} is free; use a smaller array"
+            )
+
+
+@lru_cache(maxsize=2)  # cases that share a pattern are neighbours
+def _pattern(name: str, slots: int, request_slots: int, stride: int, seed: int) -> patterns.Pattern:
+    if name == "cyclic":
+        return patterns.Cyclic(slots)
+    if name == "strided":
+        return patterns.strided(slots, request_slots, stride)
+    if name in PATTERNS:
+        return patterns.generate(name, slots, seed)
+    return patterns.Indexed(slots, load_indices(Path(name)))
+
+
+def work_of(params: Params, seed: int) -> Work:
+    shape = shape_of(params)
+    request_slots = params.get("request_size", 0) // shape.element.size or 1
+    pattern = _pattern(
+        params["pattern"], params["array_size"], request_slots, params.get("stride", 1), seed
+    )
+    launched = _set_by(params, "work")
+    moving = launched.pop("moving")
+    work = Work(shape.element, shape.op, pattern, shared=shape.shared, **launched)
+    return work.with_operands(moving)

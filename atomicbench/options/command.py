@@ -1,0 +1,47 @@
+"""The command that repeats a run."""
+
+import shlex
+from dataclasses import fields
+from typing import Any
+
+from atomicbench import units
+from atomicbench.options.settings import Settings, flag
+
+_ALWAYS = ("device", "n", "block_size")
+
+
+def spelt(value: Any) -> str:
+    """An option's value as a user would type it."""
+    if isinstance(value, list | tuple):
+        return ",".join(map(spelt, value))
+    if isinstance(value, float):
+        return f"{value:g}"
+    return units.count(value) if type(value) is int else str(value)
+
+
+def command_for(
+    kind: str, options: dict[str, Any], described_by: type[Settings], config: str | None = None
+) -> str | None:
+    """None if the run has backend tables and no config file holds them."""
+    words = ["atomicbench", *[kind] * (kind != "sweep")]
+    words += [options["probe"]] if kind == "probe" else []
+    tables = bool(options.get("backend"))
+    if tables:  # flags cannot say what a table does
+        if config is None:
+            return None
+        words += ["--config", config]
+    # What to measure comes first, as in the help.
+    for spec in sorted(fields(described_by), key=lambda spec: hasattr(Settings, spec.name)):
+        value, always = options[spec.name], spec.name in _ALWAYS and kind != "inspect"
+        usual = spelt(value) == spelt(spec.default) and not (always or tables)
+        if "parse" not in spec.metadata or value in (None, [], "") or value is False or usual:
+            continue
+        if value is True:
+            words.append(flag(spec.name))
+        elif spec.name == "flags":
+            words.append(f"--flags={shlex.join(value)}")
+        elif spec.name in ("include", "define"):
+            words += [word for item in value for word in (flag(spec.name), item)]
+        else:
+            words += [flag(spec.name), spelt(value)]
+    return shlex.join(words)

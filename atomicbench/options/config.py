@@ -1,0 +1,74 @@
+"""Options from a TOML file."""
+
+import os
+import tomllib
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from atomicbench.errors import UsageError, nearest
+from atomicbench.files import read_text
+from atomicbench.options.backends import NAMES
+from atomicbench.options.settings import Options
+from atomicbench.options.sweep import PATTERNS
+
+MAX_CONFIG_BYTES = 1 << 20
+
+
+def read_config(path: Path, kinds: Sequence[type[Options]]) -> dict[str, Any]:
+    """Values for the fields of `kinds`, with paths made relative to the working directory."""
+    try:
+        document = tomllib.loads(read_text(path, MAX_CONFIG_BYTES))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(
+            f'{path} is not TOML: {error}; write lines like types = ["int32"]'
+        ) from None
+    specs = {spec.name: spec for kind in kinds for spec in fields(kind)}
+    config = _with_plain_keys(document, path)
+    if unknown := [key for key in config if key not in specs]:
+        key = unknown[0]
+        raise UsageError(f"{path}: unknown key {key!r}; did you mean {nearest(key, specs)}?")
+
+    tables = config.get("backend", {})
+    if not (isinstance(tables, dict) and all(isinstance(t, dict) for t in tables.values())):
+        raise UsageError(f"{path}: backend holds [backend.NAME] tables; did you mean backends?")
+    words = {"backends": {*NAMES, *map(str.lower, tables)}, "file": NAMES, "pattern": PATTERNS}
+    paths = {"file", *(name for name, spec in specs.items() if spec.metadata.get("is_path"))}
+
+    def placed(options: dict[str, Any]) -> dict[str, Any]:
+        return {
+            key: _beside(path, key, value, words.get(key, ())) if key in paths else value
+            for key, value in options.items()
+        }
+
+    config = placed(config)
+    if tables:
+        config["backend"] = {name: placed(_with_plain_keys(t, path)) for name, t in tables.items()}
+    return config
+
+
+def _with_plain_keys(table: Mapping[str, Any], path: Path) -> dict[str, Any]:
+    plain = {}
+    for key, value in table.items():
+        name = key.strip().lower().replace("-", "_")
+        if name in plain:
+            raise UsageError(f"{path}: {name} is set twice; remove one")
+        plain[name] = value
+    return plain
+
+
+def _beside(config: Path, key: str, value: Any, words: Collection[str]) -> Any:
+    if isinstance(value, list):
+        return [_beside(config, key, item, words) for item in value]
+    if not isinstance(value, str) or not value.strip() or value.lower() in words:
+        return value
+    if key == "compiler" and os.sep not in value:  # a name on the PATH
+        return value
+    joined = str(config.parent / os.path.expanduser(value))
+    if key in ("backends", "pattern") and not os.path.isfile(joined):
+        if "," in value:
+            return ",".join(_beside(config, key, part.strip(), words) for part in value.split(","))
+        if "." not in value:  # a misspelt name, which is best refused as it was written
+            return value
+    return joined

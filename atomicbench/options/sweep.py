@@ -1,0 +1,195 @@
+"""The description of a sweep."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+from atomicbench.errors import UsageError, nearest
+from atomicbench.options import parsers
+from atomicbench.options.backends import NAMES, Backend, Build, find_backends
+from atomicbench.options.settings import Axis, Settings, axis, option
+from atomicbench.workload.elements import DEFAULT_TYPES, ELEMENTS
+from atomicbench.workload.operations import DEFAULT_OPS, OPERATIONS
+
+PATTERNS = ("cyclic", "random", "runs", "zipf", "strided")
+_TYPE_SPELLINGS = {
+    spelling: element.name
+    for element in ELEMENTS.values()
+    for spelling in (*element.c_names, *element.aliases)
+}
+_OP_SPELLINGS = {alias: op.name for op in OPERATIONS.values() for alias in op.aliases}
+
+
+def _backend(value: Any) -> str:
+    name = parsers.path(value)
+    return name.lower() if name.lower() in NAMES else name
+
+
+def _pattern(value: Any) -> str:
+    name = parsers.path(value)
+    if name.lower() in PATTERNS:
+        return name.lower()
+    if not Path(name).is_file():
+        raise UsageError(
+            f"{name!r} is no file and not one of {', '.join(PATTERNS)}; "
+            + ("check the path" if "." in name else f"did you mean {nearest(name, PATTERNS)}?")
+        )
+    return name
+
+
+def _folder(value: Any) -> str:
+    if not Path(name := parsers.path(value)).is_dir():
+        raise UsageError(f"there is no folder {name}; check the path")
+    return name
+
+
+def _define(value: Any) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*(\([\w, .]*\))?(=.*)?", define := parsers.text(value)):
+        raise UsageError(f"{value!r} is no definition; write NAME or NAME=VALUE")
+    return define
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sweep(Settings):
+    """What to measure. Each field is the flag of that name, and also takes what the flag takes.
+
+    >>> Sweep(n=1e7, types="int32", block_size="64..256").block_size
+    (64, 128, 256)
+    """
+
+    # fmt: off
+    n: Sequence[int] | None = axis(
+        None, parsers.count(), "Operations in a pass. [default: 1e9 on a GPU, 1e7 on the CPU]",
+        doubling=True, heading="N",
+    )
+    block_size: Sequence[int] = axis(
+        (256,), parsers.count(2**30),
+        "Threads per block; on the CPU, operations dealt to a thread at a time.",
+        doubling=True, version_1=256, work=lambda size: {"block_size": size},
+    )
+    types: Sequence[str] = axis(
+        DEFAULT_TYPES, parsers.choice(ELEMENTS, _TYPE_SPELLINGS), "Element types.",
+        param="type", shape=lambda name: {"element": ELEMENTS[name]},
+    )
+    ops: Sequence[str] = axis(
+        DEFAULT_OPS, parsers.choice(OPERATIONS, _OP_SPELLINGS), "Operations.",
+        param="op", shape=lambda name: {"op": OPERATIONS[name]},
+    )
+    backends: Sequence[str] | None = option(
+        None,
+        parsers.axis(_backend, repeats=True),
+        "LIST",
+        "Names or files; the first is the baseline. GPU: numba, cupy, numba-native, libcu++. "
+        "CPU: numba, cxx, std. [default: the first two]",
+        many=True,
+        is_path=True,
+    )
+    array_size: Sequence[int | str] | None = axis(
+        None, parsers.array_size, "Slots, bytes (64MiB), L1, L2, L3 or memory. [default: 100]",
+        doubling=True, heading="array", version_1=100,
+    )
+    pattern: Sequence[str] = axis(
+        ("cyclic",), _pattern, f"{', '.join(PATTERNS)}, or a file of indices.",
+        is_path=True, version_1="cyclic", shape=lambda name: {"indexed": name != "cyclic"},
+    )
+    request_size: Sequence[int] | None = axis(
+        None, parsers.nbytes, "For strided: consecutive bytes touched. [default: one slot]",
+        doubling=True,
+    )
+    stride: Sequence[int] | None = axis(
+        None, parsers.count(), "For strided: requests from one start to the next. [default: 2]",
+        doubling=True,
+    )
+    result: Sequence[str] = axis(
+        ("unused",), parsers.choice(("unused", "used")), "Whether the old value is unused or used.",
+        version_1="unused", shape=lambda word: {"used": word == "used"},
+    )
+    operand: Sequence[str] = axis(
+        ("moving",), parsers.choice(("moving", "constant")),
+        "moving or constant, for min, max and exchange.",
+        version_1="moving", work=lambda word: {"moving": word == "moving"},
+    )
+    memory: Sequence[str] = axis(
+        ("global",), parsers.choice(("global", "shared")), "GPU only: global or shared.",
+        version_1="global", device="cuda", shape=lambda word: {"shared": word == "shared"},
+    )
+    grid: Sequence[str] = axis(
+        ("resident",), parsers.choice(("resident", "full")),
+        "GPU only: resident, or full for one operation per thread.",
+        version_1="resident", device="cuda", work=lambda word: {"full_grid": word == "full"},
+    )
+    # fmt: on
+    include: Sequence[str] = option(
+        (), parsers.repeated(_folder), "DIR", "A folder of headers.", many=True, is_path=True
+    )
+    define: Sequence[str] = option(
+        (), parsers.repeated(_define), "NAME=VALUE", "A macro for C++ backends.", many=True
+    )
+    flags: Sequence[str] = option((), parsers.flags, "TEXT", "More flags for the C++ compiler.")
+    compiler: str | None = option(
+        None,
+        parsers.path,
+        "NAME",
+        "Such as nvcc or clang++. [default: NVRTC, or g++]",
+        is_path=True,
+    )
+    # A config file's [backend.NAME] tables: file, include, define, flags and compiler, by name.
+    backend: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.stride or self.request_size) and "strided" not in self.pattern:
+            raise UsageError("--stride and --request-size shape one pattern; add --pattern strided")
+        object.__setattr__(self, "backend", {k: _table(k, v) for k, v in self.backend.items()})
+
+
+# By option name, in the order of a case's params: what is measured, then the settings.
+AXES: dict[str, Axis] = {
+    spec.name: replace(declared, param=declared.param or spec.name)
+    for spec in sorted(fields(Sweep), key=lambda spec: hasattr(Settings, spec.name))
+    if (declared := spec.metadata.get("axis"))
+}
+
+
+def _arch(value: Any) -> str:
+    arch = parsers.matching(r"(sm_?)?[0-9]{1,2}\.?[0-9]", "an architecture such as sm_90")(value)
+    return "sm_" + re.sub(r"\D", "", arch)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inspection(Sweep):
+    arch: Sequence[str] | None = axis(
+        None, _arch, "GPU architectures, sm_75 to sm_120. [default: the GPU's, or sm_90]"
+    )
+    listing: bool = option(False, parsers.boolean, "", "Print the loops side by side.")
+
+
+def backends_of(sweep: Sweep, device: str) -> list[Backend]:
+    common = Build(
+        "", tuple(sweep.include), tuple(sweep.define), tuple(sweep.flags), sweep.compiler
+    )
+    tables = {name: Build(**table) for name, table in sweep.backend.items()}
+    spelt = {name.lower(): name for name in tables}
+    names = [
+        name if name in tables else spelt.get(name.lower(), name) for name in sweep.backends or ()
+    ]
+    return find_backends(names, device, common, tables)
+
+
+TABLE_KEYS = ("file", "include", "define", "flags", "compiler")
+
+
+def _table(name: str, table: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        if unknown := [key for key in table if key not in TABLE_KEYS]:
+            key = unknown[0]
+            raise UsageError(f"unknown key {key!r}; did you mean {nearest(key, TABLE_KEYS)}?")
+        parsed = Sweep(**{key: value for key, value in table.items() if key != "file"})
+        return {
+            key: _backend(value) if key == "file" else getattr(parsed, key)
+            for key, value in table.items()
+        }
+    except UsageError as error:
+        raise UsageError(f"[backend.{name}]: {error}") from None

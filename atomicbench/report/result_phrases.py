@@ -1,0 +1,131 @@
+"""Devices, figures and verdicts in words, for tables, plots and progress lines alike."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from atomicbench import units
+from atomicbench.report.markup import plain
+from atomicbench.results.records import CodeFacts
+from atomicbench.results.run import Case, Result, Run, code_of, device_of, launch_of
+
+Quote = Callable[[object], str]
+
+
+def device_word(run: Run) -> str:
+    return {"cpu": "CPU", "cuda": "GPU"}.get(str(device_of(run).kind), "unknown device")
+
+
+def run_names(runs: Sequence[Run]) -> list[str]:
+    names = [str(run.options.get("label") or device_of(run).name or "run") for run in runs]
+    if len(set(map(device_word, runs))) > 1:  # a CPU figure must never pass for a GPU one
+        names = [f"{name} ({device_word(run)})" for name, run in zip(names, runs, strict=True)]
+    return [
+        name if names.count(name) == 1 else f"{name} ({names[: at + 1].count(name)})"
+        for at, name in enumerate(names)
+    ]
+
+
+def rate_unit(runs: Iterable[Run]) -> str:
+    return "Gop/s" if any(device_of(run).kind == "cuda" for run in runs) else "Mop/s"
+
+
+def shown_value(result: Result, value: float, unit: str) -> float:
+    """A time per operation is shown as a rate in `unit`. Other metrics are shown as they are."""
+    if result.metric not in ("time_per_op", None):
+        return value
+    return (1 if unit == "Gop/s" else 1000) / value
+
+
+def unit_of(result: Result, unit: str) -> str:
+    return unit if result.metric in ("time_per_op", None) else result.unit or ""
+
+
+def figure(result: Result, unit: str, with_unit: bool = False, quote: Quote = plain) -> str:
+    """A result's figure, or its status if it has none."""
+    if result.status != "ok" or not result.value:
+        return "n/a" if result.status == "ok" else result.status
+    text = units.figure(shown_value(result, result.value, unit))
+    if with_unit or unit_of(result, unit) != unit:
+        text += f" {quote(unit_of(result, unit))}"
+    if (launch := launch_of(result)).rate:
+        text += f" ({units.figure(launch.rate)} {quote(launch.rate_unit or '')})"
+    return text
+
+
+def span(interval: Sequence[float] | None, turn: bool = False) -> str:
+    if not interval:
+        return ""
+    low, high = sorted(1 / end for end in interval) if turn else interval
+    if 0.95 < low < 1.05 or 0.95 < high < 1.05:  # here the third decimal can decide the verdict
+        return f" ({low:.3f}–{high:.3f})"
+    return f" ({_ratio(low)}–{_ratio(high)})"
+
+
+def _ratio(value: float) -> str:
+    return f"{value:.2f}" if 0.1 <= value < 10 else units.figure(value)
+
+
+def gap(ratio: float) -> float:
+    """How many times the larger is the smaller."""
+    return max(ratio, 1 / ratio)
+
+
+def times(ratio: float) -> str:
+    return f"{_ratio(gap(ratio))}×"
+
+
+def has_winner(result: Result) -> bool:
+    return result.verdict in ("faster", "slower") and bool(result.ratio)
+
+
+def winner(case: Case, result: Result) -> str:
+    return result.backend if result.verdict == "faster" else case.results[0].backend
+
+
+def verdict(case: Case, result: Result, quote: Quote = plain) -> str:
+    """`result` against the case's baseline."""
+    if has_winner(result) and result.ratio:
+        interval = span(result.interval, turn=result.ratio < 1)
+        return f"{quote(winner(case, result))} {times(result.ratio)} faster{interval}"
+    if result.verdict == "unclear" and any(
+        launch_of(r).launch_bound for r in (result, case.results[0])
+    ):
+        return "launch-bound"
+    return f"{result.verdict}{span(result.interval)}" if result.verdict else ""
+
+
+def mechanism(facts: CodeFacts, quote: Quote = plain) -> str:
+    if facts.mechanism == "native":
+        return quote(facts.instruction or "native")
+    return {"cas-loop": "CAS loop", "not-atomic": "not atomic"}.get(
+        str(facts.mechanism), "not read"
+    )
+
+
+def cause(case: Case, quote: Quote = plain) -> str:
+    """Where the backends differ in mechanism or scope, what each compiles to."""
+    read = {r.backend: facts for r in case.results if (facts := code_of(r)).mechanism}
+    scoped = len({facts.scope for facts in read.values()} - {None}) > 1
+    if len({facts.mechanism for facts in read.values()}) < 2 and not scoped:
+        return ""
+    return "; ".join(
+        f"{quote(backend)}: {mechanism(facts, quote)}"
+        + (f", {quote(facts.scope)} scope" if scoped and facts.scope else "")
+        for backend, facts in read.items()
+    )
+
+
+def notes_of(case: Case) -> list[str]:
+    """Each note once, under the backends that have it unless all do."""
+    owners: dict[str, list[str]] = {}
+    twins: dict[str, list[str]] = {}
+    for result in case.results:
+        for note in result.notes:
+            owners.setdefault(note, []).append(plain(result.backend))
+        if digest := code_of(result).code_digest:
+            twins.setdefault(digest, []).append(plain(result.backend))
+    notes = [
+        plain(note) if len(labels) == len(case.results) else f"{', '.join(labels)}: {plain(note)}"
+        for note, labels in owners.items()
+    ]
+    same = (labels for labels in twins.values() if len(labels) > 1)
+    return notes + [f"{' and '.join(labels)} compile to identical code" for labels in same]

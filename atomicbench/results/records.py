@@ -1,0 +1,139 @@
+"""The typed parts of a run. Their keys lie in a result's `extra`, or in the run's `context`.
+
+Those stay plain dictionaries, which programs may read and change, and which keep unknown keys.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import MISSING, dataclass, field, fields, is_dataclass
+from functools import cache
+from types import UnionType
+from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
+
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class CodeFacts:
+    instruction: str | None
+    mechanism: str | None
+    scope: str | None
+    registers: int | None
+    loop_length: int | None
+    code_digest: str | None
+    same_loop: bool | None
+    listing: list[str] | None = None
+
+
+@dataclass(frozen=True)
+class ByteCounts:
+    read: float
+    written: float
+    modify_written: float
+    atomic_modify_written: float
+    traffic: float
+    touched: float
+    arrays: dict[str, dict[str, int]] | None
+    fits: str | None
+    estimate: bool | None
+
+
+@dataclass(frozen=True)
+class LaunchFacts:
+    iterations: int | None = None
+    launch_operations: int | None = None
+    launch_bound: bool | None = None
+    blocks: int | None = None
+    bytes: ByteCounts | None = None
+    rate: float | None = None
+    rate_unit: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceFacts:
+    kind: str | None
+    name: str | None = None
+    arch: str | None = None
+    sms: int | None = None
+    cores: int | None = None
+    driver: str | None = None
+    cuda: str | None = None
+    pinned: bool | None = None
+    monitored: bool | None = None
+    caches: dict[str, int] | None = None
+    assumed_caches: list[str] | None = None
+    max_block_size: int | None = None
+    max_shared_bytes: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class GpuFacts(DeviceFacts):
+    driver: str | None = field()  # null where NVML cannot be read
+
+
+@dataclass(frozen=True)
+class BuildFacts:
+    file: str | None = None
+    include: Sequence[str] | None = None
+    define: Sequence[str] | None = None
+    flags: Sequence[str] | None = None
+    compiler: str | None = None
+    digest: str | None = None
+
+
+@dataclass(frozen=True)
+class Context:
+    date: str | None = None
+    device: DeviceFacts | None = None
+    system: str | None = None
+    versions: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    backends: dict[str, BuildFacts] = field(default_factory=dict)
+    command: str | None = None
+
+
+def keys_of(record: Any) -> Any:
+    """As JSON has it. None is left out where it is the default, and is otherwise null."""
+    if isinstance(record, dict):
+        return {key: keys_of(value) for key, value in record.items()}
+    if not is_dataclass(record):
+        return record
+    found = ((spec, getattr(record, spec.name)) for spec in fields(record))
+    return {spec.name: keys_of(v) for spec, v in found if not (v is spec.default is None)}
+
+
+@cache
+def _layout(kind: Any) -> Sequence[tuple[str, Any, tuple[type, ...], bool]]:
+    """Each field's name, its type, the types that JSON gives for that, and if it has no default."""
+    hints, layout = get_type_hints(kind), []
+    for spec in fields(kind):
+        hint = hints[spec.name]
+        hint = get_args(hint)[0] if isinstance(hint, UnionType) else hint
+        plain = dict if is_dataclass(hint) else get_origin(hint) or hint
+        needed = spec.default is spec.default_factory is MISSING
+        layout.append((spec.name, hint, (int, float) if plain is float else (plain,), needed))
+    return layout
+
+
+def read(kind: type[R], keys: Mapping[str, Any]) -> R:
+    """A value of the wrong type counts as missing."""
+    found: dict[str, Any] = {}
+    for name, hint, types, needed in _layout(cast(Any, kind)):
+        value = keys.get(name)
+        if isinstance(value, types):
+            found[name] = _nested(hint, value) if isinstance(value, dict) else value
+        elif needed:
+            found[name] = None
+    return kind(**found)
+
+
+def _nested(hint: Any, keys: dict[str, Any]) -> Any:
+    if not (inner := get_args(hint)):
+        return read(hint, keys)
+    return {k: _nested(inner[1], v) for k, v in keys.items()} if is_dataclass(inner[1]) else keys
+
+
+def misfits(kind: type, keys: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """The keys whose values have the wrong type, each with the right one."""
+    for name, _, types, _ in _layout(kind):
+        if keys.get(name) is not None and not isinstance(keys[name], types):
+            yield name, types[-1].__name__

@@ -1,0 +1,1 @@
+"""From a backend's file to kernels and their machine code. None of this needs the hardware."""

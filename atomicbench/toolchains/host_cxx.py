@@ -1,0 +1,107 @@
+"""C++ on the CPU, through the system's compiler."""
+
+import os
+import platform
+import shutil
+import tempfile
+from collections.abc import Sequence
+from functools import cache, partial
+from pathlib import Path
+
+from atomicbench.cache import cached
+from atomicbench.errors import UsageError
+from atomicbench.options.backends import Backend
+from atomicbench.results.records import BuildFacts
+from atomicbench.toolchains import cxx_common, shared_library
+from atomicbench.toolchains.cxx_common import compiler_stamp, find_compiler, run_compiler
+from atomicbench.toolchains.host_target import processor
+from atomicbench.toolchains.interface import LOOPS, HostKernel, Program, Request, own_sources
+from atomicbench.workload.work import Shape
+
+THREAD_SAFE = True
+LOOP = LOOPS / "host_loop.hpp"
+GET_A_COMPILER = (
+    "no C++ compiler was found; install one (sudo apt install g++, sudo dnf install gcc-c++ "
+    "or xcode-select --install) or name it with --compiler"
+)
+# Strict aliasing is off because float atomics work on the slot's bits.
+FLAGS = (
+    "-std=c++20",
+    "-O2",
+    "-march=native" if platform.machine() == "x86_64" else "-mcpu=native",
+    "-fno-unroll-loops",
+    "-fno-strict-aliasing",
+    "-fPIC",
+)
+_EXPORTS = "{ global: atomicbench_*; local: *; };"
+
+
+@cache
+def default_compiler() -> str | None:
+    return os.environ.get("CXX") or next(filter(shutil.which, ("g++", "clang++", "c++")), None)
+
+
+def _compiler(name: str | None) -> tuple[tuple[str, ...], str]:
+    name = name or default_compiler()
+    if name is None:
+        raise UsageError(GET_A_COMPILER)
+    return find_compiler(name)
+
+
+def version_of(compiler: str | None) -> str:
+    return f"{_compiler(compiler)[1]} {' '.join(FLAGS)}"
+
+
+def describe(backend: Backend) -> BuildFacts:
+    return cxx_common.describe(backend, version_of(backend.build.compiler))
+
+
+def build(request: Request) -> Program:
+    backend, own = request.backend, request.backend.build
+    alone = backend.is_built_in and "#include" not in backend.path.read_text()
+    text = cxx_common.source(backend, request.shape, LOOP)
+    assembly, binary = library(
+        text, own.compiler, own.arguments, request.shape, own.is_cacheable, alone
+    )
+    load = partial(shared_library.load, binary, may_link=bool(own.flags))
+    return Program({entry: HostKernel(assembly, partial(load, entry)) for entry in request.entries})
+
+
+def library(
+    text: str,
+    compiler: str | None = None,
+    own: Sequence[str] = (),
+    shape: Shape | None = None,
+    cacheable: bool = True,
+    alone: bool = False,
+) -> tuple[str, bytes]:
+    """Assembly, and the shared library that was assembled from it.
+
+    `alone` says that `text` includes only our own files. It saves a run of the compiler.
+    """
+    program, version = _compiler(compiler)
+    command = [*program, *FLAGS, *own, "-fno-lto"]  # or the assembly would hold no instructions
+
+    def make() -> tuple[str, bytes]:
+        assembly = run_compiler([*command, "-S", "-o", "-", "-x", "c++", "-"], text, shape)
+        with tempfile.TemporaryDirectory() as folder:
+            unit, library = Path(folder, "kernel.s"), Path(folder, "kernel.so")
+            unit.write_text(assembly)
+            private = _exporting_only_kernels(Path(folder))
+            run_compiler([*program, "-shared", private, "-o", str(library), str(unit), *own])
+            return assembly, library.read_bytes()
+
+    if not cacheable:
+        return make()
+    # The preprocessed text stands for the headers, wherever they are.
+    whole = text if alone else run_compiler([*command, "-E", "-x", "c++", "-"], text, shape)
+    inputs = version, compiler_stamp(program), processor(), own_sources()
+    return cached((whole, command, inputs), make)
+
+
+def _exporting_only_kernels(folder: Path) -> str:
+    """The loader merges exported inline and static data, so one backend would use another's."""
+    if platform.system() == "Darwin":
+        return "-Wl,-exported_symbol,_atomicbench_*"
+    (folder / "exports").write_text(_EXPORTS)
+    return f"-Wl,--version-script={folder / 'exports'}"

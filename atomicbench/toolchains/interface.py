@@ -1,0 +1,68 @@
+"""What a toolchain takes and gives. Each toolchain is a module with what `Toolchain` lists."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Protocol
+
+from atomicbench.options.backends import Backend
+from atomicbench.results.records import BuildFacts
+from atomicbench.workload.work import Shape
+
+TIMED, LEDGER = "atomicbench_timed", "atomicbench_ledger"  # the kernels around one function
+LOOPS = Path(__file__).with_name("loops")
+
+
+@dataclass(frozen=True)
+class Request:
+    backend: Backend
+    shape: Shape
+    arch: str
+    entries: tuple[str, ...] = (TIMED,)
+
+
+@dataclass(frozen=True)
+class HostKernel:
+    assembly: str
+    load: Callable[[], int]  # gives the address of a fresh copy
+
+
+def as_pointer(address: int, size: int, itemsize: int) -> tuple[int, ...]:
+    return (address,)
+
+
+@dataclass(frozen=True)
+class GpuKernel:
+    cubin: bytes
+    name: str
+    array_words: Callable[[int, int, int], tuple[int, ...]] = as_pointer  # how it takes an array
+
+
+Kernel = HostKernel | GpuKernel
+
+
+@dataclass(frozen=True)
+class Program:
+    kernels: Mapping[str, Kernel]  # by entry
+    notes: tuple[str, ...] = ()
+
+
+class Toolchain(Protocol):
+    THREAD_SAFE: bool
+
+    def describe(self, backend: Backend) -> BuildFacts:
+        """The compiler and the options that it takes. Raises `UsageError` if it is missing."""
+
+    def build(self, request: Request) -> Program:
+        """Raises `Failure` if the backend does not compile."""
+
+
+@cache
+def own_sources() -> str:
+    """For a key: all of our code that can go into a kernel."""
+    package = Path(__file__).parents[1]
+    paths = (path for name in ("toolchains", "devices") for path in (package / name).rglob("*"))
+    texts = [path.read_bytes() for path in sorted(paths) if path.suffix in (".py", ".hpp", ".cuh")]
+    return hashlib.sha256(b"\0".join(texts)).hexdigest()

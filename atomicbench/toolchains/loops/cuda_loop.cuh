@@ -1,0 +1,71 @@
+// The CUDA C++ loop. cuda_loop.py is its twin, and a test holds the two to the same opcodes.
+#include "step.hpp"
+
+namespace atomicbench {
+
+// Counters and positions are 32-bit: the host keeps a launch and a period within 2^31.
+template <bool with_ledger>
+ATOMICBENCH_INLINE void loop(T* slots, const u32* indices, u64* ledger, u32 size, u32 span,
+                             u32 stride, u32 first, u32 period, u32 advance, u32 array_size,
+                             Bits operand, Bits operand_step) {
+  extern __shared__ u64 shared_words[];
+  if (period == 0) return;  // never so, but the Numba loop needs it
+  T* array = slots;
+  u32 i = blockIdx.x * span + threadIdx.x;
+  u32 end = size;
+  if constexpr (ATOMICBENCH_SHARED) {
+    array = reinterpret_cast<T*>(shared_words);
+    slots += blockIdx.x * array_size;
+    end = ::min(size, (blockIdx.x + 1) * span);
+#pragma unroll 1
+    for (u32 j = threadIdx.x; j < array_size; j += blockDim.x) array[j] = slots[j];
+    __syncthreads();
+  }
+
+  u32 position = (first + i) % period;
+  Bits bits = operand + Bits(i) * operand_step;
+  const Bits bits_step = Bits(stride) * operand_step;
+  Bits consumed = 0;
+  u64 sum = 0, done = 0, changed = 0;
+#pragma unroll 1
+  while (i < end) {
+    const Change change = step(array + (ATOMICBENCH_INDEXED ? indices[position] : position), bits);
+    if constexpr (with_ledger) {
+      sum += u64(change.after) - u64(change.before);
+      done += 1;
+      changed += change.after != change.before;
+    } else if constexpr (ATOMICBENCH_USED) {
+      consumed ^= change.before;
+    }
+    bits += bits_step;
+    position += advance;
+    if (position >= period) position -= period;
+    i += stride;
+  }
+
+  if constexpr (with_ledger) {
+    ::atomicAdd(ledger + 0, sum);
+    ::atomicAdd(ledger + 1, done);
+    ::atomicAdd(ledger + 2, changed);
+  } else if constexpr (ATOMICBENCH_USED) {
+    if (consumed == Bits(0x5BD1E995)) ledger[3] = consumed;  // keeps the value alive, rarely stores
+  }
+  if constexpr (ATOMICBENCH_SHARED) {
+    __syncthreads();
+#pragma unroll 1
+    for (u32 j = threadIdx.x; j < array_size; j += blockDim.x) slots[j] = array[j];
+  }
+}
+
+#define ATOMICBENCH_KERNEL(name, with_ledger)                                                  \
+  extern "C" __global__ void name(T* slots, const u32* indices, u64* ledger, u32 size,        \
+                                  u32 span, u32 stride, u32 first, u32 period, u32 advance,    \
+                                  u32 array_size, Bits operand, Bits operand_step) {           \
+    loop<with_ledger>(slots, indices, ledger, size, span, stride, first, period, advance,      \
+                      array_size, operand, operand_step);                                      \
+  }
+
+ATOMICBENCH_KERNEL(atomicbench_timed, false)
+ATOMICBENCH_KERNEL(atomicbench_ledger, true)
+
+}  // namespace atomicbench

@@ -1,0 +1,66 @@
+// The C++ loop for the CPU. host_loop.py is its twin.
+#include "step.hpp"
+
+namespace atomicbench {
+
+struct Arguments {  // as CpuDevice.run packs them
+  T* slots;
+  const u32* indices;
+  u64 size, block_size, threads, first, period, array_size, operand, operand_step;
+};
+
+// Thread t takes blocks t, t + threads, ... of consecutive operations.
+template <bool with_ledger>
+ATOMICBENCH_INLINE void loop(const Arguments* arguments, u64 thread, u64* ledger) {
+  const Arguments a = *arguments;
+  const u64 stride = a.block_size * a.threads;
+  const u64 skip = (stride - a.block_size) % a.period;
+  u64 position = (a.first + thread * a.block_size) % a.period;
+  u64 sum = 0, done = 0, changed = 0;
+  for (u64 begin = thread * a.block_size; begin < a.size; begin += stride) {
+    u64 left = a.size - begin < a.block_size ? a.size - begin : a.block_size;
+    u64 bits = a.operand + begin * a.operand_step;
+    // Where a loop lies in its cache line can decide a contended case. -falign-loops would also pad
+    // the retry loop of a CAS, inside the timed path.
+    asm volatile(".p2align 6");
+    do {
+      const Change change =
+          step(a.slots + (ATOMICBENCH_INDEXED ? a.indices[position] : position), Bits(bits));
+      if constexpr (with_ledger) {
+        sum += u64(change.after) - u64(change.before);
+        done += 1;
+        changed += change.after != change.before;
+      } else if constexpr (ATOMICBENCH_USED) {
+        sum ^= change.before;
+      } else if constexpr (ATOMICBENCH_OVERWRITES) {
+        asm volatile("" : : "r"(change.before));  // or some compilers make it a plain store
+      }
+      bits += a.operand_step;
+      position += 1;
+      position = position == a.period ? 0 : position;
+    } while (--left);
+    position += skip;
+    if (position >= a.period) position -= a.period;
+  }
+  if constexpr (with_ledger) {
+    ledger[0] += sum;
+    ledger[1] += done;
+    ledger[2] += changed;
+  } else if constexpr (ATOMICBENCH_USED) {
+    asm volatile("" : : "r"(sum));
+  }
+}
+
+#pragma GCC visibility push(default)  // whatever the user's flags say
+
+extern "C" void atomicbench_timed(const Arguments* arguments, u64 thread, u64* ledger) {
+  loop<false>(arguments, thread, ledger);
+}
+
+extern "C" void atomicbench_ledger(const Arguments* arguments, u64 thread, u64* ledger) {
+  loop<true>(arguments, thread, ledger);
+}
+
+#pragma GCC visibility pop
+
+}  // namespace atomicbench

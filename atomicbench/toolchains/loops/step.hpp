@@ -1,0 +1,67 @@
+// One operation of the workload, for the CPU loop and the CUDA loop. The backend's file is
+// included first. cxx_common.py defines the ATOMICBENCH_ macros from the tables.
+// No standard header is used, because NVRTC has none.
+#pragma once
+
+#ifdef __CUDACC__
+#define ATOMICBENCH_INLINE __device__ __forceinline__
+#else
+#define ATOMICBENCH_INLINE inline __attribute__((always_inline))
+#endif
+
+namespace atomicbench {
+
+using u32 = unsigned int;
+using u64 = unsigned long long;
+using Bits = ATOMICBENCH_BITS;
+
+template <bool first, class A, class B> struct Choose { using type = A; };
+template <class A, class B> struct Choose<false, A, B> { using type = B; };
+
+// Whether the backend has the operation for U.
+template <class U>
+ATOMICBENCH_INLINE auto offers(U* slot, U expected, U value) -> decltype(ATOMICBENCH_CALL, char());
+template <class U> ATOMICBENCH_INLINE int offers(const void*, U, U);
+template <class U> constexpr bool offered = sizeof(offers((U*)nullptr, U(), U())) == 1;
+
+// int64_t is `long` on Linux and CUDA's atomics take `long long`; accept either.
+using T = Choose<offered<ATOMICBENCH_TYPE>, ATOMICBENCH_TYPE, ATOMICBENCH_OTHER_TYPE>::type;
+static_assert(offered<T>, "ATOMICBENCH_UNSUPPORTED");
+
+template <class To, class From> ATOMICBENCH_INLINE To bit_cast(From from) {
+  union { From from; To to; } both = {from};
+  return both.to;
+}
+
+ATOMICBENCH_INLINE Bits load_relaxed(const T* slot) {
+#ifdef __CUDACC__
+  return bit_cast<Bits>(*static_cast<const volatile T*>(slot));
+#else
+  return __atomic_load_n(reinterpret_cast<const Bits*>(slot), __ATOMIC_RELAXED);
+#endif
+}
+
+// What an operation's row may use.
+template <class U> ATOMICBENCH_INLINE U select(bool test, U yes, U no) { return test ? yes : no; }
+template <class U> ATOMICBENCH_INLINE bool less(U a, U b) { return a < b; }
+template <class U> ATOMICBENCH_INLINE bool same(U a, U b) {
+  return bit_cast<Bits>(a) == bit_cast<Bits>(b);
+}
+
+// The slot's bits before and after, as the returned value implies them. A loop that does not
+// read `after` does not pay for it.
+struct Change { Bits before, after; };
+
+template <class U> ATOMICBENCH_INLINE Change step(U* slot, Bits operand) {
+  if constexpr (!offered<U>) {
+    return {};
+  } else {
+    const Bits seen = ATOMICBENCH_SUCCESSOR ? load_relaxed(slot) : 0;
+    [[maybe_unused]] const U expected = bit_cast<U>(seen);
+    const U value = bit_cast<U>(ATOMICBENCH_SUCCESSOR ? Bits(seen + 1) : operand);
+    const U old = ATOMICBENCH_CALL;
+    return {bit_cast<Bits>(old), bit_cast<Bits>(U(ATOMICBENCH_LEAVES))};
+  }
+}
+
+}  // namespace atomicbench

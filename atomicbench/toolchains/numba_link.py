@@ -1,0 +1,67 @@
+"""From Numba functions to an object file, which can be cached and loaded without Numba."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from llvmlite import binding, ir
+from numba import njit, types
+from numba.core.registry import cpu_target
+
+from atomicbench.toolchains.host_target import target_machine
+from atomicbench.toolchains.interface import TIMED
+
+_BODY = "atomicbench_body"
+_ENTRY_SIGNATURE = types.none(types.uint64, types.uint64, types.uint64)
+
+
+class Function(NamedTuple):
+    llvm_ir: str
+    numba_name: str
+    name: str  # what the other functions call it
+
+
+def compile_function(function: Callable[..., Any], signature: Any, name: str) -> Function:
+    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    compiled = njit(signature, error_model="numpy", **wrappers)(function)
+    numba_name = compiled.overloads[signature.args].fndesc.llvm_func_name
+    return Function(compiled.inspect_llvm(signature.args), numba_name, name)
+
+
+def compile_entry(function: Callable[[Any, Any, Any], None]) -> Function:
+    """The function of three words that an object file offers."""
+    return compile_function(function, _ENTRY_SIGNATURE, _BODY)
+
+
+def _c_entry() -> str:
+    """A C function that calls the body by Numba's convention."""
+    convention = cpu_target.target_context.call_conv
+    returns, takes = _ENTRY_SIGNATURE.return_type, _ENTRY_SIGNATURE.args
+    module = ir.Module()
+    module.triple = binding.get_process_triple()
+    body = ir.Function(module, convention.get_function_type(returns, takes), _BODY)
+    entry = ir.Function(module, ir.FunctionType(ir.VoidType(), [ir.IntType(64)] * 3), TIMED)
+    builder = ir.IRBuilder(entry.append_basic_block())
+    convention.call_function(builder, body, returns, takes, entry.args)
+    builder.ret_void()
+    return str(module)
+
+
+def link(functions: Sequence[Function]) -> tuple[str, bytes]:
+    """The assembly and the object file."""
+    machine = target_machine()
+    module = binding.parse_assembly(_c_entry())
+    module.data_layout = str(machine.target_data)
+    for function in functions:
+        part = binding.parse_assembly(function.llvm_ir)
+        part.get_function(function.numba_name).name = function.name
+        module.link_in(part)
+    for function in functions:
+        module.get_function(function.name).add_function_attribute("alwaysinline")
+    for symbol in (*module.functions, *module.global_variables):
+        if not symbol.is_declaration and symbol.name != TIMED:
+            symbol.linkage = "internal"
+    tuning = binding.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_unrolling = tuning.loop_vectorization = False  # as in the C++ build
+    passes = binding.create_pass_builder(machine, tuning)
+    passes.getModulePassManager().run(module, passes)
+    return machine.emit_assembly(module.clone()), machine.emit_object(module)

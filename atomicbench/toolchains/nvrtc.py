@@ -1,0 +1,80 @@
+"""CUDA C++ through NVRTC, with the options that CuPy gives a `RawKernel`.
+
+CuPy's own cache does not look at included headers, so it would time a stale kernel after an edit.
+Building here also means that `inspect` reads the very code that the sweep launches.
+"""
+
+from collections.abc import Sequence
+from functools import cache, partial
+from pathlib import Path
+
+from cuda import pathfinder
+from cuda.bindings import nvrtc
+
+from atomicbench.cache import cached, stamp
+from atomicbench.options.backends import Backend
+from atomicbench.results.records import BuildFacts
+from atomicbench.toolchains import cxx_common
+from atomicbench.toolchains.interface import LOOPS, GpuKernel, Program, Request, own_sources
+from atomicbench.workload.work import Shape
+
+THREAD_SAFE = False
+OPTIONS = ("--std=c++17", "-ftz=true")
+LOOP = LOOPS / "cuda_loop.cuh"
+
+
+def options_with(own: Sequence[str]) -> list[str]:
+    """Ours, less those that the user sets: these compilers object to an option given twice."""
+    given = {option.lstrip("-").partition("=")[0] for option in own}
+    return [*(o for o in OPTIONS if o.lstrip("-").partition("=")[0] not in given), *own]
+
+
+def version() -> str:
+    return "NVRTC {}.{} {}".format(*nvrtc.nvrtcVersion()[1:], " ".join(OPTIONS))
+
+
+def describe(backend: Backend) -> BuildFacts:
+    return cxx_common.describe(backend, version())
+
+
+def architectures() -> list[str]:
+    return [f"sm_{number}" for number in nvrtc.nvrtcGetSupportedArchs()[1]]
+
+
+def build(request: Request) -> Program:
+    backend, own = request.backend, request.backend.build
+    text = cxx_common.source(backend, request.shape, LOOP)
+    make = partial(cubin_of, text, request.arch, own.arguments, request.shape)
+    # NVRTC cannot list the headers that it read.
+    listed = backend.is_built_in and own.is_cacheable and not own.include
+    cubin = cached((text, request.arch, own.arguments, _inputs()), make) if listed else make()
+    return Program({entry: GpuKernel(cubin, entry) for entry in request.entries})
+
+
+@cache
+def _header_folders() -> list[str]:
+    return [*filter(None, map(pathfinder.find_nvidia_header_directory, ("cccl", "cudart")))]
+
+
+@cache
+def _inputs() -> object:
+    """All that a built-in backend's kernel is made from, beyond its text and the user's options."""
+    headers = [path for folder in _header_folders() for path in Path(folder).rglob("*")]
+    library = pathfinder.load_nvidia_dynamic_lib("nvrtc").abs_path
+    return own_sources(), version(), stamp([*headers, Path(library or "")])
+
+
+def cubin_of(text: str, arch: str, own: Sequence[str] = (), shape: Shape | None = None) -> bytes:
+    options = [f"-arch={arch}", "--device-as-default-execution-space", *options_with(own)]
+    encoded = [option.encode() for option in (*options, *(f"-I{f}" for f in _header_folders()))]
+    _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"kernel.cu", 0, [], [])
+    try:
+        if nvrtc.nvrtcCompileProgram(program, len(encoded), encoded)[0]:
+            log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+            nvrtc.nvrtcGetProgramLog(program, log)
+            raise cxx_common.failure(log.rstrip(b"\0").decode(errors="replace"), shape)
+        code: bytes = b" " * nvrtc.nvrtcGetCUBINSize(program)[1]
+        nvrtc.nvrtcGetCUBIN(program, code)
+        return code
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)

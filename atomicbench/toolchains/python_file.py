@@ -1,0 +1,89 @@
+"""A backend's Python file: running it, and turning Numba's errors into a row's status."""
+
+import importlib.util
+import re
+import sys
+import traceback
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+
+from atomicbench.errors import Failure, Unsupported, one_line
+from atomicbench.options.backends import Backend
+from atomicbench.toolchains.interface import Kernel, Program
+from atomicbench.workload.elements import ELEMENTS
+from atomicbench.workload.work import Shape
+
+
+def compile_backend(
+    backend: Backend, shape: Shape, build: Callable[[Shape], Mapping[str, Kernel]]
+) -> Program:
+    """`build(shape)`, on the bits if the file asks for an integer view."""
+    element, op = shape.element, shape.op
+    try:
+        if element.is_float and backend.declares("integer-view", op.name, element.name) is not None:
+            viewed = build(replace(shape, element=element.bits))
+            return Program(viewed, ("works on an integer view of the floats",))
+        return Program(build(shape))
+    except Failure:
+        raise
+    except Exception as error:
+        if "No implementation of function" in str(error) and _builds_other(shape, build):
+            raise Unsupported(f"the file's {op.function} does not take {element.name}") from None
+        raise _failure(backend.path, error) from None
+
+
+def _builds_other(shape: Shape, build: Callable[[Shape], object]) -> bool:
+    """A function that compiles for another type lacks this one; otherwise it has a mistake."""
+    for name in ("uint32", "float32", "uint64"):
+        try:
+            build(replace(shape, element=ELEMENTS[name]))
+        except Exception:
+            continue
+        return True
+    return False
+
+
+def _failure(path: Path, error: BaseException) -> Failure:
+    text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
+    numbers = re.findall(rf'{re.escape(path.name)}(?:", line | \(|, line )(\d+)', text) or [
+        str(frame.lineno)
+        for frame in traceback.extract_tb(error.__traceback__)
+        if frame.filename == str(path)
+    ]
+    # Numba gives no place for a name that is not defined.
+    if not numbers and (name := re.search(r"name '(\w+)' is not defined", text)):
+        source = enumerate(path.read_text("utf-8", "replace").splitlines(), 1)
+        numbers = [number for number, line in source if re.search(rf"\b{name[1]}\b", line)][:1]
+    lines = [line for line in text.splitlines() if line.strip() and "Failed in " not in line]
+    message = " ".join(" ".join(lines).split("File ")[0].split("During:")[0].split())
+    where = f"{path.name}:{numbers[-1]}" if numbers else path.name
+    return Failure(
+        f"{where}: {type(error).__name__}: {message[:300]}" if message else one_line(error)
+    )
+
+
+@cache
+def run_file(path: Path) -> ModuleType:
+    """Run a backend's file as Python runs a script: it can import the files beside it."""
+    spec = importlib.util.spec_from_file_location(f"backend_{abs(hash(path))}", path)
+    assert spec
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    known = set(sys.modules)
+    sys.path.insert(0, str(path.parent))
+    try:
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))  # never a stale .pyc
+    except (Exception, SystemExit) as error:
+        raise _failure(path, error) from None
+    finally:
+        sys.path.remove(str(path.parent))
+        # Another version of the file, in another folder, must get its own neighbours.
+        for name in set(sys.modules) - known:
+            top = name.partition(".")[0]
+            if top != "atomicbench" and any(
+                path.parent.joinpath(n).exists() for n in (top, f"{top}.py")
+            ):
+                del sys.modules[name]
+    return module

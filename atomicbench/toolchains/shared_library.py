@@ -1,0 +1,41 @@
+"""Loading a C++ kernel so that it runs its own code, whatever other backends have loaded."""
+
+import ctypes
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+
+from atomicbench.errors import Failure
+
+_libraries: dict[str, str] = {}  # the file behind each name that a kernel has linked
+
+
+def load(binary: bytes, name: str, may_link: bool = False) -> int:
+    """A function's address in a fresh copy, so that `cxx,cxx` runs from two places in memory."""
+    # The file outlives this call: the loader takes a reused name or inode for the same library.
+    with tempfile.NamedTemporaryFile(suffix=".so", delete=False) as file:
+        file.write(binary)
+    if may_link:
+        _require_own_libraries(file.name)
+    try:
+        function = ctypes.CDLL(file.name)[name]
+    except OSError as error:
+        reason = str(error).removeprefix(f"{file.name}: ")
+        raise Failure(f"the kernel does not load: {reason}") from None
+    return int(ctypes.cast(function, ctypes.c_void_p).value or 0)
+
+
+def _require_own_libraries(kernel: str) -> None:
+    """A process has one shared library of each name, so a second version would be the first."""
+    if not shutil.which("ldd"):
+        return
+    listed = subprocess.run(["ldd", kernel], capture_output=True, text=True).stdout
+    for name, path in re.findall(r"^\s*(\S+) => (.+?)(?: \(0x\w+\))?$", listed, re.MULTILINE):
+        if path == "not found":
+            raise Failure(f"{name} was not found; add -Wl,-rpath,ITS_FOLDER to the flags")
+        if not os.path.samefile(_libraries.setdefault(name, path), path):
+            raise Failure(
+                f"another backend has loaded a different {name}; link the two versions statically"
+            )
