@@ -1,0 +1,123 @@
+"""A device and a toolchain that follow a script. Nothing is compiled, and no time is a measurement.
+
+The script is JSON in $SCRIPT:
+
+    kind          cpu or cuda, whose pace and defaults it takes
+    ns            nanoseconds an operation, by `BACKEND TYPE OP` or by `BACKEND`; otherwise 1
+    launch_ns     the cost of a launch
+    faults        by the same keys: wrong, unsupported, error or crash
+    loops         by the same keys: the x86 assembly inside the loop
+    disturbances  what the device says that it saw
+"""
+
+import json
+import os
+from dataclasses import dataclass
+
+import numpy as np
+
+from atomicbench.checks import ledger, slots
+from atomicbench.devices import select
+from atomicbench.devices.cpu.device import CpuDevice
+from atomicbench.devices.interface import MAX_LAUNCH_OPS, LaunchLimits, Ledger, Pace, Timing
+from atomicbench.errors import Failure, Unsupported
+from atomicbench.results.records import BuildFacts, DeviceFacts
+from atomicbench.toolchains import builds
+from atomicbench.toolchains.interface import TIMED, HostKernel, Program, Request
+from atomicbench.workload.work import CopySplit
+
+SCRIPT = json.loads(os.environ["SCRIPT"])
+H200_THREADS = 1056 * 256
+
+
+def scripted(key, request, usual=None):
+    label, shape, table = request.backend.label, request.shape, SCRIPT.get(key, {})
+    return table.get(f"{label} {shape.element.name} {shape.op.name}", table.get(label, usual))
+
+
+class Toolchain:
+    THREAD_SAFE = False
+
+    def describe(self, backend):
+        return BuildFacts(compiler="scripted")
+
+    def build(self, request):
+        if failure := {"unsupported": Unsupported, "error": Failure}.get(
+            scripted("faults", request)
+        ):
+            raise failure("as scripted")
+        loop = scripted("loops", request, f"lock cmpxchgl %ecx, (%rdi) # {request.backend.label}")
+        assembly = f"{TIMED}:\n1:\n{loop}\ndecq %rsi\njne 1b\nret"
+        return Program(dict.fromkeys(request.entries, HostKernel(assembly, lambda: request)))
+
+
+@dataclass(eq=False)
+class Device:
+    kind: str
+    arch = "scripted"
+    now_s = 0.0
+
+    def __post_init__(self):
+        usual = CpuDevice.pace, CpuDevice.default_n, CpuDevice.default_budget_s
+        on_gpu = Pace(0.005, 0.1, 2), 10**9, 3.0
+        self.pace, self.default_n, self.default_budget_s = usual if self.kind == "cpu" else on_gpu
+
+    def clock(self):
+        return self.now_s
+
+    def describe(self):
+        name = "scripted device, whose times are no measurements"
+        return DeviceFacts(kind=self.kind, name=name, caches=self.caches())
+
+    def caches(self):
+        return {"L1": 1 << 15, "L2": 1 << 20}
+
+    def free_bytes(self):
+        return 1 << 30
+
+    def load(self, kernel):
+        return kernel.load()
+
+    def launch_limits(self, work):
+        fill = 1 if self.kind == "cpu" else H200_THREADS
+        return LaunchLimits(fill, MAX_LAUNCH_OPS, 1, "did not fill the device: {cause}")
+
+    def split(self, work, size):
+        return CopySplit(1, max(1, size))
+
+    def run(self, request: Request, work, launches):
+        if scripted("faults", request) == "crash":
+            os.abort()
+        self._operations = sum(launch.size for launch in launches)
+        self._last = request, work, tuple((at, self.split(work, at.size)) for at in launches)
+        ns = self._operations * scripted("ns", request, 1)
+        seconds = (ns + len(launches) * SCRIPT.get("launch_ns", 0)) / 1e9
+        self.now_s += seconds
+        return Timing(seconds)
+
+    def slots(self):
+        request, work, dealt = self._last
+        return slots._serial_result(work, dealt) + (scripted("faults", request) == "wrong")
+
+    def ledger(self):
+        left = self.slots()
+        change = int(left.sum(dtype=np.uint64)) - left.size * self._last[1].initial
+        return Ledger(change, self._operations, self._operations)
+
+    def watch(self):
+        return lambda: SCRIPT.get("disturbances", [])
+
+    def warm_up(self):
+        pass
+
+    def blocks(self, work, size):
+        pass
+
+    def rest(self):
+        pass
+
+
+def install():
+    select.open_device = lambda name: Device(SCRIPT["kind"])
+    builds.toolchain_for = lambda backend: Toolchain()
+    ledger.check_values = ledger.check_atomicity = lambda *_: None

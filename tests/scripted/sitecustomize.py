@@ -1,0 +1,8 @@
+"""Python runs this at start-up. Only atomicbench's worker opens a device."""
+
+import sys
+
+if "atomicbench.measure.worker" in sys.orig_argv:
+    import scripted_device
+
+    scripted_device.install()
