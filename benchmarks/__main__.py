@@ -15,6 +15,8 @@ from benchmarks import (
     false_winners,
     gpu,
     likwid,
+    mutants,
+    right_backends,
     sample_length,
     slowdowns,
     speed,
@@ -22,6 +24,8 @@ from benchmarks import (
 from benchmarks.tools import SCRATCH, Unfinished
 
 PARTS = {
+    "mutants": mutants.rows,
+    "right-backends": right_backends.rows,
     "accuracy": accuracy.rows,
     "false-winners": false_winners.rows,
     "slowdowns": slowdowns.rows,

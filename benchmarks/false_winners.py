@@ -1,25 +1,13 @@
 """How often identical backends get a winner, from us and from Google Benchmark's compare.py."""
 
 import json
-import subprocess
-import sys
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
 
-from benchmarks.tools import SCRATCH, Row, output, peer, repeated, require
+from benchmarks.tools import SCRATCH, Row, neighbour, output, peer, repeated, require
 
 TRIALS = 20
 COMPARE_PY = "/usr/share/benchmark/compare.py"
-
-
-@contextmanager
-def _neighbour(busy: bool) -> Iterator[None]:
-    with subprocess.Popen([sys.executable, "-c", f"while {busy}: pass"]) as process:
-        try:
-            yield
-        finally:
-            process.kill()
 
 
 def _google_winners(threads: int, interleaved: bool) -> str:
@@ -43,7 +31,7 @@ def _google_winners(threads: int, interleaved: bool) -> str:
 def rows() -> Iterator[Row]:
     for busy in (False, True):
         for threads in (1, 2):
-            with _neighbour(busy):
+            with neighbour("busy" if busy else "idle"):
                 results = [c.results[1] for c in repeated(3, backends="cxx,cxx", threads=threads)]
                 tally = Counter(result.verdict for result in results)
                 yield {

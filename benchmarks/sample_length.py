@@ -21,7 +21,7 @@ def rows() -> Iterator[Row]:
     device, rng = CpuDevice(), random.Random(0)
     sweep = Sweep(backends="numba,cxx", types="int32,float32", ops="add,min,exchange")
     for (params,) in cases.groups_of(sweep, capacity_of(device)):
-        shape, work = cases.shape_of(params), cases.work_of(params, seed=0)
+        shape, work = cases.shape_of(params, sweep), cases.work_of(params, sweep)
         kernels = [
             device.load(builds.program(Request(b, shape, device.arch)).kernels[TIMED])
             for b in backends_of(sweep, "cpu")

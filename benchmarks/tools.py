@@ -5,13 +5,14 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from atomicbench import Sweep
 from atomicbench.measure.supervisor import Supervisor
-from atomicbench.results.run import Case
+from atomicbench.results.run import Case, Run
 from atomicbench.results.statistics import estimate
 
 Row = dict[str, str]
@@ -64,3 +65,35 @@ def ratio(values: list[float]) -> str:
     found = estimate(values)
     assert found and found.interval
     return f"{found.median:.3f} ({found.interval[0]:.3f}–{found.interval[1]:.3f})"
+
+
+_NEIGHBOURS = {
+    "idle": "pass",
+    "busy": "while True: pass",
+    # Work and rest in spells of up to 3 s, on either core.
+    "comes and goes": """
+import os, random, time
+cores = sorted(os.sched_getaffinity(0))
+while True:
+    os.sched_setaffinity(0, [random.choice(cores)])
+    end = time.monotonic() + random.uniform(0.2, 3)
+    while time.monotonic() < end:
+        bytes(1 << 22).count(1)
+    time.sleep(random.uniform(0.2, 3))
+""",
+}
+
+
+@contextmanager
+def neighbour(kind: str) -> Iterator[None]:
+    with subprocess.Popen([sys.executable, "-c", _NEIGHBOURS[kind]]) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+def finished(kind: str, sweep: Sweep) -> Run:
+    with Supervisor(kind, sweep) as supervisor:
+        list(supervisor.measure())
+    return supervisor.run

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from atomicbench.devices.cpu import machine
 from atomicbench.devices.cuda.installation import find_driver
 
 ROOT = Path(__file__).parent.parent
@@ -23,6 +24,9 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it takes Linux'
 needs_cuda_packages = pytest.mark.skipif(
     not (find_spec("cupy") and find_spec("numba_cuda")), reason="the CUDA extra is not installed"
 )
+
+
+two_cores = pytest.mark.skipif(machine.usable_cores() < 2, reason="a race takes two cores")
 
 
 def needs(program):
@@ -74,6 +78,10 @@ class Cli:
         with self.start(*arguments, **more) as process:
             out, err = process.communicate()
         return Done(process.returncode, out, err)
+
+    def check(self, *arguments, **more):
+        device = "cpu" if self.cxx == "cxx" else "cuda"
+        return self("check", "--device", device, "--format", "json", *arguments, **more)
 
     def sweep(self, *arguments, **more):
         """A quick sweep as JSON. `arguments` replace the quick options of the same name."""

@@ -55,6 +55,8 @@ def test_an_operation(device, with_row, tmp_path):
     ]
     assert [r["changed"] for r in swept[:2]] == [1, 1]
     where = "--device", "cpu" if on_cpu else "cuda"
+    checked = cli("check", *options, *where, "--format", "json", cwd=tmp_path).results()
+    assert [r["status"] for r in checked] == [r["status"] for r in swept]
     read = cli("inspect", *options, *where, "--format", "json", cwd=tmp_path).results()
     assert [r["mechanism"] for r in read[:3]] == ["cas-loop"] * 3
     assert cli("--dry-run", cwd=tmp_path).out.startswith("36 cases")

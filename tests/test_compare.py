@@ -83,10 +83,20 @@ def test_runs_that_cannot_be_compared(compare):
 def test_inspections(compare):
     def inspected(mechanism):
         saved = run(case({"numba": 1.0}), kind="inspect")
-        saved.cases[0].results = [Result("numba", extra={"mechanism": mechanism})]
+        saved.cases[0].results = [Result("numba", extra={"mechanism": mechanism, "fences": None})]
         return saved
 
     done = compare(inspected("cas-loop"), inspected("native"), "--fail-above", "0%")
     assert (done.status, "cas-loop → native" in done.out) == (0, True)
     assert compare(inspected("native"), inspected("cas-loop"), "--fail-above", "0%").status == 1
     assert compare(inspected("native"), inspected("not-atomic")).status == 1
+    assert compare(inspected("native"), inspected("lock")).status == 0
+    assert compare(inspected("native"), inspected("lock"), "--fail-above", "0%").status == 1
+    assert compare(inspected("cas-loop"), inspected("other")).status == 1
+
+
+def test_a_better_reading_of_the_same_code_is_no_regression(compare):
+    before, after = (run(case({"mine": 1.0}), kind="inspect") for _ in range(2))
+    before.cases[0].results[0].extra = {"mechanism": "native", "instruction": "xchgl"}
+    after.cases[0].results[0].extra = {"mechanism": "lock", "instruction": "xchgl", "fences": None}
+    assert compare(before, after, "--fail-above", "0%").status == 0

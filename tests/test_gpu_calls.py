@@ -19,10 +19,11 @@ def test_order_of_calls(double, tmp_path):
     def letter(call):
         if call["call"] != "launch":
             return {"record": "E", "wait": "w", "copy": "c"}[call["call"]]
-        return {"fill": "f", "delay": "d"}.get(call["kernel"], "K")
+        return {"fill": "f", "delay": "d"}.get(call["kernel"], "Kr"["recorded" in call["kernel"]])
 
     text = "".join(map(letter, calls))
     first = text.index("ffdEK")  # before it, the set-up proves that a launch works
+    assert "r" in text[:first]  # the checks
     assert re.fullmatch(r"(ffdEK+Ew[cw]*)+", text[first:])
 
     launched = {}
@@ -30,10 +31,12 @@ def test_order_of_calls(double, tmp_path):
         kernels = calls[first + batch.start() : first + batch.end()]
         (handle,) = {call["handle"] for call in kernels}
         launched.setdefault(handle, []).append(kernels)
-    assert len(launched) == 4  # a timed and a ledger kernel for each backend, for both block sizes
+    assert (
+        len(launched) == 4
+    )  # a timed and a counting kernel for each backend, for both block sizes
     for batches in launched.values():
-        assert len(batches[0]) == 1  # an untimed launch comes first
         assert {batch[0]["threads"] for batch in batches if len(batch) == 3} == {32, 64}
+    assert sum(len(batches[0]) == 1 for batches in launched.values()) == 2  # pilots come first
 
 
 def test_a_sample_is_the_time_between_its_events_over_its_operations(double):

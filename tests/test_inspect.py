@@ -9,6 +9,7 @@ import pytest
 from conftest import BACKENDS, ROOT, needs, needs_cuda_packages
 
 from atomicbench.listing import host
+from atomicbench.listing.facts import facts_of
 from atomicbench.options.backends import Build, find_backends
 from atomicbench.toolchains import builds
 from atomicbench.toolchains.cxx_common import source
@@ -185,7 +186,7 @@ def test_aarch64_code(flags, element, op, instruction, mechanism):
     assembly = subprocess.run(
         command, input=text, text=True, capture_output=True, check=True
     ).stdout
-    facts = host.read(assembly, TIMED).facts(OPERATIONS[op])
+    facts = facts_of(host.read(assembly, TIMED), OPERATIONS[op])
     assert (facts.instruction, facts.mechanism) == (instruction, mechanism)
     assert 5 <= facts.loop_length <= 22
 

@@ -49,6 +49,7 @@ def test_axes():
     )
     assert sweep.block_size == (32, 64, 128, 256, 512, 1024, 96)
     assert sweep.types == ("int32", "float64", "uint64")
+    assert sweep.c_types == ("unsigned long long",)
     assert sweep.array_size == (10, 1000, "64MiB", "L2", "4KiB", "8KiB", "16KiB")
     assert sweep.threads == (1, 2, "all")
     assert replace(sweep) == sweep

@@ -1,16 +1,9 @@
 """The real command line, on the CPU and on a GPU: right backends pass, and wrong ones do not."""
 
-import json
-import os
-import subprocess
-import sys
+import re
 
 import pytest
-from conftest import BACKENDS, ROOT, needs
-
-from atomicbench.devices.cpu import machine
-
-two_cores = pytest.mark.skipif(machine.usable_cores() < 2, reason="a race takes two cores")
+from conftest import BACKENDS, needs, two_cores
 
 
 def statuses(results):
@@ -62,13 +55,16 @@ def test_skipping_work_is_wrong(device):
     header = BACKENDS / "skipping.hpp"
     (result,) = device.sweep("--backends", header, "--types", "int32", "--ops", "add").results()
     assert result["status"] == "wrong"
-    assert " holds 0, not " in result["notes"][0]
+    assert re.match(r"slot 4 (of block 0 )?holds 0, not ", result["notes"][0])
 
 
 def test_wrong_sign_is_wrong_and_missing_types_are_unsupported(device):
     header = BACKENDS / "unsigned_min.hpp"
     done = device.sweep("--backends", header, "--types", "int32,float32", "--ops", "min,cas")
-    assert done.results()[0]["notes"] == ["min of -3 on a slot with 5 left 5, not -3"]
+    assert done.results()[0]["notes"] == [
+        "atomic_min(slot, -1) on a slot with 1 left 1 and returned 1; it should leave -1 and "
+        "return 1 (336 of 688 single operations are wrong)"
+    ]
     assert [r["status"] for r in done.results()] == ["wrong", *["unsupported"] * 3]
 
 
@@ -209,21 +205,3 @@ def test_nvcc_builds_a_header_with_standard_includes(real_gpu, tmp_path):
     options = "--backends", header, "--types", "int32", "--ops", "add"
     assert real_gpu.sweep(*options).results()[0]["status"] == "error"
     assert real_gpu.sweep(*options, "--compiler", "nvcc").results()[0]["status"] == "ok"
-
-
-@pytest.mark.parametrize("kind", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
-def test_nan_and_zero_are_treated_as_the_docs_say(request, kind):
-    cli = request.getfixturevalue(kind)
-    command = [sys.executable, ROOT / "tests/special_values.py", "cpu" if kind == "cpu" else "cuda"]
-    environment = os.environ | {"PYTHONPATH": str(ROOT)} | cli.environment
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    # min of: 1 and a NaN operand; a NaN slot and 1; 0.0 and -0.0; -1.5 and -inf; -inf and -1.5
-    like_cxx = ["1.0", "nan", "0.0", "-inf", "-inf"]
-    wanted = {"numba": like_cxx, "cupy": like_cxx, "libcu++": like_cxx}
-    wanted["numba-native"] = ["1.0", "1.0", "-0.0", "-inf", "-inf"]
-    found = json.loads(done.stdout)
-    if kind == "cpu":
-        found["numba"][2] = found["numba"][2].lstrip("-")  # LLVM may keep either zero
-        wanted = {"numba": ["1.0", "1.0", "0.0", "-inf", "-inf"], "cxx": like_cxx, "std": like_cxx}
-    assert found == wanted

@@ -23,7 +23,7 @@ PATTERNS = st.builds(patterns.Cyclic, st.integers(1, 9)) | st.builds(
     st.lists(st.integers(0, 6), min_size=1, max_size=20),
 )
 WORK = st.builds(
-    lambda element, op, pattern, moving: Work(element, op, pattern, 1).with_operands(moving),
+    lambda element, op, pattern, moving: Work(element, op, pattern, 1, moving=moving),
     *(st.sampled_from(list(table.values())) for table in (ELEMENTS, OPERATIONS)),
     PATTERNS,
     st.booleans(),
@@ -67,7 +67,7 @@ def test_expected_values(work, n, slices, iterations, copies):
 
 
 def work_for(element, op, slots):
-    return Work(ELEMENTS[element], OPERATIONS[op], patterns.Cyclic(slots), 1).with_operands(True)
+    return Work(ELEMENTS[element], OPERATIONS[op], patterns.Cyclic(slots), 1)
 
 
 @pytest.mark.parametrize(

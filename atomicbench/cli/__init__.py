@@ -19,7 +19,14 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.callback(invoke_without_command=True)(measuring.sweep)
-for command in (measuring.inspect, report.report, compare.compare, measuring.probe, doctor.doctor):
+for command in (
+    measuring.check,
+    measuring.inspect,
+    report.report,
+    compare.compare,
+    measuring.probe,
+    doctor.doctor,
+):
     app.command()(command)
 
 # Typer has its own copy of Click in newer versions, and names this class in neither.

@@ -1,4 +1,4 @@
-"""The commands that make a run: the sweep, `inspect` and `probe`."""
+"""The commands that make a run: the sweep, `check`, `inspect` and `probe`."""
 
 import signal
 from pathlib import Path
@@ -22,7 +22,7 @@ from atomicbench.report import axis_labels
 from atomicbench.report.markup import plain, table
 from atomicbench.results import file
 from atomicbench.results.resume import resume
-from atomicbench.results.run import Run, named
+from atomicbench.results.run import UNTIMED, Run, named, unchecked_backends
 
 Config = Annotated[
     str | None, typer.Option("--config", metavar="FILE", help="Options as TOML; flags win.")
@@ -59,6 +59,12 @@ def sweep(
     _execute("sweep", Sweep, given(flags), config, dry_run, resume, verbose)
 
 
+@with_flags(Sweep, Output, without=("plot", "bytes"))
+def check(*, config: Config = None, dry_run: DryRun = False, **flags: Any) -> None:
+    """Check that each backend is right, with no timing. A failure exits 1."""
+    _execute("check", Sweep, given(flags) | {"plot": None}, config, dry_run)
+
+
 @with_flags(Inspection, Output, without=("plot", "bytes"))
 def inspect(*, config: Config = None, dry_run: DryRun = False, **flags: Any) -> None:
     """Show what each backend compiles to. This needs no GPU."""
@@ -93,8 +99,8 @@ def _execute(
     settings, output = make(described_by, options), make(Output, options)
     files = [*(getattr(settings, "backends", None) or ()), *getattr(settings, "pattern", ())]
     console.require_usable(output, [config, *files])
-    if kind == "inspect" and output.format == "gbench":
-        raise UsageError("--format: an inspection has no times for gbench; use json or csv")
+    if kind in UNTIMED and output.format == "gbench":
+        raise UsageError(f"--format: `{kind}` has no times for gbench; use json or csv")
     if resuming and not output.output:
         raise UsageError("--resume needs the interrupted run; name its file with --output")
     saved = file.load(output.output) if resuming and output.output else None
@@ -111,7 +117,8 @@ def _execute(
             resume(run, saved, saver.path)
         status = _measure(supervisor, progress, saver)
     console.deliver([run], output if run.cases else Output(format=output.format))
-    raise typer.Exit(status or int(any(result.failed for result in run.results())))
+    failed = any(result.failed for result in run.results()) or unchecked_backends(run)
+    raise typer.Exit(status or int(bool(failed)))
 
 
 def _measure(supervisor: Supervisor, progress: Progress, saver: file.Saver | None) -> int:
@@ -125,7 +132,9 @@ def _measure(supervisor: Supervisor, progress: Progress, saver: file.Saver | Non
     except KeyboardInterrupt:
         for number in (signal.SIGINT, signal.SIGTERM):  # a second one must not lose the cases
             signal.signal(number, signal.SIG_IGN)
-        resumable = run.cases and saver and _save(run, saver, warn=saved) and run.kind != "inspect"
+        resumable = (
+            run.cases and saver and _save(run, saver, warn=saved) and run.kind not in UNTIMED
+        )
         hint = " Add --resume to the same command to finish." if resumable else ""
         console.say(f"Interrupted.{hint}")
         return 130

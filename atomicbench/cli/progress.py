@@ -10,7 +10,7 @@ from typing import Any
 from atomicbench import units
 from atomicbench.cli.console import say
 from atomicbench.measure.supervisor import Supervisor
-from atomicbench.report import axis_labels
+from atomicbench.report import axis_labels, causes
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import printable
 from atomicbench.results.run import Case, code_of, context_of, device_of, named
@@ -85,7 +85,9 @@ class Progress:
         for result in case.results:
             shown = phrases.figure(result, unit, with_unit=True, quote=str)
             if self._run.kind == "inspect" and result.status == "ok":
-                shown = phrases.mechanism(code_of(result), str)
+                shown = causes.mechanism(code_of(result), str)
+            elif self._run.kind == "check":
+                shown = result.status
             parts.append(f"{result.backend} {shown}")
         verdicts = (phrases.verdict(case, result, str) for result in case.results[1:])
         return "; ".join(filter(None, [", ".join(parts), *verdicts]))

@@ -26,10 +26,17 @@ class Timing(NamedTuple):
     doubt: str = ""  # why the sample should be taken again
 
 
-class Ledger(NamedTuple):
-    bits_sum: int
+class Counts(NamedTuple):
     operations: int
     changed: int
+
+
+class Race(NamedTuple):
+    """How threads are made to collide on one slot."""
+
+    threads: int
+    turns: int  # calls by each thread
+    wanted: int  # races with collisions that it takes to call a backend atomic
 
 
 class LaunchLimits(NamedTuple):
@@ -67,16 +74,21 @@ class Device(Hashable, Protocol):
     def split(self, work: Work, size: int) -> CopySplit: ...
 
     def run(self, kernel: Any, work: Work, launches: Sequence[Launch]) -> Timing:
-        """Reset the slots and the ledger, then time the launches together."""
+        """Reset the slots and the counts, then time the launches together."""
 
     def slots(self) -> NDArray[Any]:
         """The bit patterns that the last `run` left, a row for each copy of the array."""
 
-    def ledger(self) -> Ledger:
-        """What the last `run` of a ledger kernel counted."""
+    def counts(self) -> Counts:
+        """What the last `run` of a counting kernel found."""
 
-    def contended(self, work: Work) -> tuple[Work, Launch, int] | None:
-        """Work like `work` in which threads collide, a launch of it, and the tries needed."""
+    def race(self) -> Race | None:
+        """None if threads cannot run at once."""
+
+    def record(
+        self, kernel: Any, slots: NDArray[Any], tape: NDArray[Any], shared: bool, loads: bool
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Play a tape of shape (races, threads, turns, 4), and return the slots and the tape."""
 
     def blocks(self, work: Work, size: int) -> int | None:
         """The grid of a launch, where there is one."""

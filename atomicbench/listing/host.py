@@ -2,7 +2,7 @@
 
 import re
 
-from atomicbench.listing.analysis import Atomic, Instruction, Listing
+from atomicbench.listing.flow import Atomic, Instruction, Listing
 
 _LABEL = re.compile(r'("[^"]+"|[\w.$]+):\s*')
 _SYMBOL = re.compile(r"[A-Za-z_.][\w.$]*|\b\d+[bf]\b")
@@ -11,7 +11,31 @@ _ALWAYS_JUMPS = re.compile(r"jmpq?|b|br")
 _MAY_JUMP = re.compile(r"j\w+|b\.?(eq|ne|c[sc]|h[si]|l[oste]|mi|pl|v[sc]|g[et])|[ct]bn?z")
 _ENDS = re.compile(r"retq?|ud2|brk|int3")
 _ARM_ATOMICS = re.compile(
-    r"(?P<cas>cas\w*)|(?P<reserved>stl?xr\w*)|swp\w*|(ld|st)(add|clr|eor|set|[su]m(ax|in)|f(add|m))\w*"
+    r"cas\w*|stl?x[rp]\w*|swp\w*|(ld|st)(add|clr|eor|set|[su]m(ax|in)|f(add|m))\w*"
+)
+_X86_UNLOCKED = re.compile(
+    r"cmp[a-z]{1,3}xadd[lq]?|a(add|and|or|xor)[lq]?"
+)  # atomic with no prefix
+_KINDS = {  # the first that is found in an atomic's name
+    "cas": "cas|cmp|compare",
+    "reserved": "^stl?x",
+    "add": "add|sub|inc|dec",
+    "exchange": "xchg|swp|exchange|test_and_set",
+    "min": "min",
+    "max": "max",
+    "nand": "nand",
+    "xor": "xor|eor|btc",
+    "and": "and|clr|btr",
+    "or": "or|set|bts",
+}
+_FENCES = re.compile(r"[mls]fence|dmb|dsb")
+_ONLY_READS = re.compile(
+    r"cmp|test|prefetch|nop|lea|call|j|push|bt[wlq]?$|v?u?comi|i?(div|mul)|fld"
+)
+_ARM_STORES = re.compile(r"st(r|ur|lr|lur|p)[bh]?")
+_LOCKS = re.compile(r"\b_?(pthread_(mutex|spin)_(try)?lock|mtx_lock|omp_set_lock|GOMP_\w+_start)\b")
+_NEVER_RETURNS = re.compile(
+    r"\b_?(abort|__assert_fail|__cxa_throw|_ZSt\d+(terminate|__throw)\w*)\b"
 )
 _CALLS = re.compile(r"callq?|blr?")
 _HELPER = re.compile(r"\b_?__(aarch64|atomic|sync)_\w+")  # an atomic in the compiler's library
@@ -24,6 +48,8 @@ def read(assembly: str, entry: str) -> Listing:
     def rotated(at: int) -> int:
         return (at - start) % len(lines)
 
+    framed = any(re.fullmatch(r"movq? (%rsp, %rbp|rbp, rsp)", line) for line in lines)
+    stack = re.compile(rf"[(\[]%?(r?sp|x29{'|rbp' * framed})\b")
     instructions = []
     for at, line in enumerate(lines):
         words = line.split(" ", 2)
@@ -31,7 +57,8 @@ def read(assembly: str, entry: str) -> Listing:
         operands = line.removeprefix(opcode)
         targets = [rotated(t) for t in _targets(operands, at, labels) if t < len(lines)]
         jumps = _ALWAYS_JUMPS.fullmatch(opcode) or _MAY_JUMP.fullmatch(opcode)
-        goes_on = not (_ALWAYS_JUMPS.fullmatch(opcode) or _ENDS.fullmatch(opcode))
+        ends = _ENDS.fullmatch(opcode) or _NEVER_RETURNS.search(operands)
+        goes_on = not (_ALWAYS_JUMPS.fullmatch(opcode) or (ends and not jumps))
         successors = [rotated(at + 1)] * (goes_on and at + 1 < len(lines))
         shown = line
         if jumps and targets:  # label names differ between builds of the same code
@@ -39,13 +66,21 @@ def read(assembly: str, entry: str) -> Listing:
         unknown = not (targets or _HELPER.search(operands))
         leaves = bool(jumps or _CALLS.fullmatch(opcode))
         names_symbol = opcode in ("adr", "adrp") or bool(re.search(r"\brip\b|@|:tlsdesc", operands))
+        atomic, on_stack = _atomic(opcode, operands), bool(stack.search(operands))
+        fences = _FENCES.fullmatch(opcode) or (opcode.startswith("lock ") and not atomic)
+        stores = not (atomic or on_stack) and _writes_memory(opcode, operands)
         instructions.append(
             Instruction(
                 shown,
                 _unsized(opcode),
                 tuple(successors + (targets if jumps else [])),
                 tuple([] if jumps else targets),
-                _atomic(opcode, operands),
+                atomic,
+                fence=(line if opcode in ("dmb", "dsb") else opcode) if fences else None,
+                returns=opcode.startswith("ret"),
+                stores=stores and not names_symbol,
+                stores_constant=stores and bool(re.search(r"\$|\b[wx]zr\b|\], -?\d+$", operands)),
+                locks=bool(_LOCKS.search(operands)),
                 uses_data=unknown and names_symbol and not leaves,
                 calls_out=unknown and leaves,
             )
@@ -97,16 +132,23 @@ def _unsized(opcode: str) -> str:
     return re.sub(r"^(add|sub|mov|lea|xor|cmov(?:n?[abeglz]e?|n?[sp]))[lq]$", r"\1", opcode)
 
 
+def _writes_memory(opcode: str, operands: str) -> bool:
+    if "%" in operands:  # AT&T syntax, where the destination is last
+        writes = operands.endswith(")")
+    else:
+        writes = bool(_ARM_STORES.fullmatch(opcode)) or "[" in operands.partition(",")[0]
+    return writes and not _ONLY_READS.match(opcode)
+
+
 def _atomic(opcode: str, operands: str) -> Atomic | None:
-    if opcode.startswith("lock ") and not re.search(r"\brsp\b", operands):  # there it is a fence
-        return Atomic("cas" if "cmpxchg" in opcode else "update", opcode)
-    if opcode.startswith("xchg") and re.search(r"[(\[]", operands):
-        return Atomic("update", opcode)
-    if match := _ARM_ATOMICS.fullmatch(opcode):
-        return Atomic(
-            "cas" if match["cas"] else "reserved" if match["reserved"] else "update", opcode
-        )
     helper = _HELPER.search(operands)
     if helper and not re.search("load|store|lock_free|have_lse|feraise", helper[0]):
-        return Atomic("cas" if re.search("cas|compare", helper[0]) else "update", helper[0])
-    return None
+        opcode = helper[0]
+    elif not (
+        (opcode.startswith("lock ") and not re.search(r"\brsp\b", operands))  # there it is a fence
+        or (opcode.startswith("xchg") and re.search(r"[(\[]", operands))
+        or _ARM_ATOMICS.fullmatch(opcode)
+        or _X86_UNLOCKED.fullmatch(opcode)
+    ):
+        return None
+    return Atomic(next((k for k, words in _KINDS.items() if re.search(words, opcode)), ""), opcode)

@@ -5,11 +5,12 @@ import struct
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from atomicbench.cache import cached
 from atomicbench.errors import UsageError
-from atomicbench.listing.analysis import Atomic, Instruction, Listing
+from atomicbench.listing.flow import Atomic, Instruction, Listing
 
 INSTRUCTION_BYTES = 16
 _LINE = re.compile(r"/\*([0-9a-f]{4,})\*/\s+(.*?)\s*;")
@@ -17,6 +18,10 @@ _SCOPES = {"SYS": "system", "GPU": "device", "CTA": "block", "SM": "block"}
 _NOT_THE_OPERATION = {"E", "STRONG", "FTZ", "RN", *_SCOPES}
 # ptxas spells one integer add in any of these ways, to spread the work over its pipelines.
 _INTEGER_ADD = re.compile(r"(VIADD|IADD3?|LEA|MOV|IMAD)(\.(IADD|MOV|SHL|X|U32))*")
+_ATOMICS = ("RED", "REDG", "ATOM", "ATOMG", "ATOMS", "UBLKRED", "REDAS")
+_KINDS = {"CAS": "cas", "CAST": "cas", "EXCH": "exchange", "POPC": "add"}
+_KINDS |= {word: word.lower() for word in ("ADD", "MIN", "MAX", "INC", "DEC", "AND", "OR", "XOR")}
+_FENCES = ("MEMBAR", "FENCE", "CCTL", "BAR")  # ERRBAR and CGAERRBAR only come with a MEMBAR
 _USER_BANK = re.compile(r"\bc\[0x0*[1-9a-f]")  # bank 0 has only the launch's own arguments
 _REGISTER_COUNT = 0x2F  # an attribute in a cubin's .nv.info section
 
@@ -24,10 +29,11 @@ _REGISTER_COUNT = 0x2F  # an attribute in a cubin's .nv.info section
 class Code(NamedTuple):
     text: bytes
     registers: int | None
+    shared: bool = False  # whether its slots are in shared memory
 
 
-def extract(cubin: bytes, kernel: str = "") -> Code:
-    """A kernel's instructions from an ELF file. With no name, those of its only kernel."""
+def extract(cubin: bytes, kernel: str) -> Code:
+    """A kernel's instructions from an ELF file."""
     (table,) = struct.unpack_from("<Q", cubin, 0x28)
     entry_size, count, names_index = struct.unpack_from("<HHH", cubin, 0x3A)
     headers = [struct.unpack_from("<IIQQQQII", cubin, table + i * entry_size) for i in range(count)]
@@ -52,10 +58,33 @@ def read(codes: Sequence[Code], arch: str) -> list[Listing]:
     listings, base = [], 0
     for code in codes:
         addresses = range(base, base + len(code.text), INSTRUCTION_BYTES)
-        instructions = [_instruction(lines.get(at, "NOP"), at, base) for at in addresses]
-        listings.append(Listing(instructions, code.registers))
+        instructions = [
+            _instruction(lines.get(at, "NOP"), at, base, code.shared) for at in addresses
+        ]
+        listings.append(Listing(_with_fallbacks(instructions, code.shared), code.registers))
         base += len(code.text)
     return listings
+
+
+def _with_fallbacks(instructions: list[Instruction], shared: bool) -> list[Instruction]:
+    """ptxas follows an atomic on a generic address with code for the other kinds of memory.
+
+    The atomic sets a predicate, and a branch on that skips the rest. Global memory always takes
+    the branch. Shared memory does not, but never reaches the plain store, which is for local.
+    """
+    for at, instruction in enumerate(instructions):
+        if not (done := re.search(r"\bATOM\.\S+ (P\d),", instruction.text)):
+            continue
+        uses = (u for u in range(at + 1, len(instructions)) if done[1] in instructions[u].text)
+        branch = instructions[use := next(uses, at)]
+        if branch.text.startswith(f"@{done[1]} BRA"):
+            onward, jump = branch.successors
+            instructions[onward:jump] = [
+                replace(i, stores=False) for i in instructions[onward:jump]
+            ]
+            if not shared:
+                instructions[use] = replace(branch, successors=(jump,), fallback=(onward,))
+    return instructions
 
 
 def find_nvdisasm() -> str:
@@ -79,7 +108,7 @@ def _disassemble(stream: bytes, arch: str) -> bytes:
     return done.stdout
 
 
-def _instruction(line: str, address: int, base: int) -> Instruction:
+def _instruction(line: str, address: int, base: int, shared: bool) -> Instruction:
     line = " ".join(line.split())
     words = line.split(" ")
     guarded = words[0].startswith("@")
@@ -94,16 +123,22 @@ def _instruction(line: str, address: int, base: int) -> Instruction:
     leaves = stem in ("EXIT", "RET", "BPT") or (opcode == "BRA" and len(words) == 2)
     successors = () if leaves and not guarded else (at + 1,)
     atomic = None
-    if stem in ("RED", "REDG", "ATOM", "ATOMG", "ATOMS"):
+    if stem in _ATOMICS:
         name = ".".join([stem, *(m for m in modifiers if m not in _NOT_THE_OPERATION)])
-        scope = next((_SCOPES[m] for m in modifiers if m in _SCOPES), "block")
-        atomic = Atomic("cas" if {"CAS", "CAST"} & {*modifiers} else "update", name, scope)
+        unmarked = None if stem in ("UBLKRED", "REDAS") else "block"
+        scope = next((_SCOPES[m] for m in modifiers if m in _SCOPES), unmarked)
+        atomic = Atomic(next((_KINDS[m] for m in modifiers if m in _KINDS), ""), name, scope)
+    stores = stem in ("ST", "STS" if shared else "STG")
     return Instruction(
         line,
         "add" if _INTEGER_ADD.fullmatch(opcode) else opcode,
         successors + (targets if stem == "BRA" else ()),
         targets if stem == "CALL" else (),
         atomic,
+        fence=opcode if stem in _FENCES else None,
+        returns=stem in ("EXIT", "RET"),
+        stores=stores,
+        stores_constant=stores and words[-1] == "RZ",
         uses_data=bool(_USER_BANK.search(line)),
         calls_out=stem == "CALL" and ("ABS" in modifiers or len(words) > guarded + 2),
     )

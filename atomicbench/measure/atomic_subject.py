@@ -4,14 +4,17 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from atomicbench.checks import ledger as checks
 from atomicbench.checks.slots import check_slots
+from atomicbench.checks.verify import Announce, verify
 from atomicbench.devices.interface import Device, Timing
+from atomicbench.errors import Wrong
 from atomicbench.measure.plan import Limits, Plan
 from atomicbench.measure.protocol import Findings, Launches
+from atomicbench.measure.pulse import Fault
+from atomicbench.measure.watch import repeat_fault
 from atomicbench.results.records import ByteCounts
 from atomicbench.toolchains import builds
-from atomicbench.toolchains.interface import LEDGER, TIMED, Request
+from atomicbench.toolchains.interface import COUNTED, TIMED, Request
 from atomicbench.workload.byte_counts import count_bytes
 from atomicbench.workload.work import Work
 
@@ -22,7 +25,17 @@ def _loaded(device: Device, request: Request, entry: str) -> Any:
 
 
 class AtomicSubject:
-    def __init__(self, device: Device, request: Request, work: Work, n: int) -> None:
+    def __init__(
+        self,
+        device: Device,
+        request: Request,
+        work: Work,
+        n: int,
+        seed: int,
+        announce: Announce,
+        fault: Fault | None,
+    ) -> None:
+        self._seed, self._announce, self._fault = seed, announce, fault
         self._device, self._request, self._work = device, request, work
         self._any_block_size = replace(work, block_size=1)  # so that cases share what is expected
         self._sizes = sizes = device.launch_limits(work)
@@ -30,23 +43,15 @@ class AtomicSubject:
         # An index buffer over a small array is covered long before its end.
         cover = min(work.pattern.period, 64 * work.pattern.array_size)
         self.limits = Limits(n, sizes.most, exact, sizes.fill, cover)
-        self._unreliable = request.backend.declares("unreliable", work.op.name, work.element.name)
-        self._notes: list[str] = []
 
     def compile(self) -> None:
-        self._timed, self._ledger = (
-            _loaded(self._device, self._request, e) for e in (TIMED, LEDGER)
-        )
+        self._timed = _loaded(self._device, self._request, TIMED)
 
     def vet(self) -> None:
-        device, work = self._device, self._work
-        checks.check_values(device, self._timed, work)
-        if self._unreliable is None:
-            reason = checks.check_atomicity(device, self._ledger, work)
-        else:
-            reason = self._unreliable or "its file says that the returned value is unreliable"
-        if reason:
-            self._notes.append(f"atomicity is unchecked: {reason}")
+        checking = self._device, self._request, self._seed, self._announce
+        if self._fault:
+            repeat_fault(self._fault, *checking)
+        self.verified = verify(*checking)
 
     def run(self, launches: Launches) -> Timing:
         return self._device.run(self._timed, self._work, launches)
@@ -58,13 +63,7 @@ class AtomicSubject:
 
     def facts(self, plan: Plan) -> Findings:
         device, work = self._device, self._work
-        changed = None
-        if self._unreliable is None:
-            launches = next(plan.samples())
-            device.run(self._ledger, work, launches)
-            ledger = checks.check_ledger(device, work, sum(launch.size for launch in launches))
-            changed = ledger.changed / ledger.operations
-        notes = [*self._notes, *builds.program(self._request).notes]
+        changed, notes = self._changed(plan) if self.verified.returns_old else None, []
         if plan.launch_ops < self._sizes.fill:
             cause = "N is too small" if plan.slices == 1 else "a larger launch would take too long"
             notes.append(self._sizes.unfilled.format(cause=cause))
@@ -77,6 +76,14 @@ class AtomicSubject:
         if work.threads > 1 and pattern.indices is None and pattern.period % one_turn == 0:
             notes.append("the array is a multiple of threads × block size, so no slot is shared")
         return Findings(notes, changed, device.blocks(work, plan.launch_ops), self._bytes(plan))
+
+    def _changed(self, plan: Plan) -> float:
+        launches = next(plan.samples())
+        self._device.run(_loaded(self._device, self._request, COUNTED), self._work, launches)
+        counts, operations = self._device.counts(), sum(launch.size for launch in launches)
+        if counts.operations != operations:
+            raise Wrong(f"{counts.operations:,} operations ran, not {operations:,}")
+        return counts.changed / operations
 
     def _bytes(self, plan: Plan) -> ByteCounts:
         work = self._work

@@ -2,7 +2,6 @@
 
 import platform
 from dataclasses import replace
-from itertools import chain, product
 
 from atomicbench.devices import select
 from atomicbench.devices.cpu import machine
@@ -10,7 +9,10 @@ from atomicbench.devices.cuda import installation
 from atomicbench.errors import Failure, UsageError
 from atomicbench.listing import sass
 from atomicbench.measure import job
-from atomicbench.measure.protocol import COMPILE_S, Observer
+from atomicbench.measure.kernel_facts import read_code
+from atomicbench.measure.protocol import Observer
+from atomicbench.measure.pulse import Faults
+from atomicbench.measure.watch import blaming
 from atomicbench.options import cases
 from atomicbench.options.backends import is_for_gpu_only
 from atomicbench.options.sweep import Inspection, backends_of
@@ -35,13 +37,10 @@ class InspectJob(job.Job):
         if self._kind != "cpu":
             inspection = replace(inspection, arch=self._archs)
         self.settings = self._inspection = inspection
-        axes = cases.kernel_axes(inspection, self._kind)
         self.groups = [
-            [
-                dict(zip(axes, values, strict=True), arch=arch)
-                for values in product(*(axes | {"type": [element]}).values())
-            ]
-            for arch, element in product(self._archs, inspection.types)
+            [params | {"arch": arch} for params in group]
+            for arch in self._archs
+            for group in cases.kernel_groups(inspection, self._kind)
         ]
         cases.require_few_enough(sum(map(len, self.groups)))
 
@@ -50,23 +49,23 @@ class InspectJob(job.Job):
         device = DeviceFacts(kind=self._kind, name=name, arch=", ".join(self._archs))
         return job.describe(device, job.describe_backends(self._backends), self._notes)
 
-    def measure(self, group: int, faults: job.Faults, observer: Observer) -> list[Case]:
+    def measure(self, group: int, faults: Faults, observer: Observer) -> list[Case]:
         found = [Case(params, [*map(Result, self.labels)]) for params in self.groups[group]]
         requests = [
-            [Request(b, cases.shape_of(case.params), case.params["arch"]) for b in self._backends]
+            Request(backend, cases.shape_of(case.params, self._inspection), case.params["arch"])
             for case in found
+            for backend in self._backends
         ]
+        for request in [] if faults else requests:
+            builds.start(request)
         results = (result for case in found for result in case.results)
-        for number, (result, request) in enumerate(zip(results, chain(*requests), strict=True)):
-            observer.step(number, COMPILE_S)
-            try:
+        for number, (result, request) in enumerate(zip(results, requests, strict=True)):
+            with blaming(result, observer, number):
                 if number in faults:
-                    raise Failure(faults[number])
-                builds.program(request)
-            except Failure as failure:
-                result.status, result.notes = failure.status, [str(failure)]
-        observer.step(None, COMPILE_S)
-        job.read_code(found, requests, self._inspection.listing)
+                    raise Failure(faults[number].reason)
+                if not builds.program(request).returns:
+                    result.notes.append("it returns nothing")
+        read_code(found, requests, self._inspection.listing)
         return found
 
 

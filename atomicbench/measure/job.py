@@ -2,7 +2,7 @@
 
 import platform
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -11,18 +11,18 @@ from typing import TypeVar
 
 from atomicbench.devices.cuda.installation import gpu_set_up
 from atomicbench.measure.protocol import Observer
+from atomicbench.measure.pulse import Faults
 from atomicbench.options.backends import DEFAULT, Backend
-from atomicbench.options.cases import Params, shape_of
+from atomicbench.options.cases import Params, refuse_axes_of
 from atomicbench.options.settings import Settings
 from atomicbench.options.sweep import Sweep
 from atomicbench.results.records import BuildFacts, Context, DeviceFacts
-from atomicbench.results.run import Case, attach
+from atomicbench.results.run import Case
 from atomicbench.toolchains import builds, host_cxx
-from atomicbench.toolchains.interface import TIMED, Request
 from atomicbench.version import __version__
 
 S = TypeVar("S", bound=Sweep)
-Faults = Mapping[int | None, str]  # entries of a group that took a worker down; None is all
+T = TypeVar("T", bound=Settings)
 
 _PACKAGES = {
     "cpu": ("numpy", "numba", "llvmlite"),
@@ -44,6 +44,15 @@ class Job(ABC):
     @abstractmethod
     def measure(self, group: int, faults: Faults, observer: Observer) -> list[Case]:
         """Entries are numbered through the group's cases, backend by backend."""
+
+
+def on_device(settings: T, device: str) -> tuple[T, list[str]]:
+    """The settings with `auto` made explicit, and a note if that meant the CPU."""
+    refuse_axes_of("cuda" if device == "cpu" else "cpu", settings)
+    if settings.device != "auto":
+        return settings, []
+    notes = ["No GPU was found, so this ran on the CPU."] if device == "cpu" else []
+    return replace(settings, device=device), notes
 
 
 def with_backends(sweep: S, device: str) -> tuple[S, list[str]]:
@@ -68,24 +77,3 @@ def describe(device: DeviceFacts, backends: dict[str, BuildFacts], notes: list[s
 def describe_backends(backends: Sequence[Backend]) -> dict[str, BuildFacts]:
     with gpu_set_up() if backends[0].device == "cuda" else nullcontext():
         return {backend.label: builds.describe(backend) for backend in backends}
-
-
-def read_code(cases: Sequence[Case], requests: Sequence[Sequence[Request]], whole: bool) -> None:
-    """Add what each `ok` result's kernel compiles to. `requests` has one for each result."""
-    kernels = {
-        id(result): builds.program(request).kernels[TIMED]
-        for case, asked in zip(cases, requests, strict=True)
-        for result, request in zip(case.results, asked, strict=True)
-        if result.status == "ok"
-    }
-    read = dict(
-        zip(kernels, builds.listings([*kernels.values()], requests[0][0].arch), strict=True)
-    )
-    for case in cases:
-        op, baseline = shape_of(case.params).op, read.get(id(case.results[0]))
-        for result in case.results:
-            if listing := read.get(id(result)):
-                facts, lines = listing.facts(op, baseline), [line.text for line in listing.loop]
-                attach(result, replace(facts, listing=lines if whole else None))
-                if facts.mechanism is None:
-                    result.notes.append("its mechanism is unknown: it calls code that was not read")

@@ -55,7 +55,9 @@ class Subject(Protocol):
 
 
 class Observer(Protocol):
-    def step(self, entry: int | None, allowed_s: float) -> None:
+    def step(
+        self, entry: int | None, allowed_s: float, doing: str = "", may_narrow: bool = False
+    ) -> None:
         """Until the next call, a crash or a hang is this entry's."""
 
     def expect(self, seconds: float) -> None: ...

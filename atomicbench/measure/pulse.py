@@ -7,9 +7,27 @@ are being timed.
 import mmap
 import struct
 import time
+from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
-_LAYOUT = struct.Struct("qdd")
+_LAYOUT = struct.Struct("qdd?200s")
+
+
+class Step(NamedTuple):
+    entry: int | None
+    allowed_s: float
+    stamp: float  # it changes with every step
+    may_narrow: bool  # whether another try could tell more exactly what went wrong
+    doing: str
+
+
+class Fault(NamedTuple):
+    reason: str
+    may_narrow: bool = False
+
+
+Faults = Mapping[int | None, Fault]  # the entries that took a worker down; None is all
 
 
 class Pulse:
@@ -20,10 +38,13 @@ class Pulse:
                 file.flush()
             self._memory = mmap.mmap(file.fileno(), _LAYOUT.size)
 
-    def write(self, entry: int | None, allowed_s: float) -> None:
-        self._memory[:] = _LAYOUT.pack(-1 if entry is None else entry, allowed_s, time.time())
+    def write(
+        self, entry: int | None, allowed_s: float, doing: str = "", may_narrow: bool = False
+    ) -> None:
+        number = -1 if entry is None else entry
+        self._memory[:] = _LAYOUT.pack(number, allowed_s, time.time(), may_narrow, doing.encode())
 
-    def read(self) -> tuple[int | None, float, float]:
-        """The entry, the time that it is allowed, and a stamp that changes with every step."""
-        entry, allowed_s, stamp = _LAYOUT.unpack(self._memory[:])
-        return None if entry < 0 else entry, allowed_s, stamp
+    def read(self) -> Step:
+        entry, allowed_s, stamp, may_narrow, doing = _LAYOUT.unpack(self._memory[:])
+        text = doing.partition(b"\0")[0].decode(errors="replace")
+        return Step(None if entry < 0 else entry, allowed_s, stamp, may_narrow, text)

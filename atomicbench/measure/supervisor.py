@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from atomicbench.errors import UsageError
-from atomicbench.measure.pulse import Pulse
+from atomicbench.measure.pulse import Fault, Pulse, Step
 from atomicbench.options.settings import Settings
 from atomicbench.results import verdicts
 from atomicbench.results.run import Case, Result, Run, case_key
@@ -26,6 +26,7 @@ _UNSET = ("NUMBA_ENABLE_CUDASIM", "NUMBA_DISABLE_JIT", "CUDA_LAUNCH_BLOCKING")
 _JOBS = {
     "sweep": "atomicbench.measure.sweep_job.SweepJob",
     "inspect": "atomicbench.measure.inspect_job.InspectJob",
+    "check": "atomicbench.measure.check_job.CheckJob",
     "probe": "atomicbench.probes.job.ProbeJob",
 }
 
@@ -34,7 +35,7 @@ Listener = Callable[[str, Any], None]  # ("expect", seconds) and ("detail", line
 
 @dataclass
 class _Fault(Exception):
-    entry: int | None
+    step: Step
     reason: str
 
 
@@ -77,18 +78,23 @@ class _Worker:
                     if kind == "usage":
                         raise UsageError(content)
                     if kind == "fault":
-                        raise _Fault(self._pulse.read()[0], content)
+                        step = self._pulse.read()
+                        raise _Fault(
+                            step, f"{step.doing} failed: {content}" if step.doing else content
+                        )
                     self._listen(kind, content)
                     continue
                 # Polls are counted, not clock time, so that a suspended machine is no hang.
-                entry, allowed_s, _ = step = self._pulse.read()
+                step = self._pulse.read()
                 last, waited_s = step, waited_s + _POLL_S if step == last else 0.0
-                if waited_s > allowed_s:
-                    raise _Fault(entry, f"it did not return within {allowed_s:g} s")
+                if waited_s > step.allowed_s:
+                    late = f"did not return within {step.allowed_s:g} s"
+                    raise _Fault(step, f"{step.doing or 'it'} {late}")
         except (EOFError, ConnectionError):
             code = self._process.wait()
             cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
-            raise _Fault(self._pulse.read()[0], f"it crashed ({cause})") from None
+            step = self._pulse.read()
+            raise _Fault(step, f"{step.doing or 'it'} crashed ({cause})") from None
 
     def close(self) -> None:
         with suppress(ProcessLookupError, PermissionError):
@@ -161,7 +167,7 @@ class Supervisor:
 
     def _measure(self, group: int) -> list[Case]:
         """After a fault, the group is measured again without the entry that caused it."""
-        faults: dict[int | None, str] = {}
+        faults: dict[int | None, Fault] = {}
         while None not in faults:
             try:
                 if self._worker is None:
@@ -170,8 +176,10 @@ class Supervisor:
                 return list(self._worker.ask(group, faults))
             except _Fault as fault:
                 self._stop()
-                faults[None if fault.entry in faults else fault.entry] = fault.reason
+                entry, first = fault.step.entry, fault.step.entry not in faults
+                blamed = entry if first or faults[entry].may_narrow else None
+                faults[blamed] = Fault(fault.reason, first and fault.step.may_narrow)
         return [
-            Case(params, [Result(label, "error", [faults[None]]) for label in self.labels])
+            Case(params, [Result(label, "error", [faults[None].reason]) for label in self.labels])
             for params in self.groups[group]
         ]

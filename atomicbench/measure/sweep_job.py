@@ -2,21 +2,24 @@
 
 import math
 from dataclasses import replace
+from itertools import cycle, product
 
 from atomicbench.devices import select
 from atomicbench.devices.cpu import machine
 from atomicbench.devices.interface import Device
-from atomicbench.errors import UsageError
 from atomicbench.measure import job
 from atomicbench.measure.atomic_subject import AtomicSubject
+from atomicbench.measure.kernel_facts import attach_checks, read_code
 from atomicbench.measure.protocol import Entry, Observer
+from atomicbench.measure.pulse import Faults
 from atomicbench.measure.timed_job import Metric, TimedJob
+from atomicbench.measure.watch import announcer
 from atomicbench.options import cases
 from atomicbench.options.sweep import Sweep, backends_of
 from atomicbench.results.records import Context
 from atomicbench.results.run import Case
 from atomicbench.toolchains import builds
-from atomicbench.toolchains.interface import LEDGER, TIMED, Request
+from atomicbench.toolchains.interface import COUNTED, RECORDED, TIMED, Request
 
 
 class SweepJob(TimedJob):
@@ -33,7 +36,7 @@ class SweepJob(TimedJob):
         self.groups = cases.groups_of(sweep, capacity_of(device))
         first = [group[0] for group in self.groups]
         sizes, counts = ({params[axis] for params in first} for axis in ("array_size", "n"))
-        self.settings = replace(
+        self.settings = self._sweep = replace(
             sweep,
             n=sweep.n or (tuple(counts) if len(counts) == 1 else None),
             array_size=sweep.array_size or (tuple(sizes) if len(sizes) == 1 else None),
@@ -45,24 +48,29 @@ class SweepJob(TimedJob):
             self.device.describe(), job.describe_backends(self._backends), self.notes
         )
 
-    def measure(self, group: int, faults: job.Faults, observer: Observer) -> list[Case]:
-        members, device = self.groups[group], self.device
-        shape = cases.shape_of(members[0])
-        requests = [Request(b, shape, device.arch, (TIMED, LEDGER)) for b in self._backends]
+    def measure(self, group: int, faults: Faults, observer: Observer) -> list[Case]:
+        members, device, sweep = self.groups[group], self.device, self._sweep
+        shape = cases.shape_of(members[0], sweep)
+        requests = [
+            Request(b, shape, device.arch, (TIMED, COUNTED, RECORDED)) for b in self._backends
+        ]
         for request in [] if faults else requests:
             builds.start(request)
-        entries = []
-        for params in members:
-            work, n = cases.work_of(params, self.settings.seed), params["n"]
-            entries.append(
-                [Entry(r.backend.label, AtomicSubject(device, r, work, n)) for r in requests]
+        subjects = []
+        for number, (params, request) in enumerate(product(members, requests)):
+            work, announce = (
+                cases.work_of(params, sweep),
+                announcer(observer, number, sweep.timeout),
             )
-        found = self.time_group(group, entries, Metric(), faults, observer)
-        try:
-            job.read_code(found, [requests] * len(found), whole=False)
-        except UsageError as error:
-            for result in (result for case in found for result in case.results):
-                result.notes.append(f"the code was not read: {error}")
+            checking = sweep.seed, announce, faults.get(number)
+            subjects.append(AtomicSubject(device, request, work, params["n"], *checking))
+        entries = [Entry(*pair) for pair in zip(cycle(self.labels), subjects)]
+        by_case = [entries[at : at + len(requests)] for at in range(0, len(entries), len(requests))]
+        found = self.time_group(group, by_case, Metric(), faults, observer)
+        for result, subject in zip((r for c in found for r in c.results), subjects, strict=True):
+            if result.status == "ok":
+                attach_checks(result, subject.verified)
+        read_code(found, requests * len(found))
         return found
 
 

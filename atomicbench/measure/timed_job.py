@@ -6,10 +6,10 @@ from typing import TypeVar
 from atomicbench.devices.cpu import machine
 from atomicbench.devices.interface import Device, Pace
 from atomicbench.errors import Failure
-from atomicbench.measure.job import Faults, Job
+from atomicbench.measure.job import Job, on_device
 from atomicbench.measure.protocol import MIN_PATIENCE_S, Entry, Measurement, Observer, Rules
+from atomicbench.measure.pulse import Faults
 from atomicbench.options import parsers
-from atomicbench.options.cases import refuse_axes_of
 from atomicbench.options.settings import Settings
 from atomicbench.results.records import LaunchFacts
 from atomicbench.results.run import Case, Result, attach
@@ -38,14 +38,11 @@ class TimedJob(Job):
 
     def resolved(self, settings: S) -> S:
         """`settings` with the defaults that depend on the device."""
-        device, chosen = self.device, settings.device == "auto"
-        fell_back = chosen and device.kind == "cpu"
-        self.notes = ["No GPU was found, so this ran on the CPU."] if fell_back else []
-        refuse_axes_of("cuda" if device.kind == "cpu" else "cpu", settings)
+        device = self.device
+        settings, self.notes = on_device(settings, device.kind)
         threads = [machine.usable_cores() if t == "all" else t for t in settings.threads or ()]
         return replace(
             settings,
-            device=device.kind if chosen else settings.device,
             threads=settings.threads and threads,
             budget=device.default_budget_s if settings.budget is None else settings.budget,
         )
@@ -61,8 +58,8 @@ class TimedJob(Job):
         """`cases` has an entry for each backend in each case of the group."""
         entries = [entry for case in cases for entry in case]
         for number, entry in enumerate(entries):
-            if number in faults:
-                entry.failure = Failure(faults[number])
+            if number in faults and not faults[number].may_narrow:
+                entry.failure = Failure(faults[number].reason)
         measurement = Measurement(cases, self._rules(group), observer)
         measurement.prepare()
         disturbances = self.device.watch()

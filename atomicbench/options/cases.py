@@ -12,7 +12,7 @@ from atomicbench import units
 from atomicbench.errors import UsageError
 from atomicbench.options import parsers
 from atomicbench.options.settings import MAX_CASES, Settings, flag
-from atomicbench.options.sweep import AXES, PATTERNS, Sweep
+from atomicbench.options.sweep import AXES, PATTERNS, Sweep, spellings
 from atomicbench.workload import patterns
 from atomicbench.workload.elements import ELEMENTS
 from atomicbench.workload.index_file import load_indices
@@ -66,13 +66,25 @@ def refuse_axes_of(device: str, settings: Settings) -> None:
             raise UsageError(f"{flag(name)} {chosen[0]} needs a GPU; drop it on the CPU")
 
 
-def kernel_axes(sweep: Sweep, device: str) -> dict[str, Sequence[Any]]:
-    """The values of each param that changes a kernel."""
-    return {
+def _elements(sweep: Sweep) -> list[Params]:
+    """A type that was asked for in two C spellings is two cases, told apart by `c_type`."""
+    spelt = {name: spellings(sweep.c_types, name) for name in sweep.types}
+    return [
+        {"type": name, **more}
+        for name, names in spelt.items()
+        for more in ([{"c_type": c_name} for c_name in names] if len(names) > 1 else [{}])
+    ]
+
+
+def kernel_groups(sweep: Sweep, device: str, without: Sequence[str] = ()) -> list[list[Params]]:
+    """A case for each kernel, and a group for each type."""
+    axes = {
         axis.param: getattr(sweep, name)
         for name, axis in AXES.items()
-        if axis.shape and axis.device in (None, device)
+        if axis.shape and axis.device in (None, device) and name not in ("types", *without)
     }
+    rest = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    return [[element | params for params in rest] for element in _elements(sweep)]
 
 
 def _set_by(params: Params, part: str) -> dict[str, Any]:
@@ -84,8 +96,9 @@ def _set_by(params: Params, part: str) -> dict[str, Any]:
     return found
 
 
-def shape_of(params: Params) -> Shape:
-    return Shape(**_set_by(params, "shape"))
+def shape_of(params: Params, sweep: Sweep) -> Shape:
+    c_type = params.get("c_type") or next(iter(spellings(sweep.c_types, params["type"])), None)
+    return Shape(**_set_by(params, "shape"), c_type=c_type)
 
 
 @dataclass(frozen=True)
@@ -115,16 +128,16 @@ def groups_of(sweep: Sweep, device: Capacity) -> list[list[Params]]:
         for pattern in sweep.pattern
         for request, stride in (strides if pattern == "strided" else [(None, 0)])
     ]
-    outer = [shapes, _or_default(sweep.array_size), sweep.types]
+    outer = [shapes, _or_default(sweep.array_size), _elements(sweep)]
     inner = [sweep.ops, _or_default(sweep.n), *others.values()]
     require_few_enough(math.prod(map(len, [*outer, *inner, sweep.block_size])))
 
     groups = []
     for (pattern, request, stride), size, element in itertools.product(*outer):
-        layout = _layout(element, size, pattern, request, stride, device.caches)
+        layout = _layout(element["type"], size, pattern, request, stride, device.caches)
         _require_room(layout, "shared" in sweep.memory, device)
         for op, n, *rest in itertools.product(*inner):
-            params = {"type": element, "op": op, "n": n or _default_n(layout, device.default_n)}
+            params = {**element, "op": op, "n": n or _default_n(layout, device.default_n)}
             more = layout.params | dict(zip(others, rest, strict=True))
             groups.append([params | {"block_size": size} | more for size in sweep.block_size])
     return groups
@@ -206,13 +219,10 @@ def _pattern(name: str, slots: int, request_slots: int, stride: int, seed: int) 
     return patterns.Indexed(slots, load_indices(Path(name)))
 
 
-def work_of(params: Params, seed: int) -> Work:
-    shape = shape_of(params)
+def work_of(params: Params, sweep: Sweep) -> Work:
+    shape, seed = shape_of(params, sweep), sweep.seed
     request_slots = params.get("request_size", 0) // shape.element.size or 1
     pattern = _pattern(
         params["pattern"], params["array_size"], request_slots, params.get("stride", 1), seed
     )
-    launched = _set_by(params, "work")
-    moving = launched.pop("moving")
-    work = Work(shape.element, shape.op, pattern, shared=shape.shared, **launched)
-    return work.with_operands(moving)
+    return Work(shape.element, shape.op, pattern, shared=shape.shared, **_set_by(params, "work"))

@@ -6,6 +6,7 @@ from typing import Any
 
 from atomicbench import units
 from atomicbench.options.settings import Settings, flag
+from atomicbench.options.sweep import spellings
 
 _ALWAYS = ("device", "n", "block_size")
 
@@ -25,6 +26,9 @@ def command_for(
     """None if the run has backend tables and no config file holds them."""
     words = ["atomicbench", *[kind] * (kind != "sweep")]
     words += [options["probe"]] if kind == "probe" else []
+    if c_types := options.get("c_types"):
+        types = [word for name in options["types"] for word in spellings(c_types, name) or [name]]
+        options = options | {"types": types}
     tables = bool(options.get("backend"))
     if tables:  # flags cannot say what a table does
         if config is None:
@@ -32,7 +36,7 @@ def command_for(
         words += ["--config", config]
     # What to measure comes first, as in the help.
     for spec in sorted(fields(described_by), key=lambda spec: hasattr(Settings, spec.name)):
-        value, always = options[spec.name], spec.name in _ALWAYS and kind != "inspect"
+        value, always = options[spec.name], spec.name in _ALWAYS and kind in ("sweep", "probe")
         usual = spelt(value) == spelt(spec.default) and not (always or tables)
         if "parse" not in spec.metadata or value in (None, [], "") or value is False or usual:
             continue

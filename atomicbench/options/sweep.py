@@ -1,6 +1,7 @@
 """The description of a sweep."""
 
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -14,11 +15,14 @@ from atomicbench.workload.elements import DEFAULT_TYPES, ELEMENTS
 from atomicbench.workload.operations import DEFAULT_OPS, OPERATIONS
 
 PATTERNS = ("cyclic", "random", "runs", "zipf", "strided")
+_INT64_T = "long long" if sys.platform == "darwin" else "long"
+# A C name stands for itself where its element has several, since a library may tell them apart.
+_C_NAMES = {name: e.name for e in ELEMENTS.values() if len(e.c_names) > 1 for name in e.c_names}
 _TYPE_SPELLINGS = {
-    spelling: element.name
+    spelling: spelling if spelling in _C_NAMES else element.name
     for element in ELEMENTS.values()
     for spelling in (*element.c_names, *element.aliases)
-}
+} | {"int64_t": _INT64_T, "uint64_t": f"unsigned {_INT64_T}", "size_t": "unsigned long"}
 _OP_SPELLINGS = {alias: op.name for op in OPERATIONS.values() for alias in op.aliases}
 
 
@@ -137,12 +141,28 @@ class Sweep(Settings):
     )
     # A config file's [backend.NAME] tables: file, include, define, flags and compiler, by name.
     backend: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    # The C spellings that `types` was given in, which itself keeps only NumPy's names.
+    c_types: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if (self.stride or self.request_size) and "strided" not in self.pattern:
             raise UsageError("--stride and --request-size shape one pattern; add --pattern strided")
         object.__setattr__(self, "backend", {k: _table(k, v) for k, v in self.backend.items()})
+        types = tuple(dict.fromkeys(_C_NAMES.get(word, word) for word in self.types))
+        spelt = {_C_NAMES[word] for word in self.types if word in _C_NAMES}
+        asked = [ELEMENTS[word].c_names[0] if word in spelt else word for word in self.types]
+        try:
+            c_types = asked if spelt else parsers.repeated(parsers.choice(_C_NAMES))(self.c_types)
+        except UsageError as error:
+            raise UsageError(f"--types: in c_types, {error}") from None
+        kept = (name for name in c_types if _C_NAMES.get(name) in types)
+        object.__setattr__(self, "types", types)
+        object.__setattr__(self, "c_types", tuple(dict.fromkeys(kept)))
+
+
+def spellings(c_types: Sequence[str], element: str) -> list[str]:
+    return [name for name in c_types if name in ELEMENTS[element].c_names]
 
 
 # By option name, in the order of a case's params: what is measured, then the settings.

@@ -7,8 +7,9 @@ from atomicbench.devices import select
 from atomicbench.devices.cpu import machine
 from atomicbench.devices.interface import Pace
 from atomicbench.errors import UsageError
-from atomicbench.measure.job import Faults, describe
+from atomicbench.measure.job import describe
 from atomicbench.measure.protocol import Entry, Observer
+from atomicbench.measure.pulse import Faults
 from atomicbench.measure.timed_job import TimedJob
 from atomicbench.options.cases import require_few_enough
 from atomicbench.options.probe import TAKES, Probe

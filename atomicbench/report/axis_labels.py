@@ -11,6 +11,7 @@ from atomicbench.results.run import DEFAULT_PARAMS, Case, Run, named
 
 NAMING_AXES = ("type", "op", "measure")  # their values need no heading
 _HEADINGS = {axis.param: axis.heading for axis in AXES.values() if axis.heading}
+_HEADINGS["c_type"] = "C type"
 _IN_BYTES = ("request_size", "working_set_bytes", "size_bytes")
 # Of the axes that a run sweeps, the first of these goes across the table and along a plot.
 _ACROSS = (

@@ -21,12 +21,13 @@ from atomicbench.report.markup import (
     plain,
 )
 from atomicbench.results.comparison import Change, Comparison
-from atomicbench.results.run import code_of, named
+from atomicbench.results.run import UNTIMED, code_of, named
 
 MAX_UNMATCHED_NAMED = 10
 _CODE_FACTS = {
     "instruction": "",
     "scope": "scope ",
+    "fences": "fences ",
     "registers": "registers ",
     "loop_length": "loop ",
 }
@@ -69,6 +70,8 @@ def _record(change: Change) -> dict[str, Any]:
 
 def _step(change: Change, key: str, name: str = "") -> str:
     old, new = (getattr(code_of(result), key) for result in (change.before, change.after))
+    if key == "fences" and key in change.before.extra:  # an older file has not read them
+        old, new = old or "none", new or "none"
     return f"{name}{plain(old)} → {plain(new)}" if old and new and old != new else ""
 
 
@@ -94,7 +97,7 @@ def _weight(change: Change) -> float:
 
 def _markdown(comparison: Comparison) -> str:
     before, after, changes = comparison.before, comparison.after, comparison.changes
-    is_code, unit = after.kind == "inspect", phrases.rate_unit([after])
+    is_code, unit = after.kind in UNTIMED, phrases.rate_unit([after])
     axes = ["type", "op", *axis_labels.varying(named(change.params) for change in changes)]
     footnotes, groups = Footnotes(), []
     for change in changes:
@@ -132,7 +135,7 @@ def _summary(comparison: Comparison) -> str:
 
 
 def _remarks(comparison: Comparison, axes: list[str]) -> Iterator[str]:
-    if comparison.after.kind != "inspect":
+    if comparison.after.kind not in UNTIMED:
         how = "The runs are not paired, so drift counts as change; `--control` removes it."
         if comparison.control:
             how = f"Each change is relative to {plain(comparison.control)} in the same run."
@@ -140,7 +143,7 @@ def _remarks(comparison: Comparison, axes: list[str]) -> Iterator[str]:
             f"{how} A change is named past {comparison.drift:.0%}. Brackets are intervals; after "
             "`same` and `unclear` they give the time after over the time before."
         )
-    if comparison.fail_above is not None and comparison.after.kind != "inspect":
+    if comparison.fail_above is not None and comparison.after.kind not in UNTIMED:
         limit = f"{100 * comparison.fail_above:g}%"
         yield f"A regression is clearly slower, and by over {limit}, or has broken."
     for side, run in (("before", comparison.before), ("after", comparison.after)):

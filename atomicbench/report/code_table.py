@@ -6,7 +6,7 @@ from itertools import zip_longest
 from tabulate import tabulate
 
 from atomicbench import units
-from atomicbench.report import axis_labels
+from atomicbench.report import axis_labels, causes
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import (
     FAILURE_WEIGHT,
@@ -17,12 +17,14 @@ from atomicbench.report.markup import (
     paragraphs,
     plain,
 )
+from atomicbench.results.doubts import BLOCK_SCOPE, doubt_of
 from atomicbench.results.run import Case, Result, Run, code_of
 
 _COLUMNS = {
     "instruction": "instruction",
     "mechanism": "mechanism",
     "scope": "scope",
+    "fences": "fences",
     "registers": "registers",
     "loop": "loop_length",
 }
@@ -39,21 +41,28 @@ def _against(baseline: Result, result: Result) -> str:
 
 
 def _weight(case: Case) -> float:
-    odd = any(r.failed or code_of(r).mechanism == "not-atomic" for r in case.results)
+    odd = any(r.failed or code_of(r).mechanism in ("not-atomic", "other") for r in case.results)
     differs = any(code_of(r).same_loop is False for r in case.results)
-    return FAILURE_WEIGHT * odd + 10 * bool(phrases.cause(case)) + differs
+    return FAILURE_WEIGHT * odd + 10 * bool(causes.differences(case)) + differs
 
 
 def summary(runs: Sequence[Run]) -> str:
     cases = [case for run in runs for case in run.cases]
-    differing = sum(bool(phrases.cause(case)) for case in cases)
+    differing = sum(bool(causes.differences(case)) for case in cases)
     unatomic = sum(code_of(r).mechanism == "not-atomic" for c in cases for r in c.results)
     counted = units.plural(len(cases), "case")
     text = f"Read {counted}."
     if len(cases[0].results) > 1:
-        text = f"The backends differ in mechanism or scope in {differing} of {counted}."
+        text = f"The backends' atomics differ in {differing} of {counted}."
     if unatomic:
         text += f" **No atomic was found in {units.plural(unatomic, 'kernel')}.**"
+    others = sum(code_of(r).mechanism == "other" for case in cases for r in case.results)
+    if others:
+        text += (
+            f" **In {units.plural(others, 'kernel')}, the atomics alone cannot do the operation.**"
+        )
+    if blocks := sum(doubt_of(r) == BLOCK_SCOPE for case in cases for r in case.results):
+        text += f" **In {units.plural(blocks, 'kernel')}: {BLOCK_SCOPE}.**"
     return text
 
 

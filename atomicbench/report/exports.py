@@ -11,7 +11,16 @@ from atomicbench.errors import UsageError
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import printable
 from atomicbench.results import file
-from atomicbench.results.run import Case, Result, Run, context_of, device_of, named, times_of
+from atomicbench.results.run import (
+    UNTIMED,
+    Case,
+    Result,
+    Run,
+    context_of,
+    device_of,
+    named,
+    times_of,
+)
 
 _FIELDS = ("status", "metric", "value", "unit", "better", "operations", "changed", "ratio")
 
@@ -95,8 +104,10 @@ def _benchmarks(name: str, family: int, case: Case, result: Result) -> Iterator[
 
 def as_gbench(runs: Sequence[Run]) -> str:
     """Results with no figure are listed in the context: compare.py would read them as times."""
-    if any(run.kind == "inspect" for run in runs):
-        raise UsageError("an inspection has no times for --format gbench; use json or csv")
+    if any(run.kind in UNTIMED for run in runs):
+        raise UsageError(
+            "a check or an inspection has no times for --format gbench; use json or csv"
+        )
     benchmarks: list[dict[str, Any]] = []
     left_out, family = {}, 0
     for run_name, run in zip(phrases.run_names(runs), runs, strict=True):

@@ -10,6 +10,7 @@ from atomicbench.report.markup import code, plain
 from atomicbench.results.records import BuildFacts
 from atomicbench.results.run import (
     DEFAULT_PARAMS,
+    UNTIMED,
     Result,
     Run,
     context_of,
@@ -81,7 +82,7 @@ def _small_win(result: Result) -> bool:
 def _cautions(run: Run) -> Iterator[str]:
     device, cases = device_of(run), run.cases
     yield from map(plain, context_of(run).notes)
-    if run.kind == "inspect":
+    if run.kind in UNTIMED:
         return
     if device.pinned is False:
         yield "Threads cannot be pinned on this system, so figures vary more."

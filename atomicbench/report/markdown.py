@@ -6,19 +6,23 @@ from collections.abc import Iterator, Sequence
 
 from atomicbench import units
 from atomicbench.errors import UsageError
-from atomicbench.report import axis_labels, code_table, footer
+from atomicbench.report import axis_labels, causes, check_table, code_table, footer
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import bullets, paragraphs, plain
 from atomicbench.report.timing_table import TimingTable, best_block_sizes, grouped
-from atomicbench.results.run import Run, backends_in
+from atomicbench.results.run import UNTIMED, Run, backends_in
 
-_TITLES = {"sweep": "Atomics on the", "inspect": "Atomics as compiled for the"}
+_TITLES = {
+    "sweep": "Atomics on the",
+    "check": "Atomics checked on the",
+    "inspect": "Atomics as compiled for the",
+}
 
 
 def render(runs: Sequence[Run], with_bytes: bool = False) -> str:
     if len({run.kind for run in runs}) != 1:
         raise UsageError(
-            "these runs are not of one kind; report sweeps, inspections and probes apart"
+            "these runs are not of one kind; report sweeps, checks, inspections and probes apart"
         )
     names = [f"**{plain(name)}**" if len(runs) > 1 else "" for name in phrases.run_names(runs)]
     filled = [run for run in runs if run.cases]
@@ -28,8 +32,9 @@ def render(runs: Sequence[Run], with_bytes: bool = False) -> str:
         for name, run in zip(names, runs, strict=True)
     ]
     shown: Sequence[str] = ()
-    if filled and runs[0].kind == "inspect":
-        parts += [code_table.summary(filled), code_table.render(filled)]
+    if filled and runs[0].kind in UNTIMED:
+        untimed = code_table if runs[0].kind == "inspect" else check_table
+        parts += [untimed.summary(filled), untimed.render(filled)]
     elif filled:
         table = TimingTable(filled, with_bytes)
         parts += [str(table), str(table.footnotes), bullets(_legend(filled, table, with_bytes))]
@@ -55,7 +60,7 @@ def _findings(run: Run) -> Iterator[str]:
         if number := statuses[status]:
             sentence = f"{units.plural(number, 'result')} {'is' if number == 1 else 'are'} {text}."
             yield sentence if status == "unsupported" else f"**{sentence}**"
-    if run.kind == "inspect" or not run.cases:
+    if run.kind in UNTIMED or not run.cases:
         return
     baseline, *others = backends_in(run)
     for other in others:
@@ -92,12 +97,15 @@ def _pair_findings(run: Run, baseline: str, other: str, name_pair: bool) -> Iter
         gap, case, result = max(won, key=lambda found: found[0])
         where, why = (
             plain(axis_labels.case_name(case.params, axis_labels.swept(run))),
-            phrases.cause(case),
+            causes.cause(case),
         )
         yield (
             f"The widest gap is {where}, with {plain(phrases.winner(case, result))} "
             f"{phrases.times(gap)} faster{f' ({why})' if why else ''}."
         )
+    doubted = Counter(doubt for _, case, r in won if (doubt := phrases.doubts(case, r)))
+    for doubt, wins in doubted.items():
+        yield f"**In {wins:,} of {units.plural(len(won), 'win')}, {doubt}.**"
 
 
 def _range(run: Run) -> Iterator[str]:

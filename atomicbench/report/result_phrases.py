@@ -4,10 +4,18 @@ from collections.abc import Callable, Iterable, Sequence
 
 from atomicbench import units
 from atomicbench.report.markup import plain
-from atomicbench.results.records import CodeFacts
-from atomicbench.results.run import Case, Result, Run, code_of, device_of, launch_of
+from atomicbench.results.doubts import doubt_of
+from atomicbench.results.run import Case, Result, Run, checks_of, code_of, device_of, launch_of
 
 Quote = Callable[[object], str]
+
+_AS_WRITTEN = {
+    "a NaN operand": "is ignored",
+    "a NaN in the slot": "stays",
+    "the two zeros": "the first stays",
+    "the comparison": "is of bits",
+    "subnormals": "are kept",
+}
 
 
 def device_word(run: Run) -> str:
@@ -85,7 +93,8 @@ def verdict(case: Case, result: Result, quote: Quote = plain) -> str:
     """`result` against the case's baseline."""
     if has_winner(result) and result.ratio:
         interval = span(result.interval, turn=result.ratio < 1)
-        return f"{quote(winner(case, result))} {times(result.ratio)} faster{interval}"
+        won = f"{quote(winner(case, result))} {times(result.ratio)} faster{interval}"
+        return f"{won}, but {doubt}" if (doubt := doubts(case, result, quote)) else won
     if result.verdict == "unclear" and any(
         launch_of(r).launch_bound for r in (result, case.results[0])
     ):
@@ -93,25 +102,26 @@ def verdict(case: Case, result: Result, quote: Quote = plain) -> str:
     return f"{result.verdict}{span(result.interval)}" if result.verdict else ""
 
 
-def mechanism(facts: CodeFacts, quote: Quote = plain) -> str:
-    if facts.mechanism == "native":
-        return quote(facts.instruction or "native")
-    return {"cas-loop": "CAS loop", "not-atomic": "not atomic"}.get(
-        str(facts.mechanism), "not read"
-    )
+def doubts(case: Case, result: Result, quote: Quote = plain) -> str:
+    """What must be said beside a win: doubts on the atomicity of either side."""
+    found = {r.backend: doubt for r in (case.results[0], result) if (doubt := doubt_of(r))}
+    if len(found) == 2 and len({*found.values()}) == 1:
+        return next(iter(found.values()))
+    return "; ".join(f"{quote(backend)}: {doubt}" for backend, doubt in found.items())
 
 
-def cause(case: Case, quote: Quote = plain) -> str:
-    """Where the backends differ in mechanism or scope, what each compiles to."""
-    read = {r.backend: facts for r in case.results if (facts := code_of(r)).mechanism}
-    scoped = len({facts.scope for facts in read.values()} - {None}) > 1
-    if len({facts.mechanism for facts in read.values()}) < 2 and not scoped:
-        return ""
-    return "; ".join(
-        f"{quote(backend)}: {mechanism(facts, quote)}"
-        + (f", {quote(facts.scope)} scope" if scoped and facts.scope else "")
-        for backend, facts in read.items()
-    )
+def special_value_notes(case: Case, result: Result) -> list[str]:
+    """Where a backend differs from the first that was checked, or alone from plain C++."""
+    seen = {r.backend: found for r in case.results if (found := checks_of(r).special_values)}
+    own = seen.get(result.backend, {})
+    name, theirs = next(iter(seen.items())) if len(seen) > 1 else ("plain C++", _AS_WRITTEN)
+    differing = [topic for topic in own if own[topic] != theirs.get(topic, own[topic])]
+    said = [f"{_sentence(topic, own[topic])} ({name}: {theirs[topic]})" for topic in differing]
+    return [plain(f"differs on special values: {'; '.join(said)}")] if said else []
+
+
+def _sentence(topic: str, seen: str) -> str:
+    return f"of {topic}, {seen}" if "zeros" in topic else f"{topic} {seen}"
 
 
 def notes_of(case: Case) -> list[str]:
@@ -119,12 +129,12 @@ def notes_of(case: Case) -> list[str]:
     owners: dict[str, list[str]] = {}
     twins: dict[str, list[str]] = {}
     for result in case.results:
-        for note in result.notes:
+        for note in (*map(plain, result.notes), *special_value_notes(case, result)):
             owners.setdefault(note, []).append(plain(result.backend))
         if digest := code_of(result).code_digest:
             twins.setdefault(digest, []).append(plain(result.backend))
     notes = [
-        plain(note) if len(labels) == len(case.results) else f"{', '.join(labels)}: {plain(note)}"
+        note if len(labels) == len(case.results) else f"{', '.join(labels)}: {note}"
         for note, labels in owners.items()
     ]
     same = (labels for labels in twins.values() if len(labels) > 1)

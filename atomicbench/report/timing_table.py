@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from atomicbench import units
-from atomicbench.report import axis_labels
+from atomicbench.report import axis_labels, causes
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import FAILURE_WEIGHT, Footnotes, Row, leading_table, plain
 from atomicbench.results import statistics
@@ -88,7 +88,7 @@ class TimingTable:
         for result in case.results[1:]:
             pair = f"{plain(result.backend)} against {plain(case.results[0].backend)}"
             cells["verdict" if len(case.results) == 2 else pair] = phrases.verdict(case, result)
-        cells["why"] = phrases.cause(case)
+        cells["why"] = causes.cause(case)
         if self.shows_changed:
             shares = [_percent(result.changed) for result in case.results]
             cells["changed"] = shares[0] if len(set(shares)) == 1 else " / ".join(shares)

@@ -110,7 +110,7 @@ def _judge(change: Change, old_case: Case, new_case: Case, comparison: Compariso
         mended = "fixed" if after.status == "ok" else "same"
         change.verdict = "broken" if change.regression else mended
         return
-    if comparison.after.kind == "inspect":
+    if comparison.after.kind in ("inspect", "check"):
         _judge_code(change, gated=comparison.fail_above is not None)
         return
     if after.backend == label:
@@ -142,8 +142,22 @@ def _judge(change: Change, old_case: Case, new_case: Case, comparison: Compariso
 
 def _judge_code(change: Change, gated: bool) -> None:
     old, new = code_of(change.before), code_of(change.after)
-    keys = ("mechanism", "instruction", "scope", "registers", "loop_length")
-    change.verdict = "same" if all(getattr(old, k) == getattr(new, k) for k in keys) else "changed"
-    step = old.mechanism, new.mechanism
-    lost_atomicity = step[0] != step[1] == "not-atomic"
-    change.regression = lost_atomicity or (gated and step == ("native", "cas-loop"))
+    keys = ["instruction", "scope", "registers", "loop_length"]
+    keys += ["fences"] * ("fences" in change.before.extra)  # an older file has not read them
+    recompiled = any(getattr(old, key) != getattr(new, key) for key in keys)
+    change.verdict = "changed" if recompiled or old.mechanism != new.mechanism else "same"
+    if old.mechanism == new.mechanism:
+        return
+    # An older file has `native` for these two. If nothing else differs, only the reading changed.
+    if (
+        new.mechanism in ("lock", "other")
+        and not recompiled
+        and "fences" not in change.before.extra
+    ):
+        return
+    slower = old.mechanism == "native" and new.mechanism == "cas-loop"
+    slower |= old.mechanism in ("native", "cas-loop") and new.mechanism == "lock"
+    lost = new.mechanism == "not-atomic" or (
+        new.mechanism == "other" and old.mechanism != "not-atomic"
+    )
+    change.regression = lost or (gated and slower)

@@ -17,11 +17,19 @@ class CodeFacts:
     instruction: str | None
     mechanism: str | None
     scope: str | None
+    fences: str | None
+    atomics: int | None
     registers: int | None
     loop_length: int | None
     code_digest: str | None
     same_loop: bool | None
+    c_type: str | None = None
     listing: list[str] | None = None
+
+
+@dataclass(frozen=True)
+class CheckFacts:
+    special_values: dict[str, str] | None = None
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What a sweep, an inspection or a probe found."""
+"""What a sweep, a check, an inspection or a probe found."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -11,6 +11,8 @@ from atomicbench.results import records
 DEFAULT_PARAMS = {axis.param: axis.version_1 for axis in AXES.values() if axis.version_1}
 # A size that was asked for by name (`L2`) is the same case whatever it comes to on a machine.
 NAMED_SIZES = {"array_size": "array", "working_set_bytes": "level"}
+
+UNTIMED = ("inspect", "check")  # kinds of run
 
 Key = tuple[tuple[str, Any], ...]
 
@@ -88,6 +90,12 @@ def backends_in(run: Run) -> list[str]:
     return list(dict.fromkeys(result.backend for result in run.results()))
 
 
+def unchecked_backends(run: Run) -> list[str]:
+    """In a check, those that lack every case. A gate must not pass them."""
+    tried = {result.backend for result in run.results() if result.status != "unsupported"}
+    return [name for name in backends_in(run) if name not in tried and run.kind == "check"]
+
+
 def context_of(run: Run) -> records.Context:
     return records.read(records.Context, run.context)
 
@@ -102,6 +110,10 @@ def attach(result: Result, record: object) -> None:
 
 def code_of(result: Result) -> records.CodeFacts:
     return records.read(records.CodeFacts, result.extra)
+
+
+def checks_of(result: Result) -> records.CheckFacts:
+    return records.read(records.CheckFacts, result.extra)
 
 
 def launch_of(result: Result) -> records.LaunchFacts:

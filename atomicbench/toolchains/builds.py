@@ -11,10 +11,18 @@ from typing import cast
 
 from atomicbench.errors import Failure, Unsupported
 from atomicbench.listing import host, sass
-from atomicbench.listing.analysis import Listing
+from atomicbench.listing.flow import Listing
 from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
-from atomicbench.toolchains.interface import TIMED, HostKernel, Kernel, Program, Request, Toolchain
+from atomicbench.toolchains.interface import (
+    TIMED,
+    GpuKernel,
+    HostKernel,
+    Kernel,
+    Program,
+    Request,
+    Toolchain,
+)
 
 # The first row that fits: the device, the file's suffix, the compiler's name, and the module.
 TOOLCHAINS = (
@@ -43,12 +51,15 @@ def _build(request: Request) -> Program:
     if not op.accepts(element):
         raise Unsupported(f"{op.name} does not take {element.name}")
     try:
-        return toolchain_for(backend).build(request)
+        built = toolchain_for(backend).build(request)
     except Failure as failure:
         cuda_words = re.search(r"__device__|\batomic[A-Z]|numba\.cuda", str(failure))
         if cuda_words and backend.device == "cpu":
             raise Failure(f"this is CUDA code, so it needs --device cuda: {failure}") from None
         raise
+    if request.shape.used and not built.returns:
+        raise Unsupported("it returns nothing, so there is no result to use; drop --result used")
+    return built
 
 
 @cache
@@ -63,8 +74,10 @@ def program(request: Request) -> Program:
     return started.result() if started else _build(request)
 
 
-def listings(kernels: Sequence[Kernel], arch: str) -> list[Listing]:
-    """Timed kernels of one device. Raises `UsageError` if there is no disassembler."""
-    on_host = [host.read(k.assembly, TIMED) for k in kernels if isinstance(k, HostKernel)]
-    on_gpu = [sass.extract(k.cubin, k.name) for k in kernels if not isinstance(k, HostKernel)]
-    return on_host + sass.read(on_gpu, arch)
+def listings(kernels: Sequence[Kernel]) -> list[Listing]:
+    """Timed kernels of one architecture. Raises `UsageError` if there is no disassembler."""
+    on_gpu = [kernel for kernel in kernels if isinstance(kernel, GpuKernel)]
+    if not on_gpu:
+        return [host.read(k.assembly, TIMED) for k in kernels if isinstance(k, HostKernel)]
+    codes = [sass.extract(k.cubin, k.name)._replace(shared=k.request.shape.shared) for k in on_gpu]
+    return sass.read(codes, on_gpu[0].request.arch)

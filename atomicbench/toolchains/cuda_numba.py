@@ -37,15 +37,16 @@ def build(request: Request) -> Program:
     from numba import cuda
 
     from atomicbench.toolchains.loops import cuda_loop
+    from atomicbench.toolchains.loops.numba_step import Step
 
-    def kernels(shape: Shape) -> dict[str, GpuKernel]:
-        found = {}
+    def kernels(shape: Shape) -> Program:
+        found, step = {}, Step(cuda_loop.TARGET, request.backend, shape)
         for entry in request.entries:
-            loop, signature = cuda_loop.make_loop(request.backend, shape, entry)
+            loop, signature = cuda_loop.make_kernel(step, shape, entry)
             kernel = cuda.jit(signature)(loop).overloads[signature.args]
             cubin = bytes(kernel.library.get_cubin().code)
-            found[entry] = GpuKernel(cubin, kernel.entry_name, as_numba_array)
-        return found
+            found[entry] = GpuKernel(cubin, kernel.entry_name, request, as_numba_array)
+        return Program(found, step.returns)
 
     capability = divmod(int(request.arch.removeprefix("sm_")), 10)
     device = SimpleNamespace(compute_capability=capability)

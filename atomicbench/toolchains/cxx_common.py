@@ -4,7 +4,9 @@ import re
 import shlex
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -12,13 +14,53 @@ from atomicbench.cache import stamp
 from atomicbench.errors import Failure, Unsupported, UsageError
 from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
+from atomicbench.toolchains.interface import TIMED, Kernel, Program, Request
 from atomicbench.workload.operations import Successor
 from atomicbench.workload.work import Shape
+
+Built = tuple[bytes, Mapping[str, Kernel]]  # a binary, and the kernels in it
+_FACTS = re.compile(rb"<atomicbench ([01])([01])>")  # see step.hpp
 
 
 def describe(backend: Backend, compiler: str) -> BuildFacts:
     own = backend.build
     return BuildFacts(include=own.include, define=own.define, flags=own.flags, compiler=compiler)
+
+
+def _spellings(shape: Shape) -> list[str]:
+    return sorted(shape.element.c_names, key=lambda name: name != shape.c_type)
+
+
+def build_program(request: Request, compile: Callable[[Request], Built]) -> Program:
+    """For the C name that was asked for, or else for the element's other one."""
+    shape, backend = request.shape, request.backend
+    first, *others = _spellings(shape)
+
+    def attempt(c_type: str) -> Program:
+        spelt = replace(shape, c_type=c_type)
+        binary, kernels = compile(replace(request, shape=spelt))
+        offered, returns = next(_FACTS.finditer(binary)).groups()
+        compiled = _spellings(spelt)[0 if offered == b"1" else -1]
+        return Program(kernels, returns == b"1", c_type=compiled)
+
+    try:
+        program = attempt(first)
+    except Failure as failure:  # a template takes any type, but its body may not
+        if not others or isinstance(failure, Unsupported):
+            raise
+        try:
+            program = attempt(others[0])
+        except Failure:
+            raise failure from None
+    if shape.c_type:
+        instead = f", since it does not take {first}" * (program.c_type != first)
+        return replace(program, notes=(f"compiled for {program.c_type}{instead}",))
+    # A test holds our own files to the same code for both names.
+    if others and program.c_type == first and (not backend.is_built_in or backend.build.include):
+        with suppress(Failure):
+            if (other := attempt(others[0])).c_type != first:
+                return replace(program, respelt=other.kernels[TIMED])
+    return program
 
 
 def source(backend: Backend, shape: Shape, loop: Path) -> str:
@@ -28,8 +70,8 @@ def source(backend: Backend, shape: Shape, loop: Path) -> str:
     defines = {
         "CALL": f"{op.function}({', '.join(['slot', *(f'U({name})' for name in op.takes)])})",
         "LEAVES": op.leaves,
-        "TYPE": element.c_names[0],
-        "OTHER_TYPE": element.c_names[-1],
+        "TYPE": _spellings(shape)[0],
+        "OTHER_TYPE": _spellings(shape)[-1],
         "BITS": element.bits.c_names[0],
         **{name.upper(): str(value).lower() for name, value in switches.items()},
     }

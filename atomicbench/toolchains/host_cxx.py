@@ -57,6 +57,10 @@ def describe(backend: Backend) -> BuildFacts:
 
 
 def build(request: Request) -> Program:
+    return cxx_common.build_program(request, _compile)
+
+
+def _compile(request: Request) -> cxx_common.Built:
     backend, own = request.backend, request.backend.build
     alone = backend.is_built_in and "#include" not in backend.path.read_text()
     text = cxx_common.source(backend, request.shape, LOOP)
@@ -64,7 +68,7 @@ def build(request: Request) -> Program:
         text, own.compiler, own.arguments, request.shape, own.is_cacheable, alone
     )
     load = partial(shared_library.load, binary, may_link=bool(own.flags))
-    return Program({entry: HostKernel(assembly, partial(load, entry)) for entry in request.entries})
+    return binary, {entry: HostKernel(assembly, partial(load, entry)) for entry in request.entries}
 
 
 def library(

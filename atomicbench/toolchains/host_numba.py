@@ -33,9 +33,12 @@ def build(request: Request) -> Program:
         from atomicbench.toolchains import numba_link
         from atomicbench.toolchains.loops import host_loop
 
-        def kernels(shape: Shape) -> dict[str, HostKernel]:
-            parts = {entry: host_loop.functions(backend, shape, entry) for entry in request.entries}
-            return {entry: _kernel(*numba_link.link(some)) for entry, some in parts.items()}
+        def kernels(shape: Shape) -> Program:
+            operation, returns = host_loop.operation(backend, shape)
+            linked = {
+                e: numba_link.link([host_loop.loop(shape, e), operation]) for e in request.entries
+            }
+            return Program({entry: _kernel(*code) for entry, code in linked.items()}, returns)
 
         return compile_backend(backend, request.shape, kernels)
 

@@ -11,7 +11,9 @@ from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
 from atomicbench.workload.work import Shape
 
-TIMED, LEDGER = "atomicbench_timed", "atomicbench_ledger"  # the kernels around one function
+# The kernels around one function: the timed loop, that loop counting changes, and one that takes
+# its calls from a tape. A tape has four words for a call: slot, value, expected and returned.
+TIMED, COUNTED, RECORDED = "atomicbench_timed", "atomicbench_counted", "atomicbench_recorded"
 LOOPS = Path(__file__).with_name("loops")
 
 
@@ -37,6 +39,7 @@ def as_pointer(address: int, size: int, itemsize: int) -> tuple[int, ...]:
 class GpuKernel:
     cubin: bytes
     name: str
+    request: Request
     array_words: Callable[[int, int, int], tuple[int, ...]] = as_pointer  # how it takes an array
 
 
@@ -46,7 +49,10 @@ Kernel = HostKernel | GpuKernel
 @dataclass(frozen=True)
 class Program:
     kernels: Mapping[str, Kernel]  # by entry
+    returns: bool = True  # whether the backend's function returns anything
     notes: tuple[str, ...] = ()
+    c_type: str | None = None  # that it was compiled for
+    respelt: Kernel | None = None  # the timed kernel for the element's other C name
 
 
 class Toolchain(Protocol):

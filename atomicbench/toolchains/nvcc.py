@@ -21,6 +21,10 @@ def describe(backend: Backend) -> BuildFacts:
 
 
 def build(request: Request) -> Program:
+    return cxx_common.build_program(request, _compile)
+
+
+def _compile(request: Request) -> cxx_common.Built:
     own, shape = request.backend.build, request.shape
     program, version = find_compiler(own.compiler)
     command = [*program, f"-arch={request.arch}", *options_with(own.arguments)]
@@ -37,4 +41,4 @@ def build(request: Request) -> Program:
         else:  # the preprocessed text stands for every header, wherever it was included from
             whole = run_compiler([*command, "-E", str(unit)], shape=shape).replace(folder, "")
             cubin = cached((whole, command, version, compiler_stamp(program)), make)
-    return Program({entry: GpuKernel(cubin, entry) for entry in request.entries})
+    return cubin, {entry: GpuKernel(cubin, entry, request) for entry in request.entries}

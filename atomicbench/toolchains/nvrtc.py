@@ -18,7 +18,7 @@ from atomicbench.toolchains import cxx_common
 from atomicbench.toolchains.interface import LOOPS, GpuKernel, Program, Request, own_sources
 from atomicbench.workload.work import Shape
 
-THREAD_SAFE = False
+THREAD_SAFE = True
 OPTIONS = ("--std=c++17", "-ftz=true")
 LOOP = LOOPS / "cuda_loop.cuh"
 
@@ -42,13 +42,17 @@ def architectures() -> list[str]:
 
 
 def build(request: Request) -> Program:
+    return cxx_common.build_program(request, _compile)
+
+
+def _compile(request: Request) -> cxx_common.Built:
     backend, own = request.backend, request.backend.build
     text = cxx_common.source(backend, request.shape, LOOP)
     make = partial(cubin_of, text, request.arch, own.arguments, request.shape)
     # NVRTC cannot list the headers that it read.
     listed = backend.is_built_in and own.is_cacheable and not own.include
     cubin = cached((text, request.arch, own.arguments, _inputs()), make) if listed else make()
-    return Program({entry: GpuKernel(cubin, entry) for entry in request.entries})
+    return cubin, {entry: GpuKernel(cubin, entry, request) for entry in request.entries}
 
 
 @cache

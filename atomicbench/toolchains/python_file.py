@@ -4,7 +4,7 @@ import importlib.util
 import re
 import sys
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -12,21 +12,19 @@ from types import ModuleType
 
 from atomicbench.errors import Failure, Unsupported, one_line
 from atomicbench.options.backends import Backend
-from atomicbench.toolchains.interface import Kernel, Program
+from atomicbench.toolchains.interface import Program
 from atomicbench.workload.elements import ELEMENTS
 from atomicbench.workload.work import Shape
 
 
-def compile_backend(
-    backend: Backend, shape: Shape, build: Callable[[Shape], Mapping[str, Kernel]]
-) -> Program:
+def compile_backend(backend: Backend, shape: Shape, build: Callable[[Shape], Program]) -> Program:
     """`build(shape)`, on the bits if the file asks for an integer view."""
     element, op = shape.element, shape.op
     try:
         if element.is_float and backend.declares("integer-view", op.name, element.name) is not None:
             viewed = build(replace(shape, element=element.bits))
-            return Program(viewed, ("works on an integer view of the floats",))
-        return Program(build(shape))
+            return replace(viewed, notes=("works on an integer view of the floats",))
+        return build(shape)
     except Failure:
         raise
     except Exception as error:

@@ -1,6 +1,6 @@
 """The element types, a row each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 
@@ -16,7 +16,7 @@ class Element:
     highest: int
     one: int
     exact_count: int  # how often 1 can be added to 0 with no rounding or wrapping
-    edges: tuple[tuple[float, float], ...]  # pairs that a wrong sign or width gets wrong
+    edges: tuple[int, ...] = field(repr=False)  # patterns that code tends to get wrong
 
     @property
     def mask(self) -> int:
@@ -32,19 +32,37 @@ class Element:
         return ELEMENTS[f"uint{8 * self.size}"]
 
 
+def _integer_edges(width: int) -> tuple[int, ...]:
+    """Around each boundary of a width, or of a float's precision."""
+    powers = (sign << k for k in (0, 16, 24, 31, 32, 53, 63) if k < width for sign in (1, -1))
+    return tuple(dict.fromkeys((at + step) % 2**width for at in powers for step in (0, -1, 1)))
+
+
+def _float_edges(width: int, fraction: int) -> tuple[int, ...]:
+    """Both signs of 0, 1 and its neighbours, 1.5, 2^24, the extremes, infinity and two NaNs."""
+    unit, sign = 1 << fraction, 1 << width - 1
+    infinity = sign - unit
+    one, nan = infinity >> 1 & -unit, infinity + unit // 2
+    sizes = 0, one, one - 1, one + 1, one + unit // 2, one + 24 * unit, 1, unit - 1, unit, unit + 1
+    return tuple(
+        s + size for size in (*sizes, infinity - 1, infinity, nan, nan + 5) for s in (0, sign)
+    )
+
+
 # fmt: off
 ELEMENTS = {element.name: element for element in (
-    Element("int32", 4, ("int",), ("int32_t", "i32"), 2**31, 2**31 - 1, 1, 2**31 - 1, ((5, -3),)),
+    Element("int32", 4, ("int",), ("int32_t", "i32"),
+            2**31, 2**31 - 1, 1, 2**31 - 1, _integer_edges(32)),
     Element("uint32", 4, ("unsigned int",), ("unsigned", "uint", "uint32_t", "u32"),
-            0, 2**32 - 1, 1, 2**32 - 1, ((1, 2**31 + 1),)),
-    Element("int64", 8, ("long long", "long"), ("int64_t", "i64"),
-            2**63, 2**63 - 1, 1, 2**62, ((5, -3), (2, 2**53 + 1))),
-    Element("uint64", 8, ("unsigned long long", "unsigned long"), ("uint64_t", "size_t", "u64"),
-            0, 2**64 - 1, 1, 2**62, ((1, 2**63 + 1),)),
+            0, 2**32 - 1, 1, 2**32 - 1, _integer_edges(32)),
+    Element("int64", 8, ("long long", "long"), ("i64",),
+            2**63, 2**63 - 1, 1, 2**62, _integer_edges(64)),
+    Element("uint64", 8, ("unsigned long long", "unsigned long"), ("u64",),
+            0, 2**64 - 1, 1, 2**62, _integer_edges(64)),
     Element("float32", 4, ("float",), ("f32",),
-            0x0080_0000, 0x7F7F_FFFF, 0x3F80_0000, 2**24, ((2.25, -1.5), (-0.5, -1.5))),
+            0x0080_0000, 0x7F7F_FFFF, 0x3F80_0000, 2**24, _float_edges(32, 23)),
     Element("float64", 8, ("double",), ("f64",),
-            1 << 52, (0x7FF << 52) - 1, 0x3FF << 52, 2**53, ((2.25, -1.5), (-0.5, -1.5 - 2**-40))),
+            1 << 52, (0x7FF << 52) - 1, 0x3FF << 52, 2**53, _float_edges(64, 52)),
 )}
 # fmt: on
 DEFAULT_TYPES = ("int32", "uint32", "int64", "uint64", "float32", "float64")

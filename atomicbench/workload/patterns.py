@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -87,16 +87,6 @@ class Indexed:
 
 
 Pattern = Cyclic | Indexed
-
-
-@cache
-def in_turn(array_size: int, indexed: bool) -> Pattern:
-    """Each slot in turn, for a kernel that does or does not read an index buffer."""
-    return (
-        Indexed(array_size, np.arange(array_size, dtype=np.uint32))
-        if indexed
-        else Cyclic(array_size)
-    )
 
 
 def buffer_entries(array_size: int) -> int:

@@ -1,11 +1,12 @@
 """The description of the work that a device runs and the checks judge."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple, assert_never
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 from atomicbench.workload.elements import Element
-from atomicbench.workload.operations import Ones, Operation, Ramp, Successor
-from atomicbench.workload.patterns import Pattern, in_turn
+from atomicbench.workload.operations import Ones, Operation, Ramp
+from atomicbench.workload.patterns import Pattern
 
 MAX_SLOTS = 1 << 31  # so that the sum of two positions fits 32 bits
 
@@ -19,6 +20,7 @@ class Shape:
     indexed: bool = False
     shared: bool = False
     used: bool = False
+    c_type: str | None = None  # the C name that was asked for, where the element has several
 
 
 class Launch(NamedTuple):
@@ -45,29 +47,27 @@ class Work:
     threads: int = 1
     shared: bool = False
     full_grid: bool = False
+    moving: bool = True
+
     # As bit patterns: slots start at `initial`, and a sample's operation i has `operand + i × step`
-    initial: int = 0
-    operand: int = 0
-    step: int = 0
+    @cached_property
+    def initial(self) -> int:
+        if isinstance(self.op.operands, Ones):
+            return 0
+        return self.element.highest if self._direction < 0 else self.element.lowest
 
-    def with_operands(self, moving: bool) -> "Work":
-        element = self.element
-        match self.op.operands:
-            case Ones():
-                return replace(self, initial=0, operand=element.one, step=0)
-            case Ramp(direction):
-                start = element.highest if direction < 0 else element.lowest
-                return replace(
-                    self, initial=start, operand=start + direction, step=direction * moving
-                )
-            case Successor():
-                return replace(self, initial=element.lowest, operand=element.lowest, step=0)
-            case unknown:
-                assert_never(unknown)
+    @cached_property
+    def operand(self) -> int:
+        ones = isinstance(self.op.operands, Ones)
+        return self.element.one if ones else self.initial + self._direction
 
-    def on_slots(self, array_size: int) -> "Work":
-        """The same kernel on a small array, for the checks."""
-        return replace(self, pattern=in_turn(array_size, self.pattern.indices is not None))
+    @cached_property
+    def step(self) -> int:
+        return self._direction * self.moving
+
+    @property
+    def _direction(self) -> int:
+        return self.op.operands.direction if isinstance(self.op.operands, Ramp) else 0
 
     def first_operand(self, launch: Launch) -> int:
         return (self.operand + launch.before * self.step) & self.element.mask

@@ -152,7 +152,11 @@ def _raise_faults_at_waits():
         def synchronize(self):
             gpu.wait()
 
-    cupy.cuda.Event = Event
+    class Stream(cupy.cuda.Stream):
+        def synchronize(self):
+            gpu.wait()
+
+    cupy.cuda.Event, cupy.cuda.Stream = Event, Stream
     cupy.cuda.set_allocator(None)  # its pool would hide accesses out of bounds
 
 

@@ -4,6 +4,8 @@ A register holds an unsigned bit pattern. A thread yields before every memory ac
 thread to run is drawn at random, so that updates which are not atomic get lost.
 """
 
+import ctypes
+import math
 import random
 import re
 import struct
@@ -23,8 +25,8 @@ _VALUE = {
     "fma": "{0} * {1} + {2}",
     "div": "quotient({0}, {1})",
     "rem": "{0} - quotient({0}, {1}) * {1}",
-    "min": "min({0}, {1})",
-    "max": "max({0}, {1})",
+    "min": "number(min, {0}, {1})",
+    "max": "number(max, {0}, {1})",
     "neg": "-{0}",
     "abs": "abs({0})",
     "and": "{0} & {1}",
@@ -39,10 +41,13 @@ _VALUE = {
 }
 _HELPERS = {
     "quotient": lambda a, b: abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1),
+    "number": lambda pick, a, b: pick(  # a NaN loses, and -0.0 is below 0.0
+        [v for v in (a, b) if v == v] or [a], key=lambda v: (v, math.copysign(1, v))
+    ),
     "signed": lambda bits, width: bits - (bits >> (width - 1) << width),
     "f32": lambda bits: struct.unpack("f", bits.to_bytes(4, "little"))[0],
     "f64": lambda bits: struct.unpack("d", bits.to_bytes(8, "little"))[0],
-    "of_f32": lambda value: int.from_bytes(struct.pack("f", value), "little"),
+    "of_f32": lambda value: int.from_bytes(ctypes.c_float(value), "little"),
     "of_f64": lambda value: int.from_bytes(struct.pack("d", value), "little"),
 }
 
@@ -167,7 +172,7 @@ class Kernel:
         ptx = re.sub(r"//.*", "", ptx)
         (entry,) = (part for part in ptx.split(".entry ") if re.match(rf"{name}\s*\(", part))
         head, _, body = entry.partition("{")
-        self.name = name
+        self.name, self._draw = name, random.Random(0).random
         found = re.findall(r"\.param \.[a-z](\d+) (?:\.ptr .*? )?(\w+)", head)
         self.parameters = {parameter: int(width) // 8 for width, parameter in found}
         self._shared_names = re.findall(r"\.extern \.shared .*? (\w+)\[", ptx)
@@ -219,7 +224,7 @@ class Kernel:
             place = ((block, thread, blocks, threads, shared_bytes) for thread in range(threads))
             ready += [(block, self._thread(memory, shared, *ids, *arguments)) for ids in place]
         alive, waiting = [threads] * blocks, [[] for _ in range(blocks)]
-        draw, executed = random.Random(0).random, 0
+        draw, executed = self._draw, 0
         for _ in range(MAX_SWITCHES):
             if not ready:
                 return executed

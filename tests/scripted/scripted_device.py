@@ -7,6 +7,7 @@ The script is JSON in $SCRIPT:
     launch_ns     the cost of a launch
     faults        by the same keys: wrong, unsupported, error or crash
     loops         by the same keys: the x86 assembly inside the loop
+    one_core      true if threads cannot race
     disturbances  what the device says that it saw
 """
 
@@ -14,12 +15,10 @@ import json
 import os
 from dataclasses import dataclass
 
-import numpy as np
-
-from atomicbench.checks import ledger, slots
+from atomicbench.checks import semantics, slots
 from atomicbench.devices import select
 from atomicbench.devices.cpu.device import CpuDevice
-from atomicbench.devices.interface import MAX_LAUNCH_OPS, LaunchLimits, Ledger, Pace, Timing
+from atomicbench.devices.interface import MAX_LAUNCH_OPS, Counts, LaunchLimits, Pace, Race, Timing
 from atomicbench.errors import Failure, Unsupported
 from atomicbench.results.records import BuildFacts, DeviceFacts
 from atomicbench.toolchains import builds
@@ -99,10 +98,22 @@ class Device:
         request, work, dealt = self._last
         return slots._serial_result(work, dealt) + (scripted("faults", request) == "wrong")
 
-    def ledger(self):
-        left = self.slots()
-        change = int(left.sum(dtype=np.uint64)) - left.size * self._last[1].initial
-        return Ledger(change, self._operations, self._operations)
+    def counts(self):
+        return Counts(self._operations, self._operations)
+
+    def race(self):
+        return None if SCRIPT.get("one_core") else Race(threads=2, turns=4, wanted=1)
+
+    def record(self, request, left, tape, shared, loads):
+        """Threads take turns. Single operations, which share no slot, are done all at once."""
+        left, dtype = left.copy(), request.shape.element.name
+        turns = tape.transpose(2, 1, 0, 3).reshape(-1, len(tape), 4)
+        for rows in turns if tape.shape[1] > 1 else turns.swapaxes(0, 1):
+            rows[:, 3] = left[rows[:, 0]]
+            rows[:, 2] = rows[:, 3 if loads else 2]
+            value, expected, old = (rows[:, at].astype(left.dtype).view(dtype) for at in (1, 2, 3))
+            left[rows[:, 0]] = semantics.bits(semantics.leaves(request.shape, old, expected, value))
+        return left, turns.reshape(*tape.shape[2::-1], 4).transpose(2, 1, 0, 3)
 
     def watch(self):
         return lambda: SCRIPT.get("disturbances", [])
@@ -120,4 +131,3 @@ class Device:
 def install():
     select.open_device = lambda name: Device(SCRIPT["kind"])
     builds.toolchain_for = lambda backend: Toolchain()
-    ledger.check_values = ledger.check_atomicity = lambda *_: None

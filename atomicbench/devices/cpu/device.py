@@ -3,7 +3,6 @@
 import platform
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,14 +10,13 @@ from numpy.typing import NDArray
 
 from atomicbench.devices.cpu import machine
 from atomicbench.devices.cpu.team import Team, aligned
-from atomicbench.devices.interface import MAX_LAUNCH_OPS, LaunchLimits, Ledger, Pace, Timing
+from atomicbench.devices.interface import MAX_LAUNCH_OPS, Counts, LaunchLimits, Pace, Race, Timing
 from atomicbench.results.records import DeviceFacts
 from atomicbench.toolchains.interface import HostKernel
 from atomicbench.workload.work import CopySplit, Launch, Work
 
-# One thread soon pulls ahead in min and max, so many short tries collide more than one long one.
-LEDGER_TRIES, LEDGER_OPS = 50, 20_000
-LEDGER_SLOTS = 3  # odd, or two threads that take turns would never meet in a slot
+# One thread soon pulls ahead in min and max, so many short races collide more than one long one.
+RACE = Race(threads=2, turns=256, wanted=150)
 MIN_CORE_SHARE = 0.8  # below this, something else had our cores
 
 
@@ -96,15 +94,24 @@ class CpuDevice:
     def slots(self) -> NDArray[Any]:
         return self._slots[None, :]
 
-    def ledger(self) -> Ledger:
+    def counts(self) -> Counts:
         assert self._team
-        return Ledger(*self._team.reports[:, :3].sum(axis=0, dtype=np.uint64).tolist())
+        return Counts(*self._team.reports[:, :2].sum(axis=0, dtype=np.uint64).tolist())
 
-    def contended(self, work: Work) -> tuple[Work, Launch, int] | None:
-        if len(machine.cores()) < 2:
-            return None
-        work = replace(work.on_slots(LEDGER_SLOTS), block_size=1, threads=2)
-        return work, Launch(0, LEDGER_OPS), LEDGER_TRIES
+    def race(self) -> Race | None:
+        return RACE if len(machine.cores()) >= RACE.threads else None
+
+    def record(
+        self, kernel: int, slots: NDArray[Any], tape: NDArray[Any], shared: bool, loads: bool
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Each race is a launch, so its threads start from a barrier."""
+        _, threads, turns, _ = tape.shape
+        played = aligned(slots.nbytes).view(slots.dtype)
+        played[:] = slots
+        starts = range(tape.ctypes.data, tape.ctypes.data + tape.nbytes, tape.strides[0])
+        rows = [(played.ctypes.data, start, turns, loads, len(slots)) for start in starts]
+        self.team(threads).time(kernel, rows)
+        return played, tape
 
     def blocks(self, work: Work, size: int) -> None:
         return None

@@ -1,8 +1,8 @@
 """An NVIDIA GPU as a device."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,14 +13,15 @@ from numpy.typing import NDArray
 from atomicbench.devices.cuda.installation import gpu_set_up
 from atomicbench.devices.cuda.monitor import Monitor
 from atomicbench.devices.cuda.stream import Stream, load_kernels
-from atomicbench.devices.interface import MAX_LAUNCH_OPS, LaunchLimits, Ledger, Pace, Timing
+from atomicbench.devices.interface import MAX_LAUNCH_OPS, Counts, LaunchLimits, Pace, Race, Timing
 from atomicbench.results.records import GpuFacts
 from atomicbench.toolchains.interface import GpuKernel
 from atomicbench.workload.patterns import Pattern
 from atomicbench.workload.work import CopySplit, Launch, Work
 
-# Few threads, since a CAS loop's cost grows with their square. Every warp collides with itself.
-LEDGER_TRIES, LEDGER_OPS, LEDGER_SLOTS, LEDGER_BLOCK_SIZE = 2, 8192, 4, 64
+# Few threads race, since a CAS loop's cost grows with their square. Two races share a launch and
+# every warp, so lanes collide with each other and with other blocks, and differ in their slots.
+RACE_THREADS, RACE_TURNS, RACES_WANTED, RACES_AT_ONCE, RACE_BLOCKS = 64, 8, 100, 2, 4
 MAX_COPIED_SLOTS = 1 << 24  # a full grid in shared memory has a copy of the array for each block
 
 Loaded = tuple[Any, GpuKernel]  # a RawKernel, and what it was loaded from
@@ -41,7 +42,7 @@ class CudaDevice:
         self.stream = Stream(self.arch)
         self._monitor = Monitor(device.pci_bus_id)
         self._seen: set[str] = set()
-        self._ledger = cupy.empty(4, np.uint64)
+        self._counts = cupy.empty(4, np.uint64)
         self._memory = self._slots = cupy.empty(1, np.uint64)
         self._pattern: Pattern | None = None
         self._indices = cupy.empty(1, np.uint32)
@@ -72,7 +73,7 @@ class CudaDevice:
 
     def warm_up(self) -> None:
         with gpu_set_up(self._driver_cuda):
-            self.stream.time([partial(self.stream.fill, self._ledger, 0)])
+            self.stream.time([partial(self.stream.fill, self._counts, 0)])
 
     def load(self, kernel: GpuKernel) -> Loaded:
         """Every toolchain's kernels go through one launcher, so that none is favoured."""
@@ -115,7 +116,7 @@ class CudaDevice:
     def run(self, kernel: Loaded, work: Work, launches: Sequence[Launch]) -> Timing:
         copies = max(self.split(work, launch.size).copies for launch in launches)
         self._reset(work, copies)
-        function, arrays = kernel[0], _words(kernel[1], self._slots, self._indices, self._ledger)
+        function, arrays = kernel[0], _words(kernel[1], self._slots, self._indices, self._counts)
         return self.time([self._bind(function, arrays, work, launch) for launch in launches])
 
     def time(self, launches: Sequence[Callable[[], object]]) -> Timing:
@@ -133,7 +134,7 @@ class CudaDevice:
             self._memory = cupy.empty(words, np.uint64)
         self._slots = self._memory.view(element.bits.name)[:slots].reshape(copies, -1)
         self.stream.fill(self._memory[:words], work.initial * (1 + 2**32 * (element.size == 4)))
-        self.stream.fill(self._ledger, 0)
+        self.stream.fill(self._counts, 0)
 
     def _bind(
         self, function: Any, arrays: list[np.uint64], work: Work, launch: Launch
@@ -157,12 +158,29 @@ class CudaDevice:
     def slots(self) -> NDArray[Any]:
         return self.stream.download(self._slots)
 
-    def ledger(self) -> Ledger:
-        return Ledger(*self.stream.download(self._ledger)[:3].tolist())
+    def counts(self) -> Counts:
+        return Counts(*self.stream.download(self._counts)[:2].tolist())
 
-    def contended(self, work: Work) -> tuple[Work, Launch, int]:
-        work = replace(work.on_slots(LEDGER_SLOTS), block_size=LEDGER_BLOCK_SIZE)
-        return work, Launch(0, min(LEDGER_OPS, self.launch_limits(work).fill)), LEDGER_TRIES
+    def race(self) -> Race:
+        """Far fewer threads than fit, so that they all run at once."""
+        threads = min(RACE_THREADS, 2 * self.resident_blocks(32))
+        return Race(threads, RACE_TURNS, RACES_WANTED * threads // RACE_THREADS)
+
+    def record(
+        self, kernel: Loaded, slots: NDArray[Any], tape: NDArray[Any], shared: bool, loads: bool
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
+        races, threads, turns, _ = tape.shape
+        at_once = min(races, RACES_AT_ONCE)
+        by_lane = tape.reshape(-1, at_once, threads, turns, 4).swapaxes(1, 2)
+        arrays = [self.stream.upload(np.ascontiguousarray(host)) for host in (slots, by_lane)]
+        width = at_once * threads
+        blocks = 1 if shared else math.gcd(width, RACE_BLOCKS)
+        for first in range(0, races * threads, width):
+            sizes = map(np.uint32, (first, turns, loads, len(slots)))
+            arguments = (*_words(kernel[1], *arrays), *sizes)
+            kernel[0]((blocks,), (width // blocks,), arguments, shared_mem=slots.nbytes * shared)
+        left, played = map(self.stream.download, arrays)
+        return left, played.swapaxes(1, 2).reshape(tape.shape)
 
     def watch(self) -> Callable[[], list[str]]:
         self._seen = self._monitor.sharing()

@@ -12,12 +12,12 @@ from atomicbench.errors import UsageError
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import printable
 from atomicbench.report.plot import curves, ratios
-from atomicbench.results.run import Run, device_of
+from atomicbench.results.run import UNTIMED, Run, device_of
 
 
 def save(runs: Sequence[Run], path: Path) -> None:
     runs = [run for run in runs if run.cases]
-    if not runs or runs[0].kind == "inspect":
+    if not runs or runs[0].kind in UNTIMED:
         raise UsageError("--plot: there are no timings to draw; give a sweep or a probe")
     # A `$` in a label is text, and an SVG keeps its text as text.
     with matplotlib.rc_context({"text.parse_math": False, "svg.fonttype": "none"}):

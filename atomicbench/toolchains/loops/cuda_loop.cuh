@@ -4,8 +4,8 @@
 namespace atomicbench {
 
 // Counters and positions are 32-bit: the host keeps a launch and a period within 2^31.
-template <bool with_ledger>
-ATOMICBENCH_INLINE void loop(T* slots, const u32* indices, u64* ledger, u32 size, u32 span,
+template <bool counted>
+ATOMICBENCH_INLINE void loop(T* slots, const u32* indices, u64* counts, u32 size, u32 span,
                              u32 stride, u32 first, u32 period, u32 advance, u32 array_size,
                              Bits operand, Bits operand_step) {
   extern __shared__ u64 shared_words[];
@@ -26,12 +26,11 @@ ATOMICBENCH_INLINE void loop(T* slots, const u32* indices, u64* ledger, u32 size
   Bits bits = operand + Bits(i) * operand_step;
   const Bits bits_step = Bits(stride) * operand_step;
   Bits consumed = 0;
-  u64 sum = 0, done = 0, changed = 0;
+  u64 done = 0, changed = 0;
 #pragma unroll 1
   while (i < end) {
     const Change change = step(array + (ATOMICBENCH_INDEXED ? indices[position] : position), bits);
-    if constexpr (with_ledger) {
-      sum += u64(change.after) - u64(change.before);
+    if constexpr (counted) {
       done += 1;
       changed += change.after != change.before;
     } else if constexpr (ATOMICBENCH_USED) {
@@ -43,12 +42,11 @@ ATOMICBENCH_INLINE void loop(T* slots, const u32* indices, u64* ledger, u32 size
     i += stride;
   }
 
-  if constexpr (with_ledger) {
-    ::atomicAdd(ledger + 0, sum);
-    ::atomicAdd(ledger + 1, done);
-    ::atomicAdd(ledger + 2, changed);
+  if constexpr (counted) {
+    ::atomicAdd(counts + 0, done);
+    ::atomicAdd(counts + 1, changed);
   } else if constexpr (ATOMICBENCH_USED) {
-    if (consumed == Bits(0x5BD1E995)) ledger[3] = consumed;  // keeps the value alive, rarely stores
+    if (consumed == Bits(0x5BD1E995)) counts[3] = consumed;  // keeps the value alive, rarely stores
   }
   if constexpr (ATOMICBENCH_SHARED) {
     __syncthreads();
@@ -57,15 +55,33 @@ ATOMICBENCH_INLINE void loop(T* slots, const u32* indices, u64* ledger, u32 size
   }
 }
 
-#define ATOMICBENCH_KERNEL(name, with_ledger)                                                  \
-  extern "C" __global__ void name(T* slots, const u32* indices, u64* ledger, u32 size,        \
+#define ATOMICBENCH_KERNEL(name, counted)                                                      \
+  extern "C" __global__ void name(T* slots, const u32* indices, u64* counts, u32 size,        \
                                   u32 span, u32 stride, u32 first, u32 period, u32 advance,    \
                                   u32 array_size, Bits operand, Bits operand_step) {           \
-    loop<with_ledger>(slots, indices, ledger, size, span, stride, first, period, advance,      \
-                      array_size, operand, operand_step);                                      \
+    loop<counted>(slots, indices, counts, size, span, stride, first, period, advance,          \
+                  array_size, operand, operand_step);                                          \
   }
 
 ATOMICBENCH_KERNEL(atomicbench_timed, false)
-ATOMICBENCH_KERNEL(atomicbench_ledger, true)
+ATOMICBENCH_KERNEL(atomicbench_counted, true)
+
+// In shared memory this is one block.
+extern "C" __global__ void atomicbench_recorded(T* slots, u64* tape, u32 first, u32 turns,
+                                                u32 loads, u32 array_size) {
+  extern __shared__ u64 shared_words[];
+  T* const array = ATOMICBENCH_SHARED ? reinterpret_cast<T*>(shared_words) : slots;
+  if constexpr (ATOMICBENCH_SHARED) {
+#pragma unroll 1
+    for (u32 j = threadIdx.x; j < array_size; j += blockDim.x) array[j] = slots[j];
+    __syncthreads();
+  }
+  play(array, tape + 4 * (first + blockIdx.x * blockDim.x + threadIdx.x) * turns, turns, loads);
+  if constexpr (ATOMICBENCH_SHARED) {
+    __syncthreads();
+#pragma unroll 1
+    for (u32 j = threadIdx.x; j < array_size; j += blockDim.x) slots[j] = array[j];
+  }
+}
 
 }  // namespace atomicbench

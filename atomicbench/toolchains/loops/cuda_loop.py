@@ -9,9 +9,8 @@ from llvmlite import ir
 from numba import cuda, types
 from numba.cuda.extending import intrinsic
 
-from atomicbench.options.backends import Backend
-from atomicbench.toolchains.interface import LEDGER
-from atomicbench.toolchains.loops.numba_step import Target, make_step
+from atomicbench.toolchains.interface import COUNTED, RECORDED
+from atomicbench.toolchains.loops.numba_step import Step, Target
 from atomicbench.workload.work import Shape
 
 uint32, uint64 = types.uint32, types.uint64
@@ -31,18 +30,55 @@ def _load_relaxed(builder: Any, pointer: Any) -> Any:
     return load
 
 
-_TARGET = Target(cuda.jit(device=True, inline="always"), intrinsic, _load_relaxed)
+TARGET = Target(cuda.jit(device=True, inline="always"), intrinsic, _load_relaxed)
 
 
-def make_loop(backend: Backend, shape: Shape, entry: str) -> tuple[Any, Any]:
+def make_kernel(step: Step, shape: Shape, entry: str) -> tuple[Any, Any]:
     """The kernel as a Python function, and its signature."""
-    with_ledger, step = entry == LEDGER, make_step(_TARGET, backend, shape)
+    return _recorded(step, shape) if entry == RECORDED else _loop(step, shape, entry == COUNTED)
+
+
+def _recorded(made: Step, shape: Shape) -> tuple[Any, Any]:
+    step, element, shared = made.function, getattr(types, shape.element.name), shape.shared
+
+    def recorded(
+        slots: Any, tape: Any, first: int, turns: int, loads: int, array_size: int
+    ) -> None:
+        thread, threads = uint32(cuda.threadIdx.x), uint32(cuda.blockDim.x)
+        if shared:
+            array = cuda.shared.array(0, element)
+            j = thread
+            while j < array_size:
+                array[j] = slots[j]
+                j = uint32(j + threads)
+            cuda.syncthreads()
+        else:
+            array = slots
+        row = uint32(4 * (first + cuda.blockIdx.x * threads + thread) * turns)
+        end = uint32(row + 4 * turns)
+        while row < end:
+            value, expected = tape[uint32(row + 1)], tape[uint32(row + 2)]
+            before, _, seen = step(array, uint32(tape[row]), value, expected, loads != 0, False)
+            tape[uint32(row + 2)], tape[uint32(row + 3)] = seen, before
+            row = uint32(row + 4)
+        if shared:
+            cuda.syncthreads()
+            j = thread
+            while j < array_size:
+                slots[j] = array[j]
+                j = uint32(j + threads)
+
+    return recorded, types.void(element[::1], uint64[::1], *[uint32] * 4)
+
+
+def _loop(made: Step, shape: Shape, counted: bool) -> tuple[Any, Any]:
+    step, successor = made.function, made.successor
     element = getattr(types, shape.element.name)
     word = getattr(types, shape.element.bits.name)
-    indexed, shared, used = shape.indexed, shape.shared, shape.used and not with_ledger
+    indexed, shared, used = shape.indexed, shape.shared, shape.used and not counted
 
     def loop(
-        slots: Any, indices: Any, ledger: Any, size: int, span: int, stride: int, first: int,
+        slots: Any, indices: Any, counts: Any, size: int, span: int, stride: int, first: int,
         period: int, advance: int, array_size: int, operand: int, operand_step: int,
     ) -> None:  # fmt: skip
         if period == 0:  # never so, but it lets the compiler drop Numba's check before `%`
@@ -65,11 +101,11 @@ def make_loop(backend: Backend, shape: Shape, entry: str) -> tuple[Any, Any]:
         bits = word(operand + word(i) * operand_step)
         bits_step = word(word(stride) * operand_step)
         consumed = word(0)
-        total = done = changed = uint64(0)
+        done = changed = uint64(0)
         while i < end:
-            before, after = step(array, indices[position] if indexed else position, bits)
-            if with_ledger:
-                total += uint64(after) - uint64(before)
+            index = indices[position] if indexed else position
+            before, after, _ = step(array, index, bits, bits, successor, successor)
+            if counted:
                 done += uint64(1)
                 changed += uint64(after != before)
             if used:
@@ -80,12 +116,11 @@ def make_loop(backend: Backend, shape: Shape, entry: str) -> tuple[Any, Any]:
                 position = uint32(position - period)
             i = uint32(i + stride)
 
-        if with_ledger:
-            cuda.atomic.add(ledger, 0, total)
-            cuda.atomic.add(ledger, 1, done)
-            cuda.atomic.add(ledger, 2, changed)
+        if counted:
+            cuda.atomic.add(counts, 0, done)
+            cuda.atomic.add(counts, 1, changed)
         if used and consumed == word(0x5BD1E995):  # keeps the value alive, and rarely stores
-            ledger[3] = consumed
+            counts[3] = consumed
         if shared:
             cuda.syncthreads()
             j = thread

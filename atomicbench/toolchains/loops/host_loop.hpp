@@ -10,8 +10,8 @@ struct Arguments {  // as CpuDevice.run packs them
 };
 
 // Thread t takes blocks t, t + threads, ... of consecutive operations.
-template <bool with_ledger>
-ATOMICBENCH_INLINE void loop(const Arguments* arguments, u64 thread, u64* ledger) {
+template <bool counted>
+ATOMICBENCH_INLINE void loop(const Arguments* arguments, u64 thread, u64* counts) {
   const Arguments a = *arguments;
   const u64 stride = a.block_size * a.threads;
   const u64 skip = (stride - a.block_size) % a.period;
@@ -26,8 +26,7 @@ ATOMICBENCH_INLINE void loop(const Arguments* arguments, u64 thread, u64* ledger
     do {
       const Change change =
           step(a.slots + (ATOMICBENCH_INDEXED ? a.indices[position] : position), Bits(bits));
-      if constexpr (with_ledger) {
-        sum += u64(change.after) - u64(change.before);
+      if constexpr (counted) {
         done += 1;
         changed += change.after != change.before;
       } else if constexpr (ATOMICBENCH_USED) {
@@ -42,10 +41,9 @@ ATOMICBENCH_INLINE void loop(const Arguments* arguments, u64 thread, u64* ledger
     position += skip;
     if (position >= a.period) position -= a.period;
   }
-  if constexpr (with_ledger) {
-    ledger[0] += sum;
-    ledger[1] += done;
-    ledger[2] += changed;
+  if constexpr (counted) {
+    counts[0] += done;
+    counts[1] += changed;
   } else if constexpr (ATOMICBENCH_USED) {
     asm volatile("" : : "r"(sum));
   }
@@ -53,12 +51,16 @@ ATOMICBENCH_INLINE void loop(const Arguments* arguments, u64 thread, u64* ledger
 
 #pragma GCC visibility push(default)  // whatever the user's flags say
 
-extern "C" void atomicbench_timed(const Arguments* arguments, u64 thread, u64* ledger) {
-  loop<false>(arguments, thread, ledger);
+extern "C" void atomicbench_timed(const Arguments* arguments, u64 thread, u64* counts) {
+  loop<false>(arguments, thread, counts);
 }
 
-extern "C" void atomicbench_ledger(const Arguments* arguments, u64 thread, u64* ledger) {
-  loop<true>(arguments, thread, ledger);
+extern "C" void atomicbench_counted(const Arguments* arguments, u64 thread, u64* counts) {
+  loop<true>(arguments, thread, counts);
+}
+
+extern "C" void atomicbench_recorded(const u64* a, u64 thread, u64*) {  // as CpuDevice.record packs
+  play(reinterpret_cast<T*>(a[0]), reinterpret_cast<u64*>(a[1]) + 4 * thread * a[2], a[2], a[3]);
 }
 
 #pragma GCC visibility pop

@@ -14,16 +14,17 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from atomicbench.options.backends import Backend
-from atomicbench.toolchains.interface import LEDGER
+from atomicbench.toolchains.interface import COUNTED, RECORDED
 from atomicbench.toolchains.loops.host_intrinsics import align_to_line, keep, pointer
-from atomicbench.toolchains.loops.numba_step import Target, make_step
+from atomicbench.toolchains.loops.numba_step import Step, Target
 from atomicbench.toolchains.numba_link import Function, compile_entry, compile_function
+from atomicbench.workload.operations import Successor
 from atomicbench.workload.work import Shape
 
 ZERO, ONE = np.uint64(0), np.uint64(1)  # with a plain 1, Numba would turn the sums into floats
 _STEP = "atomicbench_step"
 binding.add_symbol(_STEP, 1)  # Numba insists on linking a copy of the loop, which never runs
-_STEP_SIGNATURE = types.UniTuple(types.uint64, 2)(*[types.uint64] * 4)
+_STEP_SIGNATURE = types.UniTuple(types.uint64, 3)(*[types.uint64] * 5, types.boolean, types.boolean)
 _TARGET = Target(
     njit(inline="always"),
     intrinsic,
@@ -31,26 +32,39 @@ _TARGET = Target(
 )
 
 
-def functions(backend: Backend, shape: Shape, entry: str) -> list[Function]:
-    """The loop and the operation, for `numba_link.link`."""
-    with_ledger = entry == LEDGER
-    used = shape.used and not with_ledger
-    kept = shape.op.overwrites and not (used or with_ledger)
-    return [_loop(shape.indexed, with_ledger, used, kept), _operation(backend, shape)]
+def loop(shape: Shape, entry: str) -> Function:
+    if entry == RECORDED:
+        return _recorded()
+    counted, successor = entry == COUNTED, isinstance(shape.op.operands, Successor)
+    used = shape.used and not counted
+    kept = shape.op.overwrites and not (used or counted)
+    return _loop(shape.indexed, counted, used, kept, successor)
 
 
-@cache
-def _operation(backend: Backend, shape: Shape) -> Function:
-    step, element = make_step(_TARGET, backend, shape), getattr(types, shape.element.name)
+def operation(backend: Backend, shape: Shape) -> tuple[Function, bool]:
+    """What a loop calls, and whether the backend's function returns anything."""
+    made, element = Step(_TARGET, backend, shape), getattr(types, shape.element.name)
+    step = made.function
 
-    def operation(slots: Any, array_size: Any, index: Any, bits: Any) -> Any:
-        return step(carray(pointer(slots), array_size, element), index, bits)
+    def called(
+        slots: Any, size: Any, index: Any, value: Any, expected: Any, loads: Any, advances: Any
+    ) -> Any:
+        return step(carray(pointer(slots), size, element), index, value, expected, loads, advances)
 
-    return compile_function(operation, _STEP_SIGNATURE, _STEP)
+    return compile_function(called, _STEP_SIGNATURE, _STEP), made.returns
 
 
 @intrinsic
-def _step(typing: Any, slots: Any, array_size: Any, index: Any, bits: Any) -> Any:
+def _step(
+    typing: Any,
+    slots: Any,
+    size: Any,
+    index: Any,
+    value: Any,
+    expected: Any,
+    loads: Any,
+    advances: Any,
+) -> Any:
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
         returns, takes = signature.return_type, signature.args
         kind = context.call_conv.get_function_type(returns, takes)
@@ -61,8 +75,22 @@ def _step(typing: Any, slots: Any, array_size: Any, index: Any, bits: Any) -> An
 
 
 @cache
-def _loop(indexed: bool, with_ledger: bool, used: bool, kept: bool) -> Function:
-    def loop(arguments: Any, thread: Any, ledger_address: Any) -> None:
+def _recorded() -> Function:
+    def recorded(arguments: Any, thread: Any, report: Any) -> None:
+        a = carray(pointer(arguments), 5, types.uint64)
+        slots, turns, loads, array_size = a[0], a[2], a[3] != ZERO, a[4]
+        tape = carray(pointer(a[1] + np.uint64(32) * thread * turns), (turns, 4), types.uint64)
+        for turn in range(turns):
+            index, value, expected = tape[turn, 0], tape[turn, 1], tape[turn, 2]
+            before, _, seen = _step(slots, array_size, index, value, expected, loads, False)
+            tape[turn, 2], tape[turn, 3] = seen, before
+
+    return compile_entry(recorded)
+
+
+@cache
+def _loop(indexed: bool, counted: bool, used: bool, kept: bool, successor: bool) -> Function:
+    def timed(arguments: Any, thread: Any, report: Any) -> None:
         a = carray(pointer(arguments), 10, types.uint64)
         slots, size, block_size, period, array_size = a[0], a[2], a[3], a[6], a[7]
         operand, operand_step = a[8], a[9]
@@ -78,9 +106,8 @@ def _loop(indexed: bool, with_ledger: bool, used: bool, kept: bool) -> Function:
             align_to_line()
             while True:
                 index = indices[position] if indexed else position
-                before, after = _step(slots, array_size, index, bits)
-                if with_ledger:
-                    total += after - before
+                before, after, _ = _step(slots, array_size, index, bits, bits, successor, successor)
+                if counted:
                     done += ONE
                     changed += ONE if after != before else ZERO
                 if used:
@@ -97,12 +124,11 @@ def _loop(indexed: bool, with_ledger: bool, used: bool, kept: bool) -> Function:
             if position >= period:
                 position -= period
             begin += stride
-        if with_ledger:
-            ledger = carray(pointer(ledger_address), 3, types.uint64)
-            ledger[0] += total
-            ledger[1] += done
-            ledger[2] += changed
+        if counted:
+            counts = carray(pointer(report), 2, types.uint64)
+            counts[0] += done
+            counts[1] += changed
         if used:
             keep(total)
 
-    return compile_entry(loop)
+    return compile_entry(timed)

@@ -33,8 +33,20 @@ class Target:
     load_relaxed: Callable[[Any, Any], Any]  # (builder, pointer to an integer)
 
 
-def make_step(target: Target, backend: Backend, shape: Shape) -> Any:
-    """`step(array, index, operand_bits)`, which returns the slot's bits before and after."""
+class Step:
+    """`function(array, index, value, expected, loads, advances)`, all as bits.
+
+    With `loads`, it expects what it sees in the slot, and with `advances` it offers the pattern
+    after that. It returns the slot before and after, and what it expected.
+    """
+
+    def __init__(self, target: Target, backend: Backend, shape: Shape) -> None:
+        self.returns = True  # whether the backend's function does; known once this is compiled
+        self.successor = isinstance(shape.op.operands, Successor)
+        self.function = _make_step(self, target, backend, shape)
+
+
+def _make_step(step: Step, target: Target, backend: Backend, shape: Shape) -> Any:
     function = getattr(run_file(backend.path), shape.op.function, None)
     if function is None:
         raise Unsupported(f"the file has no {shape.op.function}")
@@ -65,22 +77,29 @@ def make_step(target: Target, backend: Backend, shape: Shape) -> Any:
     def outcome(typing: Any, old: Any, expected: Any, value: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             names = dict(zip(("old", "expected", "value"), arguments, strict=True))
-            both = names["old"], _emit(builder, shape, names)
+            both = (names["old"], _emit(builder, shape, names)) if step.returns else arguments[1:]
             word = context.get_value_type(bits)
             return context.make_tuple(builder, change, [builder.bitcast(v, word) for v in both])
 
-        return change(element, element, element), generate
+        step.returns = old != types.none
+        return change(element if step.returns else old, element, element), generate
 
-    def given(array: Any, index: Any, operand: Any) -> Any:
-        value = from_bits(operand)
-        return outcome(function(array, index, value), value, value)
+    def one(array: Any, index: Any, value: Any, expected: Any, loads: Any, advances: Any) -> Any:
+        seen = load_bits(array, index) if loads else bits(expected)
+        given = from_bits(value)
+        before, after = outcome(function(array, index, given), given, given)
+        return before, after, seen
 
-    def successor(array: Any, index: Any, operand: Any) -> Any:
-        seen = load_bits(array, index)
-        expected, value = from_bits(seen), from_bits(seen + bits(1))
-        return outcome(function(array, index, expected, value), expected, value)
+    def two(array: Any, index: Any, value: Any, expected: Any, loads: Any, advances: Any) -> Any:
+        seen = load_bits(array, index) if loads else bits(expected)
+        wanted, given = (
+            from_bits(seen),
+            from_bits(bits(seen + bits(1)) if advances else bits(value)),
+        )
+        before, after = outcome(function(array, index, wanted, given), wanted, given)
+        return before, after, seen
 
-    return target.inline(successor if isinstance(shape.op.operands, Successor) else given)
+    return target.inline({("value",): one, ("expected", "value"): two}[shape.op.takes])
 
 
 def _emit(builder: Any, shape: Shape, names: dict[str, Any]) -> Any:

@@ -5,8 +5,10 @@
 
 #ifdef __CUDACC__
 #define ATOMICBENCH_INLINE __device__ __forceinline__
+#define ATOMICBENCH_DATA __device__
 #else
 #define ATOMICBENCH_INLINE inline __attribute__((always_inline))
+#define ATOMICBENCH_DATA __attribute__((visibility("default")))
 #endif
 
 namespace atomicbench {
@@ -27,6 +29,20 @@ template <class U> constexpr bool offered = sizeof(offers((U*)nullptr, U(), U())
 // int64_t is `long` on Linux and CUDA's atomics take `long long`; accept either.
 using T = Choose<offered<ATOMICBENCH_TYPE>, ATOMICBENCH_TYPE, ATOMICBENCH_OTHER_TYPE>::type;
 static_assert(offered<T>, "ATOMICBENCH_UNSUPPORTED");
+
+template <class R> constexpr bool is_value = true;
+template <> constexpr bool is_value<void> = false;
+template <class U>
+ATOMICBENCH_INLINE auto result(U* slot, U expected, U value) -> decltype(ATOMICBENCH_CALL);
+template <class U> ATOMICBENCH_INLINE void result(const void*, U, U);
+template <class U> constexpr bool returns = is_value<decltype(result((U*)nullptr, U(), U()))>;
+
+// The build looks for this text in the binary: whether the first type was taken, and `returns`.
+extern "C" {
+ATOMICBENCH_DATA char atomicbench_facts[] = {
+    '<', 'a', 't', 'o', 'm', 'i', 'c', 'b', 'e', 'n', 'c', 'h', ' ',
+    '0' + offered<ATOMICBENCH_TYPE>, '0' + returns<T>, '>'};
+}
 
 template <class To, class From> ATOMICBENCH_INLINE To bit_cast(From from) {
   union { From from; To to; } both = {from};
@@ -52,15 +68,33 @@ template <class U> ATOMICBENCH_INLINE bool same(U a, U b) {
 // read `after` does not pay for it.
 struct Change { Bits before, after; };
 
-template <class U> ATOMICBENCH_INLINE Change step(U* slot, Bits operand) {
-  if constexpr (!offered<U>) {
-    return {};
-  } else {
-    const Bits seen = ATOMICBENCH_SUCCESSOR ? load_relaxed(slot) : 0;
-    [[maybe_unused]] const U expected = bit_cast<U>(seen);
-    const U value = bit_cast<U>(ATOMICBENCH_SUCCESSOR ? Bits(seen + 1) : operand);
+template <class U>
+ATOMICBENCH_INLINE Change apply(U* slot, [[maybe_unused]] const U expected, const U value) {
+  if constexpr (returns<U>) {
     const U old = ATOMICBENCH_CALL;
     return {bit_cast<Bits>(old), bit_cast<Bits>(U(ATOMICBENCH_LEAVES))};
+  } else {
+    if constexpr (offered<U>) ATOMICBENCH_CALL;
+    return {};
+  }
+}
+
+ATOMICBENCH_INLINE Change step(T* slot, Bits operand) {
+  const Bits seen = ATOMICBENCH_SUCCESSOR ? load_relaxed(slot) : 0;
+  const Bits value = ATOMICBENCH_SUCCESSOR ? Bits(seen + 1) : operand;
+  return apply(slot, bit_cast<T>(seen), bit_cast<T>(value));
+}
+
+// A thread's calls from the tape. With `loads`, each expects what it has just seen in its slot.
+ATOMICBENCH_INLINE void play(T* slots, u64* row, u64 turns, bool loads) {
+#ifdef __CUDACC__
+#pragma unroll 1
+#endif
+  for (u64* const end = row + 4 * turns; row != end; row += 4) {
+    T* const slot = slots + row[0];
+    const Bits expected = loads ? load_relaxed(slot) : Bits(row[2]);
+    row[3] = apply(slot, bit_cast<T>(expected), bit_cast<T>(Bits(row[1]))).before;
+    row[2] = expected;
   }
 }
 

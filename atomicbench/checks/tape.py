@@ -1,0 +1,43 @@
+"""Running calls from a tape, which is how every check reaches a device."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from atomicbench.checks.semantics import Values, bits
+from atomicbench.devices.interface import Device
+from atomicbench.workload.work import Shape
+
+
+class Calls(NamedTuple):
+    """The slots before and after, and the calls, by race, thread and turn."""
+
+    initial: Values
+    final: Values
+    expected: Values
+    value: Values
+    returned: Values
+
+
+@dataclass(frozen=True)
+class Player:
+    device: Device
+    kernel: Any  # the recording one, loaded
+    shape: Shape
+    returns_old: bool  # if not, only the slots are judged
+
+    def play(
+        self, initial: Values, slot: NDArray[Any], value: Values, expected: Values | None
+    ) -> Calls:
+        """With no `expected`, each call loads its own from the slot."""
+        tape = np.zeros((*value.shape, 4), np.uint64)
+        tape[..., 0], tape[..., 1] = slot, bits(value)
+        if expected is not None:
+            tape[..., 2] = bits(expected)
+        final, tape = self.device.record(
+            self.kernel, bits(initial), tape, self.shape.shared, loads=expected is None
+        )
+        expected, returned = (tape[..., at].astype(final.dtype).view(value.dtype) for at in (2, 3))
+        return Calls(initial, final.view(value.dtype), expected, value, returned)

@@ -1,0 +1,58 @@
+"""Why backends differ, from what they compile to."""
+
+from atomicbench import units
+from atomicbench.report.markup import plain
+from atomicbench.report.result_phrases import Quote, has_winner
+from atomicbench.results.records import CodeFacts
+from atomicbench.results.run import Case, code_of
+
+_MECHANISMS = {"cas-loop": "CAS loop", "not-atomic": "not atomic", "lock": "lock"}
+
+
+def mechanism(facts: CodeFacts, quote: Quote = plain) -> str:
+    if facts.mechanism in ("native", "other"):
+        named = quote(facts.instruction or facts.mechanism)
+        return named if facts.mechanism == "native" else f"{named}, which alone cannot do it"
+    return _MECHANISMS.get(str(facts.mechanism), "not read")
+
+
+def _read(case: Case) -> dict[str, CodeFacts]:
+    return {
+        result.backend: facts for result in case.results if (facts := code_of(result)).mechanism
+    }
+
+
+def differences(case: Case) -> set[str]:
+    """The facts of their atomics in which the backends differ."""
+    read = _read(case).values()
+    seen = {
+        key: {getattr(facts, key) for facts in read}
+        for key in ("mechanism", "instruction", "atomics", "fences", "scope")
+    }
+    seen["scope"].discard(None)
+    return {key for key, values in seen.items() if len(values) > 1}
+
+
+def cause(case: Case, quote: Quote = plain) -> str:
+    """What each compiles to, if their atomics differ, or if one wins and their loops do."""
+    read, differ = _read(case), differences(case)
+    if "mechanism" in differ:  # the rest would follow from that
+        differ -= {"instruction", "atomics"}
+    unlike = any(has_winner(r) and code_of(r).same_loop is False for r in case.results)
+    if not differ and not (unlike and len(read) > 1):
+        return ""
+
+    def said(facts: CodeFacts) -> str:
+        text = mechanism(facts, quote)
+        if "instruction" in differ and facts.mechanism in _MECHANISMS:
+            text += f" with {quote(facts.instruction)}"
+        elif "atomics" in differ and "instruction" not in differ:
+            text += f", {units.plural(facts.atomics or 0, 'atomic')}"
+        if "scope" in differ and facts.scope:
+            text += f", {quote(facts.scope)} scope"
+        if "fences" in differ:
+            text += f", fenced by {quote(facts.fences)}" if facts.fences else ", no fence"
+        return text if differ else f"{text}, {facts.loop_length} instructions a turn"
+
+    alike = "" if differ else "unlike loops; "
+    return alike + "; ".join(f"{quote(name)}: {said(facts)}" for name, facts in read.items())
