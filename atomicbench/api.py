@@ -17,7 +17,7 @@ Run._repr_markdown_ = render  # type: ignore[attr-defined]  # so that a notebook
 
 
 def run(sweep: Sweep, *, output: str | os.PathLike[str] | None = None) -> Run:
-    """Measure the sweep. With `output`, save the run there after every case.
+    """Measure the sweep. With `output`, save the run there as its cases finish.
 
     Bad options or set-up raise `UsageError`. A backend that fails has that status in its result.
     """
@@ -25,7 +25,7 @@ def run(sweep: Sweep, *, output: str | os.PathLike[str] | None = None) -> Run:
     if saver:
         files.require_writable(saver.path, "output")
     with Supervisor("sweep", sweep) as supervisor:
-        supervisor.run.context["command"] = command_for("sweep", supervisor.run.options, Sweep)
+        supervisor.run.context["command"] = command_for("sweep", supervisor.run.options, sweep)
         for _ in supervisor.measure():
             if saver:
                 saver.save(supervisor.run)

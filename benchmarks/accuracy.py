@@ -5,10 +5,11 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterator
 
+from atomicbench import Sweep
 from atomicbench.devices.cpu import machine
-from benchmarks.tools import Row, output, peer, ratio, repeated
+from benchmarks.tools import Row, finished, output, peer, ratio
 
-ROUNDS = 150
+ROUNDS = 40
 
 
 def _peer(*options: str) -> str:
@@ -23,7 +24,10 @@ def _google_ns(*options: str) -> list[float]:
 def rows() -> Iterator[Row]:
     """One long repetition is a mean, which holds the interruptions that a median leaves out."""
     pairs = defaultdict(list)
-    for case in repeated(ROUNDS, types="int32", ops="add"):
+    for _ in range(ROUNDS):
+        (case,) = finished(
+            "sweep", Sweep(device="cpu", types="int32", ops="add", budget=0.04)
+        ).cases
         bare = float(_peer("--bare"))
         (long,) = _google_ns("--benchmark_min_time=0.03")
         short = _google_ns("--benchmark_min_time=0.0001", "--benchmark_repetitions=150")

@@ -1,8 +1,8 @@
 """What moves from one run of a command to the next."""
 
-import json
 import statistics
 import subprocess
+import time
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,35 +10,46 @@ from pathlib import Path
 import atomicbench
 from atomicbench.results.run import Result
 from atomicbench.results.statistics import Estimate, verdict
-from benchmarks.tools import ATOMICBENCH, HERE, SCRATCH, Row, output
+from atomicbench.results.verdicts import CONTENDED_FLOOR
+from benchmarks.tools import ATOMICBENCH, HERE, SCRATCH, Row, neighbour, output
 
-RUNS, TRIALS = 8, 20
+RUNS, TRIALS = 10, 10
 
 
-def _said(result: Result, winner_past: float) -> str:
-    return verdict(Estimate(result.ratio, result.interval), 0.02, winner_past)
+def _row(by_case: list[list[Result]], floor: float) -> Row:
+    said = [[verdict(Estimate(r.ratio, r.interval), 0.02, floor) for r in case] for case in by_case]
+    held = [
+        low <= statistics.median(result.ratio for result in case) <= high
+        for case in by_case
+        for low, high in (result.interval for result in case)
+    ]
+    won = [{"faster", "slower"} & set(case) for case in said]
+    return {
+        "a winner needs": f"{max(floor, 0.02):.0%}",
+        "opposite winners": str(sum(len(winners) == 2 for winners in won)),
+        "a winner and `same`": str(
+            sum(bool(w) and "same" in s for w, s in zip(won, said, strict=True))
+        ),
+        "intervals that hold the median": f"{statistics.fmean(held):.1%}",
+        "decided": f"{statistics.fmean(word != 'unclear' for case in said for word in case):.0%}",
+    }
 
 
 def repeats() -> Iterator[Row]:
-    """How often runs of the default sweep would contradict each other, had a winner needed less."""
-    for threads in (1, 2):
-        sweep = atomicbench.Sweep(device="cpu", threads=threads)
-        runs = [atomicbench.run(sweep).cases for _ in range(RUNS)]
-        by_case = [[case.results[1] for case in cases] for cases in zip(*runs, strict=True)]
-        moves = [max(r.ratio for r in case) / min(r.ratio for r in case) - 1 for case in by_case]
-        for past in (0.02, 0.05, 0.1, 0.25):
-            said = [{_said(result, past) for result in case} for case in by_case]
-            opposed = sum({"faster", "slower"} <= verdicts for verdicts in said)
-            yield {
-                "threads": str(threads),
-                "a ratio's median range": f"{statistics.median(moves):.0%}",
-                "its widest": f"{max(moves):.0%}",
-                "a winner needs": f"{past:.0%}",
-                "opposite winners": f"{opposed} of {len(said)}",
-                "a winner and `same`": str(
-                    sum("same" in s and not s.isdisjoint(("faster", "slower")) for s in said)
-                ),
-            }
+    """How far runs of the default sweep contradict each other, of 36 cases."""
+    for machine in ("idle", "comes and goes"):
+        for threads in (1, 2):
+            runs, seconds = [], []
+            with neighbour(machine):
+                for _ in range(RUNS):
+                    start, saved = time.monotonic(), SCRATCH / "run.json"
+                    output(*ATOMICBENCH, "--device", "cpu", "--threads", threads, "--output", saved)
+                    seconds.append(time.monotonic() - start)
+                    runs.append(atomicbench.load(saved).cases)
+            by_case = [[case.results[1] for case in cases] for cases in zip(*runs, strict=True)]
+            took = {"seconds": f"{statistics.median(seconds):.1f}"}
+            for floor in sorted({0, 0.05, 0.1, 0.25, CONTENDED_FLOOR}) if threads > 1 else [0]:
+                yield {"neighbour": machine, "threads": str(threads)} | _row(by_case, floor) | took
 
 
 def comparisons() -> Iterator[Row]:
@@ -48,18 +59,19 @@ def comparisons() -> Iterator[Row]:
         output(*ATOMICBENCH, "--device", "cpu", *backends, *options, "--output", SCRATCH / name)
         return SCRATCH / name
 
-    failures, ratios = Counter(), {0: [], 35: []}
-    for _ in range(TRIALS):
-        before = run("before.json", 0)
-        for extra, found in ratios.items():
-            terms = "--control", "cxx", "--fail-above", "20%", "--format", "json"
-            command = [*ATOMICBENCH, "compare", before, run("after.json", extra), *terms]
-            done = subprocess.run(command, capture_output=True)
-            failures[extra] += done.returncode == 1
-            found += filter(None, (c["ratio"] for c in json.loads(done.stdout)["changes"]))
-    for extra, found in ratios.items():
+    failures: Counter[tuple[int, bool]] = Counter()
+    with neighbour("comes and goes"):
+        for _ in range(TRIALS):
+            before = run("before.json", 0)
+            for extra in (0, 35):
+                after = run("after.json", extra)
+                for control in ([], ["--control", "cxx"]):
+                    command = [*ATOMICBENCH, "compare", before, after, "--fail-above", "10%"]
+                    done = subprocess.run([*command, *control], capture_output=True)
+                    failures[extra, bool(control)] += done.returncode == 1
+    for (extra, controlled), count in failures.items():
         yield {
             "second run": f"{extra}% more atomics" if extra else "the same command",
-            "median change": f"{statistics.median(found) - 1:+.1%}",
-            "exit 1": f"{failures[extra]} of {TRIALS}",
+            "--control": "cxx" if controlled else "none",
+            "exit 1": f"{count} of {TRIALS}",
         }

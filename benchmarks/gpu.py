@@ -2,13 +2,15 @@
 
 import statistics
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 import atomicbench
-from atomicbench.results.statistics import paired_ratio, verdict
+from atomicbench.results.statistics import verdict
+from atomicbench.results.verdicts import estimate_of
 from benchmarks.tools import HERE, SCRATCH, Row, Unfinished, counts, output, require
 
 C_TYPES = {"int32": "int", "float64": "double"}
@@ -81,8 +83,12 @@ def verdicts() -> Iterator[Row]:
     run = _sweep(backends="cupy,cupy", **CONTROL)
     for slowdown in (0, 0.025, 0.03):
         said = [
-            verdict(paired_ratio([time * (1 + slowdown) for time in b.samples], a.samples), 0.02)
-            for a, b in (case.results for case in run.cases)
+            verdict(
+                estimate_of(case, replace(b, samples=[t * (1 + slowdown) for t in b.samples]), a),
+                0.02,
+            )
+            for case in run.cases
+            for a, b in [case.results]
         ]
         tally = {word: str(said.count(word)) for word in ("slower", "faster", "same", "unclear")}
         yield {run.context["device"]["name"]: f"{slowdown:.1%} planted"} | tally

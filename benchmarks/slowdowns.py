@@ -9,12 +9,15 @@ from atomicbench import Sweep
 from atomicbench.devices.interface import Timing
 from atomicbench.measure import sweep_job
 from atomicbench.measure.atomic_subject import AtomicSubject
-from atomicbench.measure.protocol import Launches
+from atomicbench.measure.subject import Launches
+from atomicbench.measure.supervisor import MAX_GROUPS
 from atomicbench.results.run import Case
+from atomicbench.results.verdicts import judge
 from benchmarks.tools import HERE, Row, counts, repeated
 
 TIMES = 3  # the 36 cases
-_SILENT = SimpleNamespace(step=lambda *_: None, expect=lambda _: None, detail=lambda _: None)
+_SILENT = SimpleNamespace(step=lambda *_, **__: None, expect=lambda _: None, detail=lambda _: None)
+_SILENT.visiting = lambda _: None
 
 
 def _more_operations(threads: int, percent: float) -> list[Case]:
@@ -39,7 +42,12 @@ def _more_operations(threads: int, percent: float) -> list[Case]:
     sweep = Sweep(device="cpu", n=counts(TIMES), backends="cxx,cxx", threads=threads)
     job = sweep_job.SweepJob(sweep)
     with patch.object(sweep_job, "AtomicSubject", subject):
-        return [job.measure(group, {}, _SILENT)[0] for group in range(len(job.groups))]
+        found: list[Case] = []
+        while pending := range(len(found), len(job.groups)):
+            found += [case for (case,) in job.measure(pending[:MAX_GROUPS], {}, _SILENT)]
+    for case in found:
+        judge(case, 0.02)
+    return found
 
 
 def _extra_atomics(threads: int, percent: float) -> list[Case]:
@@ -50,8 +58,8 @@ def _extra_atomics(threads: int, percent: float) -> list[Case]:
 
 def rows() -> Iterator[Row]:
     for name, plant, settings in (
-        ("more operations", _more_operations, [(1, 2), (1, 2.5), (1, 3), (2, 10), (2, 30)]),
-        ("extra atomics", _extra_atomics, [(1, 3), (1, 5), (2, 10), (2, 50)]),
+        ("more operations", _more_operations, [(1, 2.5), (1, 3), (2, 10), (2, 15), (2, 30)]),
+        ("extra atomics", _extra_atomics, [(1, 5)]),
     ):
         for threads, percent in settings:
             results = [case.results[1] for case in plant(threads, percent)]

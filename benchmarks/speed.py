@@ -60,12 +60,15 @@ def rows() -> Iterator[Row]:
     compileall.compile_dir(HERE.parent / "atomicbench", quiet=1)  # as pip does on installing
     yield _row("`--help`", "--help", times=9)
     default = "--device", "cpu", "--output", saved
-    yield _row("the default sweep, empty cache", *default, times=5, cold=True)
-    yield _row("the default sweep, cached", *default, times=9)
+    yield _row("the default sweep, empty cache", *default, times=3, cold=True)
+    yield _row("the default sweep, cached", *default, times=5)
+    _seconds("check", "--device", "cpu")
+    yield _row("`check`, cached", "check", "--device", "cpu", times=5)
     yield _row("one case, cached", *ONE_CASE, times=5)
     tenfold = ",".join(map(str, counts(10)))
     yield _row("ten times the default's cases", "--device", "cpu", "--n", tenfold)
-    yield _row("`inspect --arch sm_90`, 72 kernels", "inspect", "--arch", "sm_90")
+    yield _row("`inspect --arch sm_90`, 72 kernels, empty cache", "inspect", "--arch", "sm_90")
+    yield _row("the same, cached", "inspect", "--arch", "sm_90")
     library = "inspect", "--arch", "sm_90", "--types", "int32", "--backends", "libcu++"
     yield _row("`inspect` of 6 libcu++ kernels, empty cache", *library)
     yield _row("the same, cached", *library)

@@ -53,12 +53,9 @@ def counts(times: int, n: int = 10**7) -> list[int]:
     return [n + extra for extra in range(times)]
 
 
-def repeated(times: int, **options: Any) -> Iterator[Case]:
-    """A CPU sweep's cases, `times` over. The worker is idle while the caller has a case."""
-    sweep = Sweep(device="cpu", n=counts(times), **options)
-    with Supervisor("sweep", sweep) as supervisor:
-        for cases in supervisor.measure():
-            yield from cases
+def repeated(times: int, **options: Any) -> list[Case]:
+    """A CPU sweep's cases, `times` over."""
+    return finished("sweep", Sweep(device="cpu", n=counts(times), **options)).cases
 
 
 def ratio(values: list[float]) -> str:

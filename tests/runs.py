@@ -1,7 +1,7 @@
 """Made-up runs, for the tests of reports and comparisons."""
 
 from atomicbench.results.run import Case, Result, Run
-from atomicbench.results.statistics import paired_ratio, verdict
+from atomicbench.results.statistics import estimate, ratios, verdict
 
 
 def case(times, samples=21, **params):
@@ -22,7 +22,7 @@ def case(times, samples=21, **params):
     if baseline.value:
         baseline.verdict, baseline.ratio = "baseline", 1.0
         for result in filter(lambda result: result.value, others):
-            ratio = paired_ratio(result.samples, baseline.samples)
+            ratio = estimate(ratios(result.samples, baseline.samples))
             result.ratio, result.verdict = ratio.median, verdict(ratio, 0.02)
             result.interval = ratio.interval and list(ratio.interval)
     usual = {"type": "int32", "op": "add", "n": 10**7, "block_size": 256, "array_size": 100}

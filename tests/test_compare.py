@@ -24,9 +24,32 @@ GATE = "--control", "control", "--fail-above", "20%"
 
 def test_drift_is_no_change_with_a_control(compare):
     drifted = timed(1.0, 2.0), timed(1.5, 3.0)
-    assert compare(*drifted, "--fail-above", "20%").status == 1
     done = compare(*drifted, *GATE)
     assert (done.status, "1 same" in done.out) == (0, True)
+
+
+def test_without_a_control_a_move_by_all_is_the_machines(compare):
+    before, after = timed(1.0, 2.0), timed(1.5, 3.0)
+    done = compare(before, after, "--fail-above", "20%")
+    assert (done.status, "The machine changed" in done.out, "--control" in done.out) == (
+        0,
+        True,
+        True,
+    )
+    assert "No regression" not in done.out
+    assert compare(before, timed(1.5, 4.0), "--fail-above", "20%").status == 1
+    for digest, saved in (("old", before), ("new", after)):  # then the code is as likely a cause
+        for result in saved.results():
+            result.extra["code_digest"] = digest
+    assert compare(before, after, "--fail-above", "20%").status == 1
+
+
+def test_a_slow_spell_in_some_visits_fails_nothing(compare):
+    before, after = (run(case({"mine": 1.0}, samples=80)) for _ in range(2))
+    after.cases[0].results[0].samples = [1.0] * 20 + [1.5] * 60
+    assert compare(before, after, "--fail-above", "20%").status == 1
+    after.cases[0].results[0].extra["visits"] = [at // 10 for at in range(80)]
+    assert compare(before, after, "--fail-above", "20%").status == 0
 
 
 def test_small_drift_is_not_named_without_a_control(compare):

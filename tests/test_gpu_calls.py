@@ -96,6 +96,7 @@ def test_disturbances_reach_the_report(double, reasons, processes, said):
     environment = {"DOUBLE_CLOCK_REASONS": str(reasons), "DOUBLE_PROCESSES": str(processes)}
     done = double(*double.small, *ONE, "--backends", "cupy", env=environment)
     assert done.status == 0
+    assert "SM clock 1,234 MHz, memory clock 567 MHz" in done.out
     assert set(re.findall("power cap|heat|another process|would go unseen", done.out)) == said
 
 

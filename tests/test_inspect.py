@@ -2,11 +2,14 @@
 
 import platform
 import re
+import shutil
 import subprocess
 from collections import Counter
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
-from conftest import BACKENDS, ROOT, needs, needs_cuda_packages
+from conftest import BACKENDS, ONE, ROOT, needs, needs_cuda_packages
 
 from atomicbench.listing import host
 from atomicbench.listing.facts import facts_of
@@ -133,6 +136,28 @@ def test_gpu_kernels_are_cached_by_what_they_are_made_from(monkeypatch, tmp_path
     assert entries_after("sm_90") == entries_after("sm_90")
     assert len(entries_after("sm_80")) == 2
     assert len(entries_after("sm_90", "UNUSED=1")) == 3
+
+
+@needs_cuda_packages
+def test_numbas_gpu_kernels_are_cached_until_numba_cuda_is_edited(cpu, tmp_path):
+    shutil.copytree(
+        Path(find_spec("numba_cuda").origin).parent,
+        tmp_path / "editable/numba_cuda",
+        ignore=shutil.ignore_patterns("tests"),
+    )
+    environment = {"ATOMICBENCH_CACHE": str(tmp_path / "cache")}
+    environment["PYTHONPATH"] = f"{tmp_path / 'editable'}:{ROOT}"
+
+    def entries():
+        done = cpu("inspect", "--arch", "sm_90", "--backends", "numba", *ONE, env=environment)
+        assert done.status == 0
+        return {path: path.stat().st_mtime_ns for path in (tmp_path / "cache").iterdir()}
+
+    first = entries()
+    assert entries() == first
+    with (tmp_path / "editable/numba_cuda/numba/cuda/cudaimpl.py").open("a") as file:
+        file.write("# edited\n")
+    assert len(entries()) == len(first) + 1
 
 
 @x86_only

@@ -1,6 +1,7 @@
 """The protocol and the statistics, on scripted kernels and a scripted clock."""
 
 import random
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -8,10 +9,11 @@ import pytest
 from atomicbench.devices.interface import Pace, Timing
 from atomicbench.errors import Wrong
 from atomicbench.measure.plan import Limits
-from atomicbench.measure.protocol import Entry, Findings, Measurement, Rules
-from atomicbench.results.statistics import Estimate, estimate, paired_ratio, verdict
+from atomicbench.measure.protocol import Entry, Measurement, Rules
+from atomicbench.measure.subject import Findings
+from atomicbench.results.statistics import Estimate, estimate, over_visits, ratios, verdict
 
-CPU, GPU = Pace(0.0002, 0.0002, 1), Pace(0.005, 0.1, 2)
+CPU, GPU = Pace(0.0002, 0.0002, 1, pairs=25), Pace(0.005, 0.1, 2)
 
 
 class Script:
@@ -33,6 +35,7 @@ class Script:
             self.now += 1  # a first launch that takes a second
 
         subject = SimpleNamespace(limits=self.limits, run=run, check=check, vet=vet)
+        subject.arrive = lambda visit: None
         subject.compile, subject.facts = (
             lambda: self.calls.append((name, "compile")),
             lambda _: Findings(),
@@ -45,7 +48,8 @@ class Script:
         measurement = Measurement(list(cases), rules, silent)
         measurement.prepare()
         self.prepared = len(self.calls)
-        measurement.sample()
+        while measurement.wants_visit():
+            measurement.visit()
         self.sampled = self.calls[self.prepared :]
         measurement.conclude()
 
@@ -58,7 +62,8 @@ def test_backends_take_turns_on_equal_slices_until_n():
     rounds = list(zip(script.sampled[::2], script.sampled[1::2], strict=True))
     assert {(first[0], second[0]) for first, second in rounds} == {("a", "b"), ("b", "a")}
     assert all(first[1] == second[1] for first, second in rounds)
-    assert (a.operations, b.operations, a.notes) == (10**7, 10**7, [])
+    assert 10**7 <= a.operations == b.operations < 1.02 * 10**7
+    assert (sorted(set(a.visits)), a.notes) == (list(range(8)), [])
     assert a.ns_per_op == pytest.approx([3] * len(rounds))
 
 
@@ -84,7 +89,7 @@ def test_a_drifting_clock_gives_identical_backends_a_ratio_of_one():
     a, b = (script.entry(name, lambda _: 3 * (1 + 3 * (script.now % 1))) for name in "ab")
     script.measure([a, b])
     assert max(a.ns_per_op) / min(a.ns_per_op) > 1.15
-    assert verdict(paired_ratio(b.ns_per_op, a.ns_per_op), 0.02) == "same"
+    assert verdict(over_visits(ratios(b.ns_per_op, a.ns_per_op), a.visits), 0.02) == "same"
 
 
 def test_noise_is_sampled_until_the_budget_is_spent():
@@ -99,7 +104,7 @@ def test_a_lower_threshold_is_sampled_until_it_can_say_same(threshold):
     script, rng = Script(n=10**5), random.Random(0)
     a, b = (script.entry(name, lambda _: rng.gauss(3, 0.03)) for name in "ab")
     script.measure([a, b], threshold=threshold)
-    assert verdict(paired_ratio(b.ns_per_op, a.ns_per_op), threshold) == "same"
+    assert verdict(over_visits(ratios(b.ns_per_op, a.ns_per_op), a.visits), threshold) == "same"
     assert script.now - 2 < 0.4
 
 
@@ -110,8 +115,8 @@ def test_a_quadratic_backend_gets_its_own_short_slices_and_says_so():
     script.measure([slow, fast], pace=GPU)
     sizes = [launch.size for name, call in script.calls[2:] if name == "slow" for launch in call]
     assert max(size**2 / 2e9 for size in sizes) <= 0.5
-    assert (fast.plan.launch_ops, fast.plan.iterations, fast.notes) == (10**9, 2, [])
-    assert "of 1e9 operations; raise --timeout" in slow.notes[0]
+    assert (fast.plan.launch_ops, fast.plan.iterations, fast.notes) == (10**9 // 16, 2, [])
+    assert re.search("of 1e9 operations, which would take it .* h; raise --timeout", slow.notes[0])
     assert script.now < 36
 
 
@@ -136,6 +141,7 @@ def test_launch_bound_and_doubtful_samples_are_noted():
 def test_a_step_may_outlast_a_short_timeout():
     script, allowed = Script(), set()
     observer = SimpleNamespace(step=lambda _, seconds: allowed.add(seconds), detail=lambda _: None)
+    observer.expect = lambda _: None
     rules = Rules(CPU, 0.4, timeout_s=4, patience_s=120)
     Measurement([[script.entry("a", lambda _: 3)]], rules, observer).prepare()
     assert min(allowed) == 120
@@ -149,7 +155,7 @@ def test_a_late_mismatch_fails_only_its_backend():
     script = Script()
     good, bad = script.entry("a", lambda _: 3), script.entry("b", lambda _: 3, check=check)
     script.measure([good, bad])
-    assert (good.failure, good.operations, str(bad.failure)) == (None, 10**7, "late")
+    assert (good.failure, good.operations >= 10**7, str(bad.failure)) == (None, True, "late")
 
 
 @pytest.mark.parametrize(("count", "rank"), [(8, 1), (11, 1), (12, 2), (20, 4), (100, 37)])
@@ -157,10 +163,22 @@ def test_intervals_match_the_sign_tests_table(count, rank):
     assert estimate(range(1, count + 1)).interval == (rank, count + 1 - rank)
 
 
+def test_more_visits_narrow_noise_but_not_what_some_of_them_surely_saw():
+    rng, visits = random.Random(0), [at // 25 for at in range(32 * 25)]
+    noise = [rng.gauss(1, 0.02) for _ in visits]
+    (few, many), whole = (
+        (over_visits(noise[:n], visits) for n in (200, 800)),
+        over_visits(noise, visits, False),
+    )
+    assert whole.interval[0] <= few.interval[0] < many.interval[0] < 1 < many.interval[1] < 1.005
+    spells = [time * (1.1 if visit < 4 else 1) for time, visit in zip(noise, visits, strict=True)]
+    assert over_visits(spells, visits).interval[1] > 1.07
+
+
 def test_too_few_samples_or_zero_times_give_no_interval():
     assert estimate([1] * 7) == (1, None)
     assert estimate([0, 0]) is None
-    assert paired_ratio([1, 1], [0, 0]) is None
+    assert estimate(ratios([1, 1], [0, 0])) is None
 
 
 @pytest.mark.parametrize(

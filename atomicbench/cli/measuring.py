@@ -112,7 +112,7 @@ def _execute(
         if dry_run:
             _list_cases(supervisor)
             return
-        run.context["command"] = command_for(kind, run.options, described_by, config)
+        run.context["command"] = command_for(kind, run.options, settings, config)
         if saved and saver:
             resume(run, saved, saver.path)
         status = _measure(supervisor, progress, saver)

@@ -16,7 +16,7 @@ from atomicbench.report.markup import printable
 from atomicbench.results.run import Case, code_of, context_of, device_of, named
 
 LONG_RUN_S = 60
-SET_UP_S = 0.5  # compiling and checking one case, until a measured figure replaces the guess
+SET_UP_S = 0.1  # checking one case, until a measured figure replaces the guess
 _QUICKER = {
     "sweep": "atomicbench --device {device} --n 1e7 --types int32,float32 --budget 0.2 --timeout 2",
     "probe": "atomicbench probe {probe} --device {device} --samples 3 --timeout 2",
@@ -32,7 +32,8 @@ class Progress:
         every = (named(params) for group in supervisor.groups for params in group)
         self._axes = list(dict.fromkeys([*axis_labels.NAMING_AXES, *axis_labels.varying(every)]))
         self._durations: list[float] = []
-        self._expected: float | None = None
+        self._expected: list[float] = []  # for each group of the batch in hand
+        self._group_size = len(supervisor.groups[0])
         self._warned = run.kind not in _QUICKER
         self._started = self._last = time.monotonic()
         self._bar = _bar(self._total, len(run.cases)) if sys.stderr.isatty() else None
@@ -47,30 +48,32 @@ class Progress:
     def hear(self, kind: str, content: Any) -> None:
         if kind == "detail":
             self._print(f"  {content}")
-        else:
-            self._expected = content + SET_UP_S
+        elif kind == "expect":
+            self._expected.append(content + SET_UP_S)
             self._update()
+        else:
+            self._update(f"visit {content}, ")
 
     def finished(self, cases: list[Case]) -> None:
-        now = time.monotonic()
-        first = not self._durations  # it also paid for starting the compilers
-        self._durations.append((self._expected or SET_UP_S) if first else now - self._last)
-        self._last, self._expected = now, None
-        self._groups_left -= 1
+        now, groups = time.monotonic(), len(cases) // self._group_size
+        # The first batch also paid for starting the compilers.
+        guessed = self._expected[-groups:] or [SET_UP_S]
+        self._durations += [(now - self._last) / groups] * groups if self._durations else guessed
+        self._last, self._expected = now, []
+        self._groups_left -= groups
         left = self._update()
         for number, case in enumerate(cases, len(self._run.cases) - len(cases) + 1):
             tail = f" ({units.duration(left)} left)" if left >= 10 and not self._bar else ""
             name = axis_labels.case_name(case.params, self._axes)
             self._print(f"[{number}/{self._total}] {name}: {self._row(case)}{tail}")
 
-    def _update(self) -> float:
-        typical = statistics.fmean(self._durations or [self._expected or 0])
-        left = typical * self._groups_left
-        if self._expected:
-            left += self._expected - typical
+    def _update(self, doing: str = "") -> float:
+        typical = statistics.fmean(self._durations or self._expected or [0])
+        left = typical * max(0, self._groups_left - len(self._expected))
+        left += max(0, sum(self._expected) - (time.monotonic() - self._last))
         if self._bar:
             (task,) = self._bar.task_ids
-            text = f"about {units.duration(left)} left"
+            text = f"{doing}about {units.duration(left)} left"
             self._bar.update(task, completed=len(self._run.cases), description=text, refresh=True)
         whole = time.monotonic() - self._started + left
         if not self._warned and whole > LONG_RUN_S and left > LONG_RUN_S / 2:
@@ -100,7 +103,7 @@ class Progress:
 
 
 def _bar(total: int, done: int) -> Any:
-    """It is redrawn between cases only: a refresh thread would compete with the timed ones."""
+    """It is redrawn between visits only: a refresh thread would compete with the timed ones."""
     from rich import progress
     from rich.console import Console
 

@@ -19,11 +19,14 @@ class Pace:
     shortest_s: float  # whole passes are repeated to last this long
     longest_s: float  # a longer pass is cut into slices
     min_launches: int
+    pairs: int = 1  # samples of each backend in a visit, where the budget has room for them
+    gap_s: float = 0  # from one of a case's visits to the next, at least
 
 
 class Timing(NamedTuple):
     seconds: float
     doubt: str = ""  # why the sample should be taken again
+    clocks_mhz: tuple[int, int] | None = None  # a GPU's cores and memory, as it ended
 
 
 class Counts(NamedTuple):
@@ -52,6 +55,7 @@ class Device(Hashable, Protocol):
     kind: str
     arch: str
     pace: Pace
+    code_copies: int  # how many places a kernel takes turns to run from
     default_n: int
     default_budget_s: float
     clock: Callable[[], float]  # the host's, for budgets and timeouts
@@ -92,6 +96,11 @@ class Device(Hashable, Protocol):
 
     def blocks(self, work: Work, size: int) -> int | None:
         """The grid of a launch, where there is one."""
+
+    def move(self) -> None:
+        """Put the slots somewhere else, where their place is known to matter."""
+
+    def pause(self, seconds: float) -> None: ...
 
     def watch(self) -> Callable[[], list[str]]:
         """Start looking for disturbances. The function that is returned names them."""

@@ -8,19 +8,19 @@ from atomicbench.checks.slots import check_slots
 from atomicbench.checks.verify import Announce, verify
 from atomicbench.devices.interface import Device, Timing
 from atomicbench.errors import Wrong
-from atomicbench.measure.plan import Limits, Plan
-from atomicbench.measure.protocol import Findings, Launches
+from atomicbench.measure.plan import FIRST_PILOT_OPS, Limits, Plan
 from atomicbench.measure.pulse import Fault
+from atomicbench.measure.subject import Findings, Launches
 from atomicbench.measure.watch import repeat_fault
 from atomicbench.results.records import ByteCounts
 from atomicbench.toolchains import builds
 from atomicbench.toolchains.interface import COUNTED, TIMED, Request
 from atomicbench.workload.byte_counts import count_bytes
-from atomicbench.workload.work import Work
+from atomicbench.workload.work import Launch, Work
 
 
 @cache
-def _loaded(device: Device, request: Request, entry: str) -> Any:
+def _loaded(device: Device, request: Request, entry: str, copy: int = 0) -> Any:
     return device.load(builds.program(request).kernels[entry])
 
 
@@ -45,13 +45,19 @@ class AtomicSubject:
         self.limits = Limits(n, sizes.most, exact, sizes.fill, cover)
 
     def compile(self) -> None:
-        self._timed = _loaded(self._device, self._request, TIMED)
+        self._timed = _loaded(self._device, self._request, TIMED, 0)
 
     def vet(self) -> None:
         checking = self._device, self._request, self._seed, self._announce
         if self._fault:
             repeat_fault(self._fault, *checking)
         self.verified = verify(*checking)
+
+    def arrive(self, visit: int) -> None:
+        """From another place in memory, and warmed by a short launch."""
+        device = self._device
+        self._timed = _loaded(device, self._request, TIMED, visit % device.code_copies)
+        self.run([Launch(0, min(FIRST_PILOT_OPS, self.limits.n))])
 
     def run(self, launches: Launches) -> Timing:
         return self._device.run(self._timed, self._work, launches)

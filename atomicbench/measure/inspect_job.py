@@ -1,6 +1,7 @@
 """An inspection, in the worker: compile each timed kernel and read it. Nothing is run."""
 
 import platform
+from collections.abc import Sequence
 from dataclasses import replace
 
 from atomicbench.devices import select
@@ -10,8 +11,8 @@ from atomicbench.errors import Failure, UsageError
 from atomicbench.listing import sass
 from atomicbench.measure import job
 from atomicbench.measure.kernel_facts import read_code
-from atomicbench.measure.protocol import Observer
 from atomicbench.measure.pulse import Faults
+from atomicbench.measure.subject import Observer
 from atomicbench.measure.watch import blaming
 from atomicbench.options import cases
 from atomicbench.options.backends import is_for_gpu_only
@@ -19,24 +20,26 @@ from atomicbench.options.sweep import Inspection, backends_of
 from atomicbench.results.records import Context, DeviceFacts
 from atomicbench.results.run import Case, Result
 from atomicbench.toolchains import builds
-from atomicbench.toolchains.interface import Request
+from atomicbench.toolchains.interface import TIMED
 
 DEFAULT_ARCH = "sm_90"
 
 
-class InspectJob(job.Job):
+class InspectJob(job.BackendJob):
+    kernels = (TIMED,)
+
     def __init__(self, inspection: Inspection) -> None:
         named = inspection.device != "auto"
         implied = not named and _is_about_a_gpu(inspection)
         self._kind = "cuda" if implied else select.device_kind(inspection.device)
         inspection, self._notes = job.with_backends(inspection, self._kind)
         inspection = inspection if named else replace(inspection, device=self._kind)
-        self._backends = backends_of(inspection, self._kind)
-        self.labels = [backend.label for backend in self._backends]
+        self.backends = backends_of(inspection, self._kind)
+        self.labels = [backend.label for backend in self.backends]
         self._archs = _host_arch(inspection) if self._kind == "cpu" else _gpu_archs(inspection)
         if self._kind != "cpu":
             inspection = replace(inspection, arch=self._archs)
-        self.settings = self._inspection = inspection
+        self.settings = self.sweep = self._inspection = inspection
         self.groups = [
             [params | {"arch": arch} for params in group]
             for arch in self._archs
@@ -47,26 +50,24 @@ class InspectJob(job.Job):
     def context(self) -> Context:
         name = machine.model() if self._kind == "cpu" else None
         device = DeviceFacts(kind=self._kind, name=name, arch=", ".join(self._archs))
-        return job.describe(device, job.describe_backends(self._backends), self._notes)
+        return job.describe(device, job.describe_backends(self.backends), self._notes)
 
-    def measure(self, group: int, faults: Faults, observer: Observer) -> list[Case]:
-        found = [Case(params, [*map(Result, self.labels)]) for params in self.groups[group]]
-        requests = [
-            Request(backend, cases.shape_of(case.params, self._inspection), case.params["arch"])
-            for case in found
-            for backend in self._backends
-        ]
-        for request in [] if faults else requests:
+    def measure(
+        self, groups: Sequence[int], faults: Faults, observer: Observer
+    ) -> list[list[Case]]:
+        for request in [] if faults else self.requests(groups).values():
             builds.start(request)
+        found = [Case(params, [*map(Result, self.labels)]) for params in self.groups[groups[0]]]
+        requests = self.requests(groups[:1])
         results = (result for case in found for result in case.results)
-        for number, (result, request) in enumerate(zip(results, requests, strict=True)):
+        for result, (number, request) in zip(results, requests.items(), strict=True):
             with blaming(result, observer, number):
                 if number in faults:
                     raise Failure(faults[number].reason)
                 if not builds.program(request).returns:
                     result.notes.append("it returns nothing")
-        read_code(found, requests, self._inspection.listing)
-        return found
+        read_code(found, [*requests.values()], self._inspection.listing)
+        return [found]
 
 
 def _is_about_a_gpu(inspection: Inspection) -> bool:

@@ -2,23 +2,26 @@
 
 import platform
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
+from itertools import product
 from typing import TypeVar
 
 from atomicbench.devices.cuda.installation import gpu_set_up
-from atomicbench.measure.protocol import Observer
+from atomicbench.errors import Failure
 from atomicbench.measure.pulse import Faults
+from atomicbench.measure.subject import COMPILE_S, Observer
 from atomicbench.options.backends import DEFAULT, Backend
-from atomicbench.options.cases import Params, refuse_axes_of
+from atomicbench.options.cases import Params, refuse_axes_of, shape_of
 from atomicbench.options.settings import Settings
 from atomicbench.options.sweep import Sweep
 from atomicbench.results.records import BuildFacts, Context, DeviceFacts
 from atomicbench.results.run import Case
 from atomicbench.toolchains import builds, host_cxx
+from atomicbench.toolchains.interface import Request
 from atomicbench.version import __version__
 
 S = TypeVar("S", bound=Sweep)
@@ -42,8 +45,46 @@ class Job(ABC):
         """The machine and the tools. This proves that the tools work."""
 
     @abstractmethod
-    def measure(self, group: int, faults: Faults, observer: Observer) -> list[Case]:
-        """Entries are numbered through the group's cases, backend by backend."""
+    def measure(
+        self, groups: Sequence[int], faults: Faults, observer: Observer
+    ) -> list[list[Case]]:
+        """The cases of the first of these groups, and of any number that follow it."""
+
+    def entries(self, group: int) -> range:
+        """A number for each backend in each case, counted through the whole run."""
+        size = len(self.groups[0]) * len(self.labels)
+        return range(group * size, (group + 1) * size)
+
+
+class BackendJob(Job):
+    """A job that builds each backend's function for each case."""
+
+    sweep: Sweep
+    backends: list[Backend]
+    kernels: tuple[str, ...]  # the entries that it needs
+
+    def requests(self, groups: Sequence[int], arch: str = "") -> dict[int, Request]:
+        """By entry."""
+        return {
+            number: Request(
+                backend, shape_of(params, self.sweep), params.get("arch", arch), self.kernels
+            )
+            for group in groups
+            for number, (params, backend) in zip(
+                self.entries(group), product(self.groups[group], self.backends), strict=True
+            )
+        }
+
+
+def build_all(requests: Mapping[int, Request], faults: Faults, observer: Observer) -> None:
+    """Side by side, and to the end: a compiler would disturb timing, and races too."""
+    wanted = {n: r for n, r in requests.items() if n not in faults or faults[n].may_narrow}
+    # Those that cannot be built in the background are built here, while the others are.
+    for number in sorted(wanted, key=lambda number: bool(builds.start(wanted[number]))):
+        observer.step(number, COMPILE_S)
+        with suppress(Failure):  # it is raised again where the program is used
+            builds.program(wanted[number])
+    observer.step(None, COMPILE_S)
 
 
 def on_device(settings: T, device: str) -> tuple[T, list[str]]:

@@ -7,6 +7,7 @@ from itertools import count
 from typing import NamedTuple
 
 from atomicbench.devices.interface import Pace
+from atomicbench.results.statistics import MIN_VISITS
 from atomicbench.workload.work import Launch
 
 MAX_SAMPLE_S = 1.0
@@ -63,6 +64,10 @@ class Plan:
     def launch_ops(self) -> int:
         return self.n // self.slices
 
+    @property
+    def samples_per_pass(self) -> int:
+        return -(-self.slices // self.iterations)
+
     def _edge(self, index: int) -> int:
         edge = index * self.n // self.slices
         whole_warps = self.launch_ops >= 100 * _WARP and index < self.slices
@@ -93,8 +98,10 @@ def plan(
     exact = min(limits.most_per_launch, limits.most_per_sample // launches)
     ceiling = min(exact if n <= exact else exact - 2 * _WARP, cost.most)  # an edge can move
     ceiling = max(1, min(ceiling, int(sample_s / launches / cost.s_per_op)))
+    launch_s = (pace.shortest_s / pace.min_launches, pace.longest_s / pace.min_launches)
+    shortest, longest = (int(seconds / cost.s_per_op) for seconds in launch_s)
     wanted = max(
-        int(pace.longest_s / pace.min_launches / cost.s_per_op),
+        min(max(n // (MIN_VISITS * launches), shortest), longest),  # one pass fills the visits
         -(-n // ((samples or SAMPLES_PER_PASS) * launches)),
         limits.cover,
         MIN_WAVES * limits.fill,

@@ -1,4 +1,4 @@
-"""The one protocol for every device, backend and probe: pilots, then samples taken in turns."""
+"""The one protocol for every device, backend and probe: pilots, then visits of paired samples."""
 
 import random
 import time
@@ -6,63 +6,28 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
 
 from atomicbench import units
-from atomicbench.devices.interface import Pace, Timing
+from atomicbench.devices.interface import Pace
 from atomicbench.errors import Failure
 from atomicbench.measure import plan as planning
-from atomicbench.measure.plan import Limits, Pilot, Plan
-from atomicbench.results.records import ByteCounts
-from atomicbench.results.statistics import estimate, paired_ratio
+from atomicbench.measure.plan import Pilot, Plan
+from atomicbench.measure.subject import (
+    COMPILE_S,
+    MIN_PATIENCE_S,
+    Findings,
+    Launches,
+    Observer,
+    Subject,
+)
+from atomicbench.results.statistics import MIN_VISITS, estimate, over_visits, ratios
 from atomicbench.workload.work import Launch
 
-MIN_SAMPLES, MAX_SAMPLES = 10, 2000
+MAX_VISITS = 64
 PRECISION = 0.01
 RETAKES = 3
 MAX_COST_GAP = 10  # backends this far apart get slices of their own
 MAX_OVERHEAD = 0.1  # of a sample; with more, the launchers are being compared
-COMPILE_S = 600
-MIN_PATIENCE_S = 5
-
-Launches = Sequence[Launch]
-
-
-class Findings(NamedTuple):
-    notes: Sequence[str] = ()
-    changed: float | None = None
-    blocks: int | None = None
-    bytes: ByteCounts | None = None
-
-
-class Subject(Protocol):
-    """One backend's kernel in one case. Any method may raise `Failure`."""
-
-    limits: Limits
-
-    def compile(self) -> None: ...
-
-    def vet(self) -> None:
-        """Launch for the first time, and make the checks that need no timed work."""
-
-    def run(self, launches: Launches) -> Timing:
-        """Reset, then time the launches together."""
-
-    def check(self, launches: Launches) -> None:
-        """Judge what the last `run` left."""
-
-    def facts(self, plan: Plan) -> Findings: ...
-
-
-class Observer(Protocol):
-    def step(
-        self, entry: int | None, allowed_s: float, doing: str = "", may_narrow: bool = False
-    ) -> None:
-        """Until the next call, a crash or a hang is this entry's."""
-
-    def expect(self, seconds: float) -> None: ...
-
-    def detail(self, line: str) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -73,6 +38,7 @@ class Rules:
     threshold: float = 2 * PRECISION
     iterations: int | None = None
     samples: int | None = None
+    spares_timeout: bool = False  # whether a backend that cannot reach N may stop before it
     seed: object = 0
     longer_pass: str = ""  # how a user gets one
     patience_s: float = MIN_PATIENCE_S  # a step that outlasts this and the timeout is a hang
@@ -85,11 +51,15 @@ class Entry:
 
     name: str
     subject: Subject
+    number: int = 0  # by which a fault is blamed on it
     failure: Failure | None = None
     cost: Pilot = Pilot(0, 0)  # noqa: RUF009
     plan: Plan = Plan(1, 1, 1)  # noqa: RUF009
     ns_per_op: list[float] = field(default_factory=list)
+    visits: list[int] = field(default_factory=list)  # of each sample
+    clocks_mhz: set[tuple[int, int]] = field(default_factory=set)
     operations: int = 0
+    must_reach_n: bool = True
     launch_bound: bool = False
     facts: Findings = Findings()  # noqa: RUF009
     notes: list[str] = field(default_factory=list)
@@ -100,22 +70,25 @@ class Measurement:
     """Measures cases together. A case is a list of entries, its baseline first."""
 
     def __init__(self, cases: list[list[Entry]], rules: Rules, observer: Observer) -> None:
-        self._cases, self._rules, self._observer = cases, rules, observer
+        self.cases, self._rules, self._observer = cases, rules, observer
         self._entries = [entry for case in cases for entry in case]
-        self._numbers = {id(entry): number for number, entry in enumerate(self._entries)}
         self._budget_s = rules.budget_s * len(cases)
         self._timeout_s = rules.timeout_s * len(cases)
         self._patience_s = max(rules.patience_s, rules.timeout_s)
         self._sample_s = min(
-            planning.MAX_SAMPLE_S, self._timeout_s / len(self._entries) / (1.5 * MIN_SAMPLES)
+            planning.MAX_SAMPLE_S, self._timeout_s / len(self._entries) / (2 * MIN_VISITS)
         )
+        self._rng = random.Random(repr(rules.seed))
+        self.gap_s = min(rules.pace.gap_s, rules.budget_s / 4)
+        self.visits = self._rounds = 0
+        self._spent_s = self._timed_s = self._checking_s = 0.0
 
     def _live(self, entries: list[Entry] | None = None) -> list[Entry]:
         return [entry for entry in entries or self._entries if entry.failure is None]
 
     @contextmanager
     def _guard(self, entry: Entry, allowed_s: float | None = None) -> Iterator[Subject]:
-        self._observer.step(self._numbers[id(entry)], allowed_s or self._patience_s)
+        self._observer.step(entry.number, allowed_s or self._patience_s)
         try:
             yield entry.subject
         except Failure as failure:
@@ -123,7 +96,6 @@ class Measurement:
         self._observer.step(None, COMPILE_S)
 
     def prepare(self) -> None:
-        """Everything is compiled before anything is timed."""
         for entry in self._live():
             with self._guard(entry, COMPILE_S) as subject:
                 subject.compile()
@@ -132,14 +104,16 @@ class Measurement:
                 subject.vet()
         for entry in self._live():
             self._pilot(entry)
-        for case in self._cases:
+        for case in self.cases:
             self._plan(self._live(case))
+        self._streams = {id(entry): entry.plan.samples() for entry in self._entries}
+        self._size_visits()
 
     def _pilot(self, entry: Entry) -> None:
         rules = self._rules
 
         def time_s(size: int) -> float:
-            self._observer.step(self._numbers[id(entry)], self._patience_s)
+            self._observer.step(entry.number, self._patience_s)
             seconds = entry.subject.run([Launch(0, size)]).seconds
             self._observer.detail(f"{entry.name}: {size:,} operations took {seconds * 1e3:.4f} ms")
             return seconds
@@ -170,48 +144,69 @@ class Measurement:
                 )
             entries = [entry for entry in entries if all(entry is not other for other in near)]
 
-    def _expected_s(self) -> float:
-        plans = [(entry.plan, entry.cost.s_per_op) for entry in self._live()]
-        passes = [-(-plan.slices // plan.iterations) for plan, _ in plans]
-        rounds = self._rules.samples or max([MIN_SAMPLES, *passes])
-        round_s = sum(plan.launch_ops * plan.iterations * cost for plan, cost in plans)
-        return min(rounds * round_s, self._timeout_s)
+    def _size_visits(self) -> None:
+        """The first visits share one pass between them."""
+        rules, live = self._rules, self._live()
+        round_s = sum(e.plan.launch_ops * e.plan.iterations * e.cost.s_per_op for e in live)
+        for entry in live:
+            in_time = entry.plan.samples_per_pass * round_s <= self._timeout_s
+            entry.must_reach_n = in_time or not rules.spares_timeout
+        one_pass = max((e.plan.samples_per_pass for e in live if e.must_reach_n), default=1)
+        affordable = int(self._budget_s / (4 * MIN_VISITS) / round_s) if live else 0
+        self._pairs = max(-(-one_pass // MIN_VISITS), min(affordable, rules.pace.pairs))
+        self.expected_s = min(
+            (rules.samples or MIN_VISITS * self._pairs) * round_s, self._timeout_s
+        )
+        self._observer.expect(self.expected_s)
 
-    def sample(self) -> None:
-        """Take turns in random order until the counts, the precision or the time say to stop.
+    def wants_visit(self) -> bool:
+        """The counts, the precision and the time decide.
 
-        The verdict never decides, since stopping on it would favour false winners.
+        The verdict never does, since stopping on it would favour false winners.
         """
-        rules, clock = self._rules, self._rules.clock
-        self._observer.expect(self._expected_s())
-        rng, start = random.Random(repr(rules.seed)), clock()
-        streams = {id(entry): entry.plan.samples() for entry in self._entries}
-        rounds, next_look, timed_s, checking_s = 0, 0.0, 0.0, 0.0
-        while order := self._live():
-            rng.shuffle(order)
-            # On a large array a check can cost more than its sample. Then some rounds go without.
-            checked = checking_s <= max(timed_s, 0.1)
-            for entry in order:
-                with self._guard(entry) as subject:
-                    launches = next(streams[id(entry)])
-                    timed_s += self._take(entry, launches)
-                    if checked:
-                        self._observer.step(None, COMPILE_S)
-                        before = clock()
-                        subject.check(launches)
-                        checking_s += clock() - before
-            rounds, elapsed = rounds + 1, clock() - start
-            if rounds == rules.samples or elapsed >= self._timeout_s:
+        live, samples = self._live(), self._rules.samples
+        if not live or self._spent_s >= self._timeout_s:
+            return False
+        if samples:
+            return self._rounds < samples
+        if self.visits < MIN_VISITS or any(
+            e.must_reach_n and e.operations < e.plan.n for e in live
+        ):
+            return True
+        return self._spent_s < self._budget_s and self.visits < MAX_VISITS and not self._precise()
+
+    def visit(self) -> None:
+        """The backends take turns, in random order."""
+        rules, pairs, start = self._rules, self._pairs, self._rules.clock()
+        if rules.samples:
+            pairs = -((self._rounds - rules.samples) // max(1, MIN_VISITS - self.visits))
+        for entry in self._live():
+            with self._guard(entry) as subject:
+                subject.arrive(self.visits)
+        # However slow it turns out, the timeout leaves room for enough visits.
+        allowed_s = min(self._timeout_s / (MIN_VISITS + 2), self._timeout_s - self._spent_s)
+        for _ in range(pairs):
+            self._round()
+            if rules.clock() - start >= allowed_s:
                 break
-            if rules.samples or rounds < MIN_SAMPLES:
-                continue
-            if all(entry.operations >= entry.plan.n for entry in self._live()):
-                if elapsed >= self._budget_s or rounds >= MAX_SAMPLES:
-                    break
-                if rounds >= next_look:  # a look sorts every sample, so it is not taken each round
-                    if self._precise():
-                        break
-                    next_look = 1.1 * rounds
+        self.visits += 1
+        self._spent_s += rules.clock() - start
+
+    def _round(self) -> None:
+        order, clock = self._live(), self._rules.clock
+        self._rng.shuffle(order)
+        # On a large array a check can cost more than its sample. Then some rounds go without.
+        checked = self._checking_s <= max(self._timed_s, 0.1)
+        for entry in order:
+            with self._guard(entry) as subject:
+                launches = next(self._streams[id(entry)])
+                self._timed_s += self._take(entry, launches)
+                if checked:
+                    self._observer.step(None, COMPILE_S)
+                    before = clock()
+                    subject.check(launches)
+                    self._checking_s += clock() - before
+        self._rounds += 1
 
     def _take(self, entry: Entry, launches: Launches) -> float:
         for _ in range(1 + RETAKES):
@@ -220,6 +215,8 @@ class Measurement:
                 break
         operations = sum(launch.size for launch in launches)
         entry.ns_per_op.append(1e9 * timing.seconds / operations)
+        entry.visits.append(self.visits)
+        entry.clocks_mhz.update(filter(None, [timing.clocks_mhz]))
         entry.operations += operations
         entry.doubts[timing.doubt] += 1
         return timing.seconds
@@ -227,14 +224,17 @@ class Measurement:
     def _precise(self) -> bool:
         """`same` needs the whole interval inside the threshold, so a low one asks for more."""
         wanted = min(PRECISION, self._rules.threshold / 2)
-        for case in self._cases:
-            times = [entry.ns_per_op for entry in self._live(case)]
-            found = [paired_ratio(t, times[0]) for t in times[1:]] or map(estimate, times)
+        for case in self.cases:
+            live = self._live(case)
+            series = [ratios(entry.ns_per_op, live[0].ns_per_op) for entry in live[1:]]
+            found = [
+                over_visits(one, live[0].visits) for one in series or [e.ns_per_op for e in live]
+            ]
             if not all(one and one.narrower_than(wanted) for one in found):
                 return False
         return True
 
-    def conclude(self) -> None:
+    def conclude(self, disturbances: Sequence[str] = ()) -> None:
         """A row never hides a doubt."""
         for entry in self._live():
             with self._guard(entry) as subject:
@@ -245,7 +245,7 @@ class Measurement:
                 sample_ns = typical.median * plan.launch_ops * plan.iterations if typical else 0
                 entry.launch_bound = overhead_ns >= MAX_OVERHEAD * sample_ns
                 entry.facts = subject.facts(plan)
-                entry.notes = [*entry.facts.notes, *self._doubts(entry)]
+                entry.notes = [*entry.facts.notes, *self._doubts(entry), *disturbances]
 
     def _doubts(self, entry: Entry) -> Iterator[str]:
         if entry.launch_bound:
@@ -253,10 +253,16 @@ class Measurement:
             yield "launch-bound, so there is no winner" + (cure and f"; {cure}")
         if entry.operations < entry.plan.n:
             cure = "--samples" if len(entry.ns_per_op) == self._rules.samples else "--timeout"
+            typical = estimate(entry.ns_per_op)
+            whole = units.duration(entry.plan.n * (typical.median if typical else 0) / 1e9)
             yield (
                 f"stopped after {units.rough_count(entry.operations)} of "
-                f"{units.count(entry.plan.n)} operations; raise {cure} to reach N"
+                f"{units.count(entry.plan.n)} operations, which would take it {whole}; "
+                f"raise {cure} to reach N"
             )
+        for name, seen in zip(("SM", "memory"), zip(*entry.clocks_mhz, strict=True), strict=False):
+            if max(seen) > (1 + PRECISION) * min(seen):
+                yield f"the GPU's {name} clock changed while this was timed"
         for doubt, times in entry.doubts.items():
             if doubt and times > len(entry.ns_per_op) / 4:
                 yield f"in many samples {doubt}"

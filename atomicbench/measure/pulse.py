@@ -27,7 +27,7 @@ class Fault(NamedTuple):
     may_narrow: bool = False
 
 
-Faults = Mapping[int | None, Fault]  # the entries that took a worker down; None is all
+Faults = Mapping[int, Fault]  # the entries that took a worker down
 
 
 class Pulse:

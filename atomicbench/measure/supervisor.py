@@ -21,6 +21,7 @@ from atomicbench.results.run import Case, Result, Run, case_key
 
 _POLL_S = 0.25
 _START_S = 600
+MAX_GROUPS = 48  # that the worker is offered at once
 # Each of these would time something other than compiled kernels launched asynchronously.
 _UNSET = ("NUMBA_ENABLE_CUDASIM", "NUMBA_DISABLE_JIT", "CUDA_LAUNCH_BLOCKING")
 _JOBS = {
@@ -30,7 +31,7 @@ _JOBS = {
     "probe": "atomicbench.probes.job.ProbeJob",
 }
 
-Listener = Callable[[str, Any], None]  # ("expect", seconds) and ("detail", line)
+Listener = Callable[[str, Any], None]  # ("expect", seconds), ("visiting", n) or ("detail", line)
 
 
 @dataclass
@@ -119,6 +120,8 @@ class Supervisor:
         self._kind, self._listen = kind, listen
         self._request = _JOBS[kind], settings, verbose, dry_run
         self._worker: _Worker | None = None
+        self._faults: dict[int, Fault] = {}
+        self._offer = MAX_GROUPS
 
     def __enter__(self) -> Self:
         try:
@@ -154,32 +157,47 @@ class Supervisor:
         ]
 
     def measure(self) -> Iterator[list[Case]]:
-        """Add the cases that `run` lacks. The worker is idle while the caller has a group."""
+        """Add the cases that `run` lacks. The worker is idle while the caller has a batch."""
         pending = self.pending()
         self.run.complete = not pending
-        for group in pending:
-            cases = self._measure(group)
+        while pending:
+            batch = self._measure(pending)
+            del pending[: len(batch)]
+            cases = [case for group in batch for case in group]
             for case in cases:
                 verdicts.judge(case, verdicts.threshold_of(self.run))
             self.run.cases += cases
-            self.run.complete = group == pending[-1]
+            self.run.complete = not pending
             yield cases
 
-    def _measure(self, group: int) -> list[Case]:
-        """After a fault, the group is measured again without the entry that caused it."""
-        faults: dict[int | None, Fault] = {}
-        while None not in faults:
+    def _measure(self, pending: list[int]) -> list[list[Case]]:
+        """After a fault, the groups are measured again without the entry that caused it.
+
+        A new worker must compile again, so it is offered fewer groups, until it has done some.
+        """
+        size = len(self.groups[0]) * len(self.labels)
+        while True:
+            offered = pending[: self._offer]
             try:
                 if self._worker is None:
                     self._start()
                 assert self._worker
-                return list(self._worker.ask(group, faults))
+                batch: list[list[Case]] = self._worker.ask(offered, self._faults)
             except _Fault as fault:
                 self._stop()
-                entry, first = fault.step.entry, fault.step.entry not in faults
-                blamed = entry if first or faults[entry].may_narrow else None
-                faults[blamed] = Fault(fault.reason, first and fault.step.may_narrow)
-        return [
-            Case(params, [Result(label, "error", [faults[None].reason]) for label in self.labels])
-            for params in self.groups[group]
-        ]
+                entry, first = fault.step.entry, fault.step.entry not in self._faults
+                if entry is not None and (first or self._faults[entry].may_narrow):
+                    self._faults[entry] = Fault(fault.reason, first and fault.step.may_narrow)
+                    self._offer = 1 + sum(group < entry // size for group in offered)
+                elif len(offered) > 1:  # nobody is to blame, so find the group
+                    self._offer = 1
+                else:
+                    return [
+                        [self._failed(params, fault.reason) for params in self.groups[offered[0]]]
+                    ]
+            else:
+                self._offer = min(2 * self._offer, MAX_GROUPS)
+                return batch
+
+    def _failed(self, params: dict[str, Any], reason: str) -> Case:
+        return Case(params, [Result(label, "error", [reason]) for label in self.labels])

@@ -1,19 +1,22 @@
 """What a sweep and a probe share: a group goes through the protocol, and comes out as cases."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import cycle
 from typing import TypeVar
 
 from atomicbench.devices.cpu import machine
 from atomicbench.devices.interface import Device, Pace
 from atomicbench.errors import Failure
 from atomicbench.measure.job import Job, on_device
-from atomicbench.measure.protocol import MIN_PATIENCE_S, Entry, Measurement, Observer, Rules
+from atomicbench.measure.protocol import Entry, Measurement, Rules
 from atomicbench.measure.pulse import Faults
+from atomicbench.measure.subject import MIN_PATIENCE_S, Observer, Subject
 from atomicbench.options import parsers
-from atomicbench.options.settings import Settings
+from atomicbench.options.settings import Settings, Unasked
 from atomicbench.results.records import LaunchFacts
 from atomicbench.results.run import Case, Result, attach
-from atomicbench.results.statistics import estimate, rounded
+from atomicbench.results.statistics import over_visits, rounded
 
 S = TypeVar("S", bound=Settings)
 
@@ -47,31 +50,24 @@ class TimedJob(Job):
             budget=device.default_budget_s if settings.budget is None else settings.budget,
         )
 
-    def time_group(
-        self,
-        group: int,
-        cases: list[list[Entry]],
-        metric: Metric,
-        faults: Faults,
-        observer: Observer,
-    ) -> list[Case]:
-        """`cases` has an entry for each backend in each case of the group."""
-        entries = [entry for case in cases for entry in case]
-        for number, entry in enumerate(entries):
-            if number in faults and not faults[number].may_narrow:
-                entry.failure = Failure(faults[number].reason)
+    def prepared(
+        self, group: int, subjects: Sequence[Subject], faults: Faults, observer: Observer
+    ) -> Measurement:
+        """`subjects` has one for each backend in each case of the group."""
+        entries = [*map(Entry, cycle(self.labels), subjects, self.entries(group))]
+        for entry in entries:
+            if entry.number in faults and not faults[entry.number].may_narrow:
+                entry.failure = Failure(faults[entry.number].reason)
+        size = len(self.labels)
+        cases = [entries[at : at + size] for at in range(0, len(entries), size)]
         measurement = Measurement(cases, self._rules(group), observer)
         measurement.prepare()
-        disturbances = self.device.watch()
-        measurement.sample()
-        seen = disturbances()
-        measurement.conclude()
-        self.device.rest()
-        for entry in entries:
-            entry.notes += seen
+        return measurement
+
+    def cases_of(self, group: int, measurement: Measurement, metric: Metric) -> list[Case]:
         return [
             Case(params, [_result(entry, metric) for entry in case])
-            for params, case in zip(self.groups[group], cases, strict=True)
+            for params, case in zip(self.groups[group], measurement.cases, strict=True)
         ]
 
     def _rules(self, group: int) -> Rules:
@@ -84,6 +80,7 @@ class TimedJob(Job):
             threshold=parsers.fraction(settings.threshold),
             iterations=settings.iterations,
             samples=settings.samples,
+            spares_timeout=isinstance(settings.timeout, Unasked),
             seed=(settings.seed, group),
             longer_pass=self.longer_pass,
             patience_s=self.patience_s,
@@ -97,12 +94,14 @@ def _result(entry: Entry, metric: Metric) -> Result:
     if entry.failure:
         result.status, result.notes = entry.failure.status, [str(entry.failure)]
         return result
-    typical = estimate(entry.ns_per_op)
+    typical = over_visits(entry.ns_per_op, entry.visits)
     result.value = rounded(metric.of(typical.median)) if typical else None
     result.samples = [rounded(metric.of(sample)) for sample in entry.ns_per_op]
     result.notes, result.operations = entry.notes, entry.operations
     result.changed, plan = entry.facts.changed, entry.plan
     rate = rounded(metric.rate_of / result.value) if metric.rate_of and result.value else None
     sizes = plan.iterations, plan.launch_ops, entry.launch_bound, entry.facts.blocks
-    attach(result, LaunchFacts(*sizes, entry.facts.bytes, rate, "GB/s" if rate else None))
+    clocks = ([min(seen), max(seen)] for seen in zip(*entry.clocks_mhz, strict=True))
+    rated = rate, "GB/s" if rate else None
+    attach(result, LaunchFacts(*sizes, entry.facts.bytes, *rated, entry.visits, *clocks))
     return result

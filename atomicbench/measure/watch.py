@@ -7,8 +7,8 @@ from typing import NoReturn
 from atomicbench.checks.verify import HISTORIES, SINGLES, Announce, find_fatal_call
 from atomicbench.devices.interface import Device
 from atomicbench.errors import Failure
-from atomicbench.measure.protocol import COMPILE_S, MIN_PATIENCE_S, Observer
 from atomicbench.measure.pulse import Fault
+from atomicbench.measure.subject import COMPILE_S, MIN_PATIENCE_S, Observer
 from atomicbench.results.run import Result
 from atomicbench.toolchains.interface import Request
 

@@ -28,6 +28,9 @@ class _Observer:
     def expect(self, seconds: float) -> None:
         self._connection.send(("expect", seconds))
 
+    def visiting(self, visit: int) -> None:
+        self._connection.send(("visiting", visit))
+
     def detail(self, line: str) -> None:
         if self._verbose:
             self._connection.send(("detail", line))
@@ -48,8 +51,8 @@ def _serve(connection: Connection, folder: Path) -> None:
     connection.send(("done", (asdict(job.settings), context, job.groups, job.labels)))
     observer = _Observer(connection, Pulse(folder), verbose)
     while True:
-        group, faults = connection.recv()
-        connection.send(("done", job.measure(group, faults, observer)))
+        groups, faults = connection.recv()
+        connection.send(("done", job.measure(groups, faults, observer)))
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ from dataclasses import fields
 from typing import Any
 
 from atomicbench import units
-from atomicbench.options.settings import Settings, flag
+from atomicbench.options.settings import Settings, Unasked, flag
 from atomicbench.options.sweep import spellings
 
 _ALWAYS = ("device", "n", "block_size")
@@ -21,7 +21,7 @@ def spelt(value: Any) -> str:
 
 
 def command_for(
-    kind: str, options: dict[str, Any], described_by: type[Settings], config: str | None = None
+    kind: str, options: dict[str, Any], asked: Settings, config: str | None = None
 ) -> str | None:
     """None if the run has backend tables and no config file holds them."""
     words = ["atomicbench", *[kind] * (kind != "sweep")]
@@ -35,9 +35,11 @@ def command_for(
             return None
         words += ["--config", config]
     # What to measure comes first, as in the help.
-    for spec in sorted(fields(described_by), key=lambda spec: hasattr(Settings, spec.name)):
+    for spec in sorted(fields(asked), key=lambda spec: hasattr(Settings, spec.name)):
         value, always = options[spec.name], spec.name in _ALWAYS and kind in ("sweep", "probe")
         usual = spelt(value) == spelt(spec.default) and not (always or tables)
+        if isinstance(spec.default, Unasked):
+            usual = isinstance(getattr(asked, spec.name), Unasked)
         if "parse" not in spec.metadata or value in (None, [], "") or value is False or usual:
             continue
         if value is True:

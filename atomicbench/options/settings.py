@@ -12,6 +12,10 @@ MAX_SAMPLES = 100_000
 MAX_CASES = 50_000
 
 
+class Unasked(float):
+    """A default that can be told from the same number given by a user."""
+
+
 def option(default: Any, parse: parsers.Parser, metavar: str, help: str, **traits: Any) -> Any:
     """Traits: `many` may be given several times, and `is_path` is relative to a config file."""
     metadata = {"parse": parse, "metavar": metavar, "help": help, **traits}
@@ -54,7 +58,11 @@ class Options:
     def __post_init__(self) -> None:
         for spec in fields(self):
             value = getattr(self, spec.name)
-            if "parse" in spec.metadata and value is not spec.default:
+            if (
+                "parse" in spec.metadata
+                and value is not spec.default
+                and type(value) is not Unasked
+            ):
                 try:
                     parsed = spec.default if value is None else spec.metadata["parse"](value)
                 except UsageError as error:
@@ -89,7 +97,10 @@ class Settings(Options):
         "After this, a case stops narrowing its interval. [default: 3s on a GPU, 0.4s on the CPU]",
     )
     timeout: float = option(
-        30.0, parsers.positive_seconds, "TIME", "After this, a case stops short of N."
+        Unasked(30),
+        parsers.positive_seconds,
+        "TIME",
+        "After this, a case stops short of N. By default, one that cannot reach N stops early.",
     )
     threshold: str = option(
         "2%", parsers.percent, "PERCENT", "The smallest difference that gets a winner."
@@ -111,7 +122,7 @@ class Output(Options):
         "markdown, json, csv or gbench (Google Benchmark's JSON).",
     )
     output: str | None = option(
-        None, parsers.path, "FILE", "Also save the run as JSON, after every case.", is_path=True
+        None, parsers.path, "FILE", "Also save the run as JSON, as cases finish.", is_path=True
     )
     plot: str | None = option(None, parsers.path, "FILE", "Also draw a .png or .svg.", is_path=True)
     bytes: bool = option(False, parsers.boolean, "", "Add byte counts to the table.")

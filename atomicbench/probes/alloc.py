@@ -11,7 +11,7 @@ import numpy as np
 from atomicbench.devices.interface import Timing
 from atomicbench.errors import Wrong
 from atomicbench.measure.plan import Limits, Plan
-from atomicbench.measure.protocol import Findings, Launches, Subject
+from atomicbench.measure.subject import Findings, Launches, Subject
 from atomicbench.measure.timed_job import Metric
 from atomicbench.options.cases import level_bytes
 from atomicbench.options.probe import Probe
@@ -154,6 +154,9 @@ class _Python:
             _require(found, -(-self.nbytes // TOUCH_EVERY), "bytes were touched")
             del block
             self.allocator.settle()
+
+    def arrive(self, visit: int) -> None:
+        """A probe's visits follow each other directly."""
 
     def run(self, launches: Launches) -> Timing:
         allocator, nbytes, held, self._done = self.allocator, self.nbytes, [], 0

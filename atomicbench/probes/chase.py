@@ -10,7 +10,7 @@ import numpy as np
 
 from atomicbench.errors import UsageError
 from atomicbench.measure.plan import Limits
-from atomicbench.measure.protocol import Subject
+from atomicbench.measure.subject import Subject
 from atomicbench.measure.timed_job import Metric
 from atomicbench.options.cases import level_bytes
 from atomicbench.options.probe import Probe

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from atomicbench.measure.plan import Limits
-from atomicbench.measure.protocol import Subject
+from atomicbench.measure.subject import Subject
 from atomicbench.measure.timed_job import Metric
 from atomicbench.options.probe import Probe
 from atomicbench.probes.kernels import GPU_BLOCK_SIZE, Arguments, Kernels, KernelSubject, ProbeCase

@@ -1,5 +1,6 @@
 """A probe, in the worker."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from atomicbench import units
@@ -7,9 +8,10 @@ from atomicbench.devices import select
 from atomicbench.devices.cpu import machine
 from atomicbench.devices.interface import Pace
 from atomicbench.errors import UsageError
+from atomicbench.measure.batch import go_round
 from atomicbench.measure.job import describe
-from atomicbench.measure.protocol import Entry, Observer
 from atomicbench.measure.pulse import Faults
+from atomicbench.measure.subject import Observer
 from atomicbench.measure.timed_job import TimedJob
 from atomicbench.options.cases import require_few_enough
 from atomicbench.options.probe import TAKES, Probe
@@ -52,12 +54,17 @@ class ProbeJob(TimedJob):
         kernels = BuildFacts(compiler=self._kernels.describe())
         return describe(self.device.describe(), {"kernels": kernels}, self.notes)
 
-    def measure(self, group: int, faults: Faults, observer: Observer) -> list[Case]:
-        case, free = self._cases[group], min(self.device.free_bytes(), machine.free_bytes())
+    def measure(
+        self, groups: Sequence[int], faults: Faults, observer: Observer
+    ) -> list[list[Case]]:
+        """One at a time, since a case holds its own buffers, and must keep them in the caches."""
+        group, device = groups[0], self.device
+        case, free = self._cases[group], min(device.free_bytes(), machine.free_bytes())
         if case.nbytes > free:
             note = f"skipped: it needs {units.size(case.nbytes)}, and {units.size(free)} is free"
             return [
-                Case(case.params, [Result(label, "unsupported", [note]) for label in self.labels])
+                [Case(case.params, [Result(name, "unsupported", [note]) for name in self.labels])]
             ]
-        entries = [Entry(*pair) for pair in zip(self.labels, case.subjects(), strict=True)]
-        return self.time_group(group, [entries], case.metric, faults, observer)
+        measurement = self.prepared(group, case.subjects(), faults, observer)
+        go_round([measurement], device, observer)
+        return [self.cases_of(group, measurement, case.metric)]

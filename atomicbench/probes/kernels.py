@@ -17,7 +17,7 @@ from atomicbench.devices.cpu.team import aligned
 from atomicbench.devices.interface import Timing
 from atomicbench.errors import Wrong
 from atomicbench.measure.plan import Limits, Plan
-from atomicbench.measure.protocol import Findings, Launches, Subject
+from atomicbench.measure.subject import Findings, Launches, Subject
 from atomicbench.measure.timed_job import Metric
 from atomicbench.options.cases import Params
 from atomicbench.toolchains import host_cxx, shared_library
@@ -167,6 +167,9 @@ class KernelSubject:
         launches = [Launch(0, min(self.lap + 1, MAX_WARM_UP_OPS))]
         self.run(launches)
         self.check(launches)
+
+    def arrive(self, visit: int) -> None:
+        """A probe's visits follow each other directly."""
 
     def run(self, launches: Launches) -> Timing:
         return self.kernels.time(

@@ -12,7 +12,7 @@ import numpy as np
 from atomicbench.devices.interface import Timing
 from atomicbench.errors import UsageError, Wrong
 from atomicbench.measure.plan import Limits
-from atomicbench.measure.protocol import Launches, Subject
+from atomicbench.measure.subject import Launches, Subject
 from atomicbench.measure.timed_job import Metric
 from atomicbench.options.cases import level_bytes
 from atomicbench.options.probe import Probe

@@ -44,6 +44,7 @@ def render(comparison: Comparison, format: str) -> str:
         "control": comparison.control,
         "fail_above": comparison.fail_above,
         "regressions": len(comparison.regressions),
+        "moved_with_machine": comparison.unjudged,
         "changes": [{"params": change.params} | _record(change) for change in comparison.changes],
         "unmatched": {
             side: [{"params": params, "backend": backend} for params, backend in alone]
@@ -129,9 +130,15 @@ def _summary(comparison: Comparison) -> str:
     tally = Counter(change.verdict for change in comparison.changes if change.verdict != "control")
     counted = ", ".join(f"{number} {verdict}" for verdict, number in tally.most_common())
     text = f"Of {units.plural(tally.total(), 'result')}: {counted}."
+    if moved := comparison.unjudged:
+        text = (
+            f"**The machine changed: in {units.plural(moved, 'result')} every backend moved alike, "
+            "so those were not judged. Add `--control` with a backend that did not change.** "
+            + text
+        )
     if regressions := len(comparison.regressions):
         return f"**{units.plural(regressions, 'regression')}.** {text}"
-    return text if comparison.fail_above is None else f"No regression was shown. {text}"
+    return text if comparison.fail_above is None or moved else f"No regression was shown. {text}"
 
 
 def _remarks(comparison: Comparison, axes: list[str]) -> Iterator[str]:

@@ -13,12 +13,14 @@ from atomicbench.results.run import (
     UNTIMED,
     Result,
     Run,
+    clocks_of,
     context_of,
     device_of,
     launch_of,
     named,
+    visits_of,
 )
-from atomicbench.results.statistics import CONTENDED_THRESHOLD
+from atomicbench.results.verdicts import CONTENDED_FLOOR_IN_ONE_VISIT, winner_floor
 
 _ALWAYS_SHOWN = ("block_size", "array_size", "threads")
 _DEVICE_DETAILS = {
@@ -41,6 +43,10 @@ def _device(run: Run) -> str:
     device = device_of(run)
     facts = vars(device) | ({} if device.name else {"arch": None})  # then the title has it
     details = [form.format(facts[key]) for key, form in _DEVICE_DETAILS.items() if facts[key]]
+    details += [
+        f"{name} clock {low:,}{f'–{high:,}' * (high != low)} MHz"
+        for name, (low, high) in clocks_of(run).items()
+    ]
     details += filter(None, [context_of(run).system])
     return ", ".join([device_title(run), *map(plain, details)])
 
@@ -76,7 +82,10 @@ def _build(label: str, build: BuildFacts) -> str:
 
 
 def _small_win(result: Result) -> bool:
-    return phrases.has_winner(result) and phrases.gap(result.ratio or 1) < 1 + CONTENDED_THRESHOLD
+    return (
+        phrases.has_winner(result)
+        and phrases.gap(result.ratio or 1) < 1 + CONTENDED_FLOOR_IN_ONE_VISIT
+    )
 
 
 def _cautions(run: Run) -> Iterator[str]:
@@ -91,12 +100,18 @@ def _cautions(run: Run) -> Iterator[str]:
         yield f"The system reports no cache sizes, so these were assumed: {plain(sizes)}."
     if device.monitored is False:
         yield "NVML could not be read, so throttling or sharing of the GPU would go unseen."
+    for name, (low, high) in clocks_of(run).items():
+        if high > 1.01 * low:
+            yield (
+                f"The GPU's {name} clock moved between {low:,} and {high:,} MHz, so trust a "
+                "verdict more than a comparison of two rows."
+            )
     if any(case.params.get("memory") == "shared" for case in cases):
         yield "In shared memory each block works on its own copy. No merge of the copies is timed."
     if run.kind == "sweep" and device.kind == "cpu":
         if all(case.params.get("threads", 1) == 1 for case in cases):
             yield "One thread has no contention. Add it with `--threads 1,2,all`."
-            if any(_small_win(result) for result in run.results()):
+            if any(_small_win(result) and not visits_of(result) for result in run.results()):
                 yield (
                     "On a shared machine, a small CPU difference can come and go between runs. "
                     "Repeat the run before you act on one."
@@ -104,7 +119,7 @@ def _cautions(run: Run) -> Iterator[str]:
         else:
             yield (
                 "Contended CPU timings are chaotic. Those rows name a winner only past "
-                f"{CONTENDED_THRESHOLD:.0%}, and hold for this build and run."
+                f"{max(map(winner_floor, cases)):.0%}, and hold for this build and run."
             )
 
 

@@ -10,7 +10,7 @@ from atomicbench.report import axis_labels, causes, check_table, code_table, foo
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import bullets, paragraphs, plain
 from atomicbench.report.timing_table import TimingTable, best_block_sizes, grouped
-from atomicbench.results.run import UNTIMED, Run, backends_in
+from atomicbench.results.run import UNTIMED, Run, backends_in, visits_of
 
 _TITLES = {
     "sweep": "Atomics on the",
@@ -134,8 +134,10 @@ def _legend(runs: Sequence[Run], table: TimingTable, with_bytes: bool) -> Iterat
     yield from (f"All rows: {note}" for note in table.common_notes)
     if any(result.interval for run in runs for result in run.results()):
         thresholds = " or ".join(dict.fromkeys(str(r.options.get("threshold", "2%")) for r in runs))
+        visited = all(visits_of(r) for run in runs for r in run.results() if r.interval)
+        source = "over repeated visits" if visited else "from paired samples"
         yield (
-            f"Brackets are 99% intervals from paired samples; a winner needs {plain(thresholds)}. "
+            f"Brackets are 99% intervals {source}; a winner needs {plain(thresholds)}. "
             "After `same` and `unclear` they give the time over the first backend's."
         )
     if table.shows_changed:

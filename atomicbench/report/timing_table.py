@@ -9,8 +9,8 @@ from atomicbench.report import axis_labels, causes
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import FAILURE_WEIGHT, Footnotes, Row, leading_table, plain
 from atomicbench.results import statistics
-from atomicbench.results.run import DEFAULT_PARAMS, Case, Result, Run, launch_of, times_of
-from atomicbench.results.verdicts import threshold_of
+from atomicbench.results.run import DEFAULT_PARAMS, Case, Result, Run, launch_of
+from atomicbench.results.verdicts import estimate_of, threshold_of, winner_floor
 from atomicbench.workload.elements import ELEMENTS
 
 
@@ -39,10 +39,10 @@ def best_block_sizes(run: Run, cases: Sequence[Case], backend: str) -> list[int]
         return []
     best = min(timed, key=lambda pair: pair[0].value or 0)
     threshold = threshold_of(run)
-    past = statistics.winner_floor(cases[0].params)
+    past = winner_floor(cases[0])
 
     def ties(result: Result) -> bool:
-        ratio = statistics.paired_ratio(times_of(result), times_of(best[0]))
+        ratio = estimate_of(cases[0], result, best[0])
         return statistics.verdict(ratio, threshold, past) != "slower"
 
     return [best[1], *(size for result, size in timed if size != best[1] and ties(result))]

@@ -4,23 +4,25 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from atomicbench.errors import UsageError
-from atomicbench.results import statistics
+from atomicbench.results import statistics, verdicts
 from atomicbench.results.run import (
     Case,
+    Key,
     Result,
     Run,
     backends_in,
     case_key,
+    clocks_of,
     code_of,
     device_of,
     launch_of,
-    times_of,
 )
 from atomicbench.results.set_up import differences, set_up_of
 from atomicbench.results.statistics import Estimate
 
 # An interval knows only the noise within a run. These allow for what moves between runs.
 DRIFT, DRIFT_WITH_CONTROL = 0.10, 0.05
+MACHINE_CHANGED = "every backend moved alike, so the machine changed; add --control to judge them"
 
 
 @dataclass
@@ -50,6 +52,11 @@ class Comparison:
         return DRIFT_WITH_CONTROL if self.control else DRIFT
 
     @property
+    def unjudged(self) -> int:
+        """The results that moved with the machine."""
+        return sum(change.note == MACHINE_CHANGED for change in self.changes)
+
+    @property
     def regressions(self) -> list[Change]:
         return [change for change in self.changes if change.regression]
 
@@ -58,6 +65,9 @@ def compare(before: Run, after: Run, control: str | None, fail_above: float | No
     _require_comparable(before, after, control)
     comparison = Comparison(before, after, control, fail_above)
     comparison.differences = differences(_set_up(before), _set_up(after))
+    if all(clocks := [clocks_of(before), clocks_of(after)]):
+        spans = ({f"{n} clock": f"{a}–{b} MHz" for n, (a, b) in seen.items()} for seen in clocks)
+        comparison.differences += differences(*spans)
     old, new = (
         {(case_key(c.params), r.backend): (c, r) for c in run.cases for r in c.results}
         for run in (before, after)
@@ -65,11 +75,15 @@ def compare(before: Run, after: Run, control: str | None, fail_above: float | No
     for name, mine, theirs in (("before", old, new), ("after", new, old)):
         alone = [pair for key, pair in mine.items() if key not in theirs]
         comparison.unmatched[name] = [(case.params, result.backend) for case, result in alone]
+    by_case: dict[Key, list[Change]] = {}
     for key, (case, result) in new.items():
         if key in old:
             change = Change(case.params, old[key][1], result)
             _judge(change, old[key][0], case, comparison)
             comparison.changes.append(change)
+            by_case.setdefault(key[0], []).append(change)
+    for changes in by_case.values():
+        _blame_the_machine(changes, comparison)
     if all(change.after.backend == control for change in comparison.changes):
         raise UsageError(
             "the runs have no case and backend in common"
@@ -97,10 +111,18 @@ def _require_comparable(before: Run, after: Run, control: str | None) -> None:
         )
 
 
-def _level(result: Result, control: Result | None) -> Estimate | None:
-    if control:
-        return statistics.paired_ratio(times_of(result), times_of(control))
-    return statistics.estimate(times_of(result))
+def _blame_the_machine(changes: list[Change], comparison: Comparison) -> None:
+    """`changes` are one case's. If all moved alike, none can be said to have changed."""
+    moves = [change.ratio for change in changes if change.ratio]
+    named = [c for c in changes if c.regression or c.verdict in ("faster", "slower")]
+    if comparison.control or not named or len(moves) < max(2, len(changes)):
+        return
+    one_way = min(moves) > 1 or max(moves) < 1
+    digests = ([code_of(r).code_digest for r in (c.before, c.after)] for c in changes)
+    all_recompiled = all(old and new and old != new for old, new in digests)
+    if one_way and max(moves) / min(moves) <= 1 + DRIFT_WITH_CONTROL and not all_recompiled:
+        for change in changes:
+            change.verdict, change.regression, change.note = "unclear", False, MACHINE_CHANGED
 
 
 def _judge(change: Change, old_case: Case, new_case: Case, comparison: Comparison) -> None:
@@ -120,7 +142,7 @@ def _judge(change: Change, old_case: Case, new_case: Case, comparison: Compariso
     if label and not all(control and control.status == "ok" for control in controls):
         change.note = "the control has no figure here"
         return
-    old, new = _level(before, controls[0]), _level(after, controls[1])
+    old, new = map(verdicts.estimate_of, (old_case, new_case), (before, after), controls)
     if old and new:
         change.ratio = new.median / old.median
     if not (old and new and old.interval and new.interval and change.ratio):
@@ -130,10 +152,10 @@ def _judge(change: Change, old_case: Case, new_case: Case, comparison: Compariso
     if any(launch_of(r).launch_bound for r in (before, after, *controls) if r):
         change.note = "launch-bound, so it is not judged"
         return
-    contended_past = statistics.winner_floor(change.params)
+    contended_past = max(map(verdicts.winner_floor, (old_case, new_case)))
     found = Estimate(change.ratio, change.interval)
     change.verdict = statistics.verdict(found, comparison.drift, contended_past)
-    if contended_past:
+    if verdicts.is_contended(change.params):
         change.note = "contended on the CPU, so it never fails the comparison"
     elif comparison.fail_above is not None and change.ratio > 1 + comparison.fail_above:
         change.regression = change.interval[0] > 1

@@ -54,6 +54,9 @@ class LaunchFacts:
     bytes: ByteCounts | None = None
     rate: float | None = None
     rate_unit: str | None = None
+    visits: list[int] | None = None  # of each sample
+    sm_clock_mhz: list[int] | None = None  # the lowest and the highest
+    memory_clock_mhz: list[int] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -120,6 +120,23 @@ def launch_of(result: Result) -> records.LaunchFacts:
     return records.read(records.LaunchFacts, result.extra)
 
 
+def visits_of(result: Result) -> list[int] | None:
+    """The visit that each sample was taken in, where the file says."""
+    visits = launch_of(result).visits
+    whole = visits and len(visits) == len(result.samples) and {*map(type, visits)} == {int}
+    return visits if whole else None
+
+
+def clocks_of(run: Run) -> dict[str, tuple[float, float]]:
+    """The lowest and the highest of a GPU's clocks in MHz, by name."""
+    launches = [*map(launch_of, run.results())] if device_of(run).kind == "cuda" else []
+    seen = {
+        name: [mhz for launch in launches for mhz in getattr(launch, key) or () if type(mhz) is int]
+        for name, key in (("SM", "sm_clock_mhz"), ("memory", "memory_clock_mhz"))
+    }
+    return {name: (min(values), max(values)) for name, values in seen.items() if values}
+
+
 def times_of(result: Result) -> list[float]:
     """Samples as times, in whatever unit. A rate is turned over."""
     if result.better == "higher":

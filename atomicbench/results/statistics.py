@@ -2,13 +2,11 @@
 
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-MIN_PAIRS = 8  # the fewest for which a 99% interval exists
-# Contended CPU timings are chaotic: between runs, ratios often move by more than 10%.
-CONTENDED_THRESHOLD = 0.25
+MIN_VISITS = 8  # the fewest for which a 99% interval exists
 _TAIL = 0.005
 
 
@@ -38,19 +36,44 @@ def estimate(values: Sequence[float]) -> Estimate | None:
     if not ordered:
         return None
     rank = _rank(len(ordered))
-    interval = (ordered[rank - 1], ordered[-rank]) if len(ordered) >= MIN_PAIRS else None
+    interval = (ordered[rank - 1], ordered[-rank]) if len(ordered) >= MIN_VISITS else None
     return Estimate(statistics.median(ordered), interval)
 
 
-def paired_ratio(times: Sequence[float], baseline: Sequence[float]) -> Estimate | None:
-    return estimate(
-        [mine / theirs for mine, theirs in zip(times, baseline, strict=False) if theirs]
-    )
+def ratios(times: Sequence[float], baseline: Sequence[float]) -> list[float]:
+    return [mine / theirs if theirs else 0 for mine, theirs in zip(times, baseline, strict=False)]
 
 
-def winner_floor(params: Mapping[str, Any]) -> float:
-    """The difference that a winner needs in this case, whatever the threshold is."""
-    return CONTENDED_THRESHOLD if "op" in params and params.get("threads", 1) != 1 else 0
+def by_visit(values: Sequence[float], visits: Sequence[int]) -> list[Estimate]:
+    found: dict[int, list[float]] = {}
+    for value, visit in zip(values, visits, strict=False):
+        found.setdefault(visit, []).append(value)
+    return [*filter(None, map(estimate, found.values()))]
+
+
+def over_visits(
+    values: Sequence[float], visits: Sequence[int] | None, trimmed: bool = True
+) -> Estimate | None:
+    """The median of the visits' medians, and the sign test's interval, or else their whole range.
+
+    The sign test leaves out more visits the more there are. That is right for noise. But what a
+    machine surely did in one visit of eight, it may do throughout the next run, so that stays in.
+    """
+    if not visits:
+        return estimate(values)
+    each = by_visit(values, visits)
+    medians = [visit.median for visit in each]
+    found = estimate(medians)
+    if not (found and found.interval):
+        return found
+    if not trimmed:
+        return Estimate(found.median, (min(medians), max(medians)))
+    (low, high), rank = found.interval, len(each) // MIN_VISITS
+    sure = [visit.interval for visit in each if visit.interval]
+    if len(sure) >= rank:
+        low = min(low, sorted(upper for _, upper in sure)[rank - 1])
+        high = max(high, sorted(lower for lower, _ in sure)[-rank])
+    return Estimate(found.median, (low, high))
 
 
 def verdict(ratio: Estimate | None, threshold: float, winner_past: float = 0) -> str:

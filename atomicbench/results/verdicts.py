@@ -1,12 +1,41 @@
 """Ratios and verdicts. They follow from a run's saved samples alone."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from atomicbench.options import parsers
 from atomicbench.results import statistics
-from atomicbench.results.run import Case, Run, launch_of, times_of
+from atomicbench.results.run import Case, Result, Run, launch_of, times_of, visits_of
+from atomicbench.results.statistics import Estimate
+
+# On several CPU threads, a ratio can move from run to run by more than a run's visits show.
+CONTENDED_FLOOR = 0.10
+CONTENDED_FLOOR_IN_ONE_VISIT = 0.25  # for files that record no visits
 
 
 def threshold_of(run: Run) -> float:
     return parsers.fraction(parsers.percent(run.options.get("threshold", "2%")))
+
+
+def estimate_of(case: Case, result: Result, against: Result | None = None) -> Estimate | None:
+    """Its time, or its time over that of a result with which it took turns.
+
+    Contended CPU timings stay in one state for many visits, so there no visit is left out.
+    """
+    times = times_of(result)
+    values = statistics.ratios(times, times_of(against)) if against else times
+    return statistics.over_visits(values, visits_of(result), not is_contended(case.params))
+
+
+def winner_floor(case: Case) -> float:
+    """The difference that a winner needs in this case, whatever the threshold is."""
+    if not is_contended(case.params):
+        return 0
+    return CONTENDED_FLOOR if any(map(visits_of, case.results)) else CONTENDED_FLOOR_IN_ONE_VISIT
+
+
+def is_contended(params: Mapping[str, Any]) -> bool:
+    return "op" in params and params.get("threads", 1) != 1
 
 
 def judge(case: Case, threshold: float) -> None:
@@ -16,9 +45,28 @@ def judge(case: Case, threshold: float) -> None:
         return
     baseline.ratio, baseline.verdict = 1.0, "baseline"
     for result in filter(lambda result: result.samples, others):
-        ratio = statistics.paired_ratio(times_of(result), times_of(baseline))
+        ratio = estimate_of(case, result, baseline)
         if ratio:
             result.ratio = statistics.rounded(ratio.median)
             result.interval = [*map(statistics.rounded, ratio.interval or ())] or None
-        judged = None if any(launch_of(r).launch_bound for r in (result, baseline)) else ratio
-        result.verdict = statistics.verdict(judged, threshold, statistics.winner_floor(case.params))
+        if any(launch_of(r).launch_bound for r in (result, baseline)):
+            result.verdict = "unclear"
+            continue
+        result.verdict = statistics.verdict(ratio, threshold, winner_floor(case))
+        if result.verdict == "unclear" and (seen := _coming_and_going(result, baseline, threshold)):
+            result.notes.append(
+                f"the difference comes and goes: visits gave from {seen[0]:.2f} to {seen[1]:.2f} "
+                "times the first backend's time"
+            )
+
+
+def _coming_and_going(
+    result: Result, baseline: Result, threshold: float
+) -> tuple[float, float] | None:
+    """The range of the visits, if some were surely further apart than the threshold."""
+    paired = statistics.ratios(times_of(result), times_of(baseline))
+    visits = statistics.by_visit(paired, visits_of(result) or ())
+    bounds = [visit.interval for visit in visits if visit.interval]
+    if bounds and max(low for low, _ in bounds) > (1 + threshold) * min(high for _, high in bounds):
+        return min(visit.median for visit in visits), max(visit.median for visit in visits)
+    return None

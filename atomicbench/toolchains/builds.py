@@ -1,6 +1,7 @@
 """Choosing a backend's toolchain, and building each request once."""
 
 import hashlib
+import os
 import re
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -32,7 +33,9 @@ TOOLCHAINS = (
     ("cuda", ".*", "|nvrtc", "nvrtc"),
     ("cuda", ".*", ".*", "nvcc"),
 )
-_BUILDERS = ThreadPoolExecutor(2)
+MAX_BUILDERS = 8  # each may hold a compiler of several hundred megabytes
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+_BUILDERS = ThreadPoolExecutor(min(_CORES or 1, MAX_BUILDERS))
 
 
 def toolchain_for(backend: Backend) -> Toolchain:
@@ -63,15 +66,26 @@ def _build(request: Request) -> Program:
 
 
 @cache
-def start(request: Request) -> Future[Program] | None:
-    """Begin in the background, if the toolchain can. Call `program` before timing anything."""
-    return _BUILDERS.submit(_build, request) if toolchain_for(request.backend).THREAD_SAFE else None
+def _built(request: Request) -> Program | Failure:
+    try:
+        return _build(request)
+    except Failure as failure:
+        return failure
 
 
 @cache
+def start(request: Request) -> Future[Program | Failure] | None:
+    """Begin in the background, if the toolchain can. Call `program` before timing anything."""
+    in_background = toolchain_for(request.backend).in_background(request.backend)
+    return _BUILDERS.submit(_built, request) if in_background else None
+
+
 def program(request: Request) -> Program:
     started = start(request)
-    return started.result() if started else _build(request)
+    built = started.result() if started else _built(request)
+    if isinstance(built, Failure):
+        raise built
+    return built
 
 
 def listings(kernels: Sequence[Kernel]) -> list[Listing]:
@@ -79,5 +93,5 @@ def listings(kernels: Sequence[Kernel]) -> list[Listing]:
     on_gpu = [kernel for kernel in kernels if isinstance(kernel, GpuKernel)]
     if not on_gpu:
         return [host.read(k.assembly, TIMED) for k in kernels if isinstance(k, HostKernel)]
-    codes = [sass.extract(k.cubin, k.name)._replace(shared=k.request.shape.shared) for k in on_gpu]
-    return sass.read(codes, on_gpu[0].request.arch)
+    codes = [sass.extract(k.cubin, k.name)._replace(shared=k.shared) for k in on_gpu]
+    return sass.read(codes, on_gpu[0].arch)

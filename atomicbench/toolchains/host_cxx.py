@@ -18,7 +18,6 @@ from atomicbench.toolchains.host_target import processor
 from atomicbench.toolchains.interface import LOOPS, HostKernel, Program, Request, own_sources
 from atomicbench.workload.work import Shape
 
-THREAD_SAFE = True
 LOOP = LOOPS / "host_loop.hpp"
 GET_A_COMPILER = (
     "no C++ compiler was found; install one (sudo apt install g++, sudo dnf install gcc-c++ "
@@ -50,6 +49,10 @@ def _compiler(name: str | None) -> tuple[tuple[str, ...], str]:
 
 def version_of(compiler: str | None) -> str:
     return f"{_compiler(compiler)[1]} {' '.join(FLAGS)}"
+
+
+def in_background(backend: Backend) -> bool:
+    return True
 
 
 def describe(backend: Backend) -> BuildFacts:

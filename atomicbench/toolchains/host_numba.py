@@ -1,25 +1,25 @@
 """Python backends on the CPU: Numba's code as an object file, which loads without Numba."""
 
-import os
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from importlib.metadata import version
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 from llvmlite import binding
 
-from atomicbench.cache import cached, stamp
+from atomicbench.cache import cached
 from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
 from atomicbench.toolchains.host_target import processor, target_machine
-from atomicbench.toolchains.interface import TIMED, HostKernel, Program, Request, own_sources
-from atomicbench.toolchains.python_file import compile_backend
+from atomicbench.toolchains.interface import TIMED, HostKernel, Program, Request
+from atomicbench.toolchains.python_file import compile_backend, numba_inputs
 from atomicbench.workload.work import Shape
 
-THREAD_SAFE = False
 _loaded: list[Any] = []  # code is unmapped when its engine is collected
+
+
+def in_background(backend: Backend) -> bool:
+    return False
 
 
 def describe(backend: Backend) -> BuildFacts:
@@ -44,7 +44,9 @@ def build(request: Request) -> Program:
 
     if not backend.is_built_in:  # we cannot know what a user's file imports
         return make()
-    return cached((backend.path.name, request.shape, request.entries, _inputs()), make)
+    return cached(
+        (backend.path.name, request.shape, request.entries, numba_inputs(), processor()), make
+    )
 
 
 def build_own(name: str, function: Callable[[], Callable[[Any, Any, Any], None]]) -> HostKernel:
@@ -55,20 +57,7 @@ def build_own(name: str, function: Callable[[], Callable[[Any, Any, Any], None]]
 
         return _kernel(*numba_link.link([numba_link.compile_entry(function())]))
 
-    return cached((name, _inputs()), make)
-
-
-@cache
-def _inputs() -> object:
-    spec = find_spec("numba")
-    assert spec and spec.origin
-    return (
-        own_sources(),
-        stamp(Path(spec.origin).parent.rglob("*.py")),  # an editable checkout keeps its version
-        [version(name) for name in ("numba", "llvmlite")],
-        sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_")),
-        processor(),
-    )
+    return cached((name, numba_inputs(), processor()), make)
 
 
 def _kernel(assembly: str, binary: bytes) -> HostKernel:

@@ -39,7 +39,8 @@ def as_pointer(address: int, size: int, itemsize: int) -> tuple[int, ...]:
 class GpuKernel:
     cubin: bytes
     name: str
-    request: Request
+    arch: str
+    shared: bool  # whether its slots are in shared memory
     array_words: Callable[[int, int, int], tuple[int, ...]] = as_pointer  # how it takes an array
 
 
@@ -56,7 +57,8 @@ class Program:
 
 
 class Toolchain(Protocol):
-    THREAD_SAFE: bool
+    def in_background(self, backend: Backend) -> bool:
+        """Whether `build` may run in a thread, beside others."""
 
     def describe(self, backend: Backend) -> BuildFacts:
         """The compiler and the options that it takes. Raises `UsageError` if it is missing."""

@@ -12,7 +12,9 @@ from atomicbench.toolchains.cxx_common import compiler_stamp, find_compiler, run
 from atomicbench.toolchains.interface import GpuKernel, Program, Request
 from atomicbench.toolchains.nvrtc import LOOP, OPTIONS, options_with
 
-THREAD_SAFE = True
+
+def in_background(backend: Backend) -> bool:
+    return True
 
 
 def describe(backend: Backend) -> BuildFacts:
@@ -41,4 +43,5 @@ def _compile(request: Request) -> cxx_common.Built:
         else:  # the preprocessed text stands for every header, wherever it was included from
             whole = run_compiler([*command, "-E", str(unit)], shape=shape).replace(folder, "")
             cubin = cached((whole, command, version, compiler_stamp(program)), make)
-    return cubin, {entry: GpuKernel(cubin, entry, request) for entry in request.entries}
+    target = request.arch, request.shape.shared
+    return cubin, {entry: GpuKernel(cubin, entry, *target) for entry in request.entries}

@@ -18,7 +18,6 @@ from atomicbench.toolchains import cxx_common
 from atomicbench.toolchains.interface import LOOPS, GpuKernel, Program, Request, own_sources
 from atomicbench.workload.work import Shape
 
-THREAD_SAFE = True
 OPTIONS = ("--std=c++17", "-ftz=true")
 LOOP = LOOPS / "cuda_loop.cuh"
 
@@ -31,6 +30,10 @@ def options_with(own: Sequence[str]) -> list[str]:
 
 def version() -> str:
     return "NVRTC {}.{} {}".format(*nvrtc.nvrtcVersion()[1:], " ".join(OPTIONS))
+
+
+def in_background(backend: Backend) -> bool:
+    return True
 
 
 def describe(backend: Backend) -> BuildFacts:
@@ -52,7 +55,8 @@ def _compile(request: Request) -> cxx_common.Built:
     # NVRTC cannot list the headers that it read.
     listed = backend.is_built_in and own.is_cacheable and not own.include
     cubin = cached((text, request.arch, own.arguments, _inputs()), make) if listed else make()
-    return cubin, {entry: GpuKernel(cubin, entry, request) for entry in request.entries}
+    target = request.arch, request.shape.shared
+    return cubin, {entry: GpuKernel(cubin, entry, *target) for entry in request.entries}
 
 
 @cache

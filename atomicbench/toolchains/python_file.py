@@ -1,18 +1,21 @@
 """A backend's Python file: running it, and turning Numba's errors into a row's status."""
 
 import importlib.util
+import os
 import re
 import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
 
+from atomicbench.cache import stamp
 from atomicbench.errors import Failure, Unsupported, one_line
 from atomicbench.options.backends import Backend
-from atomicbench.toolchains.interface import Program
+from atomicbench.toolchains.interface import Program, own_sources
 from atomicbench.workload.elements import ELEMENTS
 from atomicbench.workload.work import Shape
 
@@ -31,6 +34,20 @@ def compile_backend(backend: Backend, shape: Shape, build: Callable[[Shape], Pro
         if "No implementation of function" in str(error) and _builds_other(shape, build):
             raise Unsupported(f"the file's {op.function} does not take {element.name}") from None
         raise _failure(backend.path, error) from None
+
+
+@cache
+def numba_inputs() -> object:
+    """For a key: what any of our own Numba kernels is made from."""
+    spec = importlib.util.find_spec("numba")
+    assert spec and spec.origin
+    files = [*Path(spec.origin).parent.rglob("*.py"), Path(".numba_config.yaml")]
+    return (
+        own_sources(),
+        stamp(files),  # an editable checkout keeps its version
+        [version(name) for name in ("numba", "llvmlite")],
+        sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_")),
+    )
 
 
 def _builds_other(shape: Shape, build: Callable[[Shape], object]) -> bool:

@@ -53,6 +53,14 @@ class Operation:
     def accepts(self, element: Element) -> bool:
         return self.floats or not element.is_float
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process gets its own row, since a lambda cannot be pickled."""
+        return _row, (self.name,)
+
+
+def _row(name: str) -> Operation:
+    return OPERATIONS[name]
+
 
 # fmt: off
 OPERATIONS = {operation.name: operation for operation in (

@@ -160,7 +160,7 @@ def _raise_faults_at_waits():
     cupy.cuda.set_allocator(None)  # its pool would hide accesses out of bounds
 
 
-def _keep_ptx():
+def keep_ptx():
     from cuda.bindings import nvrtc
     from numba.cuda.codegen import CUDACodeLibrary
 
@@ -185,4 +185,4 @@ def install():
     ctypes.CDLL("libcuda.so.1").double_connect(_driver_call)
     _replace_cupy_runtime()
     _raise_faults_at_waits()
-    _keep_ptx()
+    keep_ptx()

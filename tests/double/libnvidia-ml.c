@@ -20,6 +20,10 @@ int nvmlDeviceGetCurrentClocksEventReasons(void *device, unsigned long long *rea
   return bits < 0 ? NOT_SUPPORTED : (*reasons = bits, SUCCESS);
 }
 
+int nvmlDeviceGetClockInfo(void *device, int kind, unsigned *mhz) {
+  return *mhz = kind == 1 ? 1234 : 567, SUCCESS;
+}
+
 int nvmlDeviceGetComputeRunningProcesses_v3(void *device, unsigned *count, void *processes) {
   *count = setting("DOUBLE_PROCESSES", 1);
   return processes ? SUCCESS : INSUFFICIENT_SIZE;

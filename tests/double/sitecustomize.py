@@ -6,3 +6,7 @@ if "atomicbench.measure.worker" in sys.orig_argv:
     import bindings
 
     bindings.install()
+elif "atomicbench.toolchains.helper_process" in sys.orig_argv:  # it only compiles
+    import bindings
+
+    bindings.keep_ptx()

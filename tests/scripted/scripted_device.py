@@ -3,7 +3,12 @@
 The script is JSON in $SCRIPT:
 
     kind          cpu or cuda, whose pace and defaults it takes
-    ns            nanoseconds an operation, by `BACKEND TYPE OP` or by `BACKEND`; otherwise 1
+    ns            nanoseconds an operation, by `BACKEND TYPE OP` or by `BACKEND`; otherwise 1.
+                  A list is gone through, a sample at a time
+    spells        by the same keys: factors on that, of which each second of the clock has the next
+    clocks_mhz    the GPU's, likewise
+    quadratic     by the same keys: true if the cost grows with the threads, until the GPU is full
+    log           a file that gets the time of all launches
     launch_ns     the cost of a launch
     faults        by the same keys: wrong, unsupported, error or crash
     loops         by the same keys: the x86 assembly inside the loop
@@ -13,7 +18,11 @@ The script is JSON in $SCRIPT:
 
 import json
 import os
+from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
 
 from atomicbench.checks import semantics, slots
 from atomicbench.devices import select
@@ -35,7 +44,8 @@ def scripted(key, request, usual=None):
 
 
 class Toolchain:
-    THREAD_SAFE = False
+    def in_background(self, backend):
+        return False
 
     def describe(self, backend):
         return BuildFacts(compiler="scripted")
@@ -54,9 +64,11 @@ class Toolchain:
 class Device:
     kind: str
     arch = "scripted"
-    now_s = 0.0
+    code_copies = 1
+    now_s = timed_s = 0.0
 
     def __post_init__(self):
+        self._samples = Counter()
         usual = CpuDevice.pace, CpuDevice.default_n, CpuDevice.default_budget_s
         on_gpu = Pace(0.005, 0.1, 2), 10**9, 3.0
         self.pace, self.default_n, self.default_budget_s = usual if self.kind == "cpu" else on_gpu
@@ -89,10 +101,26 @@ class Device:
             os.abort()
         self._operations = sum(launch.size for launch in launches)
         self._last = request, work, tuple((at, self.split(work, at.size)) for at in launches)
-        ns = self._operations * scripted("ns", request, 1)
+        costs, turn = np.ravel(scripted("ns", request, 1)), self._samples[request]
+        self._samples[request] += 1
+        ns = self._operations * float(costs[turn % len(costs)])
+        ns *= self._in_turn(scripted("spells", request, [1]))
+        if scripted("quadratic", request):
+            ns *= min(1, launches[0].size / H200_THREADS)
         seconds = (ns + len(launches) * SCRIPT.get("launch_ns", 0)) / 1e9
         self.now_s += seconds
-        return Timing(seconds)
+        self.timed_s += seconds
+        sm_mhz = self._in_turn(SCRIPT.get("clocks_mhz", [None]))
+        return Timing(seconds, clocks_mhz=sm_mhz and (sm_mhz, 3000))
+
+    def _in_turn(self, values):
+        return values[int(self.now_s) % len(values)]
+
+    def pause(self, seconds):
+        self.now_s += seconds
+
+    def move(self):
+        pass
 
     def slots(self):
         request, work, dealt = self._last
@@ -125,7 +153,8 @@ class Device:
         pass
 
     def rest(self):
-        pass
+        if "log" in SCRIPT:
+            Path(SCRIPT["log"]).write_text(str(self.timed_s))
 
 
 def install():

@@ -1,6 +1,7 @@
 """The CPU as a device."""
 
 import platform
+import random
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,12 +18,16 @@ from atomicbench.workload.work import CopySplit, Launch, Work
 
 # One thread soon pulls ahead in min and max, so many short races collide more than one long one.
 RACE = Race(threads=2, turns=256, wanted=150)
+PAGE, PLACES = 4096, 256  # the array starts on any of these pages
 MIN_CORE_SHARE = 0.8  # below this, something else had our cores
 
 
 class CpuDevice:
     kind, arch = "cpu", platform.machine()
-    pace = Pace(shortest_s=0.0002, longest_s=0.0002, min_launches=1)  # short samples pair best
+    pace = Pace(
+        shortest_s=0.0002, longest_s=0.0002, min_launches=1, pairs=25, gap_s=0.1
+    )  # short ones pair best
+    code_copies = 8
     default_n = 10**7
     default_budget_s = 0.4
 
@@ -32,6 +37,7 @@ class CpuDevice:
         self._memory = aligned(0)
         self._slots: NDArray[Any] = self._memory
         self.clock = time.perf_counter
+        self._offset = 0
         self._wanted_s = 0.0  # processor time that the teams so far should have had
         self._since = 0.0
 
@@ -75,9 +81,9 @@ class CpuDevice:
     def run(self, kernel: int, work: Work, launches: Sequence[Launch]) -> Timing:
         team, pattern = self.team(work.threads), work.pattern
         nbytes = pattern.array_size * work.element.size
-        if self._memory.nbytes < nbytes:
-            self._memory = aligned(nbytes)
-        self._slots = self._memory[:nbytes].view(work.element.bits.name)
+        if self._memory.nbytes < nbytes + PLACES * PAGE:
+            self._memory = aligned(nbytes + PLACES * PAGE)
+        self._slots = self._memory[self._offset :][:nbytes].view(work.element.bits.name)
         slots = self._slots.ctypes.data
         indices = 0 if pattern.indices is None else pattern.indices.ctypes.data
         rows = [
@@ -115,6 +121,14 @@ class CpuDevice:
 
     def blocks(self, work: Work, size: int) -> None:
         return None
+
+    def move(self) -> None:
+        """Which slice of the last cache a line belongs to follows from its physical address."""
+        self._offset = PAGE * random.randrange(PLACES)
+
+    def pause(self, seconds: float) -> None:
+        self.rest()
+        time.sleep(seconds)
 
     def watch(self) -> Callable[[], list[str]]:
         """A team never sleeps, so any processor time that it lacks went to someone else."""

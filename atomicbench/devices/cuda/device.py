@@ -30,6 +30,7 @@ Loaded = tuple[Any, GpuKernel]  # a RawKernel, and what it was loaded from
 class CudaDevice:
     kind = "cuda"
     pace = Pace(shortest_s=0.005, longest_s=0.1, min_launches=2)
+    code_copies = 1
     default_n = 10**9
     default_budget_s = 3.0
 
@@ -122,7 +123,7 @@ class CudaDevice:
     def time(self, launches: Sequence[Callable[[], object]]) -> Timing:
         timing = self.stream.time(launches)
         self._seen |= self._monitor.throttles()
-        return timing
+        return timing._replace(clocks_mhz=self._monitor.clocks_mhz())
 
     def _reset(self, work: Work, copies: int) -> None:
         pattern, element = work.pattern, work.element
@@ -181,6 +182,12 @@ class CudaDevice:
             kernel[0]((blocks,), (width // blocks,), arguments, shared_mem=slots.nbytes * shared)
         left, played = map(self.stream.download, arrays)
         return left, played.swapaxes(1, 2).reshape(tape.shape)
+
+    def move(self) -> None:
+        """On a GPU the slots stay where they are."""
+
+    def pause(self, seconds: float) -> None:
+        time.sleep(seconds)
 
     def watch(self) -> Callable[[], list[str]]:
         self._seen = self._monitor.sharing()

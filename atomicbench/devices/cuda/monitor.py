@@ -1,6 +1,6 @@
 """What NVML says about a GPU. It is only ever read, and a run goes on without it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -10,13 +10,14 @@ _THROTTLES = {0x4: "its power cap", 0x8: "a hardware slowdown", 0x60: "heat", 0x
 # The first name came with driver 535, and CUDA 14 drops the second.
 _REASONS = "nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetCurrentClocksThrottleReasons"
 _PROCESSES = "nvmlDeviceGetComputeRunningProcesses"
+_CLOCK, _SM, _MEMORY = "nvmlDeviceGetClockInfo", 1, 2
 
 
-def _query(nvml: Any, handle: Any, *names: str) -> Callable[[], Any] | None:
+def _query(nvml: Any, names: Sequence[str], *arguments: Any) -> Callable[[], Any] | None:
     """The first of these calls that the package, the driver and the GPU all have."""
     for name in names:
         with suppress(AttributeError, nvml.NVMLError):
-            query = partial(getattr(nvml, name), handle)
+            query = partial(getattr(nvml, name), *arguments)
             query()
             return query
     return None
@@ -26,6 +27,7 @@ class Monitor:
     def __init__(self, pci_bus_id: str) -> None:
         self.driver: str | None = None
         self._reasons = self._processes = None
+        self._clocks: Sequence[Callable[[], Any] | None] = None, None
         with suppress(Exception):  # no package, no library, or no permission
             import pynvml
 
@@ -33,8 +35,9 @@ class Monitor:
             self._error = pynvml.NVMLError
             self.driver = pynvml.nvmlSystemGetDriverVersion()
             handle = pynvml.nvmlDeviceGetHandleByPciBusId(pci_bus_id)
-            self._reasons = _query(pynvml, handle, *_REASONS)
-            self._processes = _query(pynvml, handle, _PROCESSES)
+            self._reasons = _query(pynvml, _REASONS, handle)
+            self._processes = _query(pynvml, [_PROCESSES], handle)
+            self._clocks = [_query(pynvml, [_CLOCK], handle, kind) for kind in (_SM, _MEMORY)]
 
     @property
     def works(self) -> bool:
@@ -50,6 +53,13 @@ class Monitor:
                     if reasons & bits
                 }
         return set()
+
+    def clocks_mhz(self) -> tuple[int, int] | None:
+        cores, memory = self._clocks
+        if cores and memory:
+            with suppress(self._error):
+                return cores(), memory()
+        return None
 
     def sharing(self) -> set[str]:
         if self._processes:

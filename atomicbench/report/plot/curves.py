@@ -14,8 +14,8 @@ from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import printable
 from atomicbench.report.plot.panels import add_panels
 from atomicbench.report.timing_table import grouped
-from atomicbench.results.run import Case, Result, Run
-from atomicbench.results.statistics import estimate
+from atomicbench.results.run import Case, Result, Run, visits_of
+from atomicbench.results.statistics import over_visits
 
 _PROBE_AXES = ("size_bytes", "threads", "blocks", "working_set_bytes", "scope")
 
@@ -80,7 +80,7 @@ def _places(cases: Sequence[Case], axis: str) -> dict[Any, float]:
 def _line(panel: Any, points: list[tuple[float, Result]], unit: str, name: str, style: int) -> None:
     xs, ys, errors = [], [], []
     for x, result in sorted(points, key=lambda point: point[0]):
-        value, found = result.value or 0, estimate(result.samples)
+        value, found = result.value or 0, over_visits(result.samples, visits_of(result))
         ends = found.interval if found and found.interval else (value, value)
         y, *bounds = (phrases.shown_value(result, v, unit) for v in (value, *ends))
         xs.append(x)

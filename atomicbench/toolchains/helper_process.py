@@ -1,0 +1,52 @@
+"""Calling a function in another process, for compilers that hold Python's lock while they work.
+
+Each thread has a helper of its own, which ends when its pipe closes.
+"""
+
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from typing import Any, TypeVar, cast
+
+from atomicbench.errors import Failure, one_line
+
+T = TypeVar("T")
+_own = threading.local()
+
+
+def call(function: Callable[..., T], *arguments: Any) -> T:
+    if not hasattr(_own, "connection"):
+        _own.connection, theirs = Pipe()
+        command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno())]
+        _own.process = subprocess.Popen(command, pass_fds=[theirs.fileno()])
+        theirs.close()
+    try:
+        _own.connection.send((function, arguments))
+        answer = _own.connection.recv()
+    except (EOFError, ConnectionError):
+        del _own.connection
+        raise Failure(f"the compiler crashed (exit status {_own.process.wait()})") from None
+    if isinstance(answer, Failure):
+        raise answer
+    return cast(T, answer)
+
+
+def _serve(connection: Connection) -> None:
+    while True:
+        try:
+            function, arguments = connection.recv()
+        except (EOFError, ConnectionError):
+            return
+        try:
+            connection.send(function(*arguments))
+        except Failure as failure:
+            connection.send(failure)
+        except Exception as error:
+            connection.send(Failure(one_line(error)))
+
+
+if __name__ == "__main__":
+    _serve(Connection(int(sys.argv[1])))

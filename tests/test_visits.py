@@ -1,0 +1,96 @@
+"""Visits, batches and early stops, on the scripted device. No time here is a measurement."""
+
+import json
+import shlex
+
+import pytest
+from conftest import ONE, ROOT
+
+FIRST_TWO = "--types", "int32", "--ops", "add,sub"
+
+
+def visits(result):
+    return len(set(result["visits"]))
+
+
+def test_a_steady_case_gets_eight_visits_and_about_one_pass(scripted):
+    for result in scripted(ns={"numba": 6, "cxx": 7}).sweep(*FIRST_TWO).results():
+        assert (visits(result), len(result["visits"])) == (8, len(result["samples"]))
+        assert 1 <= result["operations"] / result["n"] < 1.1
+
+
+def test_a_difference_that_comes_and_goes_is_unclear_and_gets_the_further_visits(scripted):
+    cli = scripted(ns={"numba": 6, "cxx": 6}, spells={"cxx int32 sub": [1, 1.1]})
+    steady, moving = cli.sweep(*FIRST_TWO, "--n", "1e8", "--budget", "3").results("cxx")
+    assert (steady["verdict"], visits(steady)) == ("same", 8)
+    assert (moving["verdict"], moving["interval"], visits(moving) > 8) == (
+        "unclear",
+        [1, 1.1],
+        True,
+    )
+    assert "comes and goes: visits gave from 1.00 to 1.10 times" in moving["notes"][-1]
+
+
+@pytest.mark.parametrize(("samples", "wanted", "verdict"), [(3, 3, "unclear"), (21, 8, "same")])
+def test_given_samples_are_spread_over_the_visits(scripted, samples, wanted, verdict):
+    (result,) = scripted().sweep(*ONE, "--samples", samples).results("cxx")
+    assert (len(result["samples"]), visits(result), result["verdict"]) == (samples, wanted, verdict)
+
+
+def test_a_long_run_saves_as_it_goes_and_resumes(scripted, tmp_path):
+    """Each case takes 6 s of the scripted clock, so a batch has two."""
+    cli, path = scripted(ns={"numba": 3, "cxx": 3}), tmp_path / "run.json"
+    options = "--n", "1e9", "--output", path, "--format", "json"
+    with cli.start(*options) as process:
+        next(line for line in process.stderr if line.startswith("[1/36]"))
+        process.kill()
+    first = json.loads(path.read_text())["cases"]
+    assert 2 <= len(first) < 36
+    done = cli(*options, "--resume").json
+    assert (done["cases"][: len(first)], len(done["cases"]), done["complete"]) == (first, 36, True)
+
+
+@pytest.mark.parametrize(
+    ("options", "least_s", "most_s"),
+    [((), 0, 6), (("--timeout", "30"), 29, 31), (("--timeout", "140"), 131, 140)],
+)
+def test_a_backend_that_cannot_reach_n_stops_early_unless_asked(scripted, options, least_s, most_s):
+    cli = scripted("cuda", ns={"numba": 131, "cupy": 0.06}, quadratic={"numba": True})
+    done = cli.sweep(*ONE, *options)
+    slow, fast = done.results()
+    assert least_s <= slow["operations"] * 131e-9 <= most_s
+    assert (fast["verdict"], fast["operations"] >= 10**9) == ("faster", True)
+    assert ("which would take it 2 min; raise --timeout" in "".join(slow["notes"])) == (
+        most_s < 131
+    )
+    assert ("--timeout" in shlex.split(done.json["context"]["command"])) == bool(options)
+
+
+def test_the_h200s_costs_need_under_25_s_of_timing_for_the_same_verdicts(scripted, tmp_path):
+    saved = json.loads((ROOT / "tests/data/version-1.json").read_text())["cases"]
+    costs = {
+        f"{result['backend']} {case['params']['type']} {case['params']['op']}": result["samples"]
+        for case in saved
+        for result in case["results"]
+    }
+    slow = dict.fromkeys(["numba float32 sub", "numba float64 sub"], True)
+    cli = scripted("cuda", ns=costs, quadratic=slow, launch_ns=5000, log=str(tmp_path / "log"))
+    done = cli.sweep("--n", "1e9", "--block-size", "256")
+    assert [r["verdict"] for r in done.results("cupy")] == [
+        c["results"][1]["verdict"] for c in saved
+    ]
+    assert float((tmp_path / "log").read_text()) <= 25
+    short = {
+        f"{r['backend']} {r['type']} {r['op']}" for r in done.results() if r["operations"] < 1e9
+    }
+    assert short == set(slow)
+
+
+def test_a_change_in_the_clocks_is_noted(scripted):
+    steady, moving = (
+        scripted("cuda", clocks_mhz=clocks)(*ONE).out for clocks in ([1980], [1980, 1755])
+    )
+    assert "SM clock 1,980 MHz, memory clock 3,000 MHz" in steady
+    assert "changed while" not in steady
+    assert "the GPU's SM clock changed while this was timed" in moving
+    assert "SM clock moved between 1,755 and 1,980 MHz" in moving
