@@ -41,8 +41,8 @@ def repeats() -> Iterator[Row]:
         for threads in (1, 2):
             runs, seconds = [], []
             with neighbour(machine):
-                for _ in range(RUNS):
-                    start, saved = time.monotonic(), SCRATCH / "run.json"
+                for number in range(RUNS):
+                    start, saved = time.monotonic(), SCRATCH / f"{machine} {threads} {number}.json"
                     output(*ATOMICBENCH, "--device", "cpu", "--threads", threads, "--output", saved)
                     seconds.append(time.monotonic() - start)
                     runs.append(atomicbench.load(saved).cases)

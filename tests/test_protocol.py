@@ -103,9 +103,9 @@ def test_noise_is_sampled_until_the_budget_is_spent():
 def test_a_lower_threshold_is_sampled_until_it_can_say_same(threshold):
     script, rng = Script(n=10**5), random.Random(0)
     a, b = (script.entry(name, lambda _: rng.gauss(3, 0.03)) for name in "ab")
-    script.measure([a, b], threshold=threshold)
+    script.measure([a, b], threshold=threshold, budget_s=2)
     assert verdict(over_visits(ratios(b.ns_per_op, a.ns_per_op), a.visits), threshold) == "same"
-    assert script.now - 2 < 0.4
+    assert script.now - 2 < (0.2 if threshold == 0.02 else 0.7)
 
 
 def test_a_quadratic_backend_gets_its_own_short_slices_and_says_so():

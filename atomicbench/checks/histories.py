@@ -28,6 +28,8 @@ def check_histories(player: Player, seed: int, announce: Callable[[], None]) -> 
     deadline, contended = device.clock() + MAX_S, 0
     for round in count():
         announce()
+        if round % 2:  # some faults show only from some placements of the threads
+            device.move()
         initial, value = races(shape.element, shape.op, race.threads, race.turns, (seed, round))
         slot = np.arange(len(initial))[:, None, None]
         calls = player.play(initial, slot, value, None if loads else value)

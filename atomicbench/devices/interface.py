@@ -98,7 +98,7 @@ class Device(Hashable, Protocol):
         """The grid of a launch, where there is one."""
 
     def move(self) -> None:
-        """Put the slots somewhere else, where their place is known to matter."""
+        """Put the slots and the threads somewhere else, where their place is known to matter."""
 
     def pause(self, seconds: float) -> None: ...
 

@@ -20,7 +20,8 @@ def go_round(batch: Sequence[Measurement], device: Device, observer: Observer) -
             if (early_s := due_s[id(group)] - device.clock()) > 0:
                 device.pause(early_s)
             due_s[id(group)] = device.clock() + group.gap_s
-            device.move()
+            if group.gap_s:  # a probe has none, and must keep its caches
+                device.move()
             disturbances = device.watch()
             group.visit()
             seen[id(group)].update(disturbances())

@@ -19,6 +19,7 @@ from atomicbench.workload.work import CopySplit, Launch, Work
 # One thread soon pulls ahead in min and max, so many short races collide more than one long one.
 RACE = Race(threads=2, turns=256, wanted=150)
 PAGE, PLACES = 4096, 256  # the array starts on any of these pages
+NAP_S = 0.002  # longer than a host keeps an idle core waiting
 MIN_CORE_SHARE = 0.8  # below this, something else had our cores
 
 
@@ -123,7 +124,12 @@ class CpuDevice:
         return None
 
     def move(self) -> None:
-        """Which slice of the last cache a line belongs to follows from its physical address."""
+        """A line's slice of the last cache follows from its physical address.
+
+        A virtual machine's cores move too: the host places them anew when they have slept, and
+        how near they are can change a contended ratio threefold.
+        """
+        self.pause(NAP_S)
         self._offset = PAGE * random.randrange(PLACES)
 
     def pause(self, seconds: float) -> None:
