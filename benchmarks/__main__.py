@@ -3,6 +3,7 @@
 import sys
 import time
 import traceback
+from functools import partial
 from unittest.mock import patch
 
 from tabulate import tabulate
@@ -30,7 +31,8 @@ PARTS = {
     "false-winners": false_winners.rows,
     "slowdowns": slowdowns.rows,
     "sample-length": sample_length.rows,
-    "repeats": between_runs.repeats,
+    "repeats-one-thread": partial(between_runs.repeats, (1,)),
+    "repeats-two-threads": partial(between_runs.repeats, (2,)),
     "compare": between_runs.comparisons,
     "likwid": likwid.rows,
     "speed": speed.rows,
@@ -40,7 +42,11 @@ PARTS = {
 }
 _GPU_PARTS = [name for name in PARTS if name.startswith("gpu")]
 # Names that stand for parts.
-_ALIASES = {"gpu": _GPU_PARTS, "scaled-slowdowns": ["slowdowns"]}
+_ALIASES = {
+    "gpu": _GPU_PARTS,
+    "repeats": ["repeats-one-thread", "repeats-two-threads"],
+    "scaled-slowdowns": ["slowdowns"],
+}
 
 
 def run(name: str) -> bool:

@@ -9,15 +9,13 @@ from pathlib import Path
 
 import atomicbench
 from atomicbench.results.run import Result
-from atomicbench.results.statistics import Estimate, verdict
-from atomicbench.results.verdicts import CONTENDED_FLOOR
 from benchmarks.tools import ATOMICBENCH, HERE, SCRATCH, Row, neighbour, output
 
 RUNS, TRIALS = 10, 10
 
 
-def _row(by_case: list[list[Result]], floor: float) -> Row:
-    said = [[verdict(Estimate(r.ratio, r.interval), 0.02, floor) for r in case] for case in by_case]
+def _row(by_case: list[list[Result]]) -> Row:
+    said = [[result.verdict for result in case] for case in by_case]
     held = [
         low <= statistics.median(result.ratio for result in case) <= high
         for case in by_case
@@ -25,7 +23,6 @@ def _row(by_case: list[list[Result]], floor: float) -> Row:
     ]
     won = [{"faster", "slower"} & set(case) for case in said]
     return {
-        "a winner needs": f"{max(floor, 0.02):.0%}",
         "opposite winners": str(sum(len(winners) == 2 for winners in won)),
         "a winner and `same`": str(
             sum(bool(w) and "same" in s for w, s in zip(won, said, strict=True))
@@ -35,10 +32,10 @@ def _row(by_case: list[list[Result]], floor: float) -> Row:
     }
 
 
-def repeats() -> Iterator[Row]:
+def repeats(thread_counts: tuple[int, ...]) -> Iterator[Row]:
     """How far runs of the default sweep contradict each other, of 36 cases."""
     for machine in ("idle", "comes and goes"):
-        for threads in (1, 2):
+        for threads in thread_counts:
             runs, seconds = [], []
             with neighbour(machine):
                 for number in range(RUNS):
@@ -48,8 +45,7 @@ def repeats() -> Iterator[Row]:
                     runs.append(atomicbench.load(saved).cases)
             by_case = [[case.results[1] for case in cases] for cases in zip(*runs, strict=True)]
             took = {"seconds": f"{statistics.median(seconds):.1f}"}
-            for floor in sorted({0, 0.05, 0.1, 0.25, CONTENDED_FLOOR}) if threads > 1 else [0]:
-                yield {"neighbour": machine, "threads": str(threads)} | _row(by_case, floor) | took
+            yield {"neighbour": machine, "threads": str(threads)} | _row(by_case) | took
 
 
 def comparisons() -> Iterator[Row]:

@@ -120,7 +120,8 @@ def test_rarer_instructions(lines, instruction, mechanism, fences):
         ("2: lock xaddl %eax, (%rdi); lock cmpxchgl %ecx, (%rdi); jne 2b", "cxx: CAS loop with lock xaddl + lock cmpxchgl"),
         ("2: lock cmpxchgl %eax, (%rdi); lock cmpxchgl %ecx, (%rdi); jne 2b", "cxx: CAS loop, 2 atomics"),
         ("2: lock cmpxchgl %ecx, (%rdi); jne 2b; mfence", "numba: CAS loop, no fence; cxx: CAS loop, fenced by mfence"),
-        ("2: pause; lock cmpxchgl %ecx, (%rdi); jne 2b", "cxx: CAS loop, 5 instructions a turn"),
+        ("2: pause; lock cmpxchgl %ecx, (%rdi); jne 2b", "cxx: CAS loop, 5 instructions"),
+        ("2: jl 3f; lock cmpxchgl %ecx, (%rdi); jne 2b; 3:", "numba: CAS loop, no early exit; cxx: CAS loop, an early exit"),
     ],
 )  # fmt: skip
 def test_a_winner_has_its_cause(scripted, theirs, why):

@@ -11,7 +11,7 @@ from atomicbench.checks.regions import races
 from atomicbench.checks.semantics import Values, bits, call, leaves, same_bits, shown
 from atomicbench.checks.tape import Calls, Player
 from atomicbench.errors import Wrong
-from atomicbench.workload.operations import Ones
+from atomicbench.workload.operations import Ones, Ramp
 from atomicbench.workload.work import Shape
 
 MAX_S = 3  # to wait for collisions, on a busy machine
@@ -25,10 +25,11 @@ def check_histories(player: Player, seed: int, announce: Callable[[], None]) -> 
     if (race := device.race()) is None:
         return "it takes two cores, and there is one"
     loads = "expected" in shape.op.takes or not player.returns_old
+    deep_retries_are_rare = isinstance(shape.op.operands, Ramp) and not shape.op.overwrites
     deadline, contended = device.clock() + MAX_S, 0
     for round in count():
         announce()
-        if round % 2:  # some faults show only from some placements of the threads
+        if round == 2 and deep_retries_are_rare:  # they show only from some places of the threads
             device.move()
         initial, value = races(shape.element, shape.op, race.threads, race.turns, (seed, round))
         slot = np.arange(len(initial))[:, None, None]

@@ -17,6 +17,7 @@ def facts_of(listing: Listing, op: Operation, baseline: Listing | None = None) -
         scope=_joined(atomic.scope for atomic in atomics),
         fences=_joined(instruction.fence for instruction in listing.loop),
         atomics=len(atomics),
+        early_exit=listing.exits_early,
         registers=listing.registers,
         loop_length=len(listing.loop),
         code_digest=_digest(listing),

@@ -77,13 +77,27 @@ class Listing:
         return [self.instructions[at] for at in self._with_callees(self._cycle)]
 
     @cached_property
-    def retried(self) -> list[Instruction]:
-        """What one operation can repeat: the cycles that pass no test for the loop's end."""
-
+    def _end_tests(self) -> set[int]:
         def ends(at: int) -> bool:  # a way out that only leads to an abort is no such test
             out = self.reached({*self.instructions[at].successors} - self._cycle)
             return any(self.instructions[other].returns for other in {at} | out)
 
-        tests = {self.loop_starts_after, *filter(ends, self._cycle)}
-        inner = self._cycles(self._with_callees(self._cycle), tests)
+        return {*filter(ends, self._cycle)}
+
+    @cached_property
+    def retried(self) -> list[Instruction]:
+        """What one operation can repeat: the cycles that pass no test for the loop's end."""
+        avoid = {self.loop_starts_after, *self._end_tests}
+        inner = self._cycles(self._with_callees(self._cycle), avoid)
         return [self.instructions[at] for at in self._with_callees(frozenset().union(*inner))]
+
+    @cached_property
+    def exits_early(self) -> bool:
+        """Whether the loop has atomics, and can also go round without one."""
+        atomic = {at for at in self._cycle if self.instructions[at].atomic}
+        avoid = {
+            self.loop_starts_after,
+            *atomic,
+            *(at for at in self._cycle if self.instructions[at].calls),
+        }
+        return bool(atomic) and any(c & self._end_tests for c in self._cycles(self._cycle, avoid))

@@ -52,7 +52,12 @@ def cause(case: Case, quote: Quote = plain) -> str:
             text += f", {quote(facts.scope)} scope"
         if "fences" in differ:
             text += f", fenced by {quote(facts.fences)}" if facts.fences else ", no fence"
-        return text if differ else f"{text}, {facts.loop_length} instructions a turn"
+        if differ:
+            return text
+        if len({other.early_exit for other in read.values()}) > 1:
+            return f"{text}, {'an' if facts.early_exit else 'no'} early exit"
+        return f"{text}, {facts.loop_length} instructions"
 
-    alike = "" if differ else "unlike loops; "
-    return alike + "; ".join(f"{quote(name)}: {said(facts)}" for name, facts in read.items())
+    if not differ and len({*map(said, read.values())}) == 1:
+        return "the same atomics, among different instructions"
+    return "; ".join(f"{quote(name)}: {said(facts)}" for name, facts in read.items())

@@ -20,7 +20,7 @@ from atomicbench.results.run import (
     named,
     visits_of,
 )
-from atomicbench.results.verdicts import CONTENDED_FLOOR_IN_ONE_VISIT, winner_floor
+from atomicbench.results.verdicts import CONTENDED_FLOOR, winner_floor
 
 _ALWAYS_SHOWN = ("block_size", "array_size", "threads")
 _DEVICE_DETAILS = {
@@ -82,10 +82,7 @@ def _build(label: str, build: BuildFacts) -> str:
 
 
 def _small_win(result: Result) -> bool:
-    return (
-        phrases.has_winner(result)
-        and phrases.gap(result.ratio or 1) < 1 + CONTENDED_FLOOR_IN_ONE_VISIT
-    )
+    return phrases.has_winner(result) and phrases.gap(result.ratio or 1) < 1 + CONTENDED_FLOOR
 
 
 def _cautions(run: Run) -> Iterator[str]:
@@ -116,10 +113,15 @@ def _cautions(run: Run) -> Iterator[str]:
                     "On a shared machine, a small CPU difference can come and go between runs. "
                     "Repeat the run before you act on one."
                 )
+        elif not any(map(winner_floor, (c for c in cases if any(r.samples for r in c.results)))):
+            yield (
+                "Contended CPU timings depend on where the threads run, so those brackets are the "
+                "whole range of the visits."
+            )
         else:
             yield (
                 "Contended CPU timings are chaotic. Those rows name a winner only past "
-                f"{max(map(winner_floor, cases)):.0%}, and hold for this build and run."
+                f"{CONTENDED_FLOOR:.0%}, and hold for this build and run."
             )
 
 

@@ -19,6 +19,7 @@ class CodeFacts:
     scope: str | None
     fences: str | None
     atomics: int | None
+    early_exit: bool | None
     registers: int | None
     loop_length: int | None
     code_digest: str | None

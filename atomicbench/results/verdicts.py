@@ -8,9 +8,8 @@ from atomicbench.results import statistics
 from atomicbench.results.run import Case, Result, Run, launch_of, times_of, visits_of
 from atomicbench.results.statistics import Estimate
 
-# On several CPU threads, a ratio can move from run to run by more than a run's visits show.
-CONTENDED_FLOOR = 0.10
-CONTENDED_FLOOR_IN_ONE_VISIT = 0.25  # for files that record no visits
+# A file with no visits has not measured how far contended CPU ratios move. This stands in for it.
+CONTENDED_FLOOR = 0.25
 
 
 def threshold_of(run: Run) -> float:
@@ -29,9 +28,8 @@ def estimate_of(case: Case, result: Result, against: Result | None = None) -> Es
 
 def winner_floor(case: Case) -> float:
     """The difference that a winner needs in this case, whatever the threshold is."""
-    if not is_contended(case.params):
-        return 0
-    return CONTENDED_FLOOR if any(map(visits_of, case.results)) else CONTENDED_FLOOR_IN_ONE_VISIT
+    unvisited = is_contended(case.params) and not any(map(visits_of, case.results))
+    return CONTENDED_FLOOR if unvisited else 0
 
 
 def is_contended(params: Mapping[str, Any]) -> bool:

@@ -28,7 +28,7 @@ class CpuDevice:
     pace = Pace(
         shortest_s=0.0002, longest_s=0.0002, min_launches=1, pairs=25, gap_s=0.1
     )  # short ones pair best
-    code_copies = 8
+    code_copies = 4
     default_n = 10**7
     default_budget_s = 0.4
 
@@ -129,7 +129,8 @@ class CpuDevice:
         A virtual machine's cores move too: the host places them anew when they have slept, and
         how near they are can change a contended ratio threefold.
         """
-        self.pause(NAP_S)
+        if self._team and self._team.threads > 1:
+            self.pause(NAP_S)
         self._offset = PAGE * random.randrange(PLACES)
 
     def pause(self, seconds: float) -> None:
