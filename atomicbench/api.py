@@ -3,15 +3,15 @@
 import os
 from pathlib import Path
 
-from atomicbench import files
+from atomicbench.errors import UsageError
 from atomicbench.measure.supervisor import Supervisor
 from atomicbench.options.command import command_for
-from atomicbench.options.sweep import Sweep
+from atomicbench.options.sweep import Sweep, inputs_of
 from atomicbench.report import render
 from atomicbench.results.file import Saver, load
 from atomicbench.results.run import Run
 
-__all__ = ["load", "render", "run"]
+__all__ = ["Run", "Sweep", "UsageError", "load", "render", "run"]
 
 Run._repr_markdown_ = render  # type: ignore[attr-defined]  # so that a notebook shows the table
 
@@ -21,9 +21,7 @@ def run(sweep: Sweep, *, output: str | os.PathLike[str] | None = None) -> Run:
 
     Bad options or set-up raise `UsageError`. A backend that fails has that status in its result.
     """
-    saver = Saver(Path(output)) if output else None
-    if saver:
-        files.require_writable(saver.path, "output")
+    saver = Saver(Path(output), "output", inputs_of(sweep)) if output else None
     with Supervisor("sweep", sweep) as supervisor:
         supervisor.run.context["command"] = command_for("sweep", supervisor.run.options, sweep)
         for _ in supervisor.measure():

@@ -1,7 +1,8 @@
 """The two ways to fail: the whole command, or one backend in one case."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Self
 
 
 class UsageError(ValueError):
@@ -12,6 +13,12 @@ class Failure(Exception):
     """One backend has no figure in one case. The rest of the run goes on."""
 
     status = "error"
+    diagnostics: Sequence[str] = ()  # of a failed build: the lines that matter
+    log = ""  # and its command, with all that it printed
+
+    def of_build(self, diagnostics: Sequence[str], log: str) -> Self:
+        self.diagnostics, self.log = diagnostics, log
+        return self
 
 
 class Wrong(Failure):

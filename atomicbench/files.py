@@ -2,7 +2,10 @@
 
 import codecs
 import os
+import shutil
 import uuid
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from atomicbench.errors import UsageError
@@ -28,24 +31,50 @@ def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def replace(path: Path, data: bytes) -> None:
-    """Write `path` so that a reader, a kill or a full disk finds the old file or the new."""
-    if path.exists() and not path.is_file():  # /dev/null or a pipe must not be replaced
-        path.write_bytes(data)
+def is_stream(path: Path) -> bool:
+    """A pipe or a device, which is written to and never replaced."""
+    return path.exists() and not path.is_file()
+
+
+def replace(path: Path, data: bytes, wait: bool = True) -> None:
+    """Write `path` so that a reader, a kill or a full disk finds the old file or the new.
+
+    Without `wait`, a pipe that nobody reads is an error.
+    """
+    if is_stream(path):
+        with open(os.open(path, os.O_WRONLY | (0 if wait else os.O_NONBLOCK)), "wb", 0) as stream:
+            os.set_blocking(stream.fileno(), True)
+            rest = memoryview(data)  # a buffered file would block again as Ctrl-C closes it
+            while rest:
+                rest = rest[stream.write(rest) :]
         return
     path = path.resolve()
     draft = path.with_name(f".atomicbench-{uuid.uuid4().hex}.tmp")
     try:
-        draft.write_bytes(data)
+        with draft.open("wb") as file:
+            with suppress(OSError):  # it is new, or the file system has no modes
+                shutil.copymode(path, draft)
+            file.write(data)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def require_writable(path: Path, flag: str) -> None:
+def require_writable(path: Path, flag: str, taken: Iterable[str | None] = ()) -> None:
+    """`taken` are the other files that the command reads or writes."""
+    try:
+        with suppress(FileNotFoundError):
+            path.stat()
+    except OSError as error:
+        raise UsageError(
+            f"{flag}: cannot use {path}: {error.strerror}; name another file"
+        ) from None
+    folder = path.resolve().parent if path.is_symlink() and not path.exists() else path.parent
     if path.is_dir():
         raise UsageError(f"{flag}: {path} is a folder; name a file")
-    if not path.parent.is_dir():
-        raise UsageError(f"{flag}: the folder {path.parent} does not exist; create it first")
-    if not os.access(path if path.exists() else path.parent, os.W_OK):
+    if not folder.is_dir():
+        raise UsageError(f"{flag}: the folder {folder} does not exist; create it first")
+    if not os.access(path if path.exists() else folder, os.W_OK):
         raise UsageError(f"{flag}: {path} is not writable; choose another place")
+    if not is_stream(path) and os.path.realpath(path) in map(os.path.realpath, filter(None, taken)):
+        raise UsageError(f"{flag}: {path} is already used by this command; name another file")

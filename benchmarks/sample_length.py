@@ -24,7 +24,7 @@ def rows() -> Iterator[Row]:
         shape, work = cases.shape_of(params, sweep), cases.work_of(params, sweep)
         kernels = [
             device.load(builds.program(Request(b, shape, device.arch)).kernels[TIMED])
-            for b in backends_of(sweep, "cpu")
+            for b in backends_of(sweep, "cpu", [])
         ]
         ms_per_op = min(device.run(kernels[0], work, [Launch(0, 1000)]).seconds for _ in range(9))
         times = {key: [] for key in product(SAMPLES_MS, kernels)}

@@ -147,7 +147,7 @@ def test_backend_tables_with_paths_beside_the_config(tmp_path):
     (tmp_path / "adapter.hpp").touch()
     tables = (f'[backend.{n}]\nfile = "adapter.hpp"\ninclude = "{n}"\n' for n in ("old", "new"))
     (tmp_path / "c.toml").write_text('define = "A=1,2"\n' + "".join(tables) + 'flags = "-O1 -g"')
-    old, new = backends_of(replace(load(tmp_path / "c.toml"), backends="old,NEW"), "cpu")
+    old, new = backends_of(replace(load(tmp_path / "c.toml"), backends="old,NEW"), "cpu", [])
     assert (old.label, new.label, new.path) == ("old", "new", tmp_path / "adapter.hpp")
     assert old.build.arguments == [f"-I{tmp_path / 'old'}", "-DA=1,2"]
     assert new.build.arguments == [f"-I{tmp_path / 'new'}", "-DA=1,2", "-O1", "-g"]

@@ -2,17 +2,18 @@
 
 import io
 import os
-import signal
+import re
 import sys
 from typing import NoReturn
 
 import typer
 
-from atomicbench.cli import compare, doctor, measuring, report
+from atomicbench.cli import compare, doctor, help_layout, init, measuring, report
 from atomicbench.cli.console import say
 from atomicbench.errors import UsageError
 
 app = typer.Typer(
+    cls=help_layout.Group,
     add_completion=False,
     rich_markup_mode=None,  # plain help appears several times sooner
     pretty_exceptions_enable=False,
@@ -20,6 +21,7 @@ app = typer.Typer(
 )
 app.callback(invoke_without_command=True)(measuring.sweep)
 for command in (
+    init.init,
     measuring.check,
     measuring.inspect,
     report.report,
@@ -27,14 +29,13 @@ for command in (
     measuring.probe,
     doctor.doctor,
 ):
-    app.command()(command)
+    app.command(cls=help_layout.Command)(command)
 
 # Typer has its own copy of Click in newer versions, and names this class in neither.
 _ParserError: type[Exception] = typer.BadParameter.__mro__[1]
 
 
 def main() -> NoReturn:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:
@@ -44,7 +45,7 @@ def main() -> NoReturn:
     except _ParserError as error:
         message = error.format_message().rstrip(".?")  # type: ignore[attr-defined]
         status = _refuse(f"{message}; see `atomicbench --help`")
-    except (KeyboardInterrupt, typer.Abort):
+    except typer.Abort:
         status = 130
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python fails again as it exits
@@ -53,5 +54,5 @@ def main() -> NoReturn:
 
 
 def _refuse(message: str) -> int:
-    say(f"atomicbench: {message}")
+    say("atomicbench: " + re.sub(r"(\d{40})\d+", r"\1…", message))
     return 2

@@ -7,11 +7,12 @@ import typer
 
 from atomicbench.cli import console
 from atomicbench.cli.flags import given, make, with_flags
+from atomicbench.errors import UsageError
 from atomicbench.options import parsers
 from atomicbench.options.settings import Options, option
 from atomicbench.report import changes
 from atomicbench.results import comparison
-from atomicbench.results.file import load
+from atomicbench.results.file import load, load_all
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,8 +24,12 @@ class Terms(Options):
         "Judge each backend relative to this one, which did not change.",
     )
     fail_above: str | None = option(
-        None, parsers.percent, "PERCENT", "Exit 1 if a result is slower by more than this."
+        None,
+        parsers.percent,
+        "PERCENT",
+        "Exit 1 if a result is slower by more than this, has costlier atomics, or is wrong.",
     )
+    strict: bool = option(False, parsers.boolean, "", "Also exit 1 if a result cannot be judged.")
     format: str = option(
         "markdown", parsers.choice(("markdown", "json", "csv")), "NAME", "markdown, json or csv."
     )
@@ -32,11 +37,16 @@ class Terms(Options):
 
 @with_flags(Terms)
 def compare(
-    before: Annotated[str, typer.Argument()], after: Annotated[str, typer.Argument()], **flags: Any
+    before: Annotated[str, typer.Argument()],
+    after: Annotated[str | None, typer.Argument()] = None,
+    **flags: Any,
 ) -> None:
-    """Show what changed between two saved runs."""
+    """Show what changed between two saved runs, which may be in one file."""
     terms = make(Terms, given(flags))
     limit = parsers.fraction(terms.fail_above) if terms.fail_above else None
-    found = comparison.compare(load(before), load(after), terms.control, limit)
+    runs = [load(before), load(after)] if after else load_all(before)
+    if len(runs) != 2:
+        raise UsageError("compare takes two runs; give BEFORE and AFTER")
+    found = comparison.compare(runs[0], runs[1], terms.control, limit, terms.strict)
     console.print_report(changes.render(found, terms.format), terms.format)
-    raise typer.Exit(int(bool(found.regressions)))
+    raise typer.Exit(console.judge(found.gate, terms.format))

@@ -1,14 +1,17 @@
 """The report goes to stdout, and everything else to stderr."""
 
+import logging
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 from atomicbench import files
 from atomicbench.errors import UsageError
 from atomicbench.options.settings import Output
-from atomicbench.report import render
+from atomicbench.report import gate_line, render
 from atomicbench.report.markup import printable
+from atomicbench.results.gate import Gate
 from atomicbench.results.run import Run
 
 GITHUB_COMMENT_CHARACTERS = 65_536
@@ -18,19 +21,14 @@ def say(line: str) -> None:
     print(printable(line), file=sys.stderr, flush=True)
 
 
-def require_usable(output: Output, inputs: Sequence[str | None]) -> None:
-    """Refuse now what would otherwise fail after the run, or overwrite one of its inputs."""
-    taken = {Path(name).resolve() for name in inputs if name and Path(name).is_file()}
-    for flag, name in (("--output", output.output), ("--plot", output.plot)):
-        if name:
-            files.require_writable(Path(name), flag)
-            if Path(name).resolve() in taken:
-                raise UsageError(
-                    f"{flag}: {name} is already used by this command; name another file"
-                )
-            taken.add(Path(name).resolve())
-    if output.plot and Path(output.plot).suffix.lower() not in (".png", ".svg"):
-        raise UsageError(f"--plot: {output.plot} is no .png or .svg; give it one of those endings")
+def require_plottable(output: Output, taken: Sequence[str | None]) -> None:
+    """Refuse now what would otherwise fail after the run, or overwrite one of its files."""
+    if output.plot:
+        files.require_writable(Path(output.plot), "--plot", [*taken, output.output])
+        if Path(output.plot).suffix.lower() not in (".png", ".svg"):
+            raise UsageError(
+                f"--plot: {output.plot} is no .png or .svg; give it one of those endings"
+            )
 
 
 def print_report(text: str, format: str) -> None:
@@ -42,9 +40,20 @@ def print_report(text: str, format: str) -> None:
         )
 
 
-def deliver(runs: Sequence[Run], output: Output) -> None:
-    print_report(render(runs, output.format, bytes=output.bytes), output.format)
+def deliver(runs: Sequence[Run], output: Output, interrupted: bool = False) -> None:
+    text = render(runs, output.format, bytes=output.bytes, all_rows=output.all_rows)
+    print_report(text, output.format)
     if output.plot:
-        from atomicbench.report import plot
+        # It remarks on its font cache and on missing glyphs, and neither is ours to mend.
+        logging.getLogger("matplotlib").setLevel(logging.ERROR)
+        with warnings.catch_warnings(action="ignore"):
+            from atomicbench.report import plot
 
-        plot.save(runs, Path(output.plot))
+            plot.save(runs, Path(output.plot), wait=not interrupted)
+
+
+def judge(gate: Gate, format: str) -> int:
+    """The exit status. A format that has no first line for the gate leaves it to stderr."""
+    if format != "markdown" and (gate.is_asked_for or not gate.passed):
+        say(gate_line.render(gate).replace("**", ""))
+    return int(not gate.passed)

@@ -16,11 +16,13 @@ Kind = TypeVar("Kind", bound=Options)
 _COMMON = {spec.name for kind in (Settings, Output) for spec in fields(kind)}
 
 
-def _parameter(spec: Field[Any]) -> inspect.Parameter:
+def _parameter(spec: Field[Any], hidden: bool) -> inspect.Parameter:
     facts = spec.metadata
     help = facts["help"] + (f" [default: {spelt(spec.default)}]" if spec.default else "")
     kind: Any = (list[str] if facts.get("many") else str) | None
-    option = typer.Option(flag(spec.name), help=help, metavar=facts["metavar"], show_default=False)
+    option = typer.Option(
+        flag(spec.name), help=help, metavar=facts["metavar"], show_default=False, hidden=hidden
+    )
     if spec.default is False:
         kind = bool | None
     return inspect.Parameter(
@@ -29,7 +31,7 @@ def _parameter(spec: Field[Any]) -> inspect.Parameter:
 
 
 def with_flags(
-    *kinds: type[Options], without: Collection[str] = ()
+    *kinds: type[Options], without: Collection[str] = (), hidden: Collection[str] = ()
 ) -> Callable[[Command], Command]:
     """The command gets a flag for each field, in place of its `**flags`. Unset ones are None."""
 
@@ -37,7 +39,9 @@ def with_flags(
         own = [p for p in inspect.signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
         specs = [spec for kind in kinds for spec in fields(kind) if "parse" in spec.metadata]
         specs.sort(key=lambda spec: spec.name in _COMMON)  # what to measure, then how
-        parameters = [_parameter(spec) for spec in specs if spec.name not in without]
+        parameters = [
+            _parameter(spec, spec.name in hidden) for spec in specs if spec.name not in without
+        ]
         positional = [p for p in own if p.kind != p.KEYWORD_ONLY]
         every = [*positional, *parameters, *own[len(positional) :]]
         command.__signature__ = inspect.Signature(every)  # type: ignore[attr-defined]

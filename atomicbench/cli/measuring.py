@@ -1,5 +1,7 @@
 """The commands that make a run: the sweep, `check`, `inspect` and `probe`."""
 
+import atexit
+import errno
 import signal
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,10 +19,11 @@ from atomicbench.options.command import command_for
 from atomicbench.options.config import read_config
 from atomicbench.options.probe import Probe
 from atomicbench.options.settings import Output, Settings, flag
-from atomicbench.options.sweep import Inspection, Sweep
+from atomicbench.options.sweep import Inspection, Sweep, inputs_of
 from atomicbench.report import axis_labels
 from atomicbench.report.markup import plain, table
 from atomicbench.results import file
+from atomicbench.results.gate import gate_of
 from atomicbench.results.resume import resume
 from atomicbench.results.run import UNTIMED, Run, named, unchecked_backends
 
@@ -29,7 +32,15 @@ Config = Annotated[
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="List the cases, and run nothing.")]
 Resume = Annotated[bool, typer.Option("--resume", help="Finish the interrupted run in --output.")]
-Verbose = Annotated[bool, typer.Option("--verbose", help="Show each calibration step.")]
+Verbose = Annotated[
+    bool, typer.Option("--verbose", help="Show failed builds whole, and each calibration step.")
+]
+_OF_TIMING_TABLES = ("plot", "bytes", "all_rows")
+# The commands that time nothing accept these, so that one command line serves all three.
+_OF_TIMING = (
+    *("n", "block_size", "array_size", "request_size", "stride", "operand", "grid", "threads"),
+    *("column", "skip_lines", "iterations", "samples", "budget", "threshold"),
+)
 
 
 @with_flags(Sweep, Output)
@@ -45,6 +56,11 @@ def sweep(
 ) -> None:
     """Measure which implementation of atomic operations is faster, by how much, and why.
 
+    \b
+      atomicbench --n 1e9 --block-size 256
+      atomicbench --block-size 32..1024 --types float32 --ops add,max
+      atomicbench --against main --backends adapter.cuh --include include --fail-above 10%
+
     A LIST is one value, a comma list, or a doubling range such as 32..1024. A count may be
     written 1e9, 1_000_000, 2^30 or 10M.
     """
@@ -59,19 +75,23 @@ def sweep(
     _execute("sweep", Sweep, given(flags), config, dry_run, resume, verbose)
 
 
-@with_flags(Sweep, Output, without=("plot", "bytes"))
-def check(*, config: Config = None, dry_run: DryRun = False, **flags: Any) -> None:
+@with_flags(Sweep, Output, without=_OF_TIMING_TABLES, hidden=(*_OF_TIMING, "pattern", "result"))
+def check(
+    *, config: Config = None, dry_run: DryRun = False, verbose: Verbose = False, **flags: Any
+) -> None:
     """Check that each backend is right, with no timing. A failure exits 1."""
-    _execute("check", Sweep, given(flags) | {"plot": None}, config, dry_run)
+    _execute("check", Sweep, given(flags) | {"plot": None}, config, dry_run, verbose=verbose)
 
 
-@with_flags(Inspection, Output, without=("plot", "bytes"))
-def inspect(*, config: Config = None, dry_run: DryRun = False, **flags: Any) -> None:
+@with_flags(Inspection, Output, without=_OF_TIMING_TABLES, hidden=(*_OF_TIMING, "seed", "timeout"))
+def inspect(
+    *, config: Config = None, dry_run: DryRun = False, verbose: Verbose = False, **flags: Any
+) -> None:
     """Show what each backend compiles to. This needs no GPU."""
-    _execute("inspect", Inspection, given(flags) | {"plot": None}, config, dry_run)
+    _execute("inspect", Inspection, given(flags) | {"plot": None}, config, dry_run, verbose=verbose)
 
 
-@with_flags(Probe, Output, without=("bytes",))
+@with_flags(Probe, Output, without=("bytes", "all_rows"))
 def probe(
     name: Annotated[str, typer.Argument(metavar="memory|compute|chase|alloc")],
     *,
@@ -97,14 +117,14 @@ def _execute(
     if config is not None:
         options = read_config(Path(config), (described_by, Output)) | options
     settings, output = make(described_by, options), make(Output, options)
-    files = [*(getattr(settings, "backends", None) or ()), *getattr(settings, "pattern", ())]
-    console.require_usable(output, [config, *files])
+    inputs = [config, *inputs_of(settings)]
+    console.require_plottable(output, inputs)
     if kind in UNTIMED and output.format == "gbench":
         raise UsageError(f"--format: `{kind}` has no times for gbench; use json or csv")
     if resuming and not output.output:
         raise UsageError("--resume needs the interrupted run; name its file with --output")
     saved = file.load(output.output) if resuming and output.output else None
-    saver = file.Saver(Path(output.output)) if output.output else None
+    saver = file.Saver(Path(output.output), "--output", inputs) if output.output else None
 
     progress = Progress()
     with Supervisor(kind, settings, progress.hear, verbose, dry_run) as supervisor:
@@ -116,9 +136,11 @@ def _execute(
         if saved and saver:
             resume(run, saved, saver.path)
         status = _measure(supervisor, progress, saver)
-    console.deliver([run], output if run.cases else Output(format=output.format))
-    failed = any(result.failed for result in run.results()) or unchecked_backends(run)
-    raise typer.Exit(status or int(bool(failed)))
+    console.deliver([run], output if run.cases else Output(format=output.format), status == 130)
+    failed = int(any(result.failed for result in run.results()) or bool(unchecked_backends(run)))
+    if gate := gate_of(run):
+        failed = console.judge(gate, output.format)
+    raise typer.Exit(status or failed)
 
 
 def _measure(supervisor: Supervisor, progress: Progress, saver: file.Saver | None) -> int:
@@ -130,24 +152,35 @@ def _measure(supervisor: Supervisor, progress: Progress, saver: file.Saver | Non
                 saved = _save(run, saver, warn=saved)
                 progress.finished(cases)
     except KeyboardInterrupt:
-        for number in (signal.SIGINT, signal.SIGTERM):  # a second one must not lose the cases
-            signal.signal(number, signal.SIG_IGN)
-        resumable = (
-            run.cases and saver and _save(run, saver, warn=saved) and run.kind not in UNTIMED
-        )
+        _ignore_interrupts_briefly()
+        resumable = run.cases and saver and _save(run, saver, warn=saved, interrupted=True)
+        resumable = resumable and saver and saver.path.is_file() and run.kind not in UNTIMED
         hint = " Add --resume to the same command to finish." if resumable else ""
         console.say(f"Interrupted.{hint}")
         return 130
     return 0 if saved else 2
 
 
-def _save(run: Run, saver: file.Saver | None, warn: bool) -> bool:
+def _ignore_interrupts_briefly() -> None:
+    """A doubled Ctrl-C must not lose the cases, and a stalled pipe must not hold us for good."""
+
+    def handle(handler: Any) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, handler)
+
+    handle(signal.SIG_IGN)
+    signal.signal(signal.SIGALRM, lambda *_: handle(signal.default_int_handler))
+    signal.alarm(2)
+    atexit.register(signal.alarm, 0)
+
+
+def _save(run: Run, saver: file.Saver | None, warn: bool, interrupted: bool = False) -> bool:
     """A full disk does not stop the run, whose report is still printed."""
     try:
         if saver:
-            saver.save(run)
+            saver.save(run, interrupted)
     except OSError as error:
-        if warn:
+        if warn and error.errno != errno.ENXIO:  # that is a pipe which nobody reads
             console.say(f"atomicbench: cannot save --output: {error.strerror}; free some space")
         return False
     return True

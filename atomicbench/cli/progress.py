@@ -10,7 +10,7 @@ from typing import Any
 from atomicbench import units
 from atomicbench.cli.console import say
 from atomicbench.measure.supervisor import Supervisor
-from atomicbench.report import axis_labels, causes
+from atomicbench.report import axis_labels, causes, footer
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import printable
 from atomicbench.results.run import Case, code_of, context_of, device_of, named
@@ -42,6 +42,8 @@ class Progress:
         say(f"{units.plural(self._total, 'case')} for {where}: {', '.join(supervisor.labels)}")
         for note in context_of(run).notes:
             say(note)
+        for name, facts in (context_of(run).index_files or {}).items():
+            say(footer.index_file(name, facts, str))
         with self._bar or nullcontext():
             yield
 

@@ -9,17 +9,30 @@ import typer
 from atomicbench.cli import console
 from atomicbench.cli.flags import given, make, with_flags
 from atomicbench.options.settings import Output
-from atomicbench.results.file import load
+from atomicbench.report import other_json
+from atomicbench.results import file
 
 
 @with_flags(Output, without=("output",))
 def report(files: Annotated[list[str], typer.Argument(metavar="FILE...")], **flags: Any) -> None:
     """Print or plot saved runs. Several go side by side."""
     output = make(Output, given(flags))
-    console.require_usable(output, files)
+    console.require_plottable(output, files)
     gc.disable()  # it would walk millions of samples again and again, and this process is brief
-    runs = [load(name) for name in files]
-    if len(runs) > 1 and output.format != "json":
-        for name, run in zip(files, runs, strict=True):
-            run.options["label"] = run.options.get("label") or Path(name).stem
-    console.deliver(runs, output)
+    found = []
+    for name in files:
+        document = file.read_json(name)
+        if (
+            len(files) == 1
+            and not output.plot
+            and output.format != "gbench"
+            and (text := other_json.render(document, output.format, name))
+        ):
+            console.print_report(text, output.format)
+            return
+        runs = file.runs_in(document, name)
+        found += [(Path(name).stem if len(runs) == 1 else None, run) for run in runs]
+    if len(found) > 1 and output.format != "json":
+        for stem, run in found:
+            run.options["label"] = run.options.get("label") or stem
+    console.deliver([run for _, run in found], output)

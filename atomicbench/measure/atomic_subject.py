@@ -37,6 +37,7 @@ class AtomicSubject:
     ) -> None:
         self._seed, self._announce, self._fault = seed, announce, fault
         self._device, self._request, self._work = device, request, work
+        self.pattern = work.pattern
         self._any_block_size = replace(work, block_size=1)  # so that cases share what is expected
         self._sizes = sizes = device.launch_limits(work)
         exact = work.exact_ops(n, copies=sizes.fill // work.block_size if work.shared else 1)

@@ -11,7 +11,7 @@ from atomicbench.measure.pulse import Faults
 from atomicbench.measure.subject import Observer
 from atomicbench.measure.watch import announcer, blaming, repeat_fault
 from atomicbench.options import cases
-from atomicbench.options.sweep import Sweep, backends_of
+from atomicbench.options.sweep import Sweep
 from atomicbench.results.records import Context
 from atomicbench.results.run import Case, Result
 from atomicbench.toolchains.interface import RECORDED, TIMED
@@ -22,19 +22,15 @@ class CheckJob(job.BackendJob):
 
     def __init__(self, sweep: Sweep) -> None:
         self._device = device = select.open_device(sweep.device)
-        sweep, self._notes = job.on_device(sweep, device.kind)
-        sweep, left_out = job.with_backends(sweep, device.kind)
-        self._notes += left_out
+        sweep, self.notes = job.on_device(sweep, device.kind)
+        sweep = self.choose_backends(sweep, device.kind)
         self.settings = self.sweep = replace(sweep, threads=(1,))
-        self.backends = backends_of(sweep, device.kind)
-        self.labels = [backend.label for backend in self.backends]
         # The checks bring their own slots and always use the result.
         self.groups = cases.kernel_groups(sweep, device.kind, without=("pattern", "result"))
 
     def context(self) -> Context:
         self._device.warm_up()
-        backends = job.describe_backends(self.backends)
-        return job.describe(self._device.describe(), backends, self._notes)
+        return self.describe(self._device.describe(), [self._device.arch])
 
     def measure(
         self, groups: Sequence[int], faults: Faults, observer: Observer

@@ -16,7 +16,7 @@ from atomicbench.measure.subject import Observer
 from atomicbench.measure.watch import blaming
 from atomicbench.options import cases
 from atomicbench.options.backends import is_for_gpu_only
-from atomicbench.options.sweep import Inspection, backends_of
+from atomicbench.options.sweep import Inspection
 from atomicbench.results.records import Context, DeviceFacts
 from atomicbench.results.run import Case, Result
 from atomicbench.toolchains import builds
@@ -32,10 +32,9 @@ class InspectJob(job.BackendJob):
         named = inspection.device != "auto"
         implied = not named and _is_about_a_gpu(inspection)
         self._kind = "cuda" if implied else select.device_kind(inspection.device)
-        inspection, self._notes = job.with_backends(inspection, self._kind)
+        self.notes = []
+        inspection = self.choose_backends(inspection, self._kind)
         inspection = inspection if named else replace(inspection, device=self._kind)
-        self.backends = backends_of(inspection, self._kind)
-        self.labels = [backend.label for backend in self.backends]
         self._archs = _host_arch(inspection) if self._kind == "cpu" else _gpu_archs(inspection)
         if self._kind != "cpu":
             inspection = replace(inspection, arch=self._archs)
@@ -50,7 +49,7 @@ class InspectJob(job.BackendJob):
     def context(self) -> Context:
         name = machine.model() if self._kind == "cpu" else None
         device = DeviceFacts(kind=self._kind, name=name, arch=", ".join(self._archs))
-        return job.describe(device, job.describe_backends(self.backends), self._notes)
+        return self.describe(device, self._archs)
 
     def measure(
         self, groups: Sequence[int], faults: Faults, observer: Observer
@@ -64,7 +63,7 @@ class InspectJob(job.BackendJob):
             with blaming(result, observer, number):
                 if number in faults:
                     raise Failure(faults[number].reason)
-                if not builds.program(request).returns:
+                if not job.program(request, observer).returns:
                     result.notes.append("it returns nothing")
         read_code(found, [*requests.values()], self._inspection.listing)
         return [found]

@@ -9,8 +9,8 @@ from atomicbench.errors import UsageError
 from atomicbench.listing.facts import digest_of, facts_of, has_block_scope_on_global
 from atomicbench.listing.flow import Listing
 from atomicbench.results.doubts import BLOCK_SCOPE
-from atomicbench.results.records import CheckFacts, CodeFacts
-from atomicbench.results.run import Case, Result, attach
+from atomicbench.results.records import BackendFacts, CheckFacts, CodeFacts
+from atomicbench.results.run import Case, Result, attach, baseline_of
 from atomicbench.toolchains import builds
 from atomicbench.toolchains.interface import TIMED, Request
 
@@ -23,6 +23,9 @@ def attach_checks(result: Result, verified: Verified) -> None:
 def read_code(cases: Sequence[Case], requests: Sequence[Request], whole: bool = False) -> None:
     """Add what each `ok` result compiles to. `requests` has one for each result, in order."""
     results = [result for case in cases for result in case.results]
+    for result, request in zip(results, requests, strict=True):
+        if twin := request.backend.baseline:
+            attach(result, BackendFacts(baseline=twin.label))
     built = {id(r): ask for r, ask in zip(results, requests, strict=True) if r.status == "ok"}
     programs = {request: builds.program(request) for request in built.values()}
     kernels = {(ask, False): program.kernels[TIMED] for ask, program in programs.items()}
@@ -34,10 +37,9 @@ def read_code(cases: Sequence[Case], requests: Sequence[Request], whole: bool = 
         for result in filter(lambda result: id(result) in built, results):
             result.notes.append(f"the code was not read: {error}")
     for case in cases:
-        first = built.get(id(case.results[0]))
-        baseline = read.get((first, False)) if first else None
         for result in filter(lambda result: id(result) in built, case.results):
-            request = built[id(result)]
+            request, first = built[id(result)], built.get(id(baseline_of(case, result)))
+            baseline = read.get((first, False)) if first else None
             result.notes += programs[request].notes
             if listing := read.get((request, False)):
                 facts = _facts(result, request, listing, baseline)

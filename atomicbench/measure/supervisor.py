@@ -16,7 +16,7 @@ from typing import Any, Self
 from atomicbench.errors import UsageError
 from atomicbench.measure.pulse import Fault, Pulse, Step
 from atomicbench.options.settings import Settings
-from atomicbench.results import verdicts
+from atomicbench.results import gate, verdicts
 from atomicbench.results.run import Case, Result, Run, case_key
 
 _POLL_S = 0.25
@@ -159,7 +159,7 @@ class Supervisor:
     def measure(self) -> Iterator[list[Case]]:
         """Add the cases that `run` lacks. The worker is idle while the caller has a batch."""
         pending = self.pending()
-        self.run.complete = not pending
+        self._note_progress(pending)
         while pending:
             batch = self._measure(pending)
             del pending[: len(batch)]
@@ -167,8 +167,13 @@ class Supervisor:
             for case in cases:
                 verdicts.judge(case, verdicts.threshold_of(self.run))
             self.run.cases += cases
-            self.run.complete = not pending
+            self._note_progress(pending)
             yield cases
+
+    def _note_progress(self, pending: list[int]) -> None:
+        self.run.complete = not pending
+        if self.run.complete and (judged := gate.gate_of(self.run)):
+            self.run.extra["gate"] = gate.keys_of(judged)
 
     def _measure(self, pending: list[int]) -> list[list[Case]]:
         """After a fault, the groups are measured again without the entry that caused it.

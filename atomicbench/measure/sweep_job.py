@@ -1,7 +1,7 @@
 """A sweep, in the worker."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -12,16 +12,17 @@ from atomicbench.measure import job
 from atomicbench.measure.atomic_subject import AtomicSubject
 from atomicbench.measure.batch import BATCH_BYTES, BATCH_S, go_round
 from atomicbench.measure.kernel_facts import attach_checks, read_code
+from atomicbench.measure.protocol import Measurement
 from atomicbench.measure.pulse import Faults
 from atomicbench.measure.subject import Observer
 from atomicbench.measure.timed_job import Metric, TimedJob
 from atomicbench.measure.watch import announcer
 from atomicbench.options import cases
-from atomicbench.options.sweep import Sweep, backends_of
+from atomicbench.options.sweep import Sweep
 from atomicbench.results.records import Context
 from atomicbench.results.run import Case
 from atomicbench.results.statistics import MIN_VISITS
-from atomicbench.toolchains.interface import COUNTED, RECORDED, TIMED
+from atomicbench.toolchains.interface import COUNTED, RECORDED, TIMED, Request
 
 
 class SweepJob(TimedJob, job.BackendJob):
@@ -31,11 +32,7 @@ class SweepJob(TimedJob, job.BackendJob):
     def __init__(self, sweep: Sweep) -> None:
         self.device = device = select.open_device(sweep.device)
         self.pace = device.pace
-        sweep, left_out = job.with_backends(sweep, device.kind)
-        sweep = self.resolved(sweep)
-        self.notes += left_out
-        self.backends = backends_of(sweep, device.kind)
-        self.labels = [backend.label for backend in self.backends]
+        sweep = self.choose_backends(self.resolved(sweep), device.kind)
         self.groups = cases.groups_of(sweep, capacity_of(device))
         first = [group[0] for group in self.groups]
         sizes, counts = ({params[axis] for params in first} for axis in ("array_size", "n"))
@@ -47,48 +44,50 @@ class SweepJob(TimedJob, job.BackendJob):
 
     def context(self) -> Context:
         self.device.warm_up()
-        return job.describe(
-            self.device.describe(), job.describe_backends(self.backends), self.notes
-        )
+        return self.describe(self.device.describe(), [self.device.arch])
 
     def measure(
         self, groups: Sequence[int], faults: Faults, observer: Observer
     ) -> list[list[Case]]:
-        device, sweep = self.device, self.sweep
-        requests = self.requests(groups, device.arch)
+        requests = self.requests(groups, self.device.arch)
         job.build_all(requests, faults, observer)
-        batch, subjects, periods = [], {}, {}
+        batch: list[Measurement] = []
+        subjects: list[AtomicSubject] = []
         for group in groups:
-            numbers = iter(self.entries(group))
-            for params in self.groups[group]:
-                work = cases.work_of(params, sweep)
-                periods[id(work.pattern)] = work.pattern.period * (work.pattern.indices is not None)
-                for number in islice(numbers, len(self.backends)):
-                    checking = (
-                        sweep.seed,
-                        announcer(observer, number, sweep.timeout),
-                        faults.get(number),
-                    )
-                    subjects[number] = AtomicSubject(
-                        device, requests[number], work, params["n"], *checking
-                    )
-            batch.append(
-                self.prepared(group, [subjects[n] for n in self.entries(group)], faults, observer)
-            )
-            full = sum(measurement.expected_s for measurement in batch) >= BATCH_S
-            full |= cases.CHECK_BYTES_PER_ENTRY * sum(periods.values()) >= BATCH_BYTES
-            if full or (sweep.samples or MIN_VISITS) < MIN_VISITS:  # so few give no interval
+            own = [*self._subjects(group, requests, faults, observer)]
+            subjects += own
+            batch.append(self.prepared(group, own, faults, observer))
+            if self._is_full(batch, subjects):
                 break
-        go_round(batch, device, observer)
+        go_round(batch, self.device, observer)
         found = [self.cases_of(*pair, Metric()) for pair in zip(groups, batch, strict=False)]
         every = [case for some in found for case in some]
-        for result, subject in zip(
-            (r for c in every for r in c.results), subjects.values(), strict=True
-        ):
+        results = (result for case in every for result in case.results)
+        for result, subject in zip(results, subjects, strict=True):
             if result.status == "ok":
                 attach_checks(result, subject.verified)
-        read_code(every, [requests[number] for number in subjects])
+        read_code(every, [*requests.values()][: len(subjects)])
         return found
+
+    def _subjects(
+        self, group: int, requests: Mapping[int, Request], faults: Faults, observer: Observer
+    ) -> Iterator[AtomicSubject]:
+        sweep, numbers = self.sweep, iter(self.entries(group))
+        for params in self.groups[group]:
+            work = cases.work_of(params, sweep)
+            for number in islice(numbers, len(self.backends)):
+                announce = announcer(observer, number, sweep.timeout)
+                checking = sweep.seed, announce, faults.get(number)
+                yield AtomicSubject(self.device, requests[number], work, params["n"], *checking)
+
+    def _is_full(self, batch: Sequence[Measurement], subjects: Sequence[AtomicSubject]) -> bool:
+        patterns = {subject.pattern for subject in subjects}
+        indices = sum(pattern.period for pattern in patterns if pattern.indices is not None)
+        return (
+            sum(measurement.expected_s for measurement in batch) >= BATCH_S
+            or cases.CHECK_BYTES_PER_ENTRY * indices >= BATCH_BYTES
+            or (self.sweep.samples or MIN_VISITS) < MIN_VISITS  # so few give no interval
+        )
 
 
 def capacity_of(device: Device) -> cases.Capacity:

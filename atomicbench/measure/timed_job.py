@@ -12,6 +12,7 @@ from atomicbench.measure.job import Job, on_device
 from atomicbench.measure.protocol import Entry, Measurement, Rules
 from atomicbench.measure.pulse import Faults
 from atomicbench.measure.subject import MIN_PATIENCE_S, Observer, Subject
+from atomicbench.measure.watch import fail
 from atomicbench.options import parsers
 from atomicbench.options.settings import Settings, Unasked
 from atomicbench.results.records import LaunchFacts
@@ -92,7 +93,7 @@ def _result(entry: Entry, metric: Metric) -> Result:
     better = "lower" if metric.per_op is None else "higher"
     result = Result(entry.name, metric=metric.name, unit=metric.unit, better=better)
     if entry.failure:
-        result.status, result.notes = entry.failure.status, [str(entry.failure)]
+        fail(result, entry.failure)
         return result
     typical = over_visits(entry.ns_per_op, entry.visits)
     result.value = rounded(metric.of(typical.median)) if typical else None

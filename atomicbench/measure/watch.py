@@ -9,7 +9,8 @@ from atomicbench.devices.interface import Device
 from atomicbench.errors import Failure
 from atomicbench.measure.pulse import Fault
 from atomicbench.measure.subject import COMPILE_S, MIN_PATIENCE_S, Observer
-from atomicbench.results.run import Result
+from atomicbench.results.records import BackendFacts
+from atomicbench.results.run import Result, attach
 from atomicbench.toolchains.interface import Request
 
 
@@ -32,11 +33,16 @@ def repeat_fault(
     raise Failure(fault.reason)
 
 
+def fail(result: Result, failure: Failure) -> None:
+    result.status, result.notes = failure.status, [str(failure)]
+    attach(result, BackendFacts(diagnostics=[*failure.diagnostics] or None))
+
+
 @contextmanager
 def blaming(result: Result, observer: Observer, entry: int) -> Iterator[None]:
     observer.step(entry, COMPILE_S)
     try:
         yield
     except Failure as failure:
-        result.status, result.notes = failure.status, [str(failure)]
+        fail(result, failure)
     observer.step(None, COMPILE_S)

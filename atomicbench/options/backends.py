@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -43,12 +43,33 @@ class Build:
     @property
     def is_cacheable(self) -> bool:
         """A flag can name a file that no key would cover: a library, a profile, more flags."""
-        return not self.flags
+        return all(flag.startswith("-std=") for flag in self.flags)
 
     @property
     def arguments(self) -> list[str]:
         includes = [f"-I{Path(folder).resolve()}" for folder in self.include]
         return [*includes, *(f"-D{define}" for define in self.define), *self.flags]
+
+
+@dataclass(frozen=True, eq=False)
+class Past:
+    """A commit's files, beside the working tree that they are set against."""
+
+    ref: str
+    commit: str
+    root: Path  # of the working tree
+    tree: Path
+    ignored: list[Path]  # in the working tree, which `tree` links to
+    borrowed: set[Path] = field(default_factory=set)  # backend files that the commit lacks
+
+    def place(self, path: Path) -> Path:
+        """Where a path in the working tree is in the commit. Any other stays."""
+        inside = path.is_relative_to(self.root) and not path.is_relative_to(self.tree)
+        return self.tree / path.relative_to(self.root) if inside else path
+
+    def named(self, text: str) -> str:
+        """With the commit's files named as git names them."""
+        return text.replace(f"{self.tree}/", f"{self.ref}:").replace(str(self.tree), f"{self.ref}:")
 
 
 @dataclass(frozen=True)
@@ -57,6 +78,13 @@ class Backend:
     path: Path
     build: Build
     device: str
+    past: Past | None = None  # the commit that it is built from
+    baseline: "Backend | None" = None  # itself as it was, where the first backend is not that
+
+    @cached_property
+    def has_includes(self) -> bool:
+        """Whether it may read other files that a user can change."""
+        return not self.is_built_in or "#include" in self.path.read_text()
 
     @property
     def is_built_in(self) -> bool:

@@ -15,7 +15,7 @@ from atomicbench.options.settings import MAX_CASES, Settings, flag
 from atomicbench.options.sweep import AXES, PATTERNS, Sweep, spellings
 from atomicbench.workload import patterns
 from atomicbench.workload.elements import ELEMENTS
-from atomicbench.workload.index_file import load_indices
+from atomicbench.workload.index_file import IndexFile, read_indices
 from atomicbench.workload.work import MAX_SLOTS, Shape, Work
 
 Params = dict[str, Any]
@@ -132,15 +132,20 @@ def groups_of(sweep: Sweep, device: Capacity) -> list[list[Params]]:
     inner = [sweep.ops, _or_default(sweep.n), *others.values()]
     require_few_enough(math.prod(map(len, [*outer, *inner, sweep.block_size])))
 
-    groups = []
+    groups, files = [], index_files(sweep)
     for (pattern, request, stride), size, element in itertools.product(*outer):
-        layout = _layout(element["type"], size, pattern, request, stride, device.caches)
+        layout = _layout(element["type"], size, pattern, request, stride, device.caches, files)
         _require_room(layout, "shared" in sweep.memory, device)
         for op, n, *rest in itertools.product(*inner):
             params = {**element, "op": op, "n": n or _default_n(layout, device.default_n)}
             more = layout.params | dict(zip(others, rest, strict=True))
             groups.append([params | {"block_size": size} | more for size in sweep.block_size])
     return groups
+
+
+def index_files(sweep: Sweep) -> dict[str, IndexFile]:
+    names = (name for name in sweep.pattern if name not in PATTERNS)
+    return {name: read_indices(Path(name), sweep.column, sweep.skip_lines) for name in names}
 
 
 def _or_default(axis: Sequence[Any] | None) -> Sequence[Any]:
@@ -158,9 +163,10 @@ def _layout(
     request_size: int | None,
     stride: int,
     caches: Mapping[str, int],
+    files: Mapping[str, IndexFile],
 ) -> _Layout:
     slot_bytes = ELEMENTS[element].size
-    indices = None if pattern in PATTERNS else load_indices(Path(pattern))
+    indices = files[pattern].indices if pattern in files else None
     if isinstance(size, str):
         slots = level_bytes(size, caches, "--array-size") // slot_bytes
     else:
@@ -209,20 +215,21 @@ def _require_room(layout: _Layout, shared: bool, device: Capacity) -> None:
 
 
 @lru_cache(maxsize=2)  # cases that share a pattern are neighbours
-def _pattern(name: str, slots: int, request_slots: int, stride: int, seed: int) -> patterns.Pattern:
+def _pattern(
+    name: str, slots: int, request_slots: int, stride: int, seed: int, *reading: Any
+) -> patterns.Pattern:
     if name == "cyclic":
         return patterns.Cyclic(slots)
     if name == "strided":
         return patterns.strided(slots, request_slots, stride)
     if name in PATTERNS:
         return patterns.generate(name, slots, seed)
-    return patterns.Indexed(slots, load_indices(Path(name)))
+    return patterns.Indexed(slots, read_indices(Path(name), *reading).indices)
 
 
 def work_of(params: Params, sweep: Sweep) -> Work:
     shape, seed = shape_of(params, sweep), sweep.seed
     request_slots = params.get("request_size", 0) // shape.element.size or 1
-    pattern = _pattern(
-        params["pattern"], params["array_size"], request_slots, params.get("stride", 1), seed
-    )
+    layout = params["array_size"], request_slots, params.get("stride", 1)
+    pattern = _pattern(params["pattern"], *layout, seed, sweep.column, sweep.skip_lines)
     return Work(shape.element, shape.op, pattern, shared=shape.shared, **_set_by(params, "work"))

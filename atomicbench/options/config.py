@@ -18,11 +18,14 @@ MAX_CONFIG_BYTES = 1 << 20
 
 def read_config(path: Path, kinds: Sequence[type[Options]]) -> dict[str, Any]:
     """Values for the fields of `kinds`, with paths made relative to the working directory."""
+    text = read_text(path, MAX_CONFIG_BYTES)
     try:
-        document = tomllib.loads(read_text(path, MAX_CONFIG_BYTES))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        document = tomllib.loads(text)
+        repr(document)  # a number in hexadecimal has had no limit on its length
+    except (ValueError, RecursionError) as error:
+        cause = "a number is too long" if "digits" in str(error) else error
         raise UsageError(
-            f'{path} is not TOML: {error}; write lines like types = ["int32"]'
+            f'{path} is not TOML: {cause}; write lines like types = ["int32"]'
         ) from None
     specs = {spec.name: spec for kind in kinds for spec in fields(kind)}
     config = _with_plain_keys(document, path)

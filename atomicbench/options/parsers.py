@@ -131,6 +131,10 @@ def text(value: Any) -> str:
     return str(value)
 
 
+def line(value: Any) -> str:
+    return " ".join(text(value).strip("\r\n").splitlines())
+
+
 def path(value: Any) -> str:
     return os.path.expanduser(text(value))
 

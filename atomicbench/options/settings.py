@@ -67,6 +67,10 @@ class Options:
                     parsed = spec.default if value is None else spec.metadata["parse"](value)
                 except UsageError as error:
                     raise UsageError(f"{flag(spec.name)}: {error}") from None
+                except OSError as error:
+                    raise UsageError(
+                        f"{flag(spec.name)}: {error.strerror}; check the path"
+                    ) from None
                 object.__setattr__(self, spec.name, parsed)
 
 
@@ -108,7 +112,7 @@ class Settings(Options):
     seed: int = option(
         0, parsers.count(2**63, least=0), "NUMBER", "For the patterns and the order of samples."
     )
-    label: str | None = option(None, parsers.text, "TEXT", "The run's name in reports.")
+    label: str | None = option(None, parsers.line, "TEXT", "The run's name in reports.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,3 +130,6 @@ class Output(Options):
     )
     plot: str | None = option(None, parsers.path, "FILE", "Also draw a .png or .svg.", is_path=True)
     bytes: bool = option(False, parsers.boolean, "", "Add byte counts to the table.")
+    all_rows: bool = option(
+        False, parsers.boolean, "", "Give every case a row, though the backends are the same."
+    )

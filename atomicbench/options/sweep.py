@@ -1,5 +1,6 @@
 """The description of a sweep."""
 
+import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
@@ -8,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from atomicbench.errors import UsageError, nearest
-from atomicbench.options import parsers
+from atomicbench.options import compile_commands, parsers
+from atomicbench.options.against import with_twins
 from atomicbench.options.backends import NAMES, Backend, Build, find_backends
 from atomicbench.options.settings import Axis, Settings, axis, option
 from atomicbench.workload.elements import DEFAULT_TYPES, ELEMENTS
@@ -125,6 +127,31 @@ class Sweep(Settings):
         version_1="resident", device="cuda", work=lambda word: {"full_grid": word == "full"},
     )
     # fmt: on
+    column: str | None = option(
+        None,
+        lambda value: parsers.text(str(value)),
+        "NAME",
+        "For an index file: a column's name, its position from 0, or all; or an array in a .npz.",
+    )
+    skip_lines: int | None = option(
+        None,
+        parsers.count(10**6, least=0),
+        "COUNT",
+        "For an index file: the lines above its data. [default: those with words]",
+    )
+    against: str | None = option(
+        None,
+        parsers.line,
+        "REF",
+        "Build each backend file from this git commit too, as its baseline.",
+    )
+    fail_above: str | None = option(
+        None,
+        parsers.percent,
+        "PERCENT",
+        "Exit 1 unless every backend is shown to be right, to have no costlier atomics than its "
+        "baseline, and to be no slower than this.",
+    )
     include: Sequence[str] = option(
         (), parsers.repeated(_folder), "DIR", "A folder of headers.", many=True, is_path=True
     )
@@ -139,6 +166,13 @@ class Sweep(Settings):
         "Such as nvcc or clang++. [default: NVRTC, or g++]",
         is_path=True,
     )
+    compile_commands: str | None = option(
+        None,
+        parsers.path,
+        "FILE",
+        "Take includes, defines and the standard from CMake's compile_commands.json.",
+        is_path=True,
+    )
     # A config file's [backend.NAME] tables: file, include, define, flags and compiler, by name.
     backend: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     # The C spellings that `types` was given in, which itself keeps only NumPy's names.
@@ -148,6 +182,8 @@ class Sweep(Settings):
         super().__post_init__()
         if (self.stride or self.request_size) and "strided" not in self.pattern:
             raise UsageError("--stride and --request-size shape one pattern; add --pattern strided")
+        if (self.column or self.skip_lines) and {*self.pattern} <= {*PATTERNS}:
+            raise UsageError("--column and --skip-lines are for an index file; add --pattern FILE")
         object.__setattr__(self, "backend", {k: _table(k, v) for k, v in self.backend.items()})
         types = tuple(dict.fromkeys(_C_NAMES.get(word, word) for word in self.types))
         spelt = {_C_NAMES[word] for word in self.types if word in _C_NAMES}
@@ -186,7 +222,8 @@ class Inspection(Sweep):
     listing: bool = option(False, parsers.boolean, "", "Print the loops side by side.")
 
 
-def backends_of(sweep: Sweep, device: str) -> list[Backend]:
+def backends_of(sweep: Sweep, device: str, notes: list[str]) -> list[Backend]:
+    """With --against, this writes that commit's files into the temporary folder."""
     common = Build(
         "", tuple(sweep.include), tuple(sweep.define), tuple(sweep.flags), sweep.compiler
     )
@@ -195,7 +232,21 @@ def backends_of(sweep: Sweep, device: str) -> list[Backend]:
     names = [
         name if name in tables else spelt.get(name.lower(), name) for name in sweep.backends or ()
     ]
-    return find_backends(names, device, common, tables)
+    backends = find_backends(names, device, common, tables)
+    for at, backend in enumerate(backends):
+        if sweep.compile_commands and not backend.is_built_in and backend.path.suffix != ".py":
+            backends[at], note = compile_commands.apply(Path(sweep.compile_commands), backend)
+            notes.append(note)
+    return with_twins(backends, sweep.against) if sweep.against else backends
+
+
+def inputs_of(settings: Settings) -> list[str | None]:
+    """The files that the options name."""
+    if not isinstance(settings, Sweep):
+        return []
+    names = [*(settings.backends or ()), *settings.pattern, settings.compile_commands]
+    names += [table.get("file", name) for name, table in settings.backend.items()]
+    return [name for name in names if name and os.path.isfile(name)]
 
 
 TABLE_KEYS = ("file", "include", "define", "flags", "compiler")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from atomicbench import units
-from atomicbench.report import axis_labels, footer
+from atomicbench.report import axis_labels, footer, gate_line
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.exports import csv_text
 from atomicbench.report.markup import (
@@ -21,7 +21,10 @@ from atomicbench.report.markup import (
     plain,
 )
 from atomicbench.results.comparison import Change, Comparison
-from atomicbench.results.run import UNTIMED, code_of, named
+from atomicbench.results.gate import keys_of
+from atomicbench.results.records import UNKNOWN
+from atomicbench.results.run import UNTIMED, code_of, context_of, named
+from atomicbench.results.set_up import has_provenance
 
 MAX_UNMATCHED_NAMED = 10
 _CODE_FACTS = {
@@ -42,7 +45,8 @@ def render(comparison: Comparison, format: str) -> str:
         "format": "atomicbench-comparison",
         "version": 1,
         "control": comparison.control,
-        "fail_above": comparison.fail_above,
+        "fail_above": comparison.gate.limit,
+        "gate": keys_of(comparison.gate),
         "regressions": len(comparison.regressions),
         "moved_with_machine": comparison.unjudged,
         "changes": [{"params": change.params} | _record(change) for change in comparison.changes],
@@ -122,7 +126,9 @@ def _markdown(comparison: Comparison) -> str:
     labels = [run.options.get("label") for run in (before, after)]
     title = f"### What changed on the {devices}"
     title += f" ({plain(labels[0])} → {plain(labels[1])})" if all(labels) else ""
-    parts = [title, _summary(comparison), leading_table(groups), str(footnotes)]
+    gate = comparison.gate
+    first = gate_line.render(gate) if gate.is_asked_for or not gate.passed else ""
+    parts = [first, title, _summary(comparison), leading_table(groups), str(footnotes)]
     return paragraphs([*parts, bullets(_remarks(comparison, axes))]) + "\n"
 
 
@@ -138,7 +144,7 @@ def _summary(comparison: Comparison) -> str:
         )
     if regressions := len(comparison.regressions):
         return f"**{units.plural(regressions, 'regression')}.** {text}"
-    return text if comparison.fail_above is None or moved else f"No regression was shown. {text}"
+    return text
 
 
 def _remarks(comparison: Comparison, axes: list[str]) -> Iterator[str]:
@@ -150,9 +156,6 @@ def _remarks(comparison: Comparison, axes: list[str]) -> Iterator[str]:
             f"{how} A change is named past {comparison.drift:.0%}. Brackets are intervals; after "
             "`same` and `unclear` they give the time after over the time before."
         )
-    if comparison.fail_above is not None and comparison.after.kind not in UNTIMED:
-        limit = f"{100 * comparison.fail_above:g}%"
-        yield f"A regression is clearly slower, and by over {limit}, or has broken."
     for side, run in (("before", comparison.before), ("after", comparison.after)):
         if not run.complete:
             yield f"The run {side} is incomplete."
@@ -168,6 +171,11 @@ def _remarks(comparison: Comparison, axes: list[str]) -> Iterator[str]:
             rest = f"; and {more:,} more, which `--format json` lists" if more else ""
             yield f"Only in the run {side}: {'; '.join(names)}{rest}"
     for key, old, new in comparison.differences:
-        yield f"Differs: {plain(key.replace('digest', 'file contents'))}, {code(old)} → {code(new)}"
-    if not comparison.differences:
-        yield "The machine, the versions and the backends' files are the same."
+        what = key.replace("headers_digest", "headers").replace("digest", "file contents")
+        yield f"Differs: {plain(what)}, {code(old)} → {code(new)}"
+    runs = comparison.before, comparison.after
+    digests = [build.headers_digest for run in runs for build in context_of(run).backends.values()]
+    if UNKNOWN in digests or not all(map(has_provenance, runs)):
+        yield "A run has not recorded its headers or indices, so those may differ."
+    elif not comparison.differences:
+        yield "The machine, the versions and the backends' files and headers are the same."

@@ -8,6 +8,7 @@ from tabulate import tabulate
 from atomicbench import units
 from atomicbench.report import axis_labels, causes
 from atomicbench.report import result_phrases as phrases
+from atomicbench.report.gate_line import Stops
 from atomicbench.report.markup import (
     FAILURE_WEIGHT,
     Footnotes,
@@ -18,7 +19,7 @@ from atomicbench.report.markup import (
     plain,
 )
 from atomicbench.results.doubts import BLOCK_SCOPE, doubt_of
-from atomicbench.results.run import Case, Result, Run, code_of
+from atomicbench.results.run import Case, Result, Run, baseline_of, code_of, is_identical
 
 _COLUMNS = {
     "instruction": "instruction",
@@ -34,8 +35,7 @@ def _against(baseline: Result, result: Result) -> str:
     same_loop = code_of(result).same_loop
     if result is baseline or same_loop is None:
         return ""
-    digest = code_of(result).code_digest
-    if digest and digest == code_of(baseline).code_digest:
+    if is_identical(result, baseline):
         return "identical code"
     return "same" if same_loop else "differs"
 
@@ -66,7 +66,7 @@ def summary(runs: Sequence[Run]) -> str:
     return text
 
 
-def render(runs: Sequence[Run]) -> str:
+def render(runs: Sequence[Run], stops: Stops) -> str:
     axes = axis_labels.varying(case.params for run in runs for case in run.cases)
     footnotes, groups, listings = Footnotes(), [], []
     for name, run in zip(phrases.run_names(runs), runs, strict=True):
@@ -79,7 +79,8 @@ def render(runs: Sequence[Run]) -> str:
                 facts = {header: plain(getattr(read, k) or "") for header, k in _COLUMNS.items()}
                 if result.status != "ok":
                     facts["instruction"] = result.status
-                rest = {"rest of loop": _against(case.results[0], result)}
+                rest = {"rest of loop": _against(baseline_of(case, result), result)}
+                rest["gate"] = stops.of(case, result)
                 rest["notes"] = footnotes.mark(map(plain, result.notes))
                 rows.append(key | {"backend": plain(result.backend)} | facts | rest)
             groups.append((_weight(case), rows))

@@ -7,6 +7,7 @@ import statistics
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from atomicbench import units
 from atomicbench.errors import UsageError
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import printable
@@ -43,8 +44,7 @@ def csv_text(rows: Iterable[Mapping[str, Any]], first: Sequence[str] = ()) -> st
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(_cell, headers))
     writer.writerows([_cell(row.get(key)) for key in headers] for row in listed)
-    # Without a byte-order mark, Excel misreads anything beyond ASCII.
-    return "\ufeff" * (not text.getvalue().isascii()) + text.getvalue()
+    return text.getvalue()
 
 
 def _csv_row(result: Result) -> dict[str, Any]:
@@ -71,9 +71,18 @@ def as_csv(runs: Sequence[Run]) -> str:
     return csv_text(rows, ["run", "device", *axes, "backend"])
 
 
-def _benchmarks(name: str, family: int, case: Case, result: Result) -> Iterator[dict[str, Any]]:
-    """A sample is a repetition. A rate becomes the time of one byte or one operation."""
-    times = times_of(result)
+def _per_iteration(run: Run, result: Result) -> int:
+    """compare.py prints whole nanoseconds, and a byte or a GPU's operation takes less than one."""
+    on_gpu = device_of(run).kind == "cuda" and result.metric == "time_per_op"
+    return 10**6 if on_gpu or result.better == "higher" else 1
+
+
+def _benchmarks(
+    name: str, family: int, case: Case, result: Result, per: int
+) -> Iterator[dict[str, Any]]:
+    """A sample is a repetition. A rate becomes the time of `per` bytes or operations."""
+    times = [per * time for time in times_of(result)]
+    name += f"/per:{units.count(per)}" * (per > 1)  # so that unlike times never match
     common = {
         "run_name": name,
         "family_index": family,
@@ -87,7 +96,7 @@ def _benchmarks(name: str, family: int, case: Case, result: Result) -> Iterator[
             "name": name,
             "run_type": "iteration",
             "repetition_index": index,
-            "iterations": (result.operations or len(times)) // len(times),
+            "iterations": max(1, (result.operations or 0) // len(times) // per),
             "real_time": time,
             "cpu_time": time,
         }
@@ -120,7 +129,9 @@ def as_gbench(runs: Sequence[Run]) -> str:
             for result in case.results:
                 name = "/".join([*prefix, result.backend, *params])
                 if result.status == "ok" and result.samples:
-                    benchmarks += _benchmarks(name, family, case, result)
+                    benchmarks += _benchmarks(
+                        name, family, case, result, _per_iteration(run, result)
+                    )
                     family += 1
                 else:
                     left_out[name] = result.status

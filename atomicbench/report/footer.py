@@ -7,7 +7,7 @@ from atomicbench import units
 from atomicbench.report import axis_labels
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import code, plain
-from atomicbench.results.records import BuildFacts
+from atomicbench.results.records import BuildFacts, IndexFacts
 from atomicbench.results.run import (
     DEFAULT_PARAMS,
     UNTIMED,
@@ -74,11 +74,19 @@ def _build(label: str, build: BuildFacts) -> str:
         for value in given or []
     ]
     parts = [
-        plain(build.file) if build.file not in (None, label) else "",
+        plain(build.file) if build.file and label.partition(" at ")[0] != build.file else "",
+        f"commit {code(build.commit[:12])}{' with changes' * bool(build.dirty)}"
+        if build.commit
+        else "",
         plain(build.compiler or ""),
         code(shlex.join(options)) if options else "",
     ]
     return f"{plain(label)}: {', '.join(filter(None, parts))}"
+
+
+def index_file(name: str, facts: IndexFacts, quote: phrases.Quote = plain) -> str:
+    how = "".join(f"; {quote(note)}" for note in facts.notes or ())
+    return f"{quote(name)}: {facts.indices or 0:,} indices were read{how}"
 
 
 def _small_win(result: Result) -> bool:
@@ -107,7 +115,7 @@ def _cautions(run: Run) -> Iterator[str]:
         yield "In shared memory each block works on its own copy. No merge of the copies is timed."
     if run.kind == "sweep" and device.kind == "cpu":
         if all(case.params.get("threads", 1) == 1 for case in cases):
-            yield "One thread has no contention. Add it with `--threads 1,2,all`."
+            yield "For contention, add `--threads 1,2,all`."
             if any(_small_win(result) and not visits_of(result) for result in run.results()):
                 yield (
                     "On a shared machine, a small CPU difference can come and go between runs. "
@@ -133,6 +141,7 @@ def lines(run: Run, shown: Sequence[str] = ()) -> list[str]:
     return [
         *_cautions(run),
         constants and f"Every case: {constants}",
+        *(index_file(name, facts) for name, facts in (context.index_files or {}).items()),
         _device(run),
         *(_build(label, build) for label, build in context.backends.items()),
         versions and f"Versions: {plain(versions)}",

@@ -6,11 +6,21 @@ from collections.abc import Iterator, Sequence
 
 from atomicbench import units
 from atomicbench.errors import UsageError
-from atomicbench.report import axis_labels, causes, check_table, code_table, footer
+from atomicbench.report import (
+    axis_labels,
+    build_errors,
+    causes,
+    check_table,
+    code_table,
+    footer,
+    gate_line,
+    workload_lines,
+)
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import bullets, paragraphs, plain
 from atomicbench.report.timing_table import TimingTable, best_block_sizes, grouped
-from atomicbench.results.run import UNTIMED, Run, backends_in, visits_of
+from atomicbench.results.gate import gate_of
+from atomicbench.results.run import UNTIMED, Run, backends_in, baseline_of, visits_of
 
 _TITLES = {
     "sweep": "Atomics on the",
@@ -19,24 +29,33 @@ _TITLES = {
 }
 
 
-def render(runs: Sequence[Run], with_bytes: bool = False) -> str:
+def render(runs: Sequence[Run], with_bytes: bool = False, all_rows: bool = False) -> str:
     if len({run.kind for run in runs}) != 1:
         raise UsageError(
             "these runs are not of one kind; report sweeps, checks, inspections and probes apart"
         )
     names = [f"**{plain(name)}**" if len(runs) > 1 else "" for name in phrases.run_names(runs)]
-    filled = [run for run in runs if run.cases]
-    parts = [_title(runs)]
+    gates = [*map(gate_of, runs)]
+    parts = [
+        f"{name} {gate_line.render(gate)}".lstrip()
+        for name, gate in zip(names, gates, strict=True)
+        if gate
+    ]
+    parts.append(_title(runs))
     parts += [
         " ".join(filter(None, [name, *_findings(run)]))
         for name, run in zip(names, runs, strict=True)
     ]
+    parts.append(build_errors.render(runs))
+    unbuilt, stops = build_errors.never_built(runs), gate_line.Stops(gates)
+    filled = [kept for run in runs if (kept := build_errors.without(run, unbuilt)).cases]
     shown: Sequence[str] = ()
-    if filled and runs[0].kind in UNTIMED:
-        untimed = code_table if runs[0].kind == "inspect" else check_table
-        parts += [untimed.summary(filled), untimed.render(filled)]
+    if filled and runs[0].kind == "inspect":
+        parts += [code_table.summary(filled), code_table.render(filled, stops)]
+    elif filled and runs[0].kind == "check":
+        parts += [check_table.summary(runs), check_table.render(filled)]
     elif filled:
-        table = TimingTable(filled, with_bytes)
+        table = TimingTable(filled, with_bytes, all_rows, stops)
         parts += [str(table), str(table.footnotes), bullets(_legend(filled, table, with_bytes))]
         shown = table.axes
     for name, run in zip(names, runs, strict=True):
@@ -62,26 +81,32 @@ def _findings(run: Run) -> Iterator[str]:
             yield sentence if status == "unsupported" else f"**{sentence}**"
     if run.kind in UNTIMED or not run.cases:
         return
-    baseline, *others = backends_in(run)
+    others = backends_in(run)[1:]
     for other in others:
-        yield from _pair_findings(run, baseline, other, name_pair=len(others) > 1)
+        yield from _pair_findings(run, other, name_pair=len(others) > 1)
     if not others:
         yield from _range(run)
     if axis_labels.across(run) == "block_size":
         yield from _block_size_findings(run)
+    if run.kind == "sweep":
+        yield workload_lines.contention(run)
 
 
-def _pair_findings(run: Run, baseline: str, other: str, name_pair: bool) -> Iterator[str]:
+def _pair_findings(run: Run, other: str, name_pair: bool) -> Iterator[str]:
     judged = [(case, r) for case in run.cases if (r := case.result(other)) and r.verdict]
     if not judged:
         return
-    tally = Counter(result.verdict for _, result in judged)
+    baseline = baseline_of(*judged[0]).backend
+    tally = Counter(
+        "identical" if phrases.is_unchanged(*pair) else pair[1].verdict for pair in judged
+    )
     said = {
         "faster": f"{plain(other)} is faster",
         "slower": f"{plain(baseline)} is faster",
         "same": f"{plain(other)} and {plain(baseline)} are the same"
         if name_pair
         else "they are the same",
+        "identical": "the code is identical",
         "unclear": f"{plain(other)} against {plain(baseline)} is unclear"
         if name_pair
         else "it is unclear",
@@ -91,7 +116,9 @@ def _pair_findings(run: Run, baseline: str, other: str, name_pair: bool) -> Iter
     counted = [f"{phrase} in {tally[key]}" for key, phrase in said.items() if tally[key]]
     yield f"Of {units.plural(len(judged), 'case')}, {', '.join(counted)}."
     won = [
-        (phrases.gap(r.ratio), case, r) for case, r in judged if phrases.has_winner(r) and r.ratio
+        (phrases.gap(r.ratio), case, r)
+        for case, r in judged
+        if phrases.has_winner(r) and r.ratio and not phrases.is_unchanged(case, r)
     ]
     if won and len(judged) > 1:
         gap, case, result = max(won, key=lambda found: found[0])
@@ -138,9 +165,14 @@ def _legend(runs: Sequence[Run], table: TimingTable, with_bytes: bool) -> Iterat
         source = "over repeated visits" if visited else "from paired samples"
         yield (
             f"Brackets are 99% intervals {source}; a winner needs {plain(thresholds)}. "
-            "After `same` and `unclear` they give the time over the first backend's."
+            "After `same` and `unclear` they give the time over the baseline's."
         )
-    if table.shows_changed:
+    if table.in_grid:
+        yield "`--all-rows` gives every case its row, with both rates and the interval."
+    yield workload_lines.attempts(runs)
+    if table.shows_changed and table.in_grid:
+        yield workload_lines.changed([case for run in runs for case in run.cases])
+    elif table.shows_changed:
         yield "`changed` is the share of operations that changed their slot, for each backend."
     elif table.common_changed:
         yield f"In every case, {table.common_changed} of the operations changed their slot."

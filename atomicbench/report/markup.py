@@ -10,7 +10,9 @@ LONG_ROWS = 40  # the default sweep's 36 are shown whole
 FAILURE_WEIGHT = 1000  # in a long table, a failure leads every difference
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # No markup, mention, link or emoji can be made of these.
-_PLAIN = re.compile(r"[^\W_]([^\W_]|(?<=[^\W_])_(?=[^\W_])|[ ,;.()/%+×=–'?-]|:(?= ))*")
+_PLAIN = re.compile(r"[^\W_]([^\W_]|(?<=[^\W_])_(?=[^\W_])|[ ,;.()/%+×=–→'?-]|:(?= ))*")
+# GitHub links GH-12 to an issue, and seven or more hexadecimal digits to a commit.
+_LINK_OR_LIST = re.compile(r"www\.|^\d+[.)] |\bGH-\d|\b(?=\d*[a-f])[0-9a-f]{7,40}\b", re.IGNORECASE)
 
 
 def printable(value: object) -> str:
@@ -32,7 +34,7 @@ def plain(value: object) -> str:
 @lru_cache(maxsize=4096)  # a long table repeats its few labels
 def _plain(value: str) -> str:
     text = printable(value)
-    safe = _PLAIN.fullmatch(text) and not re.search(r"www\.|^\d+[.)] ", text, re.IGNORECASE)
+    safe = _PLAIN.fullmatch(text) and not _LINK_OR_LIST.search(text)
     return text if safe or not text else code(text)
 
 

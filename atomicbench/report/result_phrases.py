@@ -5,7 +5,17 @@ from collections.abc import Callable, Iterable, Sequence
 from atomicbench import units
 from atomicbench.report.markup import plain
 from atomicbench.results.doubts import doubt_of
-from atomicbench.results.run import Case, Result, Run, checks_of, code_of, device_of, launch_of
+from atomicbench.results.run import (
+    Case,
+    Result,
+    Run,
+    baseline_of,
+    checks_of,
+    code_of,
+    device_of,
+    is_identical,
+    launch_of,
+)
 
 Quote = Callable[[object], str]
 
@@ -86,17 +96,24 @@ def has_winner(result: Result) -> bool:
 
 
 def winner(case: Case, result: Result) -> str:
-    return result.backend if result.verdict == "faster" else case.results[0].backend
+    return result.backend if result.verdict == "faster" else baseline_of(case, result).backend
+
+
+def is_unchanged(case: Case, result: Result) -> bool:
+    """Whether it compiles to what it did at the commit that it is set against."""
+    return "baseline" in result.extra and is_identical(result, baseline_of(case, result))
 
 
 def verdict(case: Case, result: Result, quote: Quote = plain) -> str:
-    """`result` against the case's baseline."""
+    """`result` against its baseline."""
+    if is_unchanged(case, result):
+        return "identical code"
     if has_winner(result) and result.ratio:
         interval = span(result.interval, turn=result.ratio < 1)
         won = f"{quote(winner(case, result))} {times(result.ratio)} faster{interval}"
         return f"{won}, but {doubt}" if (doubt := doubts(case, result, quote)) else won
     if result.verdict == "unclear" and any(
-        launch_of(r).launch_bound for r in (result, case.results[0])
+        launch_of(r).launch_bound for r in (result, baseline_of(case, result))
     ):
         return "launch-bound"
     return f"{result.verdict}{span(result.interval)}" if result.verdict else ""
@@ -104,7 +121,9 @@ def verdict(case: Case, result: Result, quote: Quote = plain) -> str:
 
 def doubts(case: Case, result: Result, quote: Quote = plain) -> str:
     """What must be said beside a win: doubts on the atomicity of either side."""
-    found = {r.backend: doubt for r in (case.results[0], result) if (doubt := doubt_of(r))}
+    found = {
+        r.backend: doubt for r in (baseline_of(case, result), result) if (doubt := doubt_of(r))
+    }
     if len(found) == 2 and len({*found.values()}) == 1:
         return next(iter(found.values()))
     return "; ".join(f"{quote(backend)}: {doubt}" for backend, doubt in found.items())
@@ -131,7 +150,7 @@ def notes_of(case: Case) -> list[str]:
     for result in case.results:
         for note in (*map(plain, result.notes), *special_value_notes(case, result)):
             owners.setdefault(note, []).append(plain(result.backend))
-        if digest := code_of(result).code_digest:
+        if (digest := code_of(result).code_digest) and not is_unchanged(case, result):
             twins.setdefault(digest, []).append(plain(result.backend))
     notes = [
         note if len(labels) == len(case.results) else f"{', '.join(labels)}: {note}"

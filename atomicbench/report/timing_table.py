@@ -7,17 +7,23 @@ from typing import Any
 from atomicbench import units
 from atomicbench.report import axis_labels, causes
 from atomicbench.report import result_phrases as phrases
-from atomicbench.report.markup import FAILURE_WEIGHT, Footnotes, Row, leading_table, plain
+from atomicbench.report.gate_line import Stops
+from atomicbench.report.markup import (
+    FAILURE_WEIGHT,
+    Footnotes,
+    Row,
+    leading_table,
+    paragraphs,
+    plain,
+    table,
+)
+from atomicbench.report.workload_lines import percent
 from atomicbench.results import statistics
-from atomicbench.results.run import DEFAULT_PARAMS, Case, Result, Run, launch_of
+from atomicbench.results.run import DEFAULT_PARAMS, Case, Result, Run, baseline_of, launch_of
 from atomicbench.results.verdicts import estimate_of, threshold_of, winner_floor
 from atomicbench.workload.elements import ELEMENTS
 
-
-def weight(case: Case) -> float:
-    """How much a case has to say: failures first, then the larger differences."""
-    ratios = [abs(math.log(r.ratio or 1)) for r in case.results if phrases.has_winner(r)]
-    return FAILURE_WEIGHT * any(r.failed for r in case.results) + max(ratios, default=0)
+MIN_GRID_CASES = 7  # more than one line of it
 
 
 def grouped(cases: Sequence[Case], axes: Sequence[str]) -> dict[tuple[Any, ...], list[Case]]:
@@ -49,8 +55,8 @@ def best_block_sizes(run: Run, cases: Sequence[Case], backend: str) -> list[int]
 
 
 class TimingTable:
-    def __init__(self, runs: Sequence[Run], with_bytes: bool) -> None:
-        self._runs, self._with_bytes = runs, with_bytes
+    def __init__(self, runs: Sequence[Run], with_bytes: bool, all_rows: bool, stops: Stops) -> None:
+        self._runs, self._with_bytes, self._stops = runs, with_bytes, stops
         self.unit = phrases.rate_unit(runs)
         self.footnotes = Footnotes()
         cases = [case for run in runs for case in run.cases]
@@ -58,7 +64,7 @@ class TimingTable:
         first, *others = self._notes.values()
         everywhere = set(first).intersection(*others)
         self.common_notes = [note for note in first if note in everywhere]
-        shares = {_percent(r.changed) for c in cases for r in c.results if r.changed is not None}
+        shares = {percent(r.changed) for c in cases for r in c.results if r.changed is not None}
         self.shows_changed = len(shares) > 1
         self.common_changed = shares.pop() if len(shares) == 1 else None
         self.across = axis_labels.across(runs[0]) if len(runs) == 1 else None
@@ -68,9 +74,50 @@ class TimingTable:
             self.axes = [
                 axis for axis in everything if axis in (*self.axes, *axis_labels.NAMING_AXES)
             ]
+        simple = len(runs) == 1 and {*self.axes} <= {"type", "op"} and not (with_bytes or all_rows)
+        alike = [case for case in cases if self._is_alike(case)] if simple else []
+        self.in_grid = alike if len(self.axes) == 2 and len(alike) >= MIN_GRID_CASES else []
+        self._in_grid = {*map(id, self.in_grid)}
+
+    def _is_alike(self, case: Case) -> bool:
+        """Whether its row would say no more than one rate does."""
+        if all(result.status == "unsupported" for result in case.results):
+            return True
+        same = (
+            result.value and (result.verdict == "same" or phrases.is_unchanged(case, result))
+            for result in case.results[1:]
+        )
+        stopped = any(self._stops.of(case, result) for result in case.results)
+        return len(case.results) > 1 and all(same) and not (stopped or causes.cause(case))
 
     def __str__(self) -> str:
-        return leading_table(self._pivoted(self.across) if self.across else self._by_case())
+        groups = self._pivoted(self.across) if self.across else self._by_case()
+        if not self.in_grid:
+            return leading_table(groups)
+        groups.sort(key=lambda group: -group[0])
+        return paragraphs([groups and leading_table(groups), *self._grid()])
+
+    def _grid(self) -> list[str]:
+        rows: dict[str, dict[str, str]] = {}
+        for case in self._runs[0].cases:
+            first, name = case.results[0], plain(case.params.get("type"))
+            cell = "above"
+            if id(case) in self._in_grid and first.value:
+                notes = [n for n in self._notes[id(case)] if n not in self.common_notes]
+                cell = f"{phrases.figure(first, self.unit)} {self.footnotes.mark(notes)}".strip()
+            elif id(case) in self._in_grid:
+                cell = "unsupported"
+            rows.setdefault(name, {"type": name})[plain(case.params.get("op"))] = cell
+        whose = plain(self.in_grid[0].results[0].backend)
+        title = f"Where they are the same, in {self.unit} as timed for {whose}:"
+        grid = [row for row in rows.values() if {*[*row.values()][1:]} != {"unsupported"}]
+        return [title, table(grid)] if any(case.results[0].value for case in self.in_grid) else []
+
+    def _weight(self, case: Case) -> float:
+        """How much a case has to say: failures first, then the larger differences."""
+        ratios = [abs(math.log(r.ratio or 1)) for r in case.results if phrases.has_winner(r)]
+        failed = any(r.failed or self._stops.of(case, r) for r in case.results)
+        return FAILURE_WEIGHT * failed + max(ratios, default=0)
 
     def _key_cells(self, axes: Sequence[str], key: Sequence[Any]) -> dict[str, str]:
         cells = zip(axes, key, strict=True)
@@ -86,11 +133,12 @@ class TimingTable:
             header = plain(result.backend) + (f" ({self.unit})" if rated else "")
             cells[header] = phrases.figure(result, self.unit)
         for result in case.results[1:]:
-            pair = f"{plain(result.backend)} against {plain(case.results[0].backend)}"
+            pair = f"{plain(result.backend)} against {plain(baseline_of(case, result).backend)}"
             cells["verdict" if len(case.results) == 2 else pair] = phrases.verdict(case, result)
+        cells["gate"] = " / ".join(filter(None, (self._stops.of(case, r) for r in case.results)))
         cells["why"] = causes.cause(case)
         if self.shows_changed:
-            shares = [_percent(result.changed) for result in case.results]
+            shares = [percent(result.changed) for result in case.results]
             cells["changed"] = shares[0] if len(set(shares)) == 1 else " / ".join(shares)
         if self._with_bytes:
             cells |= _byte_cells(case)
@@ -103,10 +151,10 @@ class TimingTable:
         for name, run in zip(phrases.run_names(self._runs), self._runs, strict=True):
             prefix = f"{plain(name)}: " if len(self._runs) > 1 else ""
             for key, cases in grouped(run.cases, self.axes).items():
-                for repeat, case in enumerate(cases):
+                for repeat, case in enumerate(c for c in cases if id(c) not in self._in_grid):
                     row = rows.setdefault((*key, repeat), self._key_cells(self.axes, key))
                     row |= {prefix + header: cell for header, cell in self._cells(case).items()}
-                    weights[*key, repeat] = max(weights.get((*key, repeat), 0), weight(case))
+                    weights[*key, repeat] = max(weights.get((*key, repeat), 0), self._weight(case))
         return [(weights[key], [row]) for key, row in rows.items()]
 
     def _pivoted(self, across: str) -> list[tuple[float, list[Row]]]:
@@ -139,16 +187,8 @@ class TimingTable:
                 for line, cells in lines.items()
                 if any(cells.values())
             ]
-            groups.append((max(map(weight, cases)), rows))
+            groups.append((max(map(self._weight, cases)), rows))
         return groups
-
-
-def _percent(share: float | None) -> str:
-    if share is None:
-        return "–"
-    if 0.99 < share < 1:
-        return "99%"
-    return f"{share:.0%}" if share >= 0.01 else f"{units.figure(100 * share, 1)}%"
 
 
 def _byte_cells(case: Case) -> dict[str, str]:

@@ -4,8 +4,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from atomicbench.errors import UsageError
-from atomicbench.results import statistics, verdicts
+from atomicbench.results import code_changes, statistics, verdicts
+from atomicbench.results.gate import (
+    FAILED,
+    LAUNCH_BOUND,
+    MISSING,
+    PASSED,
+    UNJUDGED,
+    Finding,
+    Gate,
+    Ruling,
+)
 from atomicbench.results.run import (
+    UNTIMED,
     Case,
     Key,
     Result,
@@ -17,7 +28,7 @@ from atomicbench.results.run import (
     device_of,
     launch_of,
 )
-from atomicbench.results.set_up import differences, set_up_of
+from atomicbench.results.set_up import differences, set_up_differences
 from atomicbench.results.statistics import Estimate
 
 # An interval knows only the noise within a run. These allow for what moves between runs.
@@ -33,8 +44,13 @@ class Change:
     ratio: float | None = None  # time after over time before
     interval: tuple[float, float] | None = None
     verdict: str = "unclear"  # or faster, slower, same; changed, broken, fixed; control
-    regression: bool = False
     note: str = ""
+    time: Ruling = Ruling(PASSED)  # noqa: RUF009
+    ruling: Ruling = Ruling(PASSED)  # noqa: RUF009
+
+    @property
+    def regression(self) -> bool:
+        return self.ruling.outcome == FAILED
 
 
 @dataclass
@@ -42,7 +58,7 @@ class Comparison:
     before: Run
     after: Run
     control: str | None
-    fail_above: float | None
+    gate: Gate
     changes: list[Change] = field(default_factory=list)
     unmatched: dict[str, list[tuple[dict[str, Any], str]]] = field(default_factory=dict)
     differences: list[tuple[str, Any, Any]] = field(default_factory=list)
@@ -61,10 +77,14 @@ class Comparison:
         return [change for change in self.changes if change.regression]
 
 
-def compare(before: Run, after: Run, control: str | None, fail_above: float | None) -> Comparison:
+def compare(
+    before: Run, after: Run, control: str | None, fail_above: float | None, strict: bool = False
+) -> Comparison:
     _require_comparable(before, after, control)
-    comparison = Comparison(before, after, control, fail_above)
-    comparison.differences = differences(_set_up(before), _set_up(after))
+    gate = Gate(after.kind, fail_above, strict, before.complete and after.complete)
+    comparison = Comparison(before, after, control, gate)
+    seeds = ({"seed": run.options.get("seed")} for run in (before, after))
+    comparison.differences = set_up_differences(before, after) + differences(*seeds)
     if all(clocks := [clocks_of(before), clocks_of(after)]):
         spans = ({f"{n} clock": f"{a}–{b} MHz" for n, (a, b) in seen.items()} for seen in clocks)
         comparison.differences += differences(*spans)
@@ -90,11 +110,14 @@ def compare(before: Run, after: Run, control: str | None, fail_above: float | No
             + (" but the control" if comparison.changes else "")
             + "; make both with the same options and backend names"
         )
+    for change in comparison.changes:
+        change.ruling = gate.rule(change.before, change.after, change.time)
+        gate.findings.append(Finding(change.params, change.after.backend, *change.ruling))
+    for key, (case, result) in (old | new).items():
+        if (key in old) != (key in new):
+            ruling = MISSING if key in old else gate.rule(None, result, MISSING)
+            gate.findings.append(Finding(case.params, result.backend, *ruling))
     return comparison
-
-
-def _set_up(run: Run) -> dict[str, Any]:
-    return set_up_of(run) | {"seed": run.options.get("seed")}
 
 
 def _require_comparable(before: Run, after: Run, control: str | None) -> None:
@@ -114,7 +137,7 @@ def _require_comparable(before: Run, after: Run, control: str | None) -> None:
 def _blame_the_machine(changes: list[Change], comparison: Comparison) -> None:
     """`changes` are one case's. If all moved alike, none can be said to have changed."""
     moves = [change.ratio for change in changes if change.ratio]
-    named = [c for c in changes if c.regression or c.verdict in ("faster", "slower")]
+    named = [c for c in changes if c.verdict in ("faster", "slower")]
     if comparison.control or not named or len(moves) < max(2, len(changes)):
         return
     one_way = min(moves) > 1 or max(moves) < 1
@@ -122,64 +145,48 @@ def _blame_the_machine(changes: list[Change], comparison: Comparison) -> None:
     all_recompiled = all(old and new and old != new for old, new in digests)
     if one_way and max(moves) / min(moves) <= 1 + DRIFT_WITH_CONTROL and not all_recompiled:
         for change in changes:
-            change.verdict, change.regression, change.note = "unclear", False, MACHINE_CHANGED
+            change.verdict, change.note = "unclear", MACHINE_CHANGED
+            change.time = Ruling(UNJUDGED, "the machine changed")
 
 
 def _judge(change: Change, old_case: Case, new_case: Case, comparison: Comparison) -> None:
-    before, after, label = change.before, change.after, comparison.control
+    before, after = change.before, change.after
     if before.status != "ok" or after.status != "ok":
-        change.regression = before.status == "ok"
-        mended = "fixed" if after.status == "ok" else "same"
-        change.verdict = "broken" if change.regression else mended
-        return
-    if comparison.after.kind in ("inspect", "check"):
-        _judge_code(change, gated=comparison.fail_above is not None)
-        return
-    if after.backend == label:
+        broke = before.status == "ok" or (after.failed and not before.failed)
+        change.verdict = "broken" if broke else "fixed" if after.status == "ok" else "same"
+    elif comparison.after.kind in UNTIMED:
+        reread = code_of(before).mechanism != code_of(after).mechanism
+        change.verdict = (
+            "changed" if reread or code_changes.is_recompiled(before, after) else "same"
+        )
+    elif after.backend == comparison.control:
         change.verdict = "control"
-        return
+    else:
+        change.time = _judge_time(change, old_case, new_case, comparison)
+
+
+def _judge_time(change: Change, old_case: Case, new_case: Case, comparison: Comparison) -> Ruling:
+    before, after, label = change.before, change.after, comparison.control
     controls = [case.result(label) if label else None for case in (old_case, new_case)]
     if label and not all(control and control.status == "ok" for control in controls):
         change.note = "the control has no figure here"
-        return
+        return Ruling(UNJUDGED, "the control has no figure")
     old, new = map(verdicts.estimate_of, (old_case, new_case), (before, after), controls)
     if old and new:
         change.ratio = new.median / old.median
     if not (old and new and old.interval and new.interval and change.ratio):
         change.note = "too few samples to judge"
-        return
+        return comparison.gate.on_time(None, None)
     change.interval = new.interval[0] / old.interval[1], new.interval[1] / old.interval[0]
     if any(launch_of(r).launch_bound for r in (before, after, *controls) if r):
         change.note = "launch-bound, so it is not judged"
-        return
+        return LAUNCH_BOUND
     contended_past = max(map(verdicts.winner_floor, (old_case, new_case)))
     found = Estimate(change.ratio, change.interval)
     change.verdict = statistics.verdict(found, comparison.drift, contended_past)
     if verdicts.is_contended(change.params):
-        change.note = "contended on the CPU, so it never fails the comparison"
-    elif comparison.fail_above is not None and change.ratio > 1 + comparison.fail_above:
-        change.regression = change.interval[0] > 1
-        change.verdict = "slower" if change.regression else change.verdict
-
-
-def _judge_code(change: Change, gated: bool) -> None:
-    old, new = code_of(change.before), code_of(change.after)
-    keys = ["instruction", "scope", "registers", "loop_length"]
-    keys += ["fences"] * ("fences" in change.before.extra)  # an older file has not read them
-    recompiled = any(getattr(old, key) != getattr(new, key) for key in keys)
-    change.verdict = "changed" if recompiled or old.mechanism != new.mechanism else "same"
-    if old.mechanism == new.mechanism:
-        return
-    # An older file has `native` for these two. If nothing else differs, only the reading changed.
-    if (
-        new.mechanism in ("lock", "other")
-        and not recompiled
-        and "fences" not in change.before.extra
-    ):
-        return
-    slower = old.mechanism == "native" and new.mechanism == "cas-loop"
-    slower |= old.mechanism in ("native", "cas-loop") and new.mechanism == "lock"
-    lost = new.mechanism == "not-atomic" or (
-        new.mechanism == "other" and old.mechanism != "not-atomic"
-    )
-    change.regression = lost or (gated and slower)
+        change.note = "contended on the CPU, so two runs cannot settle it"
+        return Ruling(UNJUDGED, "it is contended on the CPU")
+    ruling = comparison.gate.on_time(change.ratio, change.interval)
+    change.verdict = "slower" if ruling.outcome == FAILED else change.verdict
+    return ruling

@@ -3,6 +3,8 @@
 import json
 import math
 import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from functools import lru_cache
 from pathlib import Path
@@ -54,13 +56,25 @@ def encode(run: Run, cases: list[str] | None = None) -> str:
 class Saver:
     """Saves a growing run again and again, encoding each case only once."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, flag: str, taken: Iterable[str | None] = ()) -> None:
+        files.require_writable(path, flag, taken)
+        if path.is_file() and path.stat().st_size:
+            try:
+                load_all(path)
+            except UsageError:
+                raise UsageError(
+                    f"{flag}: {path} holds something other than a saved run; name another file, "
+                    "or delete it first"
+                ) from None
         self.path = path
         self._cases: list[str] = []
 
-    def save(self, run: Run) -> None:
+    def save(self, run: Run, interrupted: bool = False) -> None:
+        """A pipe cannot be rewritten, so it gets the run once, at its end."""
+        if files.is_stream(self.path) and run.complete == interrupted:
+            return
         self._cases += map(encode_case, run.cases[len(self._cases) :])
-        files.replace(self.path, encode(run, self._cases).encode())
+        files.replace(self.path, encode(run, self._cases).encode(), wait=not interrupted)
 
 
 class _Damage(Exception):
@@ -69,34 +83,64 @@ class _Damage(Exception):
 
 def load(path: str | os.PathLike[str]) -> Run:
     """Read a saved run. Raises `UsageError` if it is damaged or from a newer format version."""
-    text = files.read_text(Path(path))
-    try:
-        document = _object(json.loads(text, parse_constant=_refuse), "the file")
-        if str(document.pop("format", "")).lower() != FORMAT:
-            raise UsageError(f"{path} is no atomicbench run; give a file that --output wrote")
-        version = _take(document, "version", int)
-        if version > VERSION:
-            raise UsageError(
-                f"{path} has format version {version}, and this release reads up to {VERSION}; "
-                "upgrade atomicbench"
-            )
-        cases = _take(document, "cases", list)
-        if len(cases) > MAX_CASES:
-            raise UsageError(f"{path} has over {MAX_CASES:,} cases; split it")
-        return Run(
-            kind=_take(document, "kind", str).lower(),
-            options=_object(document.pop("options", {}), "options"),
-            context=_context(document.pop("context", {})),
-            cases=[_case(case, number) for number, case in enumerate(cases, 1)],
-            complete=_take(document, "complete", bool),
-            extra=document,
+    run, *more = load_all(path)
+    if more:
+        raise UsageError(
+            f"{path} holds {1 + len(more)} runs, and one is needed here; give one of the files "
+            "that it was made from, or give it alone to `report` or `compare`"
         )
+    return run
+
+
+def load_all(path: str | os.PathLike[str]) -> list[Run]:
+    return runs_in(read_json(path), path)
+
+
+def read_json(path: str | os.PathLike[str]) -> Any:
+    text = files.read_text(Path(path))
+    with _blaming(path):
+        return json.loads(text, parse_constant=_refuse)
+
+
+def runs_in(document: Any, path: object) -> list[Run]:
+    """One run, or an array of them."""
+    with _blaming(path):
+        return [_run(one, path) for one in _listed(document) or [None]]
+
+
+@contextmanager
+def _blaming(path: object) -> Iterator[None]:
+    try:
+        yield
     except UsageError:
         raise
     except (ValueError, RecursionError, OverflowError, _Damage) as error:
         raise UsageError(
             f"{path} is damaged or is not JSON ({error}); give a file that --output wrote"
         ) from None
+
+
+def _run(value: Any, path: object) -> Run:
+    document = _object(value, "the file")
+    if str(document.pop("format", "")).lower() != FORMAT:
+        raise UsageError(f"{path} is no atomicbench run; give a file that --output wrote")
+    version = _take(document, "version", int)
+    if version > VERSION:
+        raise UsageError(
+            f"{path} has format version {version}, and this release reads up to {VERSION}; "
+            "upgrade atomicbench"
+        )
+    cases = _take(document, "cases", list)
+    if len(cases) > MAX_CASES:
+        raise UsageError(f"{path} has over {MAX_CASES:,} cases; split it")
+    return Run(
+        kind=_take(document, "kind", str).lower(),
+        options=_object(document.pop("options", {}), "options"),
+        context=_context(document.pop("context", {})),
+        cases=[_case(case, number) for number, case in enumerate(cases, 1)],
+        complete=_take(document, "complete", bool),
+        extra=document,
+    )
 
 
 def _refuse(constant: str) -> None:

@@ -10,6 +10,7 @@ from types import UnionType
 from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 R = TypeVar("R")
+UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,12 @@ class CodeFacts:
 @dataclass(frozen=True)
 class CheckFacts:
     special_values: dict[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class BackendFacts:
+    baseline: str | None = None  # the backend that it is set against, if that is not the first
+    diagnostics: list[str] | None = None  # of a failed build
 
 
 @dataclass(frozen=True)
@@ -90,6 +97,16 @@ class BuildFacts:
     flags: Sequence[str] | None = None
     compiler: str | None = None
     digest: str | None = None
+    headers_digest: str | None = None  # of all that it includes or imports, or UNKNOWN
+    commit: str | None = None
+    dirty: bool | None = None
+
+
+@dataclass(frozen=True)
+class IndexFacts:
+    digest: str | None = None
+    indices: int | None = None
+    notes: list[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -101,6 +118,7 @@ class Context:
     notes: list[str] = field(default_factory=list)
     backends: dict[str, BuildFacts] = field(default_factory=dict)
     command: str | None = None
+    index_files: dict[str, IndexFacts] | None = None
 
 
 def keys_of(record: Any) -> Any:
@@ -141,7 +159,9 @@ def read(kind: type[R], keys: Mapping[str, Any]) -> R:
 def _nested(hint: Any, keys: dict[str, Any]) -> Any:
     if not (inner := get_args(hint)):
         return read(hint, keys)
-    return {k: _nested(inner[1], v) for k, v in keys.items()} if is_dataclass(inner[1]) else keys
+    if not is_dataclass(inner[-1]):
+        return keys
+    return {k: _nested(inner[1], v) for k, v in keys.items() if isinstance(v, dict)}
 
 
 def misfits(kind: type, keys: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

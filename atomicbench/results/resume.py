@@ -1,10 +1,11 @@
 """Carrying on from an interrupted run, where that gives one honest table."""
 
+import re
 from pathlib import Path
 
 from atomicbench.errors import UsageError
 from atomicbench.results.run import Run
-from atomicbench.results.set_up import differences, set_up_of
+from atomicbench.results.set_up import differences, has_provenance, set_up_differences
 
 
 def resume(run: Run, saved: Run, path: Path) -> None:
@@ -12,9 +13,11 @@ def resume(run: Run, saved: Run, path: Path) -> None:
     # An option that a later release adds is missing from the file, and has its default.
     options = {key: value for key, value in run.options.items() if key in saved.options}
     found = differences(
-        {"kind": saved.kind, "option": saved.options, **set_up_of(saved)},
-        {"kind": run.kind, "option": options, **set_up_of(run)},
+        {"kind": saved.kind, "option": saved.options}, {"kind": run.kind, "option": options}
     )
+    # The digests say whether a backend changed. Its repository may have moved on.
+    moved = re.compile("backend .* (commit|dirty)")
+    found += [one for one in set_up_differences(saved, run) if not moved.fullmatch(one[0])]
     if found:
         key, old, new = found[0]
         raise UsageError(
@@ -22,3 +25,6 @@ def resume(run: Run, saved: Run, path: Path) -> None:
             "its machine, or start again without --resume"
         )
     run.cases, run.context, run.extra = saved.cases, saved.context, saved.extra
+    note = "This was resumed from a file that cannot show whether headers or indices had changed."
+    if not has_provenance(saved) and note not in run.context.setdefault("notes", []):
+        run.context["notes"].append(note)

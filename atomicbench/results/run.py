@@ -116,6 +116,20 @@ def checks_of(result: Result) -> records.CheckFacts:
     return records.read(records.CheckFacts, result.extra)
 
 
+def backend_of(result: Result) -> records.BackendFacts:
+    return records.read(records.BackendFacts, result.extra)
+
+
+def baseline_of(case: Case, result: Result) -> Result:
+    label = result.extra.get("baseline")
+    return (case.result(label) if label else None) or case.results[0]
+
+
+def is_identical(result: Result, other: Result) -> bool:
+    digest = code_of(result).code_digest
+    return result is not other and bool(digest) and digest == code_of(other).code_digest
+
+
 def launch_of(result: Result) -> records.LaunchFacts:
     return records.read(records.LaunchFacts, result.extra)
 

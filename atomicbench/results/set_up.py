@@ -1,9 +1,10 @@
 """What two runs were made with, and how that differs."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from atomicbench.results.run import Run
+from atomicbench.results.run import Run, context_of
 
 
 def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -24,13 +25,28 @@ def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[tup
 
 
 def set_up_of(run: Run) -> dict[str, Any]:
-    """The machine and the tools."""
+    """The machine, the tools and the inputs."""
     device = {
         key: value for key, value in run.context.get("device", {}).items() if key != "monitored"
     }
+    files = context_of(run).index_files or {}
     return {
         "device": device,
         "system": run.context.get("system"),
         **run.context.get("versions", {}),
         "backend": run.context.get("backends", {}),
+        "index file": {name: {"digest": facts.digest} for name, facts in files.items()},
     }
+
+
+def has_provenance(run: Run) -> bool:
+    """An older file has no commits, and no digests of headers or indices."""
+    return run.kind == "probe" or any(b.headers_digest for b in context_of(run).backends.values())
+
+
+def set_up_differences(before: Run, after: Run) -> list[tuple[str, Any, Any]]:
+    found = differences(set_up_of(before), set_up_of(after))
+    if has_provenance(before) and has_provenance(after):
+        return found
+    later = re.compile(r"index file .*|.* (commit|dirty|headers_digest)")
+    return [difference for difference in found if not later.fullmatch(difference[0])]

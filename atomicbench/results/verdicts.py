@@ -5,7 +5,7 @@ from typing import Any
 
 from atomicbench.options import parsers
 from atomicbench.results import statistics
-from atomicbench.results.run import Case, Result, Run, launch_of, times_of, visits_of
+from atomicbench.results.run import Case, Result, Run, baseline_of, launch_of, times_of, visits_of
 from atomicbench.results.statistics import Estimate
 
 # A file with no visits has not measured how far contended CPU ratios move. This stands in for it.
@@ -37,12 +37,14 @@ def is_contended(params: Mapping[str, Any]) -> bool:
 
 
 def judge(case: Case, threshold: float) -> None:
-    """Set each result against the first, where both were timed."""
-    baseline, *others = case.results
-    if not baseline.samples:
-        return
-    baseline.ratio, baseline.verdict = 1.0, "baseline"
-    for result in filter(lambda result: result.samples, others):
+    """Set each result against its baseline, where both were timed."""
+    first, *others = case.results
+    if first.samples:
+        first.ratio, first.verdict = 1.0, "baseline"
+    for result in others:
+        baseline = baseline_of(case, result)
+        if not (result.samples and baseline.samples):
+            continue
         ratio = estimate_of(case, result, baseline)
         if ratio:
             result.ratio = statistics.rounded(ratio.median)
@@ -54,7 +56,7 @@ def judge(case: Case, threshold: float) -> None:
         if result.verdict == "unclear" and (seen := _coming_and_going(result, baseline, threshold)):
             result.notes.append(
                 f"the difference comes and goes: visits gave from {seen[0]:.2f} to {seen[1]:.2f} "
-                "times the first backend's time"
+                "times its baseline's time"
             )
 
 

@@ -1,11 +1,9 @@
 """Choosing a backend's toolchain, and building each request once."""
 
-import hashlib
 import os
 import re
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from typing import cast
@@ -14,7 +12,6 @@ from atomicbench.errors import Failure, Unsupported
 from atomicbench.listing import host, sass
 from atomicbench.listing.flow import Listing
 from atomicbench.options.backends import Backend
-from atomicbench.results.records import BuildFacts
 from atomicbench.toolchains.interface import (
     TIMED,
     GpuKernel,
@@ -44,11 +41,6 @@ def toolchain_for(backend: Backend) -> Toolchain:
     return cast(Toolchain, import_module(f"atomicbench.toolchains.{name}"))
 
 
-def describe(backend: Backend) -> BuildFacts:
-    digest = hashlib.sha256(backend.path.read_bytes()).hexdigest()[:16]
-    return replace(toolchain_for(backend).describe(backend), file=backend.build.file, digest=digest)
-
-
 def _build(request: Request) -> Program:
     backend, element, op = request.backend, request.shape.element, request.shape.op
     if not op.accepts(element):
@@ -56,10 +48,11 @@ def _build(request: Request) -> Program:
     try:
         built = toolchain_for(backend).build(request)
     except Failure as failure:
-        cuda_words = re.search(r"__device__|\batomic[A-Z]|numba\.cuda", str(failure))
-        if cuda_words and backend.device == "cpu":
-            raise Failure(f"this is CUDA code, so it needs --device cuda: {failure}") from None
-        raise
+        said = [str(failure), *failure.diagnostics]
+        said = [*map(backend.past.named, said)] if backend.past else said
+        if backend.device == "cpu" and re.search(r"__device__|\batomic[A-Z]|numba\.cuda", said[0]):
+            said[0] = f"this is CUDA code, so it needs --device cuda: {said[0]}"
+        raise type(failure)(said[0]).of_build(said[1:], failure.log) from None
     if request.shape.used and not built.returns:
         raise Unsupported("it returns nothing, so there is no result to use; drop --result used")
     return built

@@ -14,7 +14,7 @@ from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
 from atomicbench.toolchains import helper_process
 from atomicbench.toolchains.interface import GpuKernel, Program, Request
-from atomicbench.toolchains.python_file import compile_backend, numba_inputs
+from atomicbench.toolchains.python_file import compile_backend, imported_files, numba_inputs
 from atomicbench.workload.work import Shape
 
 # numba-cuda 0.30 still names this alias, which NumPy 2.5 removed, and fails at its first compile.
@@ -38,6 +38,10 @@ def describe(backend: Backend) -> BuildFacts:
 def as_numba_array(address: int, size: int, itemsize: int) -> tuple[int, ...]:
     """Its owner twice, which a kernel ignores, then count, item size, data, shape and stride."""
     return 0, 0, size, itemsize, address, size, itemsize
+
+
+def sources(backend: Backend, arch: str) -> list[Path]:
+    return helper_process.call_once(imported_files, backend)
 
 
 def build(request: Request) -> Program:

@@ -1,9 +1,10 @@
-"""What every C++ and CUDA build has in common: its source, and reading its errors."""
+"""What every C++ and CUDA build has in common: its source, and running the compiler."""
 
 import re
 import shlex
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -14,6 +15,7 @@ from atomicbench.cache import stamp
 from atomicbench.errors import Failure, Unsupported, UsageError
 from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
+from atomicbench.toolchains.diagnostics import failure
 from atomicbench.toolchains.interface import TIMED, Kernel, Program, Request
 from atomicbench.workload.operations import Successor
 from atomicbench.workload.work import Shape
@@ -45,13 +47,13 @@ def build_program(request: Request, compile: Callable[[Request], Built]) -> Prog
 
     try:
         program = attempt(first)
-    except Failure as failure:  # a template takes any type, but its body may not
-        if not others or isinstance(failure, Unsupported):
+    except Failure as failed:  # a template takes any type, but its body may not
+        if not others or isinstance(failed, Unsupported):
             raise
         try:
             program = attempt(others[0])
         except Failure:
-            raise failure from None
+            raise failed from None
     if shape.c_type:
         instead = f", since it does not take {first}" * (program.c_type != first)
         return replace(program, notes=(f"compiled for {program.c_type}{instead}",))
@@ -79,21 +81,28 @@ def source(backend: Backend, shape: Shape, loop: Path) -> str:
     return "\n".join([f'#include "{backend.path}"', *lines, f'#include "{loop}"', ""])
 
 
-def failure(log: str, shape: Shape | None = None) -> Failure:
-    """The compiler's first error, with its file and line."""
-    lines = [line.strip() for line in log.splitlines() if line.strip()]
-    errors = [line for line in lines if re.search(r"\b(error|fatal)\b *:", line, re.IGNORECASE)]
-    first = (errors or lines or ["the compiler failed with no message"])[0]
-    if shape and "ATOMICBENCH_UNSUPPORTED" in first:
-        return Unsupported(f"the file has no {shape.op.function} for {shape.element.name}")
-    return Failure(first.replace(f"{Path.cwd()}/", "")[:500])
+def repeating(command: Sequence[str], text: str) -> str:
+    """A command and its input, as a shell takes them."""
+    return shlex.join(command) + (f" <<'END'\n{text}END" if text else "")
 
 
 def run_compiler(command: Sequence[str], text: str = "", shape: Shape | None = None) -> str:
     done = subprocess.run(command, input=text, capture_output=True, text=True, errors="replace")
     if done.returncode:
-        raise failure(done.stderr + done.stdout, shape)
+        raise failure(done.stderr or done.stdout, repeating(command, text), shape)
     return done.stdout
+
+
+def headers(command: Sequence[str], backend: Backend, language: str) -> list[Path]:
+    """Those that the compiler reads for the backend's file."""
+    rule = run_compiler([*command, "-M", "-x", language, "-"], f'#include "{backend.path}"\n')
+    words = re.findall(r"(?:\\[ #]|[^\s\\])+", rule.partition(": ")[2])
+    return [Path(re.sub(r"\\(?=[ #])|\$(?=\$)", "", word)) for word in words]
+
+
+def without_worker_folder(key: object) -> str:
+    """For a key: a commit's files lie in the worker's folder, whose name changes with each run."""
+    return repr(key).replace(tempfile.gettempdir(), "")
 
 
 def compiler_stamp(program: Sequence[str]) -> str:

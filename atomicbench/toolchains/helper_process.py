@@ -34,6 +34,16 @@ def call(function: Callable[..., T], *arguments: Any) -> T:
     return cast(T, answer)
 
 
+def call_once(function: Callable[..., T], *arguments: Any) -> T:
+    """In a helper that is gone afterwards, with whatever it started."""
+    try:
+        return call(function, *arguments)
+    finally:
+        _own.process.kill()
+        _own.process.wait()
+        vars(_own).clear()
+
+
 def _serve(connection: Connection) -> None:
     while True:
         try:

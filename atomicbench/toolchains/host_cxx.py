@@ -59,18 +59,22 @@ def describe(backend: Backend) -> BuildFacts:
     return cxx_common.describe(backend, version_of(backend.build.compiler))
 
 
+def sources(backend: Backend, arch: str) -> list[Path]:
+    program = _compiler(backend.build.compiler)[0]
+    return cxx_common.headers([*program, *FLAGS, *backend.build.arguments], backend, "c++")
+
+
 def build(request: Request) -> Program:
     return cxx_common.build_program(request, _compile)
 
 
 def _compile(request: Request) -> cxx_common.Built:
     backend, own = request.backend, request.backend.build
-    alone = backend.is_built_in and "#include" not in backend.path.read_text()
     text = cxx_common.source(backend, request.shape, LOOP)
     assembly, binary = library(
-        text, own.compiler, own.arguments, request.shape, own.is_cacheable, alone
+        text, own.compiler, own.arguments, request.shape, own.is_cacheable, not backend.has_includes
     )
-    load = partial(shared_library.load, binary, may_link=bool(own.flags))
+    load = partial(shared_library.load, binary, may_link=not own.is_cacheable)
     return binary, {entry: HostKernel(assembly, partial(load, entry)) for entry in request.entries}
 
 
@@ -103,7 +107,7 @@ def library(
     # The preprocessed text stands for the headers, wherever they are.
     whole = text if alone else run_compiler([*command, "-E", "-x", "c++", "-"], text, shape)
     inputs = version, compiler_stamp(program), processor(), own_sources()
-    return cached((whole, command, inputs), make)
+    return cached(cxx_common.without_worker_folder((whole, command, inputs)), make)
 
 
 def _exporting_only_kernels(folder: Path) -> str:

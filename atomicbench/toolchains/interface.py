@@ -63,6 +63,9 @@ class Toolchain(Protocol):
     def describe(self, backend: Backend) -> BuildFacts:
         """The compiler and the options that it takes. Raises `UsageError` if it is missing."""
 
+    def sources(self, backend: Backend, arch: str) -> list[Path]:
+        """The headers or modules that the backend's file reads. Raises `Failure` if it cannot."""
+
     def build(self, request: Request) -> Program:
         """Raises `Failure` if the backend does not compile."""
 

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 from atomicbench.cache import cached
+from atomicbench.errors import Failure
 from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
 from atomicbench.toolchains import cxx_common
@@ -22,6 +23,15 @@ def describe(backend: Backend) -> BuildFacts:
     return cxx_common.describe(backend, f"{version} {' '.join(OPTIONS)}")
 
 
+def _command(backend: Backend, arch: str) -> list[str]:
+    program = find_compiler(backend.build.compiler)[0]
+    return [*program, f"-arch={arch}", *options_with(backend.build.arguments)]
+
+
+def sources(backend: Backend, arch: str) -> list[Path]:
+    return cxx_common.headers(_command(backend, arch), backend, "cu")
+
+
 def build(request: Request) -> Program:
     return cxx_common.build_program(request, _compile)
 
@@ -29,19 +39,28 @@ def build(request: Request) -> Program:
 def _compile(request: Request) -> cxx_common.Built:
     own, shape = request.backend.build, request.shape
     program, version = find_compiler(own.compiler)
-    command = [*program, f"-arch={request.arch}", *options_with(own.arguments)]
+    command = _command(request.backend, request.arch)
+    text = cxx_common.source(request.backend, shape, LOOP)
     with tempfile.TemporaryDirectory() as folder:
         unit, output = Path(folder, "kernel.cu"), Path(folder, "kernel.cubin")
-        unit.write_text(cxx_common.source(request.backend, shape, LOOP))
+        unit.write_text(text)
+
+        def run(*more: str) -> str:
+            try:
+                return run_compiler([*command, *more, str(unit)], shape=shape)
+            except Failure as failure:  # the folder will be gone
+                log = failure.log.replace(f"{folder}/", "")
+                failure.log = f"cat >kernel.cu <<'END'\n{text}END\n{log}"
+                raise
 
         def make() -> bytes:
-            run_compiler([*command, "-cubin", "-o", str(output), str(unit)], shape=shape)
+            run("-cubin", "-o", str(output))
             return output.read_bytes()
 
         if not own.is_cacheable or any(name.startswith("NVCC_") for name in os.environ):
             cubin = make()  # those variables hold flags, or name the host's compiler
         else:  # the preprocessed text stands for every header, wherever it was included from
-            whole = run_compiler([*command, "-E", str(unit)], shape=shape).replace(folder, "")
-            cubin = cached((whole, command, version, compiler_stamp(program)), make)
+            key = run("-E").replace(folder, ""), command, version, compiler_stamp(program)
+            cubin = cached(cxx_common.without_worker_folder(key), make)
     target = request.arch, request.shape.shared
     return cubin, {entry: GpuKernel(cubin, entry, *target) for entry in request.entries}

@@ -4,6 +4,7 @@ CuPy's own cache does not look at included headers, so it would time a stale ker
 Building here also means that `inspect` reads the very code that the sweep launches.
 """
 
+import re
 from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -15,11 +16,14 @@ from atomicbench.cache import cached, stamp
 from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
 from atomicbench.toolchains import cxx_common
+from atomicbench.toolchains.diagnostics import failure
 from atomicbench.toolchains.interface import LOOPS, GpuKernel, Program, Request, own_sources
 from atomicbench.workload.work import Shape
 
 OPTIONS = ("--std=c++17", "-ftz=true")
 LOOP = LOOPS / "cuda_loop.cuh"
+_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc")
+_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?:[<"]([^>"\n]+)|(\w))', re.MULTILINE)
 
 
 def options_with(own: Sequence[str]) -> list[str]:
@@ -42,6 +46,23 @@ def describe(backend: Backend) -> BuildFacts:
 
 def architectures() -> list[str]:
     return [f"sm_{number}" for number in nvrtc.nvrtcGetSupportedArchs()[1]]
+
+
+def sources(backend: Backend, arch: str) -> list[Path]:
+    """NVRTC cannot list them, so this follows every #include, whatever condition it is under."""
+    words = "\n".join(backend.build.arguments)
+    folders = [*map(Path, re.findall(r"^(?:-I|--include-path)[=\n]?(.+)", words, re.MULTILINE))]
+    found = [backend.path]
+    for path in found:
+        for name, by_macro in _INCLUDE.findall(path.read_text("utf-8", "replace")):
+            places = [folder / name for folder in (path.parent, *folders)]
+            if by_macro:  # it could be any
+                places = [
+                    p for f in (path.parent, *folders) for p in f.rglob("*") if p.suffix in _HEADERS
+                ]
+            files = [place.resolve() for place in places if place.is_file()]
+            found += [file for file in dict.fromkeys(files) if file not in found]
+    return found
 
 
 def build(request: Request) -> Program:
@@ -80,7 +101,8 @@ def cubin_of(text: str, arch: str, own: Sequence[str] = (), shape: Shape | None 
         if nvrtc.nvrtcCompileProgram(program, len(encoded), encoded)[0]:
             log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
             nvrtc.nvrtcGetProgramLog(program, log)
-            raise cxx_common.failure(log.rstrip(b"\0").decode(errors="replace"), shape)
+            command = cxx_common.repeating(["NVRTC", *map(bytes.decode, encoded)], text)
+            raise failure(log.rstrip(b"\0").decode(errors="replace"), command, shape, nvrtc=True)
         code: bytes = b" " * nvrtc.nvrtcGetCUBINSize(program)[1]
         nvrtc.nvrtcGetCUBIN(program, code)
         return code

@@ -1,11 +1,14 @@
 """A backend's Python file: running it, and turning Numba's errors into a row's status."""
 
 import importlib.util
+import io
+import linecache
 import os
 import re
 import sys
 import traceback
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
@@ -16,11 +19,24 @@ from atomicbench.cache import stamp
 from atomicbench.errors import Failure, Unsupported, one_line
 from atomicbench.options.backends import Backend
 from atomicbench.toolchains.interface import Program, own_sources
+from atomicbench.toolchains.python_imports import own_imports, user_files
 from atomicbench.workload.elements import ELEMENTS
 from atomicbench.workload.work import Shape
 
 
 def compile_backend(backend: Backend, shape: Shape, build: Callable[[Shape], Program]) -> Program:
+    with own_imports(backend):
+        return _compile(backend, shape, build)
+
+
+def imported_files(backend: Backend) -> list[Path]:
+    """What it imports that is not installed. This runs the file."""
+    with redirect_stdout(io.StringIO()), own_imports(backend):
+        run_file(backend.path)
+        return user_files()
+
+
+def _compile(backend: Backend, shape: Shape, build: Callable[[Shape], Program]) -> Program:
     """`build(shape)`, on the bits if the file asks for an integer view."""
     element, op = shape.element, shape.op
     try:
@@ -75,9 +91,9 @@ def _failure(path: Path, error: BaseException) -> Failure:
     lines = [line for line in text.splitlines() if line.strip() and "Failed in " not in line]
     message = " ".join(" ".join(lines).split("File ")[0].split("During:")[0].split())
     where = f"{path.name}:{numbers[-1]}" if numbers else path.name
-    return Failure(
-        f"{where}: {type(error).__name__}: {message[:300]}" if message else one_line(error)
-    )
+    said = f"{where}: {type(error).__name__}: {message[:300]}" if message else one_line(error)
+    quoted = [f"{n:>5} | {linecache.getline(str(path), int(n)).rstrip()}" for n in numbers[-1:]]
+    return Failure(said).of_build([said, *quoted], "".join(traceback.format_exception(error)))
 
 
 @cache
@@ -86,7 +102,6 @@ def run_file(path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(f"backend_{abs(hash(path))}", path)
     assert spec
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    known = set(sys.modules)
     sys.path.insert(0, str(path.parent))
     try:
         exec(compile(path.read_bytes(), path, "exec"), vars(module))  # never a stale .pyc
@@ -94,11 +109,4 @@ def run_file(path: Path) -> ModuleType:
         raise _failure(path, error) from None
     finally:
         sys.path.remove(str(path.parent))
-        # Another version of the file, in another folder, must get its own neighbours.
-        for name in set(sys.modules) - known:
-            top = name.partition(".")[0]
-            if top != "atomicbench" and any(
-                path.parent.joinpath(n).exists() for n in (top, f"{top}.py")
-            ):
-                del sys.modules[name]
     return module

@@ -1,68 +1,88 @@
-"""A user's own indices, from a `.npy` or a text file."""
+"""A user's own indices, from NumPy's files or from text."""
 
-import io
-import re
+import zipfile
+import zlib
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from atomicbench import units
 from atomicbench.errors import UsageError
-from atomicbench.files import MAX_FILE_BYTES, read_text
+from atomicbench.files import MAX_FILE_BYTES
+from atomicbench.workload import index_text
+from atomicbench.workload.index_text import FIX, pick
 from atomicbench.workload.work import MAX_SLOTS
 
-_FIX = f"an index is a whole number from 0 to {MAX_SLOTS - 1}"
-_SEPARATORS = str.maketrans(',;\t"', "    ")
+PADDING = -1
+
+
+class IndexFile(NamedTuple):
+    indices: NDArray[np.uint32]
+    notes: list[str]  # on how it was read
 
 
 @cache
-def load_indices(path: Path) -> NDArray[np.uint32]:
-    values = _read_npy(path) if path.suffix.lower() == ".npy" else _read_lines(path)
-    if values.size == 0:
-        raise UsageError(f"{path} holds no indices; write one per line")
-    if values.size != max(values.shape, default=1):
-        raise UsageError(
-            f"{path} is a table of shape {values.shape}; keep one column or one row of indices"
-        )
-    values = values.ravel()
-    valid = (values >= 0) & (values < MAX_SLOTS)
-    if values.dtype.kind == "f":
-        valid &= values == np.floor(values)
+def read_indices(path: Path, column: str | None = None, skip_lines: int | None = None) -> IndexFile:
+    notes: list[str] = []
+    if path.suffix.lower() in (".npy", ".npz"):
+        values = _read_numpy(path, column, notes)
+    else:
+        values = index_text.read(path, column, skip_lines, notes)
+    values = values.ravel().astype(np.float64)
+    valid = (values >= PADDING) & (values < MAX_SLOTS) & (values == np.floor(values))
     if not valid.all():
         position = int(valid.argmin())
-        raise UsageError(f"{path}: entry {position + 1} is {values[position]:.15g}; {_FIX}")
-    return values.astype(np.uint32)
+        raise UsageError(f"{path}: entry {position + 1} is {values[position]:.15g}; {FIX}")
+    indices = values[values != PADDING].astype(np.uint32)
+    if not len(indices):
+        raise UsageError(f"{path} holds no indices; write one per line")
+    if dropped := len(values) - len(indices):
+        notes.append(f"dropped {units.plural(dropped, 'value')} of {PADDING} as padding")
+    return IndexFile(indices, notes)
 
 
-def _read_npy(path: Path) -> NDArray[Any]:
+def _read_numpy(path: Path, column: str | None, notes: list[str]) -> NDArray[Any]:
     try:
-        values: NDArray[Any] = np.lib.format.open_memmap(path, mode="r")
-    except (OSError, ValueError, EOFError):
-        raise UsageError(f"{path} is no .npy array of numbers; write it with numpy.save") from None
+        values = np.load(path, mmap_mode="r")
+        if isinstance(values, np.lib.npyio.NpzFile):
+            with values as archive:
+                values, column = _member(path, archive, column, notes)
+    except UsageError:
+        raise
+    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error):
+        raise UsageError(
+            f"{path} is no {path.suffix} array of numbers; write it with numpy.save"
+        ) from None
     if values.dtype.kind not in "iuf":
-        raise UsageError(f"{path} holds {values.dtype} values; {_FIX}")
-    if values.nbytes > MAX_FILE_BYTES:
+        raise UsageError(f"{path} holds {values.dtype} values; {FIX}")
+    _require_small(path, values.nbytes)
+    if column not in (None, "all"):
+        values = values.reshape(-1, values.shape[-1] if values.ndim > 1 and values.size else 1)
+        values = values[:, pick(path, column, [""] * values.shape[1])]
+        notes.append(f"column {column}")
+    elif values.size != max(values.shape, default=1):
+        notes.append(f"an array of {' × '.join(map(str, values.shape))}, read row by row")
+    return np.asarray(values)
+
+
+def _member(
+    path: Path, archive: Any, column: str | None, notes: list[str]
+) -> tuple[NDArray[Any], str | None]:
+    """`column` is an array's name, or `NAME:COLUMN`. Returns the array and its column."""
+    names = archive.files
+    name, _, within = (column, "", "") if column in names else (column or "").partition(":")
+    if name not in names and len(names) == 1 and not within:
+        name, within = names[0], name
+    if name not in names:
+        raise UsageError(f"{path} holds the arrays {', '.join(names)}; pick one with --column NAME")
+    _require_small(path, sum(m.file_size for m in archive.zip.filelist if m.filename[:-4] == name))
+    notes.append(f"the array {name}")
+    return np.asarray(archive[name]), within or None
+
+
+def _require_small(path: Path, nbytes: int) -> None:
+    if nbytes > MAX_FILE_BYTES:
         raise UsageError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB; use fewer indices")
-    return values
-
-
-def _read_lines(path: Path) -> NDArray[Any]:
-    text = read_text(path).translate(_SEPARATORS)
-    if not re.search(r"^ *[^\s#]", text, re.MULTILINE):
-        return np.empty(0)
-    try:
-        return np.loadtxt(io.StringIO(text), ndmin=2)
-    except ValueError:
-        pass
-    for number, line in enumerate(text.split("\n"), 1):
-        words = line.partition("#")[0].split()
-        for word in words:
-            if not re.fullmatch(r"[-+]?[0-9]+\.?[0-9]*([eE][-+]?[0-9]+)?", word):
-                raise UsageError(
-                    f"{path}: line {number} has {word[:40]!r}; {_FIX}, and # starts a comment"
-                )
-        if len(words) > 1:
-            raise UsageError(f"{path}: line {number} has {len(words)} values; write one per line")
-    raise UsageError(f"{path} is no list of numbers; write one index per line")

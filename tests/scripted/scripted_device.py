@@ -50,6 +50,9 @@ class Toolchain:
     def describe(self, backend):
         return BuildFacts(compiler="scripted")
 
+    def sources(self, backend, arch):
+        return []
+
     def build(self, request):
         if failure := {"unsupported": Unsupported, "error": Failure}.get(
             scripted("faults", request)

@@ -1,0 +1,38 @@
+"""Help with its options in groups. Typer groups them only through Rich, which is slow to start."""
+
+from typing import Any
+
+from typer.core import TyperCommand, TyperGroup
+
+# By parameter. Any other is part of the workload.
+_GROUPS = {
+    "What to compare": "backends device types ops arch",
+    "Workload": "",
+    "Judging a change": "against control fail_above strict",
+    "Building C++": "include define flags compiler compile_commands",
+    "Sampling": "iterations samples budget timeout threshold seed",
+    "Output": "format output plot label all_rows bytes listing",
+    "Other options": "config dry_run resume verbose version help",
+}
+_TITLES = {name: title for title, names in _GROUPS.items() for name in names.split()}
+
+
+def _write_options(command: Any, context: Any, formatter: Any) -> None:
+    groups: dict[str, list[Any]] = {title: [] for title in _GROUPS}
+    for parameter in command.get_params(context):
+        if parameter.param_type_name == "option" and (row := parameter.get_help_record(context)):
+            groups[_TITLES.get(parameter.name, "Workload")].append(row)
+    for title, rows in filter(lambda item: item[1], groups.items()):
+        with formatter.section(title):
+            formatter.write_dl(rows)
+
+
+class Command(TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        _write_options(self, ctx, formatter)
+
+
+class Group(TyperGroup):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        self.format_commands(ctx, formatter)
+        _write_options(self, ctx, formatter)

@@ -1,0 +1,70 @@
+"""A gate's first line: passed or failed, and why."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from atomicbench import units
+from atomicbench.report import axis_labels
+from atomicbench.report.markup import plain
+from atomicbench.results.gate import FAILED, IDENTICAL, NEW, PASSED, UNJUDGED, Finding, Gate
+from atomicbench.results.run import UNTIMED, Case, Result, named
+
+MAX_NAMED = 3
+
+
+class Stops:
+    """The results that a gate did not pass, so that their rows can be marked."""
+
+    def __init__(self, gates: Iterable[Gate | None]) -> None:
+        found = (finding for gate in gates if gate for finding in gate.findings)
+        self._outcomes = {(id(f.params), f.backend): f.outcome for f in found}
+
+    def of(self, case: Case, result: Result) -> str:
+        outcome = self._outcomes.get((id(case.params), result.backend))
+        return {FAILED: "**failed**", UNJUDGED: "**not judged**"}.get(str(outcome), "")
+
+
+def render(gate: Gate) -> str:
+    failed, unjudged = gate.having(FAILED), gate.having(UNJUDGED)
+    said = [] if gate.complete else ["A run is incomplete."]
+    said += _by_reason(gate, failed)
+    if unjudged:
+        fails = "" if gate.strict else ", which `--strict` would fail"
+        said += [f"{units.plural(len(unjudged), 'result')} could not be judged{fails}."]
+        said += _by_reason(gate, unjudged)
+    said += [f"No result of {plain(name)} could be set against a baseline." for name in gate.unseen]
+    if gate.passed:
+        return " ".join(["**Passed.**", *_what_passed(gate), *said])
+    return " ".join(["**Failed.**", *said])
+
+
+def _by_reason(gate: Gate, findings: Sequence[Finding]) -> Iterator[str]:
+    every = (named(finding.params) for finding in gate.findings)
+    axes = dict.fromkeys([*axis_labels.NAMING_AXES, *axis_labels.varying(every)])
+    groups: dict[tuple[str, str], list[Finding]] = {}
+    for finding in findings:
+        groups.setdefault((finding.backend, finding.reason), []).append(finding)
+    for (backend, reason), found in groups.items():
+        names = [plain(axis_labels.case_name(f.params, axes)) for f in found[:MAX_NAMED]]
+        more = f" and {len(found) - MAX_NAMED:,} more" * (len(found) > MAX_NAMED)
+        yield f"For {plain(backend)} in {'; '.join(names)}{more}: {plain(reason)}."
+
+
+def _what_passed(gate: Gate) -> Iterator[str]:
+    passed = gate.having(PASSED)
+    reasons = Counter(finding.reason for finding in passed if finding.reason)
+    shown = "none is wrong"
+    if gate.kind == "inspect":
+        shown = "none has costlier atomics than its baseline. Nothing was run or timed"
+    elif gate.kind not in UNTIMED and gate.limit is not None:
+        shown += (
+            f", has costlier atomics than its baseline, or is over {100 * gate.limit:g}% slower"
+        )
+    elif gate.kind not in UNTIMED:
+        shown += ". No limit was set on time"
+    if passed:
+        yield f"Of {units.plural(len(passed), 'result')} judged, {shown}."
+    for reason, count in reasons.items():
+        yield f"In {count:,}, {'the code is identical' if reason == IDENTICAL else plain(reason)}."
+    if new := gate.having(NEW):
+        yield f"For {units.plural(len(new), 'new result')} there is no baseline."

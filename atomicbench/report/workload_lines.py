@@ -1,0 +1,71 @@
+"""What a reader must know of the workload to read a sweep's rates."""
+
+from collections.abc import Iterator, Sequence
+
+from atomicbench import units
+from atomicbench.report.markup import plain
+from atomicbench.results.run import DEFAULT_PARAMS, Case, Run, device_of, launch_of
+from atomicbench.workload.operations import OPERATIONS, Successor
+
+
+def contention(run: Run) -> str:
+    timed = [case for case in run.cases if any(result.value for result in case.results)]
+    values = [DEFAULT_PARAMS | case.params for case in timed]
+    counts = [n for case in timed for n in _threads(case, device_of(run).kind == "cuda")]
+    slots = [params["array_size"] for params in values]
+    if not counts or {*map(type, counts + slots)} != {int} or min(counts + slots) < 1:
+        return ""
+    array = f"{_span(slots)} slot{'s' * (max(slots) > 1)}"
+    if any(params["pattern"] != "cyclic" for params in values):
+        array = f"an array of {array}"
+    if max(counts) == 1:
+        return f"One thread worked on {array}, so there was no contention."
+    if any(params["grid"] == "full" for params in values):
+        return f"As many threads as the GPU runs at once worked on {array}."
+    threads = _span([round(n, 2 - len(str(n))) if n > 9999 else n for n in counts])
+    shared = any(params["memory"] == "shared" for params in values)
+    return (
+        f"{'About ' * (max(counts) > 9999)}{threads} threads worked on {array}"
+        f"{'; in shared memory, each block has its own' * shared}."
+    )
+
+
+def _threads(case: Case, on_gpu: bool) -> Iterator[int]:
+    params = DEFAULT_PARAMS | case.params
+    for result in filter(lambda result: result.value, case.results):
+        if not on_gpu:
+            yield params["threads"]
+        elif (blocks := launch_of(result).blocks) and type(params["block_size"]) is int:
+            yield blocks * params["block_size"]
+
+
+def _span(numbers: Sequence[int]) -> str:
+    return " to ".join(f"{n:,}" for n in sorted({min(numbers), max(numbers)}))
+
+
+def attempts(runs: Sequence[Run]) -> str:
+    ops = {OPERATIONS.get(case.params.get("op", "")) for run in runs for case in run.cases}
+    counted = any(op and isinstance(op.operands, Successor) for op in ops)
+    return "A CAS rate counts attempts, whether or not they swapped." * counted
+
+
+def changed(cases: Sequence[Case]) -> str:
+    """For cases that have no row of their own."""
+    shares: dict[str, list[float]] = {}
+    for case in cases:
+        known = [result.changed for result in case.results if result.changed is not None]
+        shares.setdefault(str(case.params.get("op")), []).extend(known)
+    ops: dict[str, list[str]] = {}
+    for op, seen in filter(lambda item: item[1], shares.items()):
+        ends = dict.fromkeys(map(percent, (min(seen), max(seen))))
+        ops.setdefault("under 1%" if max(seen) < 0.01 else " to ".join(ends), []).append(plain(op))
+    said = "; ".join(f"{share} of {', '.join(names)}" for share, names in ops.items())
+    return f"Operations that changed their slot: {said}." if said else ""
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return "–"
+    if 0.99 < share < 1:
+        return "99%"
+    return f"{share:.0%}" if share >= 0.01 else f"{units.figure(100 * share, 1)}%"

@@ -1,0 +1,51 @@
+"""Reading a C++ or CUDA compiler's log."""
+
+import re
+from pathlib import Path
+
+from atomicbench.errors import Failure, Unsupported
+from atomicbench.toolchains.interface import LOOPS
+from atomicbench.workload.work import Shape
+
+MAX_ERRORS, MAX_LINES = 3, 20
+_ERROR = re.compile(r"\b(error|fatal)\b *:", re.IGNORECASE)
+# A message starts with its place, or with no indent. The indented lines below it quote the source.
+_MESSAGE = re.compile(r"^\S.*(?:\n[ \t].*)*", re.MULTILINE)
+_NOT_THE_USERS = re.compile(
+    rf"{re.escape(str(LOOPS))}|<stdin>|kernel\.cu|/usr/|/site-packages/|/cuda[^/]*/(bin|include)/"
+)
+_MISSING = re.compile(r'open source file "(.+?)"|error: \'?(\S+?)(?:: No such file|\' file not)')
+_C_HEADERS = r"(assert|ctype|errno|f?float|inttypes|limits|math|std[a-z]+|string|time)\.h"
+
+
+def failure(log: str, command: str, shape: Shape | None = None, nvrtc: bool = False) -> Failure:
+    """The first error, with its file and line. `command` repeats the build."""
+    lines = [line.strip() for line in log.splitlines() if line.strip()]
+    errors = [*filter(_ERROR.search, lines)]
+    first = (errors or lines or ["the compiler failed with no message"])[0]
+    if shape and "ATOMICBENCH_UNSUPPORTED" in first:
+        return Unsupported(f"the file has no {shape.op.function} for {shape.element.name}")
+    here, cure = f"{Path.cwd()}/", ""
+    if missing := _MISSING.search(first):
+        standard = nvrtc and re.fullmatch(rf"\w+|{_C_HEADERS}", missing[1] or missing[2])
+        cure = "; add its folder with --include"
+        cure = "; NVRTC has no standard headers, so add --compiler nvcc" if standard else cure
+    shown = [line.replace(here, "")[:300] for line in _that_matter(log)]
+    return Failure(first.replace(here, "")[:500] + cure).of_build(shown, f"{command}\n{log}")
+
+
+def _that_matter(log: str) -> list[str]:
+    """The first errors, and whatever leads to them from the user's files."""
+    kept: list[str] = []
+    errors, in_warning = 0, False
+    for message in _MESSAGE.findall(log):
+        head, *quoted = message.splitlines()
+        is_error = bool(_ERROR.search(head)) and "ATOMICBENCH_UNSUPPORTED" not in head
+        errors += is_error
+        in_warning = "warning" in head or (in_warning and "note:" in head)
+        if errors > MAX_ERRORS:
+            break
+        placed = re.search(r"[:(]\d+", head) and not _NOT_THE_USERS.search(head.split(": ")[0])
+        if (is_error and (placed or errors == 1)) or (placed and not in_warning):
+            kept += [head, *(line for line in quoted if not _NOT_THE_USERS.search(line))]
+    return kept[:MAX_LINES]
