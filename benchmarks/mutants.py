@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from atomicbench import Sweep
+from atomicbench.checks.histories import NO_RETRIES
 from atomicbench.results.run import code_of
 from atomicbench.workload.elements import ELEMENTS
 from benchmarks.tools import HERE, SCRATCH, Row, finished
@@ -215,6 +216,8 @@ def rows() -> Iterator[Row]:
                         outcome = "same machine code"
                     elif mutant.edit.harmless(op, element):
                         outcome = "equivalent"
+                    elif NO_RETRIES in result.notes:
+                        outcome = "noted as untried"
                     else:
                         outcome = "unexplained"
                         print(f"survived, {element} {op}: {mutant.line}", file=sys.stderr)
@@ -222,7 +225,7 @@ def rows() -> Iterator[Row]:
                         tallies[kind][outcome] += 1
                         edited[kind].add(mutant.path)
     for kind, tally in sorted(tallies.items(), key=lambda pair: pair[0] == "all"):
-        outcomes = "caught", "same machine code", "equivalent", "unexplained"
+        outcomes = "caught", "same machine code", "equivalent", "noted as untried", "unexplained"
         row = {"edits to": kind, "edits": str(len(edited[kind])), "variants": str(tally.total())}
-        share = tally["caught"] / (tally["caught"] + tally["unexplained"])
+        share = tally["caught"] / (tally.total() - tally["same machine code"] - tally["equivalent"])
         yield row | {o: str(tally[o]) for o in outcomes} | {"caught of the rest": f"{share:.1%}"}

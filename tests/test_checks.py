@@ -6,6 +6,8 @@ import re
 import pytest
 from conftest import BACKENDS, ONE, ROOT, linux_only, two_cores
 
+from atomicbench.checks.histories import NO_RETRIES
+
 ADD = "T atomic_add(T* p, T v)"
 MAX = "T atomic_max(T* p, T v)"
 CAS = "T atomic_cas(T* p, T e, T v)"
@@ -57,9 +59,20 @@ def test_a_wrong_single_operation_is_not_called_a_race(device, tmp_path, name):
 def test_a_race_is_found(device, tmp_path, name):
     function, body, types = WRONG_IN_A_RACE[name]
     done = device.check(*header(tmp_path, function, body), "--types", types)
-    assert (done.status, {r["status"] for r in done.results()}) == (1, {"wrong"})
     for result in done.results():
-        assert re.match(r"not atomic: as \d+ threads took a slot from .* to ", result["notes"][0])
+        if name == "gives up" and result["status"] == "ok":  # a virtual machine's cores, at times
+            assert result["notes"] == [NO_RETRIES]
+        else:
+            assert (done.status, result["status"]) == (1, "wrong")
+            assert re.match(r"not atomic: as \d+ threads took a slot from ", result["notes"][0])
+
+
+@pytest.mark.parametrize("distant", [False, True])
+def test_cores_that_force_no_retries_are_noted(scripted, tmp_path, distant):
+    (tmp_path / "mine.hpp").touch()
+    options = "--backends", tmp_path / "mine.hpp", "--types", "int32", "--ops", "add,min,max"
+    notes = [r["notes"] for r in scripted(distant_cores=distant).check(*options).results()]
+    assert notes == [[], *[[NO_RETRIES] * distant] * 2]
 
 
 def test_a_sweep_does_not_recommend_what_check_fails(device, tmp_path):
@@ -203,7 +216,7 @@ def test_check_does_not_pass_a_backend_that_it_never_ran(scripted):
 def test_unchecked_atomicity_stands_beside_a_win(scripted):
     cli = scripted(one_core=True, ns={"numba": 2})
     text = cli(*ONE).out
-    assert "cxx 2.00× faster (2.00–2.00), but atomicity is unchecked |" in text
+    assert "cxx 2.00× faster (1.99–2.01), but atomicity is unchecked |" in text
     assert "**In 1 of 1 win, atomicity is unchecked.**" in text.partition("|")[0]
     assert "**In 2 of those: atomicity is unchecked.**" in cli("check", *ONE).out
     assert "unchecked" not in scripted(ns={"numba": 2})(*ONE).out

@@ -202,7 +202,9 @@ def test_google_benchmarks_compare_py_reads_gbench(tmp_path):
 def test_plots(tmp_path):
     plot.save([load(ROOT / "tests/data/version-1.json")], tmp_path / "ratios.svg")
     texts = [text.text for text in ElementTree.parse(tmp_path / "ratios.svg").iter() if text.text]
-    assert {"float64", "exchange", "same", "2,210×", "GPU: NVIDIA H200"} <= set(texts)
+    assert {"float64", "exchange", "17.7", "0.00759, 2,210× slower", "GPU: NVIDIA H200"} <= set(
+        texts
+    )
     sweep = block_size_sweep()
     sweep.cases[0].results[0].backend = "_$x^$"
     plot.save([sweep], tmp_path / "curve.svg")

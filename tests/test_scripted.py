@@ -14,9 +14,9 @@ def test_the_table_is_exact(scripted):
     done = cli("--types", "int32", "--ops", "add,sub,min")
     assert [row[:4] for row in rows(done)] == [
         ["op", "numba (Mop/s)", "cxx (Mop/s)", "verdict"],
-        ["add", "250", "250", "same (1.000–1.000)"],
-        ["sub", "250", "500", "cxx 2.00× faster (2.00–2.00)"],
-        ["min", "250", "200", "numba 1.25× faster (1.25–1.25)"],
+        ["add", "250", "250", "same (0.995–1.005)"],
+        ["sub", "250", "500", "cxx 2.00× faster (1.99–2.01)"],
+        ["min", "250", "200", "numba 1.25× faster (1.24–1.26)"],
     ]
     assert done.status == 0
 

@@ -25,10 +25,17 @@ def test_a_difference_that_comes_and_goes_is_unclear_and_gets_the_further_visits
     assert (steady["verdict"], visits(steady)) == ("same", 8)
     assert (moving["verdict"], moving["interval"], visits(moving) > 8) == (
         "unclear",
-        [1, 1.1],
+        [0.995025, 1.1],
         True,
     )
     assert "comes and goes: visits gave from 1.00 to 1.10 times" in moving["notes"][-1]
+
+
+def test_a_win_that_at_times_is_within_the_threshold_is_unclear(scripted):
+    for factors, verdict in (([1.01, 1.1, 1.1], "unclear"), ([1.05, 1.2, 1.2], "slower")):
+        cli = scripted(ns={"numba": 6, "cxx": 6}, spells={"cxx": factors})
+        (result,) = cli.sweep(*ONE, "--n", "3e8").results("cxx")
+        assert (result["verdict"], result["interval"][0]) == (verdict, factors[0])
 
 
 @pytest.mark.parametrize(("samples", "wanted", "verdict"), [(3, 3, "unclear"), (21, 8, "same")])

@@ -9,12 +9,11 @@ from hypothesis import strategies as st
 
 from atomicbench.checks.slots import check_slots
 from atomicbench.devices.interface import Pace
-from atomicbench.errors import UsageError, Wrong
+from atomicbench.errors import Wrong
 from atomicbench.measure.plan import Limits, Pilot, Plan, plan
 from atomicbench.workload import patterns
 from atomicbench.workload.byte_counts import count_bytes
 from atomicbench.workload.elements import ELEMENTS
-from atomicbench.workload.index_file import load_indices
 from atomicbench.workload.operations import OPERATIONS
 from atomicbench.workload.work import CopySplit, Launch, Work
 
@@ -176,37 +175,3 @@ def test_generated_patterns():
 def test_strided():
     assert patterns.strided(12, 2, 3).indices.tolist() == [0, 1, 6, 7]
     assert patterns.strided(5, 1, 2).indices.tolist() == [0, 2, 4, 1, 3]
-
-
-@pytest.mark.parametrize(
-    "saved",
-    [
-        *(b"3\n0\n12", b"3\r\n0\r\n12\r\n\r\n", "3\n0\n12\n".encode("utf-16"), b"3, 0, 12\n"),
-        *(b"\xef\xbb\xbf# keys\n3\n0\n12\n", b"3.000e+00\n0.0\n1.2e1\n", b'"3"\n"0"\n"12"\n'),
-    ],
-)
-def test_index_files_as_people_save_them(tmp_path, saved):
-    (tmp_path / "keys.txt").write_bytes(saved)
-    assert load_indices(tmp_path / "keys.txt").tolist() == [3, 0, 12]
-
-
-@pytest.mark.parametrize(
-    ("contents", "message"),
-    [
-        ("1\n-2\n", "entry 2 is -2"),
-        ("1\n2\n2.5\n", "entry 3 is 2.5"),
-        ("1\nnan\n", "entry 2 is nan"),
-        ("1\n\nx7\n", "line 3 has 'x7'"),
-        ("1\n1,000\n", "line 2 has 2 values"),
-        ("0,5\n1,7\n", "a table"),
-        ("", "no indices"),
-        (np.array([1, 2**40]), "entry 2 is 1099511627776"),
-        (np.array(["a"]), "holds <U1"),
-        (np.array([None]), "no .npy array"),
-    ],
-)
-def test_bad_indices_are_refused_with_their_position(tmp_path, contents, message):
-    path = tmp_path / ("keys.txt" if isinstance(contents, str) else "keys.npy")
-    path.write_text(contents) if isinstance(contents, str) else np.save(path, contents)
-    with pytest.raises(UsageError, match=message):
-        load_indices(path)

@@ -1,6 +1,6 @@
 """Contended histories: threads race on a slot, and every returned value is recorded."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from itertools import count
 
@@ -10,41 +10,55 @@ from numpy.typing import NDArray
 from atomicbench.checks.regions import races
 from atomicbench.checks.semantics import Values, bits, call, leaves, same_bits, shown
 from atomicbench.checks.tape import Calls, Player
+from atomicbench.devices.interface import Device
 from atomicbench.errors import Wrong
 from atomicbench.workload.operations import Ones, Ramp
 from atomicbench.workload.work import Shape
 
 MAX_S = 3  # to wait for collisions, on a busy machine
+RETRYING_ROUNDS = 2
+NO_RETRIES = "these cores made no call retry twice, so a loop that gives up would pass; run again"
 MIN_COLLISIONS = 2  # for a race to count
 _ROW_SALT = np.uint64(0x9E3779B97F4A7C15)
+_waited_s: defaultdict[Device, float] = defaultdict(float)  # for retries, in all cases together
 
 
-def check_histories(player: Player, seed: int, announce: Callable[[], None]) -> str | None:
-    """Raises `Wrong`, or returns why it could not tell. Only races with collisions count."""
+def check_histories(
+    player: Player, seed: int, announce: Callable[[], None], may_give_up: bool
+) -> str | None:
+    """Raises `Wrong`, or returns why it could not tell. Only races with collisions count.
+
+    With `may_give_up`, some must also come at a time when calls have to retry more than once.
+    """
     device, shape = player.device, player.shape
     if (race := device.race()) is None:
         return "it takes two cores, and there is one"
     loads = "expected" in shape.op.takes or not player.returns_old
     deep_retries_are_rare = isinstance(shape.op.operands, Ramp) and not shape.op.overwrites
     deadline, contended = device.clock() + MAX_S, 0
+    retrying = 0 if may_give_up and deep_retries_are_rare else RETRYING_ROUNDS
     for round in count():
         announce()
-        if round == 2 and deep_retries_are_rare:  # they show only from some places of the threads
+        start, waiting = device.clock(), contended >= race.wanted
+        if deep_retries_are_rare and (round == 2 or waiting):  # they depend on the threads' places
             device.move()
         initial, value = races(shape.element, shape.op, race.threads, race.turns, (seed, round))
         slot = np.arange(len(initial))[:, None, None]
         calls = player.play(initial, slot, value, None if loads else value)
+        retrying += retrying < RETRYING_ROUNDS and device.forces_retries()
         old = calls.returned if player.returns_old else calls.expected
         new = leaves(shape, old, calls.expected, value)
         (_judge if player.returns_old else _judge_slots)(shape, calls, new)
         # A thread that finds something other than it left has been interleaved with another.
         collisions = np.sum(~same_bits(old[..., 1:], new[..., :-1]), axis=(1, 2))
         contended += int(np.sum(collisions >= MIN_COLLISIONS))
+        _waited_s[device] += waiting * (device.clock() - start)
         if contended >= race.wanted:
-            break
-        if device.clock() > deadline:
+            if retrying == RETRYING_ROUNDS or _waited_s[device] > MAX_S:
+                break
+        elif device.clock() > deadline:
             return "its threads seldom collided; run again on an idle machine"
-    return None
+    return None if retrying == RETRYING_ROUNDS else NO_RETRIES
 
 
 def _rows(values: Values) -> NDArray[np.uint64]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from atomicbench.checks import singles, special_values
-from atomicbench.checks.histories import check_histories
+from atomicbench.checks.histories import NO_RETRIES, check_histories
 from atomicbench.checks.tape import Player
 from atomicbench.devices.interface import Device
 from atomicbench.results.doubts import UNCHECKED
@@ -41,8 +41,9 @@ def verify(device: Device, request: Request, seed: int, announce: Announce) -> V
     player, unreliable = _player(device, request)
     announce(SINGLES)
     calls = singles.check_singles(player, seed)
-    doubt = check_histories(player, seed, lambda: announce(HISTORIES)) or unreliable
-    notes = []
+    may_give_up = not request.backend.is_built_in
+    limit = check_histories(player, seed, lambda: announce(HISTORIES), may_give_up)
+    notes, doubt = ([limit], unreliable) if limit == NO_RETRIES else ([], limit or unreliable)
     if not builds.program(request).returns:
         notes.append("it returns nothing, so only its slots were checked")
         if not isinstance(request.shape.op.operands, Ones):

@@ -41,7 +41,10 @@ def compare(
     after: Annotated[str | None, typer.Argument()] = None,
     **flags: Any,
 ) -> None:
-    """Show what changed between two saved runs, which may be in one file."""
+    """Show what changed between two saved runs.
+
+    They may be in one file.
+    """
     terms = make(Terms, given(flags))
     limit = parsers.fraction(terms.fail_above) if terms.fail_above else None
     runs = [load(before), load(after)] if after else load_all(before)

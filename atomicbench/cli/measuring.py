@@ -101,7 +101,7 @@ def probe(
     verbose: Verbose = False,
     **flags: Any,
 ) -> None:
-    """Measure what this machine can do, to give an atomic's cost a scale."""
+    """Measure what this machine's memory and cores can do."""
     _execute("probe", Probe, given(flags) | {"probe": name}, config, dry_run, resume, verbose)
 
 

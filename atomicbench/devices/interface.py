@@ -89,6 +89,9 @@ class Device(Hashable, Protocol):
     def race(self) -> Race | None:
         """None if threads cannot run at once."""
 
+    def forces_retries(self) -> bool:
+        """Whether a race now defeats one call's CAS several times."""
+
     def record(
         self, kernel: Any, slots: NDArray[Any], tape: NDArray[Any], shared: bool, loads: bool
     ) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -10,6 +10,8 @@ from atomicbench.results.statistics import Estimate
 
 # A file with no visits has not measured how far contended CPU ratios move. This stands in for it.
 CONTENDED_FLOOR = 0.25
+# A CPU ratio moves this far between runs, however well one run's visits agree. See docs/figures.md.
+BETWEEN_RUNS = 0.005
 
 
 def threshold_of(run: Run) -> float:
@@ -23,7 +25,11 @@ def estimate_of(case: Case, result: Result, against: Result | None = None) -> Es
     """
     times = times_of(result)
     values = statistics.ratios(times, times_of(against)) if against else times
-    return statistics.over_visits(values, visits_of(result), not is_contended(case.params))
+    found = statistics.over_visits(values, visits_of(result), not is_contended(case.params))
+    if not (found and found.interval and visits_of(result) and _is_on_cpu(case.params)):
+        return found
+    middle, (low, high), margin = found.median, found.interval, 1 + BETWEEN_RUNS
+    return Estimate(middle, (min(low, middle / margin), max(high, middle * margin)))
 
 
 def winner_floor(case: Case) -> float:
@@ -32,8 +38,13 @@ def winner_floor(case: Case) -> float:
     return CONTENDED_FLOOR if unvisited else 0
 
 
+def _is_on_cpu(params: Mapping[str, Any]) -> bool:
+    """Whether this is a case of a sweep on the CPU."""
+    return "op" in params and "threads" in params
+
+
 def is_contended(params: Mapping[str, Any]) -> bool:
-    return "op" in params and params.get("threads", 1) != 1
+    return _is_on_cpu(params) and params["threads"] != 1
 
 
 def judge(case: Case, threshold: float) -> None:
@@ -53,7 +64,10 @@ def judge(case: Case, threshold: float) -> None:
             result.verdict = "unclear"
             continue
         result.verdict = statistics.verdict(ratio, threshold, winner_floor(case))
-        if result.verdict == "unclear" and (seen := _coming_and_going(result, baseline, threshold)):
+        low, high = result.interval or (1, 1)
+        settled = result.verdict == "same" or low > 1 + threshold or high < 1 / (1 + threshold)
+        if not settled and (seen := _coming_and_going(result, baseline, threshold)):
+            result.verdict = "unclear"
             result.notes.append(
                 f"the difference comes and goes: visits gave from {seen[0]:.2f} to {seen[1]:.2f} "
                 "times its baseline's time"

@@ -62,8 +62,8 @@ def _require_from_past(backend: Backend, past: Past, read: set[Path]) -> list[st
     own = {*read, backend.path.resolve()} - past.borrowed
     if not any(path.is_relative_to(past.tree) for path in own):
         raise UsageError(
-            f"--against: {backend.build.file} and all that it reads are outside {past.ref}, so both "
-            "sides would be one code; make it include or import your library"
+            f"--against: {backend.build.file} and all that it reads are outside {past.ref}, so "
+            "both sides would be one code; make it include or import your library"
         )
     names = ", ".join(os.path.relpath(path) for path in shared[:3])
     more = f" and {len(shared) - 3} more" * (len(shared) > 3)

@@ -13,6 +13,7 @@ The script is JSON in $SCRIPT:
     faults        by the same keys: wrong, unsupported, error or crash
     loops         by the same keys: the x86 assembly inside the loop
     one_core      true if threads cannot race
+    distant_cores true if no race makes a call retry twice
     disturbances  what the device says that it saw
 """
 
@@ -134,6 +135,10 @@ class Device:
 
     def race(self):
         return None if SCRIPT.get("one_core") else Race(threads=2, turns=4, wanted=1)
+
+    def forces_retries(self):
+        self.now_s += 0.5
+        return not SCRIPT.get("distant_cores")
 
     def record(self, request, left, tape, shared, loads):
         """Threads take turns. Single operations, which share no slot, are done all at once."""

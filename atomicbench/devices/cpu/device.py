@@ -4,6 +4,7 @@ import platform
 import random
 import time
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,26 @@ from atomicbench.devices.cpu import machine
 from atomicbench.devices.cpu.team import Team, aligned
 from atomicbench.devices.interface import MAX_LAUNCH_OPS, Counts, LaunchLimits, Pace, Race, Timing
 from atomicbench.results.records import DeviceFacts
+from atomicbench.toolchains import host_numba
 from atomicbench.toolchains.interface import HostKernel
 from atomicbench.workload.work import CopySplit, Launch, Work
 
 # One thread soon pulls ahead in min and max, so many short races collide more than one long one.
 RACE = Race(threads=2, turns=256, wanted=150)
+CONTESTS = 16
 PAGE, PLACES = 4096, 256  # the array starts on any of these pages
 NAP_S = 0.002  # longer than a host keeps an idle core waiting
 MIN_CORE_SHARE = 0.8  # below this, something else had our cores
+
+
+@cache
+def _contest() -> int:
+    def function() -> Any:
+        from atomicbench.devices.cpu import contest
+
+        return contest.contest
+
+    return host_numba.build_own("contest", function).load()
 
 
 class CpuDevice:
@@ -54,7 +67,9 @@ class CpuDevice:
         )
 
     def warm_up(self) -> None:
-        """This process is already running on it."""
+        """Our own native code is compiled now, or that time would count as a backend's hang."""
+        Team(1).close()
+        _contest()
 
     def caches(self) -> dict[str, int]:
         return self._caches or machine.ASSUMED_CACHES
@@ -107,6 +122,13 @@ class CpuDevice:
 
     def race(self) -> Race | None:
         return RACE if len(machine.cores()) >= RACE.threads else None
+
+    def forces_retries(self) -> bool:
+        """Between distant cores, one keeps the line for so long that its second CAS always wins."""
+        slot, turns = aligned(8), RACE.turns
+        rows = [(slot.ctypes.data, race * turns, turns) for race in range(CONTESTS)]
+        self.team(RACE.threads).time(_contest(), rows)
+        return self.counts().operations >= CONTESTS / 2
 
     def record(
         self, kernel: int, slots: NDArray[Any], tape: NDArray[Any], shared: bool, loads: bool

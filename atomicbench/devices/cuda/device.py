@@ -167,6 +167,10 @@ class CudaDevice:
         threads = min(RACE_THREADS, 2 * self.resident_blocks(32))
         return Race(threads, RACE_TURNS, RACES_WANTED * threads // RACE_THREADS)
 
+    def forces_retries(self) -> bool:
+        """All but one thread of a warp lose each round."""
+        return True
+
     def record(
         self, kernel: Loaded, slots: NDArray[Any], tape: NDArray[Any], shared: bool, loads: bool
     ) -> tuple[NDArray[Any], NDArray[Any]]:
