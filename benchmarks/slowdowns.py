@@ -58,7 +58,7 @@ def _extra_atomics(threads: int, percent: float) -> list[Case]:
 
 def rows() -> Iterator[Row]:
     for name, plant, settings in (
-        ("more operations", _more_operations, [(1, 2.5), (1, 3), (2, 10), (2, 20)]),
+        ("more operations", _more_operations, [(1, 2.5), (1, 3), (2, 10), (2, 15)]),
         ("extra atomics", _extra_atomics, [(1, 5)]),
     ):
         for threads, percent in settings:

@@ -1,6 +1,5 @@
 """A comparison of two runs, as markdown, JSON or CSV."""
 
-import json
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -9,7 +8,7 @@ from typing import Any
 from atomicbench import units
 from atomicbench.report import axis_labels, footer, gate_line
 from atomicbench.report import result_phrases as phrases
-from atomicbench.report.exports import csv_text
+from atomicbench.report.exports import csv_text, json_text
 from atomicbench.report.markup import (
     FAILURE_WEIGHT,
     Footnotes,
@@ -56,7 +55,7 @@ def render(comparison: Comparison, format: str) -> str:
         },
         "differences": {key: [old, new] for key, old, new in comparison.differences},
     }
-    return json.dumps(document, indent=1, allow_nan=False) + "\n"
+    return json_text(document, indent=1)
 
 
 def _record(change: Change) -> dict[str, Any]:

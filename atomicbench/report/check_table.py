@@ -47,7 +47,7 @@ def render(runs: Sequence[Run]) -> str:
 def _special_values(results: Sequence[tuple[Case, Result]], axes: Sequence[str]) -> list[Row]:
     """An operation is named alone where all its types behave alike."""
     seen = [
-        (topic, word, case)
+        (topic, str(word), case)
         for case, result in results
         for topic, word in (checks_of(result).special_values or {}).items()
     ]

@@ -31,6 +31,15 @@ def as_json(runs: Sequence[Run]) -> str:
     return file.encode(runs[0]) if len(runs) == 1 else f"[{','.join(map(file.encode, runs))}]\n"
 
 
+def json_text(document: object, indent: int | None = None) -> str:
+    try:
+        return json.dumps(document, indent=indent, allow_nan=False) + "\n"
+    except ValueError:
+        raise UsageError(
+            "a figure is too large for JSON; give a file that --output wrote"
+        ) from None
+
+
 def _cell(value: Any) -> Any:
     """A spreadsheet runs text that starts like a formula."""
     if not isinstance(value, str):
@@ -142,4 +151,4 @@ def as_gbench(runs: Sequence[Run]) -> str:
         "complete": all(run.complete for run in runs),
         "left_out": left_out,
     }
-    return json.dumps({"context": context, "benchmarks": benchmarks}, allow_nan=False) + "\n"
+    return json_text({"context": context, "benchmarks": benchmarks})

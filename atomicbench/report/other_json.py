@@ -1,11 +1,10 @@
 """Reading back the JSON that holds no run: a comparison, or an export for Google Benchmark."""
 
-import json
 from typing import Any
 
 from atomicbench import units
 from atomicbench.errors import UsageError
-from atomicbench.report.exports import csv_text
+from atomicbench.report.exports import csv_text, json_text
 from atomicbench.report.markup import paragraphs, plain, table
 
 
@@ -18,7 +17,7 @@ def render(document: Any, format: str, path: str) -> str | None:
         if format == "markdown":
             cells = [{plain(key): _cell(value) for key, value in row.items()} for row in rows]
             return paragraphs([f"### {title}", cells and table(cells)]) + "\n"
-        return csv_text(rows) if format == "csv" else json.dumps(document, allow_nan=False) + "\n"
+        return csv_text(rows) if format == "csv" else json_text(document)
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
         raise UsageError(f"{path} is damaged; make it again from the saved runs") from None
 

@@ -110,7 +110,13 @@ class TimingTable:
             rows.setdefault(name, {"type": name})[plain(case.params.get("op"))] = cell
         whose = plain(self.in_grid[0].results[0].backend)
         title = f"Where they are the same, in {self.unit} as timed for {whose}:"
-        grid = [row for row in rows.values() if {*[*row.values()][1:]} != {"unsupported"}]
+        lacking = "unsupported"
+        kept = {op for row in rows.values() for op, cell in row.items() if cell != lacking}
+        grid = [
+            {op: cell for op, cell in row.items() if op in kept}
+            for row in rows.values()
+            if {*[*row.values()][1:]} != {lacking}
+        ]
         return [title, table(grid)] if any(case.results[0].value for case in self.in_grid) else []
 
     def _weight(self, case: Case) -> float:

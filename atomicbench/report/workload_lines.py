@@ -44,7 +44,8 @@ def _span(numbers: Sequence[int]) -> str:
 
 
 def attempts(runs: Sequence[Run]) -> str:
-    ops = {OPERATIONS.get(case.params.get("op", "")) for run in runs for case in run.cases}
+    timed = (case for run in runs for case in run.cases if any(r.value for r in case.results))
+    ops = {OPERATIONS.get(case.params.get("op", "")) for case in timed}
     counted = any(op and isinstance(op.operands, Successor) for op in ops)
     return "A CAS rate counts attempts, whether or not they swapped." * counted
 

@@ -1,0 +1,65 @@
+"""How often a 10% gate is right, on a scratch repository beside a busy neighbour."""
+
+import json
+import shutil
+import statistics
+import subprocess
+from collections.abc import Iterator
+
+from benchmarks.tools import ATOMICBENCH, HERE, SCRATCH, Row, neighbour, output
+
+RUNS = 20
+ADAPTER = """#include <atomics.hpp>
+template <class T> T atomic_add(T* slot, T value) { return add(slot, value); }
+template <class T> T atomic_sub(T* slot, T value) { return sub(slot, value); }
+"""
+LIBRARY = """#define EXTRA 15
+namespace base {{
+#include "benchmarks/extra.hpp"
+}}
+template <class T> T add(T* slot, T value) {{ return base::{}; }}
+template <class T> T sub(T* slot, T value) {{ return base::{}; }}
+"""
+AS_IT_WAS = "good::atomic_add(slot, value)", "good::atomic_sub(slot, value)"
+CHANGES = {
+    "add and sub, each by the other": (
+        ("good::atomic_sub(slot, T(-value))", "good::atomic_add(slot, T(-value))"),
+        ("--ops", "add,sub"),
+    ),
+    "a second atomic in 15% of calls": (
+        ("atomic_add(slot, value)", AS_IT_WAS[1]),
+        ("--ops", "add", "--types", "int32"),
+    ),
+}
+
+
+def rows() -> Iterator[Row]:
+    repository = SCRATCH / "library"
+    header = repository / "include/atomics.hpp"
+    for name in ("benchmarks/extra.hpp", "atomicbench/devices/cpu/backends/cxx.hpp"):
+        (header.parent / name).parent.mkdir(parents=True)
+        shutil.copy(HERE.parent / name, header.parent / name)
+    header.write_text(LIBRARY.format(*AS_IT_WAS))
+    git = "git", "-C", repository, "-c", "user.name=test", "-c", "user.email=test@example.invalid"
+    for words in ("init -b main", "add .", "commit -m library"):
+        output(*git, *words.split())
+    (repository / "adapter.hpp").write_text(ADAPTER)
+    gate = ["--against", "main", "--backends", "adapter.hpp", "--include", "include", "--fail-above", "10%"]
+    for change, (calls, cases) in CHANGES.items():
+        header.write_text(LIBRARY.format(*calls))
+        command = [*ATOMICBENCH, *gate, *cases, "--device", "cpu", "--format", "json"]
+        with neighbour("busy"):
+            done = [
+                subprocess.run(command, cwd=repository, capture_output=True) for _ in range(RUNS)
+            ]
+        runs = [json.loads(one.stdout) for one in done]
+        pairs = [case["results"] for run in runs for case in run["cases"]]
+        slower = (any("slower" in f["reason"] for f in run["gate"]["findings"]) for run in runs)
+        changed = sum(old["code_digest"] != new["code_digest"] for old, new in pairs)
+        yield {
+            "change": change,
+            "cases whose code differs": f"{changed // RUNS} of {len(pairs) // RUNS}",
+            "median slowdown": f"{statistics.median(new['ratio'] for _, new in pairs) - 1:+.1%}",
+            "passed": f"{sum(one.returncode == 0 for one in done)} of {RUNS}",
+            "failed as slower": str(sum(slower)),
+        }
