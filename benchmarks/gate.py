@@ -5,16 +5,16 @@ import shutil
 import statistics
 import subprocess
 from collections.abc import Iterator
+from pathlib import Path
 
-from benchmarks.tools import ATOMICBENCH, HERE, SCRATCH, Row, neighbour, output
+from benchmarks.tools import ATOMICBENCH, HERE, SCRATCH, Row, Unfinished, neighbour, output
 
 RUNS = 20
 ADAPTER = """#include <atomics.hpp>
 template <class T> T atomic_add(T* slot, T value) { return add(slot, value); }
 template <class T> T atomic_sub(T* slot, T value) { return sub(slot, value); }
 """
-LIBRARY = """#define EXTRA 15
-namespace base {{
+LIBRARY = """namespace base {{
 #include "benchmarks/extra.hpp"
 }}
 template <class T> T add(T* slot, T value) {{ return base::{}; }}
@@ -26,11 +26,21 @@ CHANGES = {
         ("good::atomic_sub(slot, T(-value))", "good::atomic_add(slot, T(-value))"),
         ("--ops", "add,sub"),
     ),
-    "a second atomic in 15% of calls": (
+    "a second atomic in enough calls to cost 15%": (
         ("atomic_add(slot, value)", AS_IT_WAS[1]),
         ("--ops", "add", "--types", "int32"),
     ),
 }
+
+
+def _run(command: list[str], repository: Path, extra: int) -> dict:
+    done = subprocess.run(
+        [*command, f"--define=EXTRA={extra}"], cwd=repository, capture_output=True
+    )
+    run = json.loads(done.stdout)
+    if run["gate"]["passed"] == bool(done.returncode):
+        raise Unfinished("the exit status contradicts the gate")
+    return run
 
 
 def rows() -> Iterator[Row]:
@@ -44,15 +54,25 @@ def rows() -> Iterator[Row]:
     for words in ("init -b main", "add .", "commit -m library"):
         output(*git, *words.split())
     (repository / "adapter.hpp").write_text(ADAPTER)
-    gate = ["--against", "main", "--backends", "adapter.hpp", "--include", "include", "--fail-above", "10%"]
+    gate = [
+        "--against",
+        "main",
+        "--backends",
+        "adapter.hpp",
+        "--include",
+        "include",
+        "--fail-above",
+        "10%",
+    ]
     for change, (calls, cases) in CHANGES.items():
         header.write_text(LIBRARY.format(*calls))
         command = [*ATOMICBENCH, *gate, *cases, "--device", "cpu", "--format", "json"]
+        extra = 15
+        for _ in range(3 * ("15%" in change)):  # what one costs depends on the processor
+            (case,) = _run(command, repository, extra)["cases"]
+            extra = round(extra * 0.15 / (case["results"][1]["ratio"] - 1))
         with neighbour("busy"):
-            done = [
-                subprocess.run(command, cwd=repository, capture_output=True) for _ in range(RUNS)
-            ]
-        runs = [json.loads(one.stdout) for one in done]
+            runs = [_run(command, repository, extra) for _ in range(RUNS)]
         pairs = [case["results"] for run in runs for case in run["cases"]]
         slower = (any("slower" in f["reason"] for f in run["gate"]["findings"]) for run in runs)
         changed = sum(old["code_digest"] != new["code_digest"] for old, new in pairs)
@@ -60,6 +80,6 @@ def rows() -> Iterator[Row]:
             "change": change,
             "cases whose code differs": f"{changed // RUNS} of {len(pairs) // RUNS}",
             "median slowdown": f"{statistics.median(new['ratio'] for _, new in pairs) - 1:+.1%}",
-            "passed": f"{sum(one.returncode == 0 for one in done)} of {RUNS}",
+            "passed": f"{sum(run['gate']['passed'] for run in runs)} of {RUNS}",
             "failed as slower": str(sum(slower)),
         }

@@ -31,6 +31,16 @@ def test_a_difference_that_comes_and_goes_is_unclear_and_gets_the_further_visits
     assert "comes and goes: visits gave from 1.00 to 1.10 times" in moving["notes"][-1]
 
 
+def test_under_a_gate_a_wide_interval_gets_visits_past_the_budget(scripted):
+    cli = scripted(ns={"numba": 6, "cxx": 6}, spells={"cxx": [1.3, *[1] * 99]})
+    plain, gated = (
+        cli.sweep(*ONE, "--n", "2e8", *gate).results("cxx")[0]
+        for gate in ([], ["--fail-above", "10%"])
+    )
+    assert (visits(plain), plain["interval"][1]) == (8, 1.3)
+    assert (visits(gated) > 8, gated["interval"][1]) == (True, 1.005)
+
+
 def test_a_win_that_at_times_is_within_the_threshold_is_unclear(scripted):
     for factors, verdict in (([1.01, 1.1, 1.1], "unclear"), ([1.05, 1.2, 1.2], "slower")):
         cli = scripted(ns={"numba": 6, "cxx": 6}, spells={"cxx": factors})

@@ -1,5 +1,6 @@
 """The one protocol for every device, backend and probe: pilots, then visits of paired samples."""
 
+import math
 import random
 import time
 from collections import Counter
@@ -36,6 +37,7 @@ class Rules:
     budget_s: float
     timeout_s: float
     threshold: float = 2 * PRECISION
+    limit: float | None = None  # of a gate, which fails an interval that is too wide to judge
     iterations: int | None = None
     samples: int | None = None
     spares_timeout: bool = False  # whether a backend that cannot reach N may stop before it
@@ -173,7 +175,11 @@ class Measurement:
             e.must_reach_n and e.operations < e.plan.n for e in live
         ):
             return True
-        return self._spent_s < self._budget_s and self.visits < MAX_VISITS and not self._precise()
+        # `same` needs the whole interval inside the threshold, so a low one asks for more.
+        wanted = min(PRECISION, self._rules.threshold / 2)
+        if self._spent_s >= self._budget_s:
+            wanted = max(wanted, (self._rules.limit or math.inf) / 4)
+        return self.visits < MAX_VISITS and wanted < math.inf and not self._within(wanted)
 
     def visit(self) -> None:
         """The backends take turns, in random order."""
@@ -221,9 +227,7 @@ class Measurement:
         entry.doubts[timing.doubt] += 1
         return timing.seconds
 
-    def _precise(self) -> bool:
-        """`same` needs the whole interval inside the threshold, so a low one asks for more."""
-        wanted = min(PRECISION, self._rules.threshold / 2)
+    def _within(self, wanted: float) -> bool:
         for case in self.cases:
             live = self._live(case)
             series = [ratios(entry.ns_per_op, live[0].ns_per_op) for entry in live[1:]]

@@ -17,7 +17,7 @@ from atomicbench.measure.pulse import Faults
 from atomicbench.measure.subject import Observer
 from atomicbench.measure.timed_job import Metric, TimedJob
 from atomicbench.measure.watch import announcer
-from atomicbench.options import cases
+from atomicbench.options import cases, parsers
 from atomicbench.options.sweep import Sweep
 from atomicbench.results.records import Context
 from atomicbench.results.run import Case
@@ -32,6 +32,7 @@ class SweepJob(TimedJob, job.BackendJob):
     def __init__(self, sweep: Sweep) -> None:
         self.device = device = select.open_device(sweep.device)
         self.pace = device.pace
+        self.limit = parsers.fraction(sweep.fail_above) if sweep.fail_above else None
         sweep = self.choose_backends(self.resolved(sweep), device.kind)
         self.groups = cases.groups_of(sweep, capacity_of(device))
         first = [group[0] for group in self.groups]

@@ -39,6 +39,7 @@ class TimedJob(Job):
     notes: list[str]  # on the whole run
     patience_s: float = MIN_PATIENCE_S
     longer_pass = ""  # how a user gets one
+    limit: float | None = None  # of a gate
 
     def resolved(self, settings: S) -> S:
         """`settings` with the defaults that depend on the device."""
@@ -79,6 +80,7 @@ class TimedJob(Job):
             budget_s=settings.budget,
             timeout_s=settings.timeout,
             threshold=parsers.fraction(settings.threshold),
+            limit=self.limit,
             iterations=settings.iterations,
             samples=settings.samples,
             spares_timeout=isinstance(settings.timeout, Unasked),
