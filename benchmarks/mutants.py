@@ -36,6 +36,20 @@ template <class T> T racy_swap(T* slot, T value) {
   T old = reload(slot);
   return *(volatile T*)slot = value, old;
 }
+template <class T> T torn_load(T* slot) {
+  T found;
+  auto *from = (volatile short*)slot, *to = (volatile short*)&found;
+  for (unsigned i = 0; i < sizeof(T) / 2; ++i) to[i] = from[i];
+  return found;
+}
+template <class T> void torn_store(T* slot, T value) {
+  auto *from = (volatile short*)&value, *to = (volatile short*)slot;
+  for (unsigned i = 0; i < sizeof(T) / 2; ++i) to[i] = from[i];
+}
+template <class T, class Next> T racy(T* slot, Next next) {
+  T old = reload(slot);
+  return *(volatile T*)slot = next(old), old;
+}
 template <class T> bool racy_cas(T* slot, T* old, T value, ...) {
   T seen = reload(slot);
   if (__builtin_memcmp(&seen, old, sizeof seen)) return *old = seen, false;
@@ -71,8 +85,8 @@ def _always_wanted(op: str, element: str) -> str:
 
 _TIE = _when(tuple(ELEMENTS), "it differs only for equal values, NaN or the two zeros")
 _COMPARISON = r"value ([<>]) old"
-_OPERAND = r"(?<=[(, ])(value|expected|desired)(?=[,;)])(?<!T value)(?<!T expected)(?<!T desired)"
-_RETURN = r"(?<=\n  )( *)return ((?!builtin::update)[^;]+);"
+_OPERAND = r"(?<=[(, ])(value|expected|desired|limit)(?=[,;)])(?<!T limit)(?<!T value)(?<!T expected)(?<!T desired)"
+_RETURN = r"(?<=\n  )( *)return ((?!\S*update|builtin::improve)[^;\n]+);"
 CXX_EDITS = [
     Edit("comparisons", _COMPARISON, r"value \1= old", _TIE),
     Edit("comparisons", _COMPARISON, r"!(old \1= value)", _TIE),
@@ -133,31 +147,67 @@ CXX_EDITS = [
         r"std::atomic_ref<T>\(\*slot\).exchange\(value, [\w:]+\)",
         "racy_swap(slot, value)",
     ),
-    Edit("retries", r"__atomic_exchange_n(\(.*), __ATOMIC_RELAXED\)", r"racy_swap\1)"),
+    Edit("retries", r"__atomic_exchange_n(\(.*), order\)", r"racy_swap\1)"),
+    *(
+        Edit("wrap rules", before, after)
+        for before, afters in {
+            "old >= limit": (
+                "old > limit",
+                "old == limit",
+                "old + 1 >= limit",
+                "int(old) >= int(limit)",
+            ),
+            r"old == 0 \|\| old > limit": (
+                "old == 0",
+                "old > limit",
+                "old == 0 || old >= limit",
+                "old >= limit",
+            ),
+            r"\? limit :": ("? T(0) :", "? T(limit - 1) :"),
+            r"\? T\(0\) :": ("? T(1) :", "? limit :"),
+        }.items()
+        for after in afters
+    ),
+    Edit("tearing", r"__atomic_load_n\(as_bits\(slot\), order\)", "torn_load(as_bits(slot))"),
+    Edit("tearing", r"__atomic_store_n(\(.*), order\)", r"torn_store\1)"),
+    *(
+        edit
+        for name, sign in (("and", "&"), ("or", "|"), ("xor", "^"))
+        for call in [rf"__atomic_fetch_{name}\(.*\)"]
+        for edit in (
+            Edit("returned values", f"__atomic_fetch_{name}", f"__atomic_{name}_fetch"),
+            Edit("retries", call, f"racy(slot, [=](T old) {{ return old {sign} value; }})"),
+            Edit("comparisons", f"fetch_{name}", "fetch_or" if name == "xor" else "fetch_xor"),
+        )
+    ),
 ]
 NUMBA_EDITS = [
     Edit("comparisons", r'"(min|max)", "u\1"', r'"u\1", "u\1"'),
     Edit("comparisons", r'"(min|max)", "u\1"', r'"\1", "\1"'),
     *(
-        Edit("comparisons", rf'"(\w?){a}"', rf'"\1{b}"')
+        Edit("comparisons", rf'"(\w?){a}"(?!:|\)\n)', rf'"\1{b}"')
         for a, b in (("min", "max"), ("max", "min"))
     ),
-    *(
-        Edit("comparisons", rf'(?<=modify_write\()"{a}", "{a}"', '"or", "xor"')
-        for a in ("add", "sub", "xchg")
-    ),
-    Edit(
-        "returned values", r"return (builder.atomic_rmw.*)", r"\1\n            return arguments[2]"
-    ),
+    Edit("comparisons", r'(?<=: \()"(add|sub|xchg|and|or)", "\1"', '"xor", "xor"'),
+    Edit("returned values", r"return (builder.atomic_rmw.*)", r"return (\1, operand)[1]"),
     Edit(
         "returned values",
         r"return (builder.atomic_rmw.*)",
-        r"\1\n            return builder.load_atomic(slot, RELAXED, dtype.bitwidth // 8)",
+        r"return (\1, builder.load_atomic(slot, RELAXED, dtype.bitwidth // 8))[1]",
     ),
-    Edit("returned values", r"bitcast\(found,", "bitcast(old,"),
-    Edit("returned values", r"bitcast\(found,", "bitcast(new,"),
-    Edit("comparisons", r"cmpxchg\(slot, old, new", "cmpxchg(slot, new, old"),
+    Edit("returned values", r"(found = builder.extract_value.*)", r"\1; found = words[0]"),
+    Edit("returned values", r"(found = builder.extract_value.*)", r"\1; found = words[1]"),
+    Edit("comparisons", r"words\[0\], words\[1\]", "words[1], words[0]"),
+    Edit("wrap rules", r'icmp_unsigned\("<"', 'icmp_signed("<"'),
+    Edit("wrap rules", r'"<", old', '"<=", old'),
 ]
+# In the Python file, the operations that a line with this text serves.
+_NUMBA_LINES = {
+    "atomic_rmw": ("add", "max", "or"),
+    "words[1]": ("cas",),
+    "old, limit": ("inc-wrap",),
+    "new, limit": ("dec-wrap",),
+}
 
 
 class Mutant(NamedTuple):
@@ -169,8 +219,12 @@ class Mutant(NamedTuple):
 def _ops_at(text: str, at: int) -> tuple[str, ...]:
     """The function that an edit is in. Each file's helper serves several."""
     before = text[: text.find("\n", at)]
-    names = re.findall(r"(?:T |def |^)atomic_(\w+)\b", before, re.MULTILINE)
-    return (names[-1],) if names else ("add", "max")
+    line = before.rpartition("\n")[2]
+    if "llvmlite" in text:
+        served = (ops for mark, ops in _NUMBA_LINES.items() if mark in line)
+        return next(served, None) or (line.split('"')[1],)
+    names = re.findall(r"(?:T|void) atomic_(\w+)\b", before)
+    return (names[-1].replace("_", "-"),) if names else ("add", "max")
 
 
 def _mutants(source: Path, edits: list[Edit]) -> dict[str, list[Mutant]]:

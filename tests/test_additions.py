@@ -7,8 +7,8 @@ import pytest
 from conftest import BACKENDS, ROOT
 
 NAND = """
-    Operation("nand", "~(old & value)", Ones(lambda count: (count > 0) * (count % 2 - 2)),
-              floats=False),"""
+    Operation("nand", "~(old & value)", Repeated(lambda count: (count > 0) * (count % 2 - 2)),
+              kinds=_INTEGERS),"""
 HEADER = f"""#include "{BACKENDS / "common.hpp"}"
 template <class T> ANYWHERE T atomic_nand(T* slot, T value) {{
   for (;;) {{
@@ -50,9 +50,7 @@ def test_an_operation(device, with_row, tmp_path):
         (tmp_path / f"{name}.hpp").write_text(HEADER.replace("OPERATOR", operator))
     options = "--ops", "nand", "--types", "int32,float32", "--backends", "nand.hpp,nand.py,nor.hpp"
     swept = cli.sweep(*options, cwd=tmp_path).results()
-    assert [r["status"] for r in swept] == ["ok", "ok", "wrong", *["unsupported"] * 3], [
-        r["notes"] for r in swept
-    ]
+    assert [r["status"] for r in swept] == ["ok", "ok", "wrong"], [r["notes"] for r in swept]
     assert [r["changed"] for r in swept[:2]] == [1, 1]
     where = "--device", "cpu" if on_cpu else "cuda"
     checked = cli("check", *options, *where, "--format", "json", cwd=tmp_path).results()

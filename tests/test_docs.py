@@ -31,7 +31,9 @@ def test_every_config_runs(request, config):
 
 
 def test_the_readmes_sweeps(cpu):
-    commands = re.findall(r"^atomicbench (--.*)", "".join(blocks("README.md", "sh")), re.M)
+    commands = re.findall(
+        r"^atomicbench (--(?!against).*)", "".join(blocks("README.md", "sh")), re.M
+    )
     counts = [
         cpu(*shlex.split(line, comments=True), "--dry-run").out.split()[0] for line in commands
     ]
@@ -57,7 +59,7 @@ def test_comparing_two_versions_of_a_header(cpu, tmp_path):
             "namespace mylib { template <class T> T fetch_add(T* p, T v)"
             f" {{ return __atomic_fetch_add(p, v, {order}); }} }}"
         )
-    (tmp_path / "new/adapter.hpp").write_text(blocks("docs/backends.md", "cpp")[1])
+    (tmp_path / "new/adapter.hpp").write_text(blocks("docs/gate.md", "cpp")[0])
     (tmp_path / "new/change.toml").write_text(blocks("docs/backends.md", "toml")[0])
     options = "--config", "new/change.toml", "--device", "cpu", "--types", "int32"
     assert "identical code" in cpu("inspect", *options, cwd=tmp_path).out

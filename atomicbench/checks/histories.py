@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 from atomicbench.checks.regions import races
 from atomicbench.checks.semantics import Values, bits, call, leaves, same_bits, shown
 from atomicbench.checks.tape import Calls, Player
+from atomicbench.checks.tearing import race_against_ours
 from atomicbench.devices.interface import Device
 from atomicbench.errors import Wrong
-from atomicbench.workload.operations import Ones, Ramp
+from atomicbench.workload.operations import Ramp, Successor
 from atomicbench.workload.work import Shape
 
 MAX_S = 3  # to wait for collisions, on a busy machine
 RETRYING_ROUNDS = 2
+ONE_WAY_RACES = 1  # for one of the others: loads and stores are quick, and seldom tear
 NO_RETRIES = "these cores made no call retry twice, so a loop that gives up would pass; run again"
 MIN_COLLISIONS = 2  # for a race to count
 _ROW_SALT = np.uint64(0x9E3779B97F4A7C15)
@@ -33,9 +35,8 @@ def check_histories(
     device, shape = player.device, player.shape
     if (race := device.race()) is None:
         return "it takes two cores, and there is one"
-    loads = "expected" in shape.op.takes or not player.returns_old
     deep_retries_are_rare = isinstance(shape.op.operands, Ramp) and not shape.op.overwrites
-    deadline, contended = device.clock() + MAX_S, 0
+    deadline, contended = device.clock() + MAX_S, 0.0
     retrying = 0 if may_give_up and deep_retries_are_rare else RETRYING_ROUNDS
     for round in count():
         announce()
@@ -43,15 +44,11 @@ def check_histories(
         if deep_retries_are_rare and (round == 2 or waiting):  # they depend on the threads' places
             device.move()
         initial, value = races(shape.element, shape.op, race.threads, race.turns, (seed, round))
-        slot = np.arange(len(initial))[:, None, None]
-        calls = player.play(initial, slot, value, None if loads else value)
+        if shape.op.is_one_way:
+            contended += race_against_ours(player, initial, value) / ONE_WAY_RACES
+        else:
+            contended += _race_itself(player, initial, value, race.turns // value.shape[2])
         retrying += retrying < RETRYING_ROUNDS and device.forces_retries()
-        old = calls.returned if player.returns_old else calls.expected
-        new = leaves(shape, old, calls.expected, value)
-        (_judge if player.returns_old else _judge_slots)(shape, calls, new)
-        # A thread that finds something other than it left has been interleaved with another.
-        collisions = np.sum(~same_bits(old[..., 1:], new[..., :-1]), axis=(1, 2))
-        contended += int(np.sum(collisions >= MIN_COLLISIONS))
         _waited_s[device] += waiting * (device.clock() - start)
         if contended >= race.wanted:
             if retrying == RETRYING_ROUNDS or _waited_s[device] > MAX_S:
@@ -59,6 +56,29 @@ def check_histories(
         elif device.clock() > deadline:
             return "its threads seldom collided; run again on an idle machine"
     return None if retrying == RETRYING_ROUNDS else NO_RETRIES
+
+
+def _race_itself(player: Player, initial: Values, value: Values, slots: int) -> float:
+    """Returns how many of the races had collisions. Each has this many `slots`."""
+    shape, (_, threads, turns) = player.shape, value.shape
+
+    def rotating(by_slot: Values) -> Values:
+        by_turn = by_slot.reshape(-1, slots, threads, turns).transpose(0, 2, 3, 1)
+        return by_turn.reshape(-1, threads, turns * slots)
+
+    def by_slot(played: Values) -> Values:
+        return played.reshape(-1, threads, turns, slots).transpose(0, 3, 1, 2).reshape(value.shape)
+
+    loads = "expected" in shape.op.takes or not player.returns_old
+    slot = rotating(np.broadcast_to(np.arange(len(initial))[:, None, None], value.shape))
+    played = player.play(initial, slot, rotating(value), None if loads else rotating(value))
+    calls = Calls(played.initial, played.final, *map(by_slot, played[2:]))
+    old = calls.returned if player.returns_old else calls.expected
+    new = leaves(shape, old, calls.expected, value)
+    (_judge if player.returns_old else _judge_slots)(shape, calls, new)
+    # A thread that finds something other than it left has been interleaved with another.
+    collisions = np.sum(~same_bits(old[..., 1:], new[..., :-1]), axis=(1, 2))
+    return int(np.sum(collisions >= MIN_COLLISIONS)) / slots
 
 
 def _rows(values: Values) -> NDArray[np.uint64]:
@@ -133,7 +153,7 @@ def _judge_slots(shape: Shape, calls: Calls, _: Values) -> None:
         serial = leaves(shape, serial, serial, column)
     exact = _commutes(shape, operands) | np.all(operands == operands[:, :1], axis=1)
     right = ~exact | same_bits(calls.final, serial)
-    if not isinstance(shape.op.operands, Ones):  # then it only ever stores an operand
+    if isinstance(shape.op.operands, Ramp | Successor):  # then it only ever stores an operand
         right &= same_bits(np.hstack([operands, calls.initial[:, None]]), calls.final[:, None]).any(
             1
         )

@@ -8,9 +8,10 @@ import numpy as np
 from atomicbench.checks.semantics import Values, bits, is_subnormal
 from atomicbench.checks.singles import edges_of
 from atomicbench.workload.elements import Element
-from atomicbench.workload.operations import Operation, Ramp
+from atomicbench.workload.operations import Operation, Ramp, WalkingBit
 
 LEAP = 16  # a power of two
+BIT_RACES = 32
 
 
 def _regions(element: Element, count: int, rng: np.random.Generator) -> Iterator[Values]:
@@ -41,11 +42,34 @@ def _regions(element: Element, count: int, rng: np.random.Generator) -> Iterator
         yield rng.choice(edges[(edges != 0) | (np.signbit(edges) != lacking)], count)
 
 
+def _bit_races(
+    element: Element, walk: WalkingBit, threads: int, turns: int, rng: np.random.Generator
+) -> tuple[Values, Values]:
+    """A slot can change only once for each bit, so a race has several slots."""
+    word, width = np.dtype(element.bits.name), 8 * element.size
+    each = min(turns, max(2, width // threads))
+    slots = BIT_RACES * turns // each
+    places = rng.random((slots, max(width, each * threads))).argsort()[:, : each * threads] % width
+    # In every other slot some bits are already done, and every operand has those as well.
+    done = np.bitwise_and(*rng.integers(element.mask, size=(2, slots), dtype=word, endpoint=True))
+    done[::2] = 0
+    operands = (
+        word.type(1) << places.astype(word).reshape(slots, threads, each) | done[:, None, None]
+    )
+    flip = word.type(element.mask * walk.clears)
+    return (done ^ flip).view(element.name), (operands ^ flip).view(element.name)
+
+
 @lru_cache(maxsize=32)  # the backends of a case ask the same
 def races(
     element: Element, op: Operation, threads: int, turns: int, seed: tuple[int, int]
 ) -> tuple[Values, Values]:
-    """Each race's slot, and its operands by thread and turn. There is an even number of races."""
+    """Slots, and each one's operands by thread and turn. There is an even number of races.
+
+    A race that has several slots, each with a part of the turns, takes them in rotation.
+    """
+    if isinstance(op.operands, WalkingBit):
+        return _bit_races(element, op.operands, threads, turns, np.random.default_rng(seed))
     rows = [*_regions(element, 1 + threads * turns, np.random.default_rng(seed))]
     drawn = np.array(rows + rows[: len(rows) % 2])
     ranks = np.arange(threads * turns).reshape(turns, threads).T

@@ -30,6 +30,7 @@ def leaves(
     same: Test = same_bits,
 ) -> Values:
     names = {"old": old, "expected": expected, "value": value}
+    names |= {"zero": np.zeros(1, old.dtype), "one": np.ones(1, old.dtype)}
     with np.errstate(all="ignore"):
         new: Values = eval(
             shape.op.leaves, {"select": np.where, "less": less, "same": same} | names

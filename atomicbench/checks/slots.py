@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from atomicbench.errors import Wrong
 from atomicbench.workload.byte_counts import visits_of
-from atomicbench.workload.operations import Ones, Ramp, Successor
+from atomicbench.workload.operations import Ramp, Repeated, Successor, WalkingBit
 from atomicbench.workload.work import CopySplit, Launch, Work
 
 Bits = NDArray[Any]  # bit patterns: a row for each copy of the array, a column for each slot
@@ -34,10 +34,12 @@ def _serial_result(work: Work, dealt: Dealt) -> Bits:
     for launch, split in dealt:
         total[: split.copies] += visits_of(pattern, launch, split)[0]
     match op.operands:
-        case Ones():
+        case Repeated():
             left: Bits = op.operands.total(total).astype(work.element.name).view(bits)
         case Successor():
             left = total.astype(bits) + np.array(work.initial, bits)
+        case WalkingBit():  # it stands for any value but the first
+            left = (total > 0).astype(bits) ^ np.array(work.initial, bits)
         case unknown:
             assert_never(unknown)
     return left
@@ -70,6 +72,9 @@ def check_slots(work: Work, dealt: Dealt, slots: Bits, rivals: int | None) -> No
         least = np.ceil(attempts / rivals) if rivals else np.minimum(attempts, 1)
         valid = (least <= raised) & (raised <= attempts)
         wanted = lambda bits: f"what {bits - initial} CAS attempts can leave"  # noqa: E731
+    elif isinstance(work.op.operands, WalkingBit):  # a call follows each of the loop's own stores
+        valid = (slots == initial) == (serial == initial)
+        wanted = lambda bits: "its first value" if bits == initial else "a changed bit"  # noqa: E731
     elif work.op.overwrites and work.step and rivals != 1:
         valid = np.where(serial == initial, slots == initial, _own_operand(work, dealt, slots))
         wanted = lambda bits: "one of its own operands"  # noqa: E731

@@ -10,7 +10,7 @@ from atomicbench.workload.work import Shape
 
 def behaviour(shape: Shape, calls: Calls) -> dict[str, str]:
     """By topic, for the topics that arise in this operation."""
-    if not shape.element.is_float:
+    if not (shape.element.is_float and shape.op.takes):
         return {}
     old, left, expected, value, _ = calls
     plain = leaves(shape, old, expected, value)

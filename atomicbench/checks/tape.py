@@ -29,15 +29,23 @@ class Player:
     returns_old: bool  # if not, only the slots are judged
 
     def play(
-        self, initial: Values, slot: NDArray[Any], value: Values, expected: Values | None
+        self,
+        initial: Values,
+        slot: NDArray[Any],
+        value: Values,
+        expected: Values | None,
+        ours: NDArray[np.bool_] | bool = False,
     ) -> Calls:
-        """With no `expected`, each call loads its own from the slot."""
+        """With no `expected`, each call loads its own from the slot.
+
+        A call that is `ours` is a store of our own where the backend loads, or the other way round.
+        """
         tape = np.zeros((*value.shape, 4), np.uint64)
-        tape[..., 0], tape[..., 1] = slot, bits(value)
+        tape[..., 0], tape[..., 1], tape[..., 3] = slot, bits(value), ours
         if expected is not None:
             tape[..., 2] = bits(expected)
         final, tape = self.device.record(
-            self.kernel, bits(initial), tape, self.shape.shared, loads=expected is None
+            self.kernel, bits(initial), tape, self.shape, loads=expected is None
         )
         expected, returned = (tape[..., at].astype(final.dtype).view(value.dtype) for at in (2, 3))
         return Calls(initial, final.view(value.dtype), expected, value, returned)

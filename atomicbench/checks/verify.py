@@ -10,7 +10,7 @@ from atomicbench.devices.interface import Device
 from atomicbench.results.doubts import UNCHECKED
 from atomicbench.toolchains import builds
 from atomicbench.toolchains.interface import RECORDED, Request
-from atomicbench.workload.operations import Ones
+from atomicbench.workload.operations import Ramp, Successor
 
 SINGLES, HISTORIES = "one of its single operations", "a race between threads"
 Announce = Callable[[str], None]  # what a hang or a crash would now be blamed on
@@ -44,9 +44,9 @@ def verify(device: Device, request: Request, seed: int, announce: Announce) -> V
     may_give_up = not request.backend.is_built_in
     limit = check_histories(player, seed, lambda: announce(HISTORIES), may_give_up)
     notes, doubt = ([limit], unreliable) if limit == NO_RETRIES else ([], limit or unreliable)
-    if not builds.program(request).returns:
+    if request.shape.op.returns and not builds.program(request).returns:
         notes.append("it returns nothing, so only its slots were checked")
-        if not isinstance(request.shape.op.operands, Ones):
+        if isinstance(request.shape.op.operands, Ramp | Successor):
             doubt = doubt or "later calls can hide a lost update from the slots"
     if doubt:
         notes.append(f"{UNCHECKED}: {doubt}")

@@ -6,7 +6,7 @@ from typer.core import TyperCommand, TyperGroup
 
 # By parameter. Any other is part of the workload.
 _GROUPS = {
-    "What to compare": "backends device types ops arch",
+    "What to compare": "backends device types ops order scope arch",
     "Workload": "",
     "Judging a change": "against control fail_above strict",
     "Building C++": "include define flags compiler compile_commands",

@@ -27,13 +27,12 @@ class Progress:
     @contextmanager
     def showing(self, supervisor: Supervisor) -> Iterator[None]:
         self._run = run = supervisor.run
-        self._groups_left = len(supervisor.pending())
+        self._pending, self._groups_left = supervisor.pending, len(supervisor.pending())
         self._total = sum(map(len, supervisor.groups))
         every = (named(params) for group in supervisor.groups for params in group)
         self._axes = list(dict.fromkeys([*axis_labels.NAMING_AXES, *axis_labels.varying(every)]))
         self._durations: list[float] = []
         self._expected: list[float] = []  # for each group of the batch in hand
-        self._group_size = len(supervisor.groups[0])
         self._warned = run.kind not in _QUICKER
         self._started = self._last = time.monotonic()
         self._bar = _bar(self._total, len(run.cases)) if sys.stderr.isatty() else None
@@ -57,7 +56,7 @@ class Progress:
             self._update(f"visit {content}, ")
 
     def finished(self, cases: list[Case]) -> None:
-        now, groups = time.monotonic(), len(cases) // self._group_size
+        now, groups = time.monotonic(), self._groups_left - len(self._pending())
         # The first batch also paid for starting the compilers.
         guessed = self._expected[-groups:] or [SET_UP_S]
         self._durations += [(now - self._last) / groups] * groups if self._durations else guessed

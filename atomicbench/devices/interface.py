@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 from numpy.typing import NDArray
 
 from atomicbench.results.records import DeviceFacts
-from atomicbench.workload.work import CopySplit, Launch, Work
+from atomicbench.workload.work import CopySplit, Launch, Shape, Work
 
 MAX_LAUNCH_OPS = 1 << 31  # GPU loops count in 32 bits; a longer pass is cut into slices
 
@@ -93,7 +93,7 @@ class Device(Hashable, Protocol):
         """Whether a race now defeats one call's CAS several times."""
 
     def record(
-        self, kernel: Any, slots: NDArray[Any], tape: NDArray[Any], shared: bool, loads: bool
+        self, kernel: Any, slots: NDArray[Any], tape: NDArray[Any], shape: Shape, loads: bool
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         """Play a tape of shape (races, threads, turns, 4), and return the slots and the tape."""
 

@@ -20,6 +20,8 @@ class Instruction:
     calls: tuple[int, ...] = ()
     atomic: Atomic | None = None
     fence: str | None = None
+    access: Atomic | None = None  # a load or a store that would be atomic, were it to the slot
+    orders: tuple[str, ...] = ()  # of acquire, release and seq_cst, those that it can give
     returns: bool = False  # always, or on a condition
     stores: bool = False  # plainly, and through a pointer
     stores_constant: bool = False  # anywhere but on the stack, as the release of a lock does

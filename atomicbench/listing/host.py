@@ -28,7 +28,13 @@ _KINDS = {  # the first that is found in an atomic's name
     "and": "and|clr|btr",
     "or": "or|set|bts",
 }
-_FENCES = re.compile(r"[mls]fence|dmb|dsb")
+_FENCES = re.compile(r"[mls]fence|clflush(opt)?|clwb|dmb|dsb|isb|dc")
+_ARM_UPDATE = r"(cas\w*?|swp|(ld|st)(add|clr|eor|set|[su]m(ax|in)|f(add|m\w+?)))"
+_ARM_ORDERS = {  # in an instruction's or a helper's name
+    "acquire": rf"{_ARM_UPDATE}al?[bh]?|lda(x|p|pu)?[rp][bh]?|.*_(acq|acq_rel|sync)",
+    "release": rf"{_ARM_UPDATE}a?l[bh]?|stl(x|u)?[rp][bh]?|.*_(rel|sync)",
+    "seq_cst": rf"{_ARM_UPDATE}al[bh]?|ldar[bh]?|stlx?[rp][bh]?|.*_(acq_rel|sync)",
+}
 _ONLY_READS = re.compile(
     r"cmp|test|prefetch|nop|lea|call|j|push|bt[wlq]?$|v?u?comi|i?(div|mul)|fld"
 )
@@ -69,6 +75,9 @@ def read(assembly: str, entry: str) -> Listing:
         atomic, on_stack = _atomic(opcode, operands), bool(stack.search(operands))
         fences = _FENCES.fullmatch(opcode) or (opcode.startswith("lock ") and not atomic)
         stores = not (atomic or on_stack) and _writes_memory(opcode, operands)
+        loads = not (atomic or on_stack or stores or fences) and _reads_memory(opcode, operands)
+        accesses = (loads or stores) and not names_symbol
+        access = Atomic("store" if stores else "load", opcode) if accesses else None
         instructions.append(
             Instruction(
                 shown,
@@ -76,7 +85,9 @@ def read(assembly: str, entry: str) -> Listing:
                 tuple(successors + (targets if jumps else [])),
                 tuple([] if jumps else targets),
                 atomic,
-                fence=(line if opcode in ("dmb", "dsb") else opcode) if fences else None,
+                fence=(line if opcode in ("dmb", "dsb", "dc") else opcode) if fences else None,
+                access=access,
+                orders=_orders(line, atomic or access, bool(fences)),
                 returns=opcode.startswith("ret"),
                 stores=stores and not names_symbol,
                 stores_constant=stores and bool(re.search(r"\$|\b[wx]zr\b|\], -?\d+$", operands)),
@@ -138,6 +149,20 @@ def _writes_memory(opcode: str, operands: str) -> bool:
     else:
         writes = bool(_ARM_STORES.fullmatch(opcode)) or "[" in operands.partition(",")[0]
     return writes and not _ONLY_READS.match(opcode)
+
+
+def _reads_memory(opcode: str, operands: str) -> bool:
+    return bool(re.search(r"\([%,]|\[", operands)) and not re.match("lea|nop|prefetch|prfm", opcode)
+
+
+def _orders(line: str, touches: Atomic | None, fences: bool) -> tuple[str, ...]:
+    """On x86-64, only a store needs more than its plain instruction, and only for seq_cst."""
+    if line.endswith(("ishld", "lfence")):
+        return ("acquire",)
+    if fences or (touches and re.search(r"%|\b(ptr|PTR)\b|__atomic_|__sync_", line)):
+        return ("release",) if touches and touches.kind == "store" else tuple(_ARM_ORDERS)
+    name = touches.name if touches else ""
+    return tuple(order for order, names in _ARM_ORDERS.items() if re.fullmatch(names, name))
 
 
 def _atomic(opcode: str, operands: str) -> Atomic | None:

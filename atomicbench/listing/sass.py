@@ -19,6 +19,7 @@ _NOT_THE_OPERATION = {"E", "STRONG", "FTZ", "RN", *_SCOPES}
 # ptxas spells one integer add in any of these ways, to spread the work over its pipelines.
 _INTEGER_ADD = re.compile(r"(VIADD|IADD3?|LEA|MOV|IMAD)(\.(IADD|MOV|SHL|X|U32))*")
 _ATOMICS = ("RED", "REDG", "ATOM", "ATOMG", "ATOMS", "UBLKRED", "REDAS")
+_ACCESSES = ("LD", "LDG", "ST", "STG")
 _KINDS = {"CAS": "cas", "CAST": "cas", "EXCH": "exchange", "POPC": "add"}
 _KINDS |= {word: word.lower() for word in ("ADD", "MIN", "MAX", "INC", "DEC", "AND", "OR", "XOR")}
 _FENCES = ("MEMBAR", "FENCE", "CCTL", "BAR")  # ERRBAR and CGAERRBAR only come with a MEMBAR
@@ -128,6 +129,14 @@ def _instruction(line: str, address: int, base: int, shared: bool) -> Instructio
         unmarked = None if stem in ("UBLKRED", "REDAS") else "block"
         scope = next((_SCOPES[m] for m in modifiers if m in _SCOPES), unmarked)
         atomic = Atomic(next((_KINDS[m] for m in modifiers if m in _KINDS), ""), name, scope)
+    access = None
+    if (stem in ("LDS", "STS") and shared) or (stem in _ACCESSES and "STRONG" in modifiers):
+        scope = next((_SCOPES[m] for m in modifiers if m in _SCOPES), "block")
+        name = ".".join([stem, *(m for m in modifiers if m not in _NOT_THE_OPERATION)])
+        access = Atomic("load" if stem[0] == "L" else "store", name, scope)
+    # A block shares its L1, so within one there is nothing to invalidate.
+    acquires = stem == "CCTL" or any(a and a.scope == "block" for a in (atomic, access))
+    orders = ("acquire",) * acquires + ("release",) * (stem == "MEMBAR")
     stores = stem in ("ST", "STS" if shared else "STG")
     return Instruction(
         line,
@@ -136,6 +145,8 @@ def _instruction(line: str, address: int, base: int, shared: bool) -> Instructio
         targets if stem == "CALL" else (),
         atomic,
         fence=opcode if stem in _FENCES else None,
+        access=access,
+        orders=orders + ("seq_cst",) * opcode.startswith("MEMBAR.SC"),
         returns=stem in ("EXIT", "RET"),
         stores=stores,
         stores_constant=stores and words[-1] == "RZ",

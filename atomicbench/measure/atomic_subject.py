@@ -65,12 +65,17 @@ class AtomicSubject:
 
     def check(self, launches: Launches) -> None:
         device, work = self._device, self._work
+        if self._request.shape.scope == "block" and not work.shared:  # every block has every slot
+            return
         dealt = tuple((launch, device.split(work, launch.size)) for launch in launches)
         check_slots(self._any_block_size, dealt, device.slots(), self._sizes.rivals)
 
     def facts(self, plan: Plan) -> Findings:
         device, work = self._device, self._work
-        changed, notes = self._changed(plan) if self.verified.returns_old else None, []
+        countable = self.verified.returns_old or not work.op.returns
+        changed, notes = self._changed(plan) if countable else None, []
+        if self._request.shape.scope == "block" and not work.shared:
+            notes.append("it was checked within one block, and its timed slots were not checked")
         if plan.launch_ops < self._sizes.fill:
             cause = "N is too small" if plan.slices == 1 else "a larger launch would take too long"
             notes.append(self._sizes.unfilled.format(cause=cause))

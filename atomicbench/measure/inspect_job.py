@@ -63,7 +63,7 @@ class InspectJob(job.BackendJob):
             with blaming(result, observer, number):
                 if number in faults:
                     raise Failure(faults[number].reason)
-                if not job.program(request, observer).returns:
+                if not job.program(request, observer).returns and request.shape.op.returns:
                     result.notes.append("it returns nothing")
         read_code(found, [*requests.values()], self._inspection.listing)
         return [found]

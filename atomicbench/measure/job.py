@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cached_property
 from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
-from itertools import product
+from itertools import accumulate, product
 from pathlib import Path
 from typing import TypeVar
 
@@ -56,8 +57,11 @@ class Job(ABC):
 
     def entries(self, group: int) -> range:
         """A number for each backend in each case, counted through the whole run."""
-        size = len(self.groups[0]) * len(self.labels)
-        return range(group * size, (group + 1) * size)
+        return range(self._starts[group], self._starts[group + 1])
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *accumulate(len(group) * len(self.labels) for group in self.groups)]
 
 
 class BackendJob(Job):

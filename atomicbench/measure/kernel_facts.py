@@ -6,13 +6,14 @@ from dataclasses import replace
 
 from atomicbench.checks.verify import Verified
 from atomicbench.errors import UsageError
-from atomicbench.listing.facts import digest_of, facts_of, has_block_scope_on_global
+from atomicbench.listing.facts import can_have_order, digest_of, facts_of, has_block_scope_on_global
 from atomicbench.listing.flow import Listing
 from atomicbench.results.doubts import BLOCK_SCOPE
 from atomicbench.results.records import BackendFacts, CheckFacts, CodeFacts
 from atomicbench.results.run import Case, Result, attach, baseline_of
 from atomicbench.toolchains import builds
 from atomicbench.toolchains.interface import TIMED, Request
+from atomicbench.workload.work import Shape
 
 
 def attach_checks(result: Result, verified: Verified) -> None:
@@ -47,12 +48,34 @@ def read_code(cases: Sequence[Case], requests: Sequence[Request], whole: bool = 
                     facts = _with_other_spelling(result, request, facts, listing, respelt)
                 lines = [instruction.text for instruction in listing.loop] if whole else None
                 attach(result, replace(facts, c_type=programs[request].c_type, listing=lines))
+                if reason := _not_as_asked(request.shape, facts, listing):
+                    _withdraw(result, reason)
+
+
+def _not_as_asked(shape: Shape, facts: CodeFacts, listing: Listing) -> str | None:
+    """A compiler or a library can drop an order or a scope that it was given."""
+    if facts.mechanism not in ("native", "rmw", "cas-loop"):
+        return None
+    if shape.scope and facts.scope and not shape.shared and shape.scope not in facts.scope:
+        return f"it compiles to {facts.scope} scope, not {shape.scope}"
+    if shape.order and not can_have_order(listing, shape.op, shape.order):
+        return f"it compiles to {facts.instruction}, without the ordering that {shape.order} needs"
+    return None
+
+
+def _withdraw(result: Result, reason: str) -> None:
+    """Its time is not that of the case."""
+    kept = {key: value for key, value in result.extra.items() if key == "baseline"}
+    blank = Result(result.backend, "unsupported", [reason], result.metric, extra=kept)
+    vars(result).update(vars(blank))
 
 
 def _facts(result: Result, request: Request, own: Listing, baseline: Listing | None) -> CodeFacts:
-    facts = facts_of(own, request.shape.op, baseline)
+    facts = facts_of(own, request.shape.op, baseline, request.shape.indexed)
     if facts.mechanism is None:
-        result.notes.append("its mechanism is unknown: it calls code that was not read")
+        split = (facts.atomics or 0) > 1 and request.shape.op.is_one_way
+        cause = "it has several loads or stores" if split else "it calls code that was not read"
+        result.notes.append(f"its mechanism is unknown: {cause}")
     if not request.shape.shared and has_block_scope_on_global(own):
         result.notes.append(f"{BLOCK_SCOPE}: it has block scope, on slots that every block updates")
     return facts
@@ -62,7 +85,7 @@ def _with_other_spelling(
     result: Result, request: Request, facts: CodeFacts, own: Listing, respelt: Listing
 ) -> CodeFacts:
     """If `long` compiles differently, the digest covers both, so nothing is wrongly identical."""
-    other = facts_of(respelt, request.shape.op, own)
+    other = facts_of(respelt, request.shape.op, own, request.shape.indexed)
     if other.same_loop and replace(other, same_loop=facts.same_loop) == facts:
         return facts
     compiled, spelling = request.shape.element.c_names

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import accumulate
 from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any, Self
@@ -180,7 +181,7 @@ class Supervisor:
 
         A new worker must compile again, so it is offered fewer groups, until it has done some.
         """
-        size = len(self.groups[0]) * len(self.labels)
+        ends = [*accumulate(len(group) * len(self.labels) for group in self.groups)]
         while True:
             offered = pending[: self._offer]
             try:
@@ -193,7 +194,7 @@ class Supervisor:
                 entry, first = fault.step.entry, fault.step.entry not in self._faults
                 if entry is not None and (first or self._faults[entry].may_narrow):
                     self._faults[entry] = Fault(fault.reason, first and fault.step.may_narrow)
-                    self._offer = 1 + sum(group < entry // size for group in offered)
+                    self._offer = 1 + sum(ends[group] <= entry for group in offered)
                 elif len(offered) > 1:  # nobody is to blame, so find the group
                     self._offer = 1
                 else:

@@ -27,6 +27,7 @@ SUFFIXES["cuda"] = (*SUFFIXES["cpu"], ".cuh", ".cu")
 
 _DEVICES = Path(__file__).parent.parent / "devices"
 _DECLARATION = re.compile(r"^[ \t]*(?:#|//)[ \t]*atomicbench:[ \t]*(.*)$", re.MULTILINE)
+TAKES = re.compile(r"takes +(order|scope)(?:, *(order|scope))?")
 _DECLARED = re.compile(r"(integer-view|unreliable) +([\w,]+)(?: +([\w,]+))? *(?:: *(.*))?")
 
 
@@ -84,7 +85,7 @@ class Backend:
     @cached_property
     def has_includes(self) -> bool:
         """Whether it may read other files that a user can change."""
-        return not self.is_built_in or "#include" in self.path.read_text()
+        return not self.is_built_in or "#include" in self._text
 
     @property
     def is_built_in(self) -> bool:
@@ -95,17 +96,39 @@ class Backend:
         return self.declarations.get((what, op, element))
 
     @cached_property
+    def _text(self) -> str:
+        return self.path.read_text("utf-8-sig", "replace")
+
+    @cached_property
+    def takes(self) -> set[str]:
+        """Which of `order` and `scope` it says that it takes."""
+        lines = (TAKES.fullmatch(text.strip()) for text in _DECLARATION.findall(self._text))
+        taken = {word for line in lines if line for word in line.groups() if word}
+        for word in taken:
+            way = (
+                "make_atomic"
+                if self.path.suffix.lower() == ".py"
+                else f"ATOMICBENCH_{word.upper()}"
+            )
+            if way not in self._text:
+                raise UsageError(f"{self.path} says that it takes the {word}; use {way} in it")
+        return taken
+
+    @cached_property
     def declarations(self) -> dict[tuple[str, str, str], str]:
         """Comments of the form `atomicbench: unreliable min,max float32: the reason`."""
         found: dict[tuple[str, str, str], str] = {}
-        for text in _DECLARATION.findall(self.path.read_text("utf-8-sig", "replace")):
+        for text in _DECLARATION.findall(self._text):
+            if TAKES.fullmatch(text.strip()):
+                continue
             match = _DECLARED.fullmatch(text.strip())
             ops = match[2].split(",") if match else []
             elements = match[3].split(",") if match and match[3] else list(ELEMENTS)
             if not match or {*ops} - {*OPERATIONS} or {*elements} - {*ELEMENTS}:
                 raise UsageError(
                     f"{self.path}: cannot read 'atomicbench: {text}'; write "
-                    "'integer-view exchange,cas' or 'unreliable min,max float32: the reason'"
+                    "'takes order,scope', 'integer-view exchange,cas' or "
+                    "'unreliable min,max float32: the reason'"
                 )
             found |= {(match[1], op, name): match[4] or "" for op in ops for name in elements}
         return found
@@ -126,7 +149,7 @@ def find_backends(
         )
         path = _find(build.file, device)
         backend = Backend(name if name in tables else Path(name).name, path, build, device)
-        backend.declarations  # noqa: B018  (a bad one is refused now, before any compile)
+        backend.declarations, backend.takes  # noqa: B018  (a bad one is refused before any compile)
         backends.append(backend)
     return _told_apart(backends)
 

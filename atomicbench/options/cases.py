@@ -24,7 +24,7 @@ DEFAULT_ARRAY_SIZE, DEFAULT_STRIDE = 100, 2
 MEMORY_OVER_LAST_CACHE = 4
 CHECK_BYTES_PER_ENTRY = 48  # NumPy's temporaries, for each slot and each index
 # These depend on each other. Any other axis simply multiplies the cases.
-_ENTANGLED = ("n", "block_size", "types", "ops", "array_size", "pattern", "request_size", "stride")
+_ENTANGLED = ("n", "types", "ops", "array_size", "pattern", "request_size", "stride")
 
 
 @dataclass(frozen=True)
@@ -83,8 +83,24 @@ def kernel_groups(sweep: Sweep, device: str, without: Sequence[str] = ()) -> lis
         for name, axis in AXES.items()
         if axis.shape and axis.device in (None, device) and name not in ("types", *without)
     }
-    rest = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
-    return [[element | params for params in rest] for element in _elements(sweep)]
+    groups = [[element | params for params in _product(axes)] for element in _elements(sweep)]
+    return _meaningful(groups, sweep)
+
+
+def _product(axes: Mapping[str, Sequence[Any] | None]) -> list[Params]:
+    """An axis with no values is left out of the params."""
+    given = {param: values for param, values in axes.items() if values}
+    return [dict(zip(given, values, strict=True)) for values in itertools.product(*given.values())]
+
+
+def _meaningful(groups: list[list[Params]], sweep: Sweep) -> list[list[Params]]:
+    kept = [[params for params in group if not shape_of(params, sweep).flaw] for group in groups]
+    if not any(kept):
+        raise UsageError(
+            f"{shape_of(groups[0][0], sweep).flaw}, so there is no case; "
+            "change --ops, --types, --order or --result"
+        )
+    return [*filter(None, kept)]
 
 
 def _set_by(params: Params, part: str) -> dict[str, Any]:
@@ -111,12 +127,17 @@ class _Layout:
 
 
 def groups_of(sweep: Sweep, device: Capacity) -> list[list[Params]]:
-    """The cases. Those that differ only in block size are a group, and are measured together."""
-    others = {
-        axis.param: getattr(sweep, name)
-        for name, axis in AXES.items()
-        if name not in _ENTANGLED and axis.device in (None, device.kind)
-    }
+    """The cases. A group is measured together: those that differ only in such axes."""
+    others, together = (
+        {
+            axis.param: getattr(sweep, name)
+            for name, axis in AXES.items()
+            if name not in _ENTANGLED
+            and axis.device in (None, device.kind)
+            and axis.together == one
+        }
+        for one in (False, True)
+    )
     if max(sweep.block_size) > device.max_block_size:
         raise UsageError(f"--block-size: this GPU takes at most {device.max_block_size} threads")
 
@@ -129,18 +150,18 @@ def groups_of(sweep: Sweep, device: Capacity) -> list[list[Params]]:
         for request, stride in (strides if pattern == "strided" else [(None, 0)])
     ]
     outer = [shapes, _or_default(sweep.array_size), _elements(sweep)]
-    inner = [sweep.ops, _or_default(sweep.n), *others.values()]
-    require_few_enough(math.prod(map(len, [*outer, *inner, sweep.block_size])))
+    inner = [sweep.ops, _or_default(sweep.n)]
+    simple = map(_or_default, (others | together).values())
+    require_few_enough(math.prod(map(len, [*outer, *inner, *simple])))
 
     groups, files = [], index_files(sweep)
     for (pattern, request, stride), size, element in itertools.product(*outer):
         layout = _layout(element["type"], size, pattern, request, stride, device.caches, files)
         _require_room(layout, "shared" in sweep.memory, device)
-        for op, n, *rest in itertools.product(*inner):
+        for op, n, rest in itertools.product(*inner, _product(others)):
             params = {**element, "op": op, "n": n or _default_n(layout, device.default_n)}
-            more = layout.params | dict(zip(others, rest, strict=True))
-            groups.append([params | {"block_size": size} | more for size in sweep.block_size])
-    return groups
+            groups.append([params | own | layout.params | rest for own in _product(together)])
+    return _meaningful(groups, sweep)
 
 
 def index_files(sweep: Sweep) -> dict[str, IndexFile]:

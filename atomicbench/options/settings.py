@@ -32,6 +32,7 @@ class Axis:
     device: str | None = None  # the only one on which it may leave its default
     shape: Callable[[Any], dict[str, Any]] | None = None  # what a value changes in the kernel
     work: Callable[[Any], dict[str, Any]] | None = None  # or in how the kernel is launched
+    together: bool = False  # whether its values take turns, so that their samples pair up
 
 
 def axis(

@@ -5,7 +5,14 @@ from pathlib import Path
 
 from atomicbench import files
 from atomicbench.errors import UsageError
-from atomicbench.options.backends import DEFAULT, SUFFIXES, Build, find_backends, is_for_gpu_only
+from atomicbench.options.backends import (
+    DEFAULT,
+    SUFFIXES,
+    TAKES,
+    Build,
+    find_backends,
+    is_for_gpu_only,
+)
 
 _ADVICE = """\
 A backend for atomicbench, on the {where}. It works as it is, as a copy of `{name}`.
@@ -63,5 +70,7 @@ def write(path: Path, device: str) -> list[str]:
     )
     lines = (f"{'#' if python else '//'} {line}".rstrip() for line in advice.splitlines())
     (built_in,) = find_backends([name], device, Build(), {})
-    files.replace(path, "\n".join([*lines, "", built_in.path.read_text()]).encode())
+    # Once it is edited, only its owner can say that it takes an order.
+    body = [line for line in built_in.path.read_text().split("\n") if not TAKES.search(line)]
+    files.replace(path, "\n".join([*lines, "", *body]).encode())
     return ["atomicbench", "--device", device, "--backends", f"{name},{path}"]

@@ -14,7 +14,7 @@ from atomicbench.options.against import with_twins
 from atomicbench.options.backends import NAMES, Backend, Build, find_backends
 from atomicbench.options.settings import Axis, Settings, axis, option
 from atomicbench.workload.elements import DEFAULT_TYPES, ELEMENTS
-from atomicbench.workload.operations import DEFAULT_OPS, OPERATIONS
+from atomicbench.workload.operations import DEFAULT_OPS, OPERATIONS, ORDERS, SCOPES
 
 PATTERNS = ("cyclic", "random", "runs", "zipf", "strided")
 _INT64_T = "long long" if sys.platform == "darwin" else "long"
@@ -73,14 +73,15 @@ class Sweep(Settings):
     block_size: Sequence[int] = axis(
         (256,), parsers.count(2**30),
         "Threads per block; on the CPU, operations dealt to a thread at a time.",
-        doubling=True, version_1=256, work=lambda size: {"block_size": size},
+        doubling=True, version_1=256, work=lambda size: {"block_size": size}, together=True,
     )
     types: Sequence[str] = axis(
         DEFAULT_TYPES, parsers.choice(ELEMENTS, _TYPE_SPELLINGS), "Element types.",
         param="type", shape=lambda name: {"element": ELEMENTS[name]},
     )
     ops: Sequence[str] = axis(
-        DEFAULT_OPS, parsers.choice(OPERATIONS, _OP_SPELLINGS), "Operations.",
+        DEFAULT_OPS, parsers.choice([*OPERATIONS, "all"], _OP_SPELLINGS),
+        f"Also {', '.join(op for op in OPERATIONS if op not in DEFAULT_OPS)}, or all.",
         param="op", shape=lambda name: {"op": OPERATIONS[name]},
     )
     backends: Sequence[str] | None = option(
@@ -125,6 +126,15 @@ class Sweep(Settings):
         ("resident",), parsers.choice(("resident", "full")),
         "GPU only: resident, or full for one operation per thread.",
         version_1="resident", device="cuda", work=lambda word: {"full_grid": word == "full"},
+    )
+    order: Sequence[str] | None = axis(
+        None, parsers.choice(ORDERS), f"{', '.join(ORDERS)}. [default: as each backend is written]",
+        shape=lambda name: {"order": name}, together=True,
+    )
+    scope: Sequence[str] | None = axis(
+        None, parsers.choice(SCOPES, {"gpu": "device"}),
+        f"GPU only: {', '.join(SCOPES)}. [default: as each backend is written]",
+        device="cuda", shape=lambda name: {"scope": name}, together=True,
     )
     # fmt: on
     column: str | None = option(
@@ -185,6 +195,8 @@ class Sweep(Settings):
         if (self.column or self.skip_lines) and {*self.pattern} <= {*PATTERNS}:
             raise UsageError("--column and --skip-lines are for an index file; add --pattern FILE")
         object.__setattr__(self, "backend", {k: _table(k, v) for k, v in self.backend.items()})
+        ops = (name for word in self.ops for name in (OPERATIONS if word == "all" else [word]))
+        object.__setattr__(self, "ops", tuple(dict.fromkeys(ops)))
         types = tuple(dict.fromkeys(_C_NAMES.get(word, word) for word in self.types))
         spelt = {_C_NAMES[word] for word in self.types if word in _C_NAMES}
         asked = [ELEMENTS[word].c_names[0] if word in spelt else word for word in self.types]

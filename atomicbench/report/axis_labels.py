@@ -18,7 +18,6 @@ _ACROSS = (
     *("measure", "block_size", "array_size", "threads", "blocks", "n", "stride", "request_size"),
     *("working_set_bytes", "pattern", "memory"),
     *(axis.param for axis in AXES.values() if axis.param not in NAMING_AXES),
-    "scope",
 )
 
 

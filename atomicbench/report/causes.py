@@ -7,12 +7,16 @@ from atomicbench.results.records import CodeFacts
 from atomicbench.results.run import Case, code_of
 
 _MECHANISMS = {"cas-loop": "CAS loop", "not-atomic": "not atomic", "lock": "lock"}
+_AFTER_INSTRUCTION = {
+    "native": "",
+    "rmw": ", a read-modify-write",
+    "other": ", which alone cannot do it",
+}
 
 
 def mechanism(facts: CodeFacts, quote: Quote = plain) -> str:
-    if facts.mechanism in ("native", "other"):
-        named = quote(facts.instruction or facts.mechanism)
-        return named if facts.mechanism == "native" else f"{named}, which alone cannot do it"
+    if facts.mechanism in _AFTER_INSTRUCTION:
+        return quote(facts.instruction or facts.mechanism) + _AFTER_INSTRUCTION[facts.mechanism]
     return _MECHANISMS.get(str(facts.mechanism), "not read")
 
 

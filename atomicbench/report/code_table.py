@@ -77,6 +77,8 @@ def render(runs: Sequence[Run], stops: Stops) -> str:
             for result in case.results:
                 read = code_of(result)
                 facts = {header: plain(getattr(read, k) or "") for header, k in _COLUMNS.items()}
+                if "scope" in key:
+                    facts = {"compiled scope" if h == "scope" else h: v for h, v in facts.items()}
                 if result.status != "ok":
                     facts["instruction"] = result.status
                 rest = {"rest of loop": _against(baseline_of(case, result), result)}

@@ -56,13 +56,15 @@ def csv_text(rows: Iterable[Mapping[str, Any]], first: Sequence[str] = ()) -> st
     return text.getvalue()
 
 
-def _csv_row(result: Result) -> dict[str, Any]:
+def _csv_row(case: Case, result: Result) -> dict[str, Any]:
     low, high = result.interval or (None, None)
     row = {"backend": result.backend} | {name: getattr(result, name) for name in _FIELDS}
     row |= {"ratio_low": low, "ratio_high": high, "verdict": result.verdict}
     row |= {"samples": len(result.samples), "notes": "; ".join(result.notes)}
     counts = {f"bytes_{key}": value for key, value in (result.extra.get("bytes") or {}).items()}
-    more = (result.extra | counts).items()
+    more = (
+        (f"compiled_{k}" if k in case.params else k, v) for k, v in (result.extra | counts).items()
+    )
     return row | {key: value for key, value in more if not isinstance(value, dict | list)}
 
 
@@ -71,7 +73,7 @@ def as_csv(runs: Sequence[Run]) -> str:
     axes = [axis for run in runs for case in run.cases for axis in case.params]
     rows = (
         {"run": name, "device": device_of(run).kind, "complete": run.complete}
-        | _csv_row(result)
+        | _csv_row(case, result)
         | case.params
         for name, run in zip(phrases.run_names(runs), runs, strict=True)
         for case in run.cases

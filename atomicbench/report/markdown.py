@@ -18,6 +18,7 @@ from atomicbench.report import (
 )
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import bullets, paragraphs, plain
+from atomicbench.report.order_costs import OrderCosts
 from atomicbench.report.timing_table import TimingTable, best_block_sizes, grouped
 from atomicbench.results.gate import gate_of
 from atomicbench.results.run import UNTIMED, Run, backends_in, baseline_of, visits_of
@@ -81,6 +82,7 @@ def _findings(run: Run) -> Iterator[str]:
             yield sentence if status == "unsupported" else f"**{sentence}**"
     if run.kind in UNTIMED or not run.cases:
         return
+    yield OrderCosts(run).finding()
     others = backends_in(run)[1:]
     for other in others:
         yield from _pair_findings(run, other, name_pair=len(others) > 1)
@@ -169,7 +171,7 @@ def _legend(runs: Sequence[Run], table: TimingTable, with_bytes: bool) -> Iterat
         )
     if table.in_grid:
         yield "`--all-rows` gives every case its row, with both rates and the interval."
-    yield workload_lines.attempts(runs)
+    yield from workload_lines.what_is_counted(runs)
     if table.shows_changed and table.in_grid:
         yield workload_lines.changed([case for run in runs for case in run.cases])
     elif table.shows_changed:

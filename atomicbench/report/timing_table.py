@@ -17,6 +17,7 @@ from atomicbench.report.markup import (
     plain,
     table,
 )
+from atomicbench.report.order_costs import OrderCosts
 from atomicbench.report.workload_lines import percent
 from atomicbench.results import statistics
 from atomicbench.results.run import DEFAULT_PARAMS, Case, Result, Run, baseline_of, launch_of
@@ -60,6 +61,9 @@ class TimingTable:
         self.unit = phrases.rate_unit(runs)
         self.footnotes = Footnotes()
         cases = [case for run in runs for case in run.cases]
+        self._costs = {
+            id(c): costs for run in runs for costs in [OrderCosts(run)] for c in run.cases
+        }
         self._notes = {id(case): phrases.notes_of(case) for case in cases}
         first, *others = self._notes.values()
         everywhere = set(first).intersection(*others)
@@ -122,6 +126,7 @@ class TimingTable:
     def _weight(self, case: Case) -> float:
         """How much a case has to say: failures first, then the larger differences."""
         ratios = [abs(math.log(r.ratio or 1)) for r in case.results if phrases.has_winner(r)]
+        ratios.append(math.log(self._costs[id(case)].weight(case) or 1))
         failed = any(r.failed or self._stops.of(case, r) for r in case.results)
         return FAILURE_WEIGHT * failed + max(ratios, default=0)
 
@@ -142,7 +147,9 @@ class TimingTable:
             pair = f"{plain(result.backend)} against {plain(baseline_of(case, result).backend)}"
             cells["verdict" if len(case.results) == 2 else pair] = phrases.verdict(case, result)
         cells["gate"] = " / ".join(filter(None, (self._stops.of(case, r) for r in case.results)))
-        cells["why"] = causes.cause(case)
+        costs = self._costs[id(case)]
+        cells |= costs.cells(case)
+        cells["why"] = "; ".join(filter(None, [costs.cause(case), causes.cause(case)]))
         if self.shows_changed:
             shares = [percent(result.changed) for result in case.results]
             cells["changed"] = shares[0] if len(set(shares)) == 1 else " / ".join(shares)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from atomicbench import units
 from atomicbench.report.markup import plain
 from atomicbench.results.run import DEFAULT_PARAMS, Case, Run, device_of, launch_of
-from atomicbench.workload.operations import OPERATIONS, Successor
+from atomicbench.workload.operations import OPERATIONS, Successor, WalkingBit
 
 
 def contention(run: Run) -> str:
@@ -43,11 +43,17 @@ def _span(numbers: Sequence[int]) -> str:
     return " to ".join(f"{n:,}" for n in sorted({min(numbers), max(numbers)}))
 
 
-def attempts(runs: Sequence[Run]) -> str:
-    timed = (case for run in runs for case in run.cases if any(r.value for r in case.results))
-    ops = {OPERATIONS.get(case.params.get("op", "")) for case in timed}
-    counted = any(op and isinstance(op.operands, Successor) for op in ops)
-    return "A CAS rate counts attempts, whether or not they swapped." * counted
+def what_is_counted(runs: Sequence[Run]) -> Iterator[str]:
+    timed = [case for run in runs for case in run.cases if any(r.value for r in case.results)]
+    rows = ((OPERATIONS.get(c.params.get("op", "")), c.params.get("operand")) for c in timed)
+    kinds = {(type(op.operands), operand != "constant") for op, operand in rows if op}
+    if any(kind is Successor for kind, _ in kinds):
+        yield "A CAS rate counts attempts, whether or not they swapped."
+    if (WalkingBit, True) in kinds:
+        yield (
+            "So that `and` and `or` keep changing their slots, one call in 32, or in 64 for 64-bit "
+            "types, follows a plain store. That is timed too."
+        )
 
 
 def changed(cases: Sequence[Case]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from atomicbench.results.run import Result, code_of
 
 # Each from the cheapest to the worst.
-_MECHANISMS = ("native", "cas-loop", "lock", "other", "not-atomic")
+_MECHANISMS = ("native", "rmw", "cas-loop", "lock", "other", "not-atomic")
 _SCOPES = ("block", "device", "system")
 _FENCE_SCOPES = ("CTA", "SM", "GPU", "VC", "SYS")
 

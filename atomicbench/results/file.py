@@ -25,7 +25,7 @@ _WORDS = {
     "verdict": ("baseline", "faster", "slower", "same", "unclear", None),
     "better": ("lower", "higher", None),
 }
-_WORD_PARAMS = ("type", "op", "result", "operand", "memory", "grid")
+_WORD_PARAMS = ("type", "op", "result", "operand", "memory", "grid", "order")
 # Version 1 took any value for these, so one of the wrong type is kept and ignored.
 _LENIENT = {"iterations", "launch_operations", "launch_bound", "same_loop", "operations", "fits"}
 _LENIENT |= {"arrays", "estimate", "fences", "atomics", "c_type", "visits"}

@@ -42,9 +42,10 @@ def toolchain_for(backend: Backend) -> Toolchain:
 
 
 def _build(request: Request) -> Program:
-    backend, element, op = request.backend, request.shape.element, request.shape.op
-    if not op.accepts(element):
-        raise Unsupported(f"{op.name} does not take {element.name}")
+    backend, shape = request.backend, request.shape
+    for axis in ("order", "scope"):
+        if getattr(shape, axis) and axis not in backend.takes:
+            raise Unsupported(f"its file lacks the comment 'atomicbench: takes {axis}'")
     try:
         built = toolchain_for(backend).build(request)
     except Failure as failure:
@@ -53,8 +54,9 @@ def _build(request: Request) -> Program:
         if backend.device == "cpu" and re.search(r"__device__|\batomic[A-Z]|numba\.cuda", said[0]):
             said[0] = f"this is CUDA code, so it needs --device cuda: {said[0]}"
         raise type(failure)(said[0]).of_build(said[1:], failure.log) from None
-    if request.shape.used and not built.returns:
-        raise Unsupported("it returns nothing, so there is no result to use; drop --result used")
+    if shape.consumes and not built.returns:
+        cure = "return the old value" if shape.op.only_reads else "drop --result used"
+        raise Unsupported(f"it returns nothing, so there is no result to use; {cure}")
     return built
 
 

@@ -17,11 +17,14 @@ from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
 from atomicbench.toolchains.diagnostics import failure
 from atomicbench.toolchains.interface import TIMED, Kernel, Program, Request
-from atomicbench.workload.operations import Successor
+from atomicbench.workload.operations import Successor, WalkingBit
 from atomicbench.workload.work import Shape
 
 Built = tuple[bytes, Mapping[str, Kernel]]  # a binary, and the kernels in it
 _FACTS = re.compile(rb"<atomicbench ([01])([01])>")  # see step.hpp
+# The values of std::memory_order, of GCC's __ATOMIC_ names, and of cuda::thread_scope.
+_ORDERS = {"relaxed": 0, "acquire": 2, "release": 3, "acq_rel": 4, "seq_cst": 5}
+_SCOPES = {"system": 0, "device": 1, "block": 2}
 
 
 def describe(backend: Backend, compiler: str) -> BuildFacts:
@@ -69,6 +72,11 @@ def source(backend: Backend, shape: Shape, loop: Path) -> str:
     element, op = shape.element, shape.op
     switches = {name: value for name, value in vars(shape).items() if isinstance(value, bool)}
     switches |= {"successor": isinstance(op.operands, Successor), "overwrites": op.overwrites}
+    switches |= {"used": shape.consumes, "only_reads": op.only_reads, "returns": op.returns}
+    switches["walks"] = isinstance(op.operands, WalkingBit)
+    switches["clears"] = op.operands == WalkingBit(clears=True)
+    asked = [f"#define ATOMICBENCH_ORDER {_ORDERS[shape.order]}"] if shape.order else []
+    asked += [f"#define ATOMICBENCH_SCOPE {_SCOPES[shape.scope]}"] if shape.scope else []
     defines = {
         "CALL": f"{op.function}({', '.join(['slot', *(f'U({name})' for name in op.takes)])})",
         "LEAVES": op.leaves,
@@ -78,7 +86,7 @@ def source(backend: Backend, shape: Shape, loop: Path) -> str:
         **{name.upper(): str(value).lower() for name, value in switches.items()},
     }
     lines = [f"#define ATOMICBENCH_{name} {value}" for name, value in defines.items()]
-    return "\n".join([f'#include "{backend.path}"', *lines, f'#include "{loop}"', ""])
+    return "\n".join([*asked, f'#include "{backend.path}"', *lines, f'#include "{loop}"', ""])
 
 
 def repeating(command: Sequence[str], text: str) -> str:

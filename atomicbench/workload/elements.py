@@ -23,6 +23,11 @@ class Element:
         return (1 << 8 * self.size) - 1
 
     @property
+    def place_shift(self) -> int:
+        """A word shifted right by this names one of its own bits."""
+        return 8 * self.size - (8 * self.size - 1).bit_length()
+
+    @property
     def is_float(self) -> bool:
         return self.name.startswith("float")
 

@@ -6,12 +6,27 @@ from typing import Any
 
 from atomicbench.workload.elements import Element
 
+ORDERS = ("relaxed", "acquire", "release", "acq_rel", "seq_cst")
+SCOPES = ("block", "device", "system")
+LIMIT = 999  # of a timed counter that wraps
+
 
 @dataclass(frozen=True)
-class Ones:
-    """Timed slots start at 0, and every operand is 1."""
+class Repeated:
+    """Timed slots start at 0, and every operand is the same."""
 
     total: Callable[[Any], Any] = field(repr=False)  # what an array of counts of them leaves
+    operand: int = 1
+
+
+@dataclass(frozen=True)
+class WalkingBit:
+    """Each lap of the array sets or clears the next bit.
+
+    No operand can undo that, so on one lap in 32 or 64 the loop first stores the starting value.
+    """
+
+    clears: bool
 
 
 @dataclass(frozen=True)
@@ -30,17 +45,18 @@ class Successor:
 class Operation:
     """`leaves` is the slot's new value, in an expression that is both Python and C++.
 
-    It may use `old`, the names in `takes`, `+ - & | ^ ~`, `select(test, yes, no)`, `less(a, b)`,
-    and `same(a, b)`, which compares bits.
+    It may use `old`, the names in `takes`, `zero`, `one`, `+ - & | ^ ~`, `select(test, yes, no)`,
+    `less(a, b)`, and `same(a, b)`, which compares bits.
     """
 
     name: str
     leaves: str
-    operands: Ones | Ramp | Successor
+    operands: Repeated | Ramp | Successor | WalkingBit
     natively: tuple[str, ...] = ()  # the kinds of atomic instruction that do it with no loop
     takes: tuple[str, ...] = ("value",)  # after the slot
     aliases: tuple[str, ...] = ()
-    floats: bool = True  # whether it takes them, as well as integers
+    kinds: tuple[str, ...] = ("int", "uint", "float")  # of element
+    returns: bool = True  # the old value
 
     @property
     def function(self) -> str:
@@ -50,8 +66,25 @@ class Operation:
     def overwrites(self) -> bool:
         return "old" not in self.leaves
 
+    @property
+    def only_reads(self) -> bool:
+        return self.leaves == "old"
+
+    @property
+    def is_one_way(self) -> bool:
+        """A load or a store, and no read-modify-write."""
+        return self.only_reads or not self.returns
+
     def accepts(self, element: Element) -> bool:
-        return self.floats or not element.is_float
+        return element.name.startswith(self.kinds)
+
+    @property
+    def orders(self) -> list[str]:
+        """It takes a read to acquire, and a write to release."""
+        lacking = ("release", "acq_rel") * self.only_reads + ("acquire", "acq_rel") * (
+            not self.returns
+        )
+        return [order for order in ORDERS if order not in lacking]
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process gets its own row, since a lambda cannot be pickled."""
@@ -62,16 +95,30 @@ def _row(name: str) -> Operation:
     return OPERATIONS[name]
 
 
+_INTEGERS = ("int", "uint")
 # fmt: off
 OPERATIONS = {operation.name: operation for operation in (
-    Operation("add", "old + value", Ones(lambda count: count), ("add",)),
-    Operation("sub", "old - value", Ones(lambda count: -count), ("add",)),
+    Operation("add", "old + value", Repeated(lambda count: count), ("add",)),
+    Operation("sub", "old - value", Repeated(lambda count: -count), ("add",)),
     # Floats are ordered by integer min and max together.
     Operation("min", "select(less(value, old), value, old)", Ramp(-1), ("min", "max")),
     Operation("max", "select(less(old, value), value, old)", Ramp(1), ("min", "max")),
     Operation("exchange", "value", Ramp(1), ("exchange",), aliases=("exch", "xchg")),
     Operation("cas", "select(same(old, expected), value, old)", Successor(), ("cas",),
               takes=("expected", "value"), aliases=("compare_and_swap", "cmpxchg")),
+    Operation("load", "old", Repeated(lambda count: 0 * count), ("load",), takes=()),
+    Operation("store", "value", Ramp(1), ("store",), returns=False),
+    Operation("inc", "old + one", Repeated(lambda count: count), ("add", "inc"), takes=()),
+    Operation("dec", "old - one", Repeated(lambda count: -count), ("add", "dec"), takes=()),
+    Operation("inc-wrap", "select(less(old, value), old + one, zero)",
+              Repeated(lambda count: count % (LIMIT + 1), LIMIT), ("inc",),
+              aliases=("inc_wrap",), kinds=("uint",)),
+    Operation("dec-wrap", "select(same(old, zero) | less(value, old), value, old - one)",
+              Repeated(lambda count: -count % (LIMIT + 1), LIMIT), ("dec",),
+              aliases=("dec_wrap",), kinds=("uint",)),
+    Operation("and", "old & value", WalkingBit(clears=True), ("and",), kinds=_INTEGERS),
+    Operation("or", "old | value", WalkingBit(clears=False), ("or",), kinds=_INTEGERS),
+    Operation("xor", "old ^ value", Repeated(lambda count: count % 2), ("xor",), kinds=_INTEGERS),
 )}
 # fmt: on
 DEFAULT_OPS = ("add", "sub", "min", "max", "exchange", "cas")

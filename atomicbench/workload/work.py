@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from atomicbench.workload.elements import Element
-from atomicbench.workload.operations import Ones, Operation, Ramp
+from atomicbench.workload.operations import Operation, Ramp, Repeated, WalkingBit
 from atomicbench.workload.patterns import Pattern
 
 MAX_SLOTS = 1 << 31  # so that the sum of two positions fits 32 bits
@@ -21,6 +21,24 @@ class Shape:
     shared: bool = False
     used: bool = False
     c_type: str | None = None  # the C name that was asked for, where the element has several
+    order: str | None = None  # None is as the backend is written
+    scope: str | None = None
+
+    @property
+    def consumes(self) -> bool:
+        """A compiler may delete a load whose value goes unused."""
+        return self.used or self.op.only_reads
+
+    @property
+    def flaw(self) -> str | None:
+        """Why it means nothing, if it does."""
+        if not self.op.accepts(self.element):
+            return f"{self.op.name} does not take {self.element.name}"
+        if self.order and self.order not in self.op.orders:
+            return f"a {self.op.name} cannot be {self.order}"
+        return (
+            f"a {self.op.name} has no result to use" if self.used and not self.op.returns else None
+        )
 
 
 class Launch(NamedTuple):
@@ -52,17 +70,25 @@ class Work:
     # As bit patterns: slots start at `initial`, and a sample's operation i has `operand + i × step`
     @cached_property
     def initial(self) -> int:
-        if isinstance(self.op.operands, Ones):
+        if isinstance(self.op.operands, Repeated):
             return 0
+        if isinstance(self.op.operands, WalkingBit):
+            return self.element.mask * self.op.operands.clears
         return self.element.highest if self._direction < 0 else self.element.lowest
 
     @cached_property
     def operand(self) -> int:
-        ones = isinstance(self.op.operands, Ones)
-        return self.element.one if ones else self.initial + self._direction
+        match self.op.operands:
+            case Repeated(operand=operand):
+                return self.element.one if operand == 1 else operand
+            case WalkingBit():  # a counter whose top names the bit; bit 0 comes with the store
+                return 1 << self.element.place_shift
+        return self.initial + self._direction
 
     @cached_property
     def step(self) -> int:
+        if isinstance(self.op.operands, WalkingBit):
+            return -(-self.operand // self.pattern.array_size) * self.moving
         return self._direction * self.moving
 
     @property
@@ -74,7 +100,7 @@ class Work:
 
     def exact_ops(self, n: int, copies: int = 1) -> int:
         """The most operations after a reset for which no sum rounds and no operand wraps."""
-        if not isinstance(self.op.operands, Ones):
+        if not isinstance(self.op.operands, Repeated):
             return (self.element.highest - self.element.lowest) & self.element.mask
         # Every pass starts the pattern anew, so its last, partial period counts as a whole one.
         period, visits = self.pattern.period, self.pattern.most_visits

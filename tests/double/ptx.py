@@ -15,6 +15,7 @@ _TYPE = re.compile(r"[subf](8|16|32|64)|pred")
 _HARMLESS = {
     *("global", "shared", "param", "to", "volatile", "relaxed", "gpu", "sys", "cta", "nc", "ca"),
     *("cg", "uni", "sync", "aligned", "ftz", "rn", "rzi", "lo", "hi", "wide", "v2", "v4"),
+    *("acquire", "release", "acq_rel", "sc"),  # its memory is sequentially consistent
 }
 _COMPARE = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _VALUE = {
@@ -37,6 +38,8 @@ _VALUE = {
     "shr": "{0} >> {1}",
     "cvta": "{0}",
     "exch": "{1}",
+    "inc": "0 if {0} >= {1} else {0} + 1",
+    "dec": "{1} if {0} == 0 or {0} > {1} else {0} - 1",
     "cas": "{2} if {0} == {1} else {0}",
 }
 _HELPERS = {
@@ -146,6 +149,8 @@ def _translate(opcode, operands, labels):
         return [f"block = {labels[operands[0]]}", "continue"]
     if op in ("ret", "exit"):
         return ["return executed"]
+    if op in ("fence", "membar"):
+        return ["yield"]
     if op in ("bar", "barrier"):
         return ["yield 'barrier'"]
     kind, target = kinds[-1], _name(operands[0])

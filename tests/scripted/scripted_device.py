@@ -3,8 +3,8 @@
 The script is JSON in $SCRIPT:
 
     kind          cpu or cuda, whose pace and defaults it takes
-    ns            nanoseconds an operation, by `BACKEND TYPE OP` or by `BACKEND`; otherwise 1.
-                  A list is gone through, a sample at a time
+    ns            nanoseconds an operation, by `BACKEND TYPE OP`, `BACKEND ORDER` or `BACKEND`;
+                  otherwise 1. A list is gone through, a sample at a time
     spells        by the same keys: factors on that, of which each second of the clock has the next
     clocks_mhz    the GPU's, likewise
     quadratic     by the same keys: true if the cost grows with the threads, until the GPU is full
@@ -41,7 +41,8 @@ H200_THREADS = 1056 * 256
 
 def scripted(key, request, usual=None):
     label, shape, table = request.backend.label, request.shape, SCRIPT.get(key, {})
-    return table.get(f"{label} {shape.element.name} {shape.op.name}", table.get(label, usual))
+    keys = f"{label} {shape.element.name} {shape.op.name}", f"{label} {shape.order}", label
+    return next((table[key] for key in keys if key in table), usual)
 
 
 class Toolchain:
@@ -140,15 +141,21 @@ class Device:
         self.now_s += 0.5
         return not SCRIPT.get("distant_cores")
 
-    def record(self, request, left, tape, shared, loads):
+    def record(self, request, left, tape, shape, loads):
         """Threads take turns. Single operations, which share no slot, are done all at once."""
         left, dtype = left.copy(), request.shape.element.name
         turns = tape.transpose(2, 1, 0, 3).reshape(-1, len(tape), 4)
         for rows in turns if tape.shape[1] > 1 else turns.swapaxes(0, 1):
-            rows[:, 3] = left[rows[:, 0]]
+            ours, rows[:, 3] = rows[:, 3] != 0, left[rows[:, 0]]
             rows[:, 2] = rows[:, 3 if loads else 2]
             value, expected, old = (rows[:, at].astype(left.dtype).view(dtype) for at in (1, 2, 3))
-            left[rows[:, 0]] = semantics.bits(semantics.leaves(request.shape, old, expected, value))
+            left[rows[:, 0]] = semantics.bits(
+                np.where(
+                    ours,
+                    value if shape.op.only_reads else old,
+                    semantics.leaves(shape, old, expected, value),
+                )
+            )
         return left, turns.reshape(*tape.shape[2::-1], 4).transpose(2, 1, 0, 3)
 
     def watch(self):

@@ -16,7 +16,7 @@ from atomicbench.devices.interface import MAX_LAUNCH_OPS, Counts, LaunchLimits, 
 from atomicbench.results.records import DeviceFacts
 from atomicbench.toolchains import host_numba
 from atomicbench.toolchains.interface import HostKernel
-from atomicbench.workload.work import CopySplit, Launch, Work
+from atomicbench.workload.work import CopySplit, Launch, Shape, Work
 
 # One thread soon pulls ahead in min and max, so many short races collide more than one long one.
 RACE = Race(threads=2, turns=256, wanted=150)
@@ -131,7 +131,7 @@ class CpuDevice:
         return self.counts().operations >= CONTESTS / 2
 
     def record(
-        self, kernel: int, slots: NDArray[Any], tape: NDArray[Any], shared: bool, loads: bool
+        self, kernel: int, slots: NDArray[Any], tape: NDArray[Any], shape: Shape, loads: bool
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         """Each race is a launch, so its threads start from a barrier."""
         _, threads, turns, _ = tape.shape

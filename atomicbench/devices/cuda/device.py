@@ -17,7 +17,7 @@ from atomicbench.devices.interface import MAX_LAUNCH_OPS, Counts, LaunchLimits, 
 from atomicbench.results.records import GpuFacts
 from atomicbench.toolchains.interface import GpuKernel
 from atomicbench.workload.patterns import Pattern
-from atomicbench.workload.work import CopySplit, Launch, Work
+from atomicbench.workload.work import CopySplit, Launch, Shape, Work
 
 # Few threads race, since a CAS loop's cost grows with their square. Two races share a launch and
 # every warp, so lanes collide with each other and with other blocks, and differ in their slots.
@@ -172,14 +172,15 @@ class CudaDevice:
         return True
 
     def record(
-        self, kernel: Loaded, slots: NDArray[Any], tape: NDArray[Any], shared: bool, loads: bool
+        self, kernel: Loaded, slots: NDArray[Any], tape: NDArray[Any], shape: Shape, loads: bool
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         races, threads, turns, _ = tape.shape
         at_once = min(races, RACES_AT_ONCE)
         by_lane = tape.reshape(-1, at_once, threads, turns, 4).swapaxes(1, 2)
         arrays = [self.stream.upload(np.ascontiguousarray(host)) for host in (slots, by_lane)]
         width = at_once * threads
-        blocks = 1 if shared else math.gcd(width, RACE_BLOCKS)
+        shared = shape.shared
+        blocks = 1 if shared or shape.scope == "block" else math.gcd(width, RACE_BLOCKS)
         for first in range(0, races * threads, width):
             sizes = map(np.uint32, (first, turns, loads, len(slots)))
             arguments = (*_words(kernel[1], *arrays), *sizes)

@@ -29,7 +29,8 @@ ATOMICBENCH_INLINE void loop(T* slots, const u32* indices, u64* counts, u32 size
   u64 done = 0, changed = 0;
 #pragma unroll 1
   while (i < end) {
-    const Change change = step(array + (ATOMICBENCH_INDEXED ? indices[position] : position), bits);
+    const Change change =
+        step<counted>(array + (ATOMICBENCH_INDEXED ? indices[position] : position), bits);
     if constexpr (counted) {
       done += 1;
       changed += change.after != change.before;

@@ -10,7 +10,7 @@ from numba import cuda, types
 from numba.cuda.extending import intrinsic
 
 from atomicbench.toolchains.interface import COUNTED, RECORDED
-from atomicbench.toolchains.loops.numba_step import Step, Target
+from atomicbench.toolchains.loops.numba_step import Step, Target, loop_switches
 from atomicbench.workload.work import Shape
 
 uint32, uint64 = types.uint32, types.uint64
@@ -58,7 +58,8 @@ def _recorded(made: Step, shape: Shape) -> tuple[Any, Any]:
         end = uint32(row + 4 * turns)
         while row < end:
             value, expected = tape[uint32(row + 1)], tape[uint32(row + 2)]
-            before, _, seen = step(array, uint32(tape[row]), value, expected, loads != 0, False)
+            ours = tape[uint32(row + 3)] != 0
+            before, _, seen = step(array, uint32(tape[row]), value, expected, loads != 0, ours)
             tape[uint32(row + 2)], tape[uint32(row + 3)] = seen, before
             row = uint32(row + 4)
         if shared:
@@ -72,10 +73,10 @@ def _recorded(made: Step, shape: Shape) -> tuple[Any, Any]:
 
 
 def _loop(made: Step, shape: Shape, counted: bool) -> tuple[Any, Any]:
-    step, successor = made.function, made.successor
+    step, (loads, ours) = made.function, loop_switches(shape, counted)
     element = getattr(types, shape.element.name)
     word = getattr(types, shape.element.bits.name)
-    indexed, shared, used = shape.indexed, shape.shared, shape.used and not counted
+    indexed, shared, used = shape.indexed, shape.shared, shape.consumes and not counted
 
     def loop(
         slots: Any, indices: Any, counts: Any, size: int, span: int, stride: int, first: int,
@@ -104,7 +105,7 @@ def _loop(made: Step, shape: Shape, counted: bool) -> tuple[Any, Any]:
         done = changed = uint64(0)
         while i < end:
             index = indices[position] if indexed else position
-            before, after, _ = step(array, index, bits, bits, successor, successor)
+            before, after, _ = step(array, index, bits, bits, loads, ours)
             if counted:
                 done += uint64(1)
                 changed += uint64(after != before)

@@ -25,13 +25,13 @@ ATOMICBENCH_INLINE void loop(const Arguments* arguments, u64 thread, u64* counts
     asm volatile(".p2align 6");
     do {
       const Change change =
-          step(a.slots + (ATOMICBENCH_INDEXED ? a.indices[position] : position), Bits(bits));
+          step<counted>(a.slots + (ATOMICBENCH_INDEXED ? a.indices[position] : position), Bits(bits));
       if constexpr (counted) {
         done += 1;
         changed += change.after != change.before;
       } else if constexpr (ATOMICBENCH_USED) {
         sum ^= change.before;
-      } else if constexpr (ATOMICBENCH_OVERWRITES) {
+      } else if constexpr (ATOMICBENCH_OVERWRITES && ATOMICBENCH_RETURNS) {
         asm volatile("" : : "r"(change.before));  // or some compilers make it a plain store
       }
       bits += a.operand_step;

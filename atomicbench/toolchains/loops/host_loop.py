@@ -16,9 +16,8 @@ from numba.extending import intrinsic
 from atomicbench.options.backends import Backend
 from atomicbench.toolchains.interface import COUNTED, RECORDED
 from atomicbench.toolchains.loops.host_intrinsics import align_to_line, keep, pointer
-from atomicbench.toolchains.loops.numba_step import Step, Target
+from atomicbench.toolchains.loops.numba_step import Step, Target, loop_switches
 from atomicbench.toolchains.numba_link import Function, compile_entry, compile_function
-from atomicbench.workload.operations import Successor
 from atomicbench.workload.work import Shape
 
 ZERO, ONE = np.uint64(0), np.uint64(1)  # with a plain 1, Numba would turn the sums into floats
@@ -35,10 +34,10 @@ _TARGET = Target(
 def loop(shape: Shape, entry: str) -> Function:
     if entry == RECORDED:
         return _recorded()
-    counted, successor = entry == COUNTED, isinstance(shape.op.operands, Successor)
-    used = shape.used and not counted
-    kept = shape.op.overwrites and not (used or counted)
-    return _loop(shape.indexed, counted, used, kept, successor)
+    counted = entry == COUNTED
+    used = shape.consumes and not counted
+    kept = shape.op.overwrites and shape.op.returns and not (used or counted)
+    return _loop(shape.indexed, counted, used, kept, *loop_switches(shape, counted))
 
 
 def operation(backend: Backend, shape: Shape) -> tuple[Function, bool]:
@@ -82,14 +81,17 @@ def _recorded() -> Function:
         tape = carray(pointer(a[1] + np.uint64(32) * thread * turns), (turns, 4), types.uint64)
         for turn in range(turns):
             index, value, expected = tape[turn, 0], tape[turn, 1], tape[turn, 2]
-            before, _, seen = _step(slots, array_size, index, value, expected, loads, False)
+            ours = tape[turn, 3] != ZERO
+            before, _, seen = _step(slots, array_size, index, value, expected, loads, ours)
             tape[turn, 2], tape[turn, 3] = seen, before
 
     return compile_entry(recorded)
 
 
 @cache
-def _loop(indexed: bool, counted: bool, used: bool, kept: bool, successor: bool) -> Function:
+def _loop(
+    indexed: bool, counted: bool, used: bool, kept: bool, loads: bool, ours: bool
+) -> Function:
     def timed(arguments: Any, thread: Any, report: Any) -> None:
         a = carray(pointer(arguments), 10, types.uint64)
         slots, size, block_size, period, array_size = a[0], a[2], a[3], a[6], a[7]
@@ -106,7 +108,7 @@ def _loop(indexed: bool, counted: bool, used: bool, kept: bool, successor: bool)
             align_to_line()
             while True:
                 index = indices[position] if indexed else position
-                before, after, _ = _step(slots, array_size, index, bits, bits, successor, successor)
+                before, after, _ = _step(slots, array_size, index, bits, bits, loads, ours)
                 if counted:
                     done += ONE
                     changed += ONE if after != before else ZERO

@@ -35,7 +35,8 @@ template <> constexpr bool is_value<void> = false;
 template <class U>
 ATOMICBENCH_INLINE auto result(U* slot, U expected, U value) -> decltype(ATOMICBENCH_CALL);
 template <class U> ATOMICBENCH_INLINE void result(const void*, U, U);
-template <class U> constexpr bool returns = is_value<decltype(result((U*)nullptr, U(), U()))>;
+template <class U>
+constexpr bool returns = ATOMICBENCH_RETURNS && is_value<decltype(result((U*)nullptr, U(), U()))>;
 
 // The build looks for this text in the binary: whether the first type was taken, and `returns`.
 extern "C" {
@@ -57,6 +58,8 @@ ATOMICBENCH_INLINE Bits load_relaxed(const T* slot) {
 #endif
 }
 
+ATOMICBENCH_INLINE void store_plainly(T* slot, Bits bits) { *slot = bit_cast<T>(bits); }
+
 // What an operation's row may use.
 template <class U> ATOMICBENCH_INLINE U select(bool test, U yes, U no) { return test ? yes : no; }
 template <class U> ATOMICBENCH_INLINE bool less(U a, U b) { return a < b; }
@@ -71,27 +74,41 @@ struct Change { Bits before, after; };
 template <class U>
 ATOMICBENCH_INLINE Change apply(U* slot, [[maybe_unused]] const U expected, const U value) {
   if constexpr (returns<U>) {
+    [[maybe_unused]] const U zero = 0, one = 1;
     const U old = ATOMICBENCH_CALL;
     return {bit_cast<Bits>(old), bit_cast<Bits>(U(ATOMICBENCH_LEAVES))};
   } else {
     if constexpr (offered<U>) ATOMICBENCH_CALL;
-    return {};
+    return {bit_cast<Bits>(expected), bit_cast<Bits>(value)};  // true of a store alone
   }
 }
 
-ATOMICBENCH_INLINE Change step(T* slot, Bits operand) {
-  const Bits seen = ATOMICBENCH_SUCCESSOR ? load_relaxed(slot) : 0;
+template <bool counted> ATOMICBENCH_INLINE Change step(T* slot, Bits operand) {
+  if constexpr (ATOMICBENCH_WALKS) {  // see WalkingBit
+    const Bits start = ATOMICBENCH_CLEARS ? ~Bits(0) : 0;
+    const Bits place = operand >> (sizeof(Bits) == 4 ? 27 : 58);
+    if (place == 0) store_plainly(slot, start);
+    operand = start ^ Bits(1) << place;
+  }
+  const bool loads = ATOMICBENCH_SUCCESSOR || (counted && !ATOMICBENCH_RETURNS);
+  const Bits seen = loads ? load_relaxed(slot) : 0;
   const Bits value = ATOMICBENCH_SUCCESSOR ? Bits(seen + 1) : operand;
   return apply(slot, bit_cast<T>(seen), bit_cast<T>(value));
 }
 
 // A thread's calls from the tape. With `loads`, each expects what it has just seen in its slot.
+// A row whose last word is set is our half of a race: a store against loads, or a load.
 ATOMICBENCH_INLINE void play(T* slots, u64* row, u64 turns, bool loads) {
 #ifdef __CUDACC__
 #pragma unroll 1
 #endif
   for (u64* const end = row + 4 * turns; row != end; row += 4) {
     T* const slot = slots + row[0];
+    if ((ATOMICBENCH_ONLY_READS || !ATOMICBENCH_RETURNS) && row[3]) {
+      if (ATOMICBENCH_ONLY_READS) store_plainly(slot, Bits(row[1]));
+      else row[3] = load_relaxed(slot);
+      continue;
+    }
     const Bits expected = loads ? load_relaxed(slot) : Bits(row[2]);
     row[3] = apply(slot, bit_cast<T>(expected), bit_cast<T>(Bits(row[1]))).before;
     row[2] = expected;

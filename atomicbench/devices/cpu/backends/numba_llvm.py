@@ -1,8 +1,10 @@
-"""LLVM's atomic instructions, relaxed, as Numba intrinsics. Numba has no CPU atomics of its own.
+"""LLVM's atomic instructions as Numba intrinsics. Numba has no CPU atomics of its own.
 
 Min and max always write, with no early exit. For floats they ignore a NaN on either side, and
 may keep either of -0.0 and 0.0.
 """
+
+# atomicbench: takes order
 
 from typing import Any
 
@@ -11,42 +13,97 @@ from numba import types
 from numba.extending import intrinsic
 
 RELAXED = "monotonic"
+# For signed, unsigned and float elements.
+_UPDATES = {
+    "add": ("add", "add", "fadd"),
+    "sub": ("sub", "sub", "fsub"),
+    "min": ("min", "umin", "fmin"),
+    "max": ("max", "umax", "fmax"),
+    "exchange": ("xchg", "xchg", "xchg"),
+    "inc": ("add", "add", "fadd"),
+    "dec": ("sub", "sub", "fsub"),
+    "and": ("and", "and"),
+    "or": ("or", "or"),
+    "xor": ("xor", "xor"),
+}
 
 
-def _slot(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.gep(array.data, [arguments[1]])
+def _cas(builder: Any, slot: Any, old: Any, new: Any, order: str) -> Any:
+    on_failure = {"release": RELAXED, "acq_rel": "acquire"}.get(order, order)
+    return builder.cmpxchg(slot, old, new, order, on_failure)
 
 
-def _read_modify_write(signed: str, unsigned: str, real: str) -> Any:
-    @intrinsic
-    def operation(typing: Any, array: Any, index: Any, value: Any) -> Any:
-        dtype = array.dtype
-        name = real if isinstance(dtype, types.Float) else signed if dtype.signed else unsigned
+def _wrap(builder: Any, name: str, slot: Any, limit: Any, order: str) -> Any:
+    """A CAS loop. LLVM has these itself only from version 16."""
+    word, before = limit.type, builder.block
+    first = builder.load_atomic(slot, RELAXED, word.width // 8)
+    again, done = builder.append_basic_block(), builder.append_basic_block()
+    builder.branch(again)
+    builder.position_at_end(again)
+    old = builder.phi(word)
+    if name == "inc-wrap":
+        new = builder.add(old, word(1))
+        new = builder.select(builder.icmp_unsigned("<", old, limit), new, word(0))
+    else:  # below 0 lies the largest number, so one comparison serves both rules
+        new = builder.sub(old, word(1))
+        new = builder.select(builder.icmp_unsigned("<", new, limit), new, limit)
+    outcome = _cas(builder, slot, old, new, order)
+    old.add_incoming(first, before)
+    old.add_incoming(builder.extract_value(outcome, 0), again)
+    builder.cbranch(builder.extract_value(outcome, 1), done, again)
+    builder.position_at_end(done)
+    return old
 
+
+def _emit(builder: Any, name: str, dtype: Any, slot: Any, values: Any, order: str) -> Any:
+    element, bits = slot.type.pointee, ir.IntType(dtype.bitwidth)
+    if name in _UPDATES:
+        kind = 2 if isinstance(dtype, types.Float) else 0 if dtype.signed else 1
+        operand = values[0] if values else element(1)
+        return builder.atomic_rmw(_UPDATES[name][kind], slot, operand, order)
+    slot = builder.bitcast(slot, bits.as_pointer())  # cmpxchg takes integers only
+    words = [builder.bitcast(value, bits) for value in values]
+    if name == "cas":
+        found = builder.extract_value(_cas(builder, slot, words[0], words[1], order), 0)
+    elif name == "load":
+        found = builder.load_atomic(slot, order, dtype.bitwidth // 8)
+    elif name == "store":
+        builder.store_atomic(found := words[0], slot, order, dtype.bitwidth // 8)
+    else:
+        found = _wrap(builder, name, slot, words[0], order)
+    return builder.bitcast(found, element)
+
+
+def make_atomic(name: str, order: str | None = None, scope: str | None = None) -> Any:
+    ordering = order if order and order != "relaxed" else RELAXED
+
+    def typed(array: Any, values: int) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            slot = _slot(context, builder, signature, arguments)
-            return builder.atomic_rmw(name, slot, arguments[2], RELAXED)
+            data = context.make_array(array)(context, builder, arguments[0]).data
+            slot = builder.gep(data, [arguments[1]])
+            return _emit(builder, name, array.dtype, slot, arguments[2:], ordering)
 
-        return dtype(array, types.uintp, dtype), generate
+        return array.dtype(array, types.uintp, *[array.dtype] * values), generate
 
-    return operation
-
-
-atomic_add = _read_modify_write("add", "add", "fadd")
-atomic_sub = _read_modify_write("sub", "sub", "fsub")
-atomic_min = _read_modify_write("min", "umin", "fmin")
-atomic_max = _read_modify_write("max", "umax", "fmax")
-atomic_exchange = _read_modify_write("xchg", "xchg", "xchg")
+    if name == "cas":
+        return intrinsic(lambda typing, array, index, expected, desired: typed(array, 2))
+    if name in ("load", "inc", "dec"):
+        return intrinsic(lambda typing, array, index: typed(array, 0))
+    return intrinsic(lambda typing, array, index, value: typed(array, 1))
 
 
-@intrinsic
-def atomic_cas(typing: Any, array: Any, index: Any, expected: Any, desired: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        bits = ir.IntType(array.dtype.bitwidth)  # cmpxchg takes integers only
-        slot = builder.bitcast(_slot(context, builder, signature, arguments), bits.as_pointer())
-        old, new = (builder.bitcast(value, bits) for value in arguments[2:])
-        found = builder.extract_value(builder.cmpxchg(slot, old, new, RELAXED, RELAXED), 0)
-        return builder.bitcast(found, arguments[2].type)
-
-    return array.dtype(array, types.uintp, array.dtype, array.dtype), generate
+atomic_add = make_atomic("add")
+atomic_sub = make_atomic("sub")
+atomic_min = make_atomic("min")
+atomic_max = make_atomic("max")
+atomic_exchange = make_atomic("exchange")
+atomic_cas = make_atomic("cas")
+atomic_load = make_atomic("load")
+atomic_store = make_atomic("store")
+atomic_inc = make_atomic("inc")
+atomic_dec = make_atomic("dec")
+atomic_inc_wrap = make_atomic("inc-wrap")
+atomic_dec_wrap = make_atomic("dec-wrap")
+atomic_and = make_atomic("and")
+atomic_or = make_atomic("or")
+atomic_xor = make_atomic("xor")

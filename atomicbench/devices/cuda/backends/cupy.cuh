@@ -3,7 +3,20 @@
 // Float min and max are CAS loops that leave as soon as the slot is as good as the operand. They
 // compare as C++ does: a NaN operand changes nothing, a NaN in the slot stays, and -0.0 and 0.0
 // are equal, so the one that came first stays.
+// atomicbench: takes order,scope
 #pragma once
+
+#if defined(ATOMICBENCH_ORDER) || defined(ATOMICBENCH_SCOPE)
+#include "cupy_ordered.cuh"
+#else
+namespace builtin {
+constexpr bool acquires = false, releases = false;
+using ::atomicAdd, ::atomicMin, ::atomicMax, ::atomicExch, ::atomicCAS;
+using ::atomicInc, ::atomicDec, ::atomicAnd, ::atomicOr, ::atomicXor;
+template <class T> __device__ T load(T* slot) { return *static_cast<volatile T*>(slot); }
+template <class T> __device__ void store(T* slot, T value) { *static_cast<volatile T*>(slot) = value; }
+}  // namespace builtin
+#endif
 
 namespace builtin {
 
@@ -21,8 +34,21 @@ template <class To, class From> __device__ To bit_cast(From from) {
 
 template <class T> __device__ Bits<T>* as_bits(T* slot) { return reinterpret_cast<Bits<T>*>(slot); }
 
+template <class T, class Next> __device__ T update(T* slot, Next next) {
+  Bits<T> expected, found = *static_cast<volatile Bits<T>*>(as_bits(slot));
+  do {
+    expected = found;
+    found = atomicCAS(as_bits(slot), expected, bit_cast<Bits<T>>(next(bit_cast<T>(expected))));
+  } while (found != expected);
+  return bit_cast<T>(found);
+}
+
 template <bool minimum, class T> __device__ T improve(T* slot, T value) {
-  T old = *static_cast<volatile T*>(slot);
+  if constexpr (releases)  // only a write can, so it may not leave early
+    return update(slot, [=](T old) { return (minimum ? value < old : value > old) ? value : old; });
+  T old;
+  if constexpr (acquires) old = bit_cast<T>(load(as_bits(slot)));
+  else old = *static_cast<volatile T*>(slot);
   while (minimum ? value < old : value > old) {
     const Bits<T> expected = bit_cast<Bits<T>>(old);
     const Bits<T> found = atomicCAS(as_bits(slot), expected, bit_cast<Bits<T>>(value));
@@ -35,32 +61,65 @@ template <bool minimum, class T> __device__ T improve(T* slot, T value) {
 }  // namespace builtin
 
 template <class T> __device__ T atomic_add(T* slot, T value) {
-  if constexpr (builtin::is_float<T>) return atomicAdd(slot, value);
-  else return T(atomicAdd(builtin::as_bits(slot), builtin::Bits<T>(value)));
+  if constexpr (builtin::is_float<T>) return builtin::atomicAdd(slot, value);
+  else return T(builtin::atomicAdd(builtin::as_bits(slot), builtin::Bits<T>(value)));
 }
 
 template <class T> __device__ T atomic_sub(T* slot, T value) {
-  if constexpr (builtin::is_float<T>) return atomicAdd(slot, -value);
-  else return T(atomicAdd(builtin::as_bits(slot), -builtin::Bits<T>(value)));
+  if constexpr (builtin::is_float<T>) return builtin::atomicAdd(slot, -value);
+  else return T(builtin::atomicAdd(builtin::as_bits(slot), -builtin::Bits<T>(value)));
 }
 
 template <class T> __device__ T atomic_min(T* slot, T value) {
   if constexpr (builtin::is_float<T>) return builtin::improve<true>(slot, value);
-  else return atomicMin(slot, value);
+  else return builtin::atomicMin(slot, value);
 }
 
 template <class T> __device__ T atomic_max(T* slot, T value) {
   if constexpr (builtin::is_float<T>) return builtin::improve<false>(slot, value);
-  else return atomicMax(slot, value);
+  else return builtin::atomicMax(slot, value);
 }
 
 template <class T> __device__ T atomic_exchange(T* slot, T value) {
   using namespace builtin;
-  return bit_cast<T>(atomicExch(as_bits(slot), bit_cast<Bits<T>>(value)));
+  return bit_cast<T>(builtin::atomicExch(as_bits(slot), bit_cast<Bits<T>>(value)));
 }
 
 template <class T> __device__ T atomic_cas(T* slot, T expected, T desired) {
   using namespace builtin;
   return bit_cast<T>(
-      atomicCAS(as_bits(slot), bit_cast<Bits<T>>(expected), bit_cast<Bits<T>>(desired)));
+      builtin::atomicCAS(as_bits(slot), bit_cast<Bits<T>>(expected), bit_cast<Bits<T>>(desired)));
+}
+
+template <class T> __device__ T atomic_load(T* slot) {
+  return builtin::bit_cast<T>(builtin::load(builtin::as_bits(slot)));
+}
+
+template <class T> __device__ void atomic_store(T* slot, T value) {
+  builtin::store(builtin::as_bits(slot), builtin::bit_cast<builtin::Bits<T>>(value));
+}
+
+template <class T> __device__ T atomic_inc(T* slot) { return atomic_add(slot, T(1)); }
+template <class T> __device__ T atomic_dec(T* slot) { return atomic_sub(slot, T(1)); }
+
+template <class T> __device__ T atomic_inc_wrap(T* slot, T limit) {
+  if constexpr (sizeof(T) == 4) return builtin::atomicInc(slot, limit);
+  else return builtin::update(slot, [=](T old) { return old >= limit ? T(0) : old + 1; });
+}
+
+template <class T> __device__ T atomic_dec_wrap(T* slot, T limit) {
+  if constexpr (sizeof(T) == 4) return builtin::atomicDec(slot, limit);
+  else return builtin::update(slot, [=](T old) { return old == 0 || old > limit ? limit : old - 1; });
+}
+
+template <class T> __device__ T atomic_and(T* slot, T value) {
+  return T(builtin::atomicAnd(builtin::as_bits(slot), builtin::Bits<T>(value)));
+}
+
+template <class T> __device__ T atomic_or(T* slot, T value) {
+  return T(builtin::atomicOr(builtin::as_bits(slot), builtin::Bits<T>(value)));
+}
+
+template <class T> __device__ T atomic_xor(T* slot, T value) {
+  return T(builtin::atomicXor(builtin::as_bits(slot), builtin::Bits<T>(value)));
 }

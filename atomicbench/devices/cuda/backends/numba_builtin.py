@@ -1,5 +1,6 @@
-"""Numba's `cuda.atomic`, as it comes."""
+"""Numba's `cuda.atomic`, as it comes. It has no load or store."""
 
+# atomicbench: takes order,scope
 # atomicbench: integer-view exchange,cas
 # atomicbench: unreliable min,max float32,float64: it returns the first value that it loaded
 
@@ -30,3 +31,37 @@ def atomic_exchange(array: Any, index: Any, value: Any) -> Any:
 
 def atomic_cas(array: Any, index: Any, expected: Any, desired: Any) -> Any:
     return cuda.atomic.cas(array, index, expected, desired)
+
+
+def atomic_inc(array: Any, index: Any) -> Any:
+    return cuda.atomic.add(array, index, 1)
+
+
+def atomic_dec(array: Any, index: Any) -> Any:
+    return cuda.atomic.sub(array, index, 1)
+
+
+def atomic_inc_wrap(array: Any, index: Any, limit: Any) -> Any:
+    return cuda.atomic.inc(array, index, limit)
+
+
+def atomic_dec_wrap(array: Any, index: Any, limit: Any) -> Any:
+    return cuda.atomic.dec(array, index, limit)
+
+
+def atomic_and(array: Any, index: Any, value: Any) -> Any:
+    return cuda.atomic.and_(array, index, value)
+
+
+def atomic_or(array: Any, index: Any, value: Any) -> Any:
+    return cuda.atomic.or_(array, index, value)
+
+
+def atomic_xor(array: Any, index: Any, value: Any) -> Any:
+    return cuda.atomic.xor(array, index, value)
+
+
+def make_atomic(name: str, order: str | None, scope: str | None) -> Any:
+    """It has only its own order and scope."""
+    is_own = order in (None, "relaxed") and scope in (None, "device")
+    return globals().get(f"atomic_{name.replace('-', '_')}") if is_own else None

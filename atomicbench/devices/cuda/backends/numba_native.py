@@ -1,10 +1,13 @@
 """Numba, reaching native instructions where `cuda.atomic` has CAS loops: float sub, min and max.
 
+Loads, stores, and anything with an order or a scope are inline PTX, from `make_atomic`.
+
 Min and max work on the bits. Floats with a clear sign bit are ordered like signed integers, and
 those with a set one like unsigned integers in reverse. That is IEEE 754's total order: -0.0 is
 below 0.0, and a NaN is above infinity, or below minus infinity if its sign bit is set.
 """
 
+# atomicbench: takes order,scope
 # atomicbench: integer-view exchange,cas
 
 from typing import Any
@@ -13,9 +16,24 @@ import numpy as np
 from numba import cuda, types
 from numba.cuda.extending import overload
 
-from atomicbench.devices.cuda.backends.numba_builtin import atomic_add, atomic_cas, atomic_exchange
+from atomicbench.devices.cuda.backends import numba_builtin
+from atomicbench.devices.cuda.backends.numba_ptx import make_atomic
 
-__all__ = ["atomic_add", "atomic_cas", "atomic_exchange", "atomic_max", "atomic_min", "atomic_sub"]
+atomic_add = numba_builtin.atomic_add
+atomic_exchange = numba_builtin.atomic_exchange
+atomic_cas = numba_builtin.atomic_cas
+atomic_inc = numba_builtin.atomic_inc
+atomic_inc_wrap = numba_builtin.atomic_inc_wrap
+atomic_dec_wrap = numba_builtin.atomic_dec_wrap
+atomic_and = numba_builtin.atomic_and
+atomic_or = numba_builtin.atomic_or
+atomic_xor = numba_builtin.atomic_xor
+atomic_load = make_atomic("load", None, None)
+atomic_store = make_atomic("store", None, None)
+
+
+def atomic_dec(array: Any, index: Any) -> Any:
+    return cuda.atomic.add(array, index, -1)
 
 
 def atomic_sub(array: Any, index: Any, value: Any) -> Any:
