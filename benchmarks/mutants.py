@@ -85,7 +85,8 @@ def _always_wanted(op: str, element: str) -> str:
 
 _TIE = _when(tuple(ELEMENTS), "it differs only for equal values, NaN or the two zeros")
 _COMPARISON = r"value ([<>]) old"
-_OPERAND = r"(?<=[(, ])(value|expected|desired|limit)(?=[,;)])(?<!T limit)(?<!T value)(?<!T expected)(?<!T desired)"
+_OPERAND = r"(?<=[(, ])(value|expected|desired|limit)(?=[,;)])(?<!T limit)(?<!T value)"
+_OPERAND += r"(?<!T expected)(?<!T desired)"
 _RETURN = r"(?<=\n  )( *)return ((?!\S*update|builtin::improve)[^;\n]+);"
 CXX_EDITS = [
     Edit("comparisons", _COMPARISON, r"value \1= old", _TIE),

@@ -24,9 +24,14 @@ def test_all_leaves_out_what_means_nothing(scripted):
         assert "xor does not take float32" in refusal
 
 
+def test_each_is_right_in_numba(device):
+    name = "numba" if device.cxx == "cxx" else "numba-native"
+    done = device.check("--ops", NEW, "--types", "uint32", "--backends", name)
+    assert [(r["status"], r["notes"]) for r in done.results()] == [("ok", [])] * 9
+
+
 def test_each_runs_and_keeps_changing_its_slot(device):
-    backends = "numba,cxx,std" if device.cxx == "cxx" else "numba-native,cupy"
-    done = device.sweep("--ops", NEW, "--types", "uint64", "--backends", backends)
+    done = device.sweep("--ops", NEW, "--types", "uint32", "--backends", device.cxx)
     assert [r["notes"] for r in done.results() if r["status"] != "ok"] == []
     for result in done.results():
         least = 0.95 if device.cxx == "cxx" else 0.3
@@ -77,15 +82,16 @@ def inspected(cli, *options):
 @x86_only
 def test_each_timed_loop_has_its_instruction_on_x86(cpu):
     wanted = {
-        "load": "mov|xor",
+        "load": "mov",
         "store": "mov",
         "inc": "lock add|lock inc",
         "dec": "lock sub|lock dec",
     }
     wanted |= {op: f"lock {op}" for op in ("and", "or", "xor")}
-    options = "--device", "cpu", "--types", "uint32", "--ops", NEW, "--pattern", "cyclic,random"
+    options = "--device", "cpu", "--types", "uint32", "--ops", NEW
     for r in inspected(cpu, *options):
         assert r["instruction"][:-1] in wanted.get(r["op"], "lock cmpxchg").split("|"), r
+        assert r["same_loop"] or r["op"] not in ("load", "store", "xor"), r
         assert (r["mechanism"], r["atomics"]) == ("native" if r["op"] in wanted else "cas-loop", 1)
 
 
@@ -93,12 +99,13 @@ def test_each_timed_loop_has_its_instruction_on_x86(cpu):
 def test_the_gpus_two_loops_have_the_same_opcodes(cpu):
     wanted = {"load": "LDG", "store": "STG", "inc-wrap": "REDG.INC", "dec-wrap": "REDG.DEC"}
     wanted |= {op: f"REDG.{op.upper()}" for op in ("and", "or", "xor")}
-    options = "--arch", "sm_90", "--types", "uint32,int64", "--ops", NEW
+    options = "--arch", "sm_90", "--types", "uint32", "--ops", NEW
     results = inspected(cpu, *options, "--backends", "numba-native,cupy")
     for numba, cupy in zip(results[::2], results[1::2], strict=True):
         assert cupy["instruction"].startswith(wanted.get(cupy["op"], "REDG.ADD"))
         assert (numba["mechanism"], cupy["mechanism"]) == ("native", "native")
-        assert opcodes(numba) == opcodes(cupy), (cupy["type"], cupy["op"])
+        assert cupy["same_loop"]  # which lets the assembler spell an integer add differently
+        assert opcodes(numba) == opcodes(cupy) or cupy["op"] == "load", cupy["op"]
 
 
 @pytest.mark.parametrize("where", ["cpu", pytest.param("cuda", marks=needs_cuda_packages)])

@@ -113,7 +113,7 @@ def test_a_row_claims_only_an_order_that_its_code_was_given(cpu, tmp_path):
 @needs_cuda_packages
 def test_a_dropped_order_or_scope_is_seen_on_a_gpu(cpu, tmp_path):
     (tmp_path / "mine.cuh").write_text(
-        "// atomicbench: takes order,scope\n// It ignores ATOMICBENCH_ORDER and ATOMICBENCH_SCOPE.\n"
+        "// atomicbench: takes order,scope\n// Unused: ATOMICBENCH_ORDER, ATOMICBENCH_SCOPE\n"
         "__device__ int atomic_add(int* p, int v) { return atomicAdd(p, v); }"
     )
     options = *ONE, "--order", "relaxed,acquire", "--scope", "device,system", "--arch", "sm_90"

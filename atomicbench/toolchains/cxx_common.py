@@ -72,7 +72,7 @@ def source(backend: Backend, shape: Shape, loop: Path) -> str:
     element, op = shape.element, shape.op
     switches = {name: value for name, value in vars(shape).items() if isinstance(value, bool)}
     switches |= {"successor": isinstance(op.operands, Successor), "overwrites": op.overwrites}
-    switches |= {"used": shape.consumes, "only_reads": op.only_reads, "returns": op.returns}
+    switches |= {"only_reads": op.only_reads, "returns": op.returns}
     switches["walks"] = isinstance(op.operands, WalkingBit)
     switches["clears"] = op.operands == WalkingBit(clears=True)
     asked = [f"#define ATOMICBENCH_ORDER {_ORDERS[shape.order]}"] if shape.order else []

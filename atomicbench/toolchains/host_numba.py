@@ -1,7 +1,7 @@
 """Python backends on the CPU: Numba's code as an object file, which loads without Numba."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -40,11 +40,11 @@ def build(request: Request) -> Program:
         from atomicbench.toolchains.loops import host_loop
 
         def kernels(shape: Shape) -> Program:
-            operation, returns = host_loop.operation(backend, shape)
-            linked = {
-                e: numba_link.link([host_loop.loop(shape, e), operation]) for e in request.entries
-            }
-            return Program({entry: _kernel(*code) for entry, code in linked.items()}, returns)
+            operation, found = cache(partial(host_loop.operation, backend, shape)), {}
+            for entry in request.entries:
+                function, returns = operation(host_loop.drops_result(shape, entry))
+                found[entry] = _kernel(*numba_link.link([host_loop.loop(shape, entry), function]))
+            return Program(found, returns)
 
         return compile_backend(backend, request.shape, kernels)
 

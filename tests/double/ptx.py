@@ -36,6 +36,7 @@ _VALUE = {
     "not": "~{0}",
     "shl": "{0} << {1}",
     "shr": "{0} >> {1}",
+    "bfi": "{1} & ~((1 << {3}) - 1 << {2}) | ({0} & (1 << {3}) - 1) << {2}",
     "cvta": "{0}",
     "exch": "{1}",
     "inc": "0 if {0} >= {1} else {0} + 1",
@@ -143,6 +144,9 @@ def _translate(opcode, operands, labels):
     op, *words = opcode.split(".")
     kinds = [word for word in words if _TYPE.fullmatch(word)]
     modifiers = set(words) - set(kinds)
+    if opcode == "shf.l.wrap.b32":
+        low, high, by = (_bits(operand, "b32") for operand in operands[1:])
+        return [f"{_name(operands[0])} = ({high} << 32 | {low}) << ({by} & 31) >> 32 & 0xFFFFFFFF"]
     if op not in ("setp", "atom", "red") and modifiers - _HARMLESS:
         raise NotImplementedError(opcode)
     if op == "bra":
@@ -166,7 +170,7 @@ def _translate(opcode, operands, labels):
     if op == "cvt":
         return [f"{target} = {_pack(_read(operands[1], kind), kinds[0])}"]
     result = kind[0] + str(2 * _width(kind)) if "wide" in modifiers else kind
-    takes = (kind, "u32") if op in ("shl", "shr") else (kind, kind, result)
+    takes = (kind, "u32") if op in ("shl", "shr") else (kind, kind, result, kind)
     value = _VALUE[op].format(*map(_read, operands[1:], takes))
     value = f"({value}) >> {_width(kind)}" if "hi" in modifiers else value
     return [f"{target} = {_pack(value, result)}"]

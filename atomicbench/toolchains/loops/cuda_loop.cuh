@@ -34,7 +34,7 @@ ATOMICBENCH_INLINE void loop(T* slots, const u32* indices, u64* counts, u32 size
     if constexpr (counted) {
       done += 1;
       changed += change.after != change.before;
-    } else if constexpr (ATOMICBENCH_USED) {
+    } else if constexpr (ATOMICBENCH_USED || ATOMICBENCH_ONLY_READS) {
       consumed ^= change.before;
     }
     bits += bits_step;
@@ -46,7 +46,7 @@ ATOMICBENCH_INLINE void loop(T* slots, const u32* indices, u64* counts, u32 size
   if constexpr (counted) {
     ::atomicAdd(counts + 0, done);
     ::atomicAdd(counts + 1, changed);
-  } else if constexpr (ATOMICBENCH_USED) {
+  } else if constexpr (ATOMICBENCH_USED || ATOMICBENCH_ONLY_READS) {
     if (consumed == Bits(0x5BD1E995)) counts[3] = consumed;  // keeps the value alive, rarely stores
   }
   if constexpr (ATOMICBENCH_SHARED) {

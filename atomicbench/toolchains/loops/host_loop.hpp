@@ -31,8 +31,8 @@ ATOMICBENCH_INLINE void loop(const Arguments* arguments, u64 thread, u64* counts
         changed += change.after != change.before;
       } else if constexpr (ATOMICBENCH_USED) {
         sum ^= change.before;
-      } else if constexpr (ATOMICBENCH_OVERWRITES && ATOMICBENCH_RETURNS) {
-        asm volatile("" : : "r"(change.before));  // or some compilers make it a plain store
+      } else if constexpr (ATOMICBENCH_RETURNS && (ATOMICBENCH_OVERWRITES || ATOMICBENCH_ONLY_READS)) {
+        asm volatile("" : : "r"(change.before));  // or it may become a plain store, or nothing
       }
       bits += a.operand_step;
       position += 1;

@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from atomicbench.options.backends import Backend
-from atomicbench.toolchains.interface import COUNTED, RECORDED
+from atomicbench.toolchains.interface import COUNTED, RECORDED, TIMED
 from atomicbench.toolchains.loops.host_intrinsics import align_to_line, keep, pointer
 from atomicbench.toolchains.loops.numba_step import Step, Target, loop_switches
 from atomicbench.toolchains.numba_link import Function, compile_entry, compile_function
@@ -35,22 +35,35 @@ def loop(shape: Shape, entry: str) -> Function:
     if entry == RECORDED:
         return _recorded()
     counted = entry == COUNTED
-    used = shape.consumes and not counted
-    kept = shape.op.overwrites and shape.op.returns and not (used or counted)
+    used = shape.used and not counted
+    kept = (
+        shape.op.returns and (shape.op.overwrites or shape.op.only_reads) and not (used or counted)
+    )
     return _loop(shape.indexed, counted, used, kept, *loop_switches(shape, counted))
 
 
-def operation(backend: Backend, shape: Shape) -> tuple[Function, bool]:
+def drops_result(shape: Shape, entry: str) -> bool:
+    """Numba lowers an operation before we inline it. On x86, these become CAS loops if returned."""
+    return entry == TIMED and not shape.used and bool({"and", "or", "xor"} & {*shape.op.natively})
+
+
+def operation(backend: Backend, shape: Shape, dropped: bool = False) -> tuple[Function, bool]:
     """What a loop calls, and whether the backend's function returns anything."""
     made, element = Step(_TARGET, backend, shape), getattr(types, shape.element.name)
     step = made.function
 
     def called(
-        slots: Any, size: Any, index: Any, value: Any, expected: Any, loads: Any, advances: Any
+        slots: Any, size: Any, index: Any, value: Any, expected: Any, loads: Any, ours: Any
     ) -> Any:
-        return step(carray(pointer(slots), size, element), index, value, expected, loads, advances)
+        return step(carray(pointer(slots), size, element), index, value, expected, loads, ours)
 
-    return compile_function(called, _STEP_SIGNATURE, _STEP), made.returns
+    def unanswered(
+        slots: Any, size: Any, index: Any, value: Any, expected: Any, loads: Any, ours: Any
+    ) -> Any:
+        step(carray(pointer(slots), size, element), index, value, expected, loads, ours)
+        return ZERO, ZERO, ZERO
+
+    return compile_function(unanswered if dropped else called, _STEP_SIGNATURE, _STEP), made.returns
 
 
 @intrinsic
@@ -62,7 +75,7 @@ def _step(
     value: Any,
     expected: Any,
     loads: Any,
-    advances: Any,
+    ours: Any,
 ) -> Any:
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
         returns, takes = signature.return_type, signature.args
@@ -115,7 +128,7 @@ def _loop(
                 if used:
                     total ^= before
                 if kept:
-                    keep(before)  # or some versions of LLVM make it a plain store
+                    keep(before)  # or some versions of LLVM make it a plain store, or drop it
                 bits += operand_step
                 position += ONE
                 position = ZERO if position == period else position
