@@ -29,6 +29,15 @@ needs_cuda_packages = pytest.mark.skipif(
 two_cores = pytest.mark.skipif(machine.usable_cores() < 2, reason="a race takes two cores")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        skips = (mark.kwargs.get("reason") for mark in item.iter_markers("skipif"))
+        uses_double = item.get_closest_marker("gpu") or "double" in item.fixturenames
+        if uses_double or needs_cuda_packages.kwargs["reason"] in skips:
+            item.add_marker("cuda")
+
+
 def needs(program):
     return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
 

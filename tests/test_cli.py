@@ -213,7 +213,7 @@ def test_resume(cpu, tmp_path):
 
 
 def test_a_long_run_says_so_early_with_a_quicker_command(cpu):
-    with cpu.start("--device", "cpu", "--n", "1e11") as process:
+    with cpu.start("--device", "cpu", "--n", "1e11", "--types", "int32") as process:
         lines = [process.stderr.readline() for _ in range(2)]
         process.terminate()
     quicker = re.fullmatch(r"This will take about .* Quicker: atomicbench (.*)\n", lines[1])

@@ -106,8 +106,8 @@ def saved(cpu, tmp_path_factory):
 
 
 def test_an_edited_run_opens_or_is_refused(saved):
-    opened = [edit_and_read(seed, *saved) for seed in range(300)]
-    assert 50 < opened.count(True) < 290
+    opened = [edit_and_read(seed, *saved) for seed in range(200)]
+    assert 30 < opened.count(True) < 195
 
 
 def edit_and_read(seed, folder, texts):

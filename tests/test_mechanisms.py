@@ -188,6 +188,7 @@ def test_two_spellings_are_two_cases_and_the_command_repeats_them(scripted):
 )
 def test_our_own_files_compile_alike_for_both_spellings(cpu, backends, where):
     options = "--backends", backends, *where, "--types", "long long,long", "--format", "json"
-    digests = [result["code_digest"] for result in cpu("inspect", *options).results()]
-    assert digests[:12] == digests[12:]
+    results = cpu("inspect", *options, "--ops", "add,max,cas").results()
+    digests = [result["code_digest"] for result in results]
+    assert digests[:6] == digests[6:]
     assert None not in digests

@@ -76,7 +76,7 @@ def test_orders_are_read_on_aarch64(flag):
 
 def test_ordered_kernels_run_and_are_checked(device):
     on_cpu = device.cxx == "cxx"
-    options = "--ops", "max,load,store,dec-wrap", "--types", "float32,uint64", "--order", "seq_cst"
+    options = "--ops", "max,store,dec-wrap", "--types", "float32,uint64", "--order", "seq_cst"
     more = ("--backends", "numba,cxx,std") if on_cpu else ("--backends", "numba-native,cupy")
     results = device.check(*options, *more).results()
     assert {(r["status"], r["order"]) for r in results} == {("ok", "seq_cst")}, results

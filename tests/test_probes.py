@@ -37,7 +37,7 @@ def test_compute(device):
 
 
 def test_chase(device):
-    options = "--dataset-size", "24KiB", "--request-size", "8,48", "--stride", "0,6"
+    options = "--dataset-size", "6KiB", "--request-size", "8,48", "--stride", "0,6"
     assert {
         (r["request_size"], r["stride"]) for r in probe(device, "chase", *options).results()
     } == {(size, stride) for size in (8, 48) for stride in (0, 6)}

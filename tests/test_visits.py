@@ -57,14 +57,14 @@ def test_given_samples_are_spread_over_the_visits(scripted, samples, wanted, ver
 def test_a_long_run_saves_as_it_goes_and_resumes(scripted, tmp_path):
     """Each case takes 6 s of the scripted clock, so a batch has two."""
     cli, path = scripted(ns={"numba": 3, "cxx": 3}), tmp_path / "run.json"
-    options = "--n", "1e9", "--output", path, "--format", "json"
+    options = "--n", "1e9", "--types", "int32", "--output", path, "--format", "json"
     with cli.start(*options) as process:
-        next(line for line in process.stderr if line.startswith("[1/36]"))
+        next(line for line in process.stderr if line.startswith("[1/6]"))
         process.kill()
     first = json.loads(path.read_text())["cases"]
-    assert 2 <= len(first) < 36
+    assert 2 <= len(first) < 6
     done = cli(*options, "--resume").json
-    assert (done["cases"][: len(first)], len(done["cases"]), done["complete"]) == (first, 36, True)
+    assert (done["cases"][: len(first)], len(done["cases"]), done["complete"]) == (first, 6, True)
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,14 @@ WORK = st.builds(
     *(st.sampled_from(list(table.values())) for table in (ELEMENTS, OPERATIONS)),
     PATTERNS,
     st.booleans(),
-)
+).filter(lambda work: work.op.accepts(work.element))
+FUNCTIONS = {
+    **{"add": np.add, "sub": np.subtract, "inc": np.add, "dec": np.subtract},
+    **{"min": np.minimum, "max": np.maximum, "xor": np.bitwise_xor, "load": lambda old, _: old},
+    **dict.fromkeys(["exchange", "store"], lambda _, new: new),
+    "inc-wrap": lambda old, limit: 0 if old >= limit else int(old) + 1,
+    "dec-wrap": lambda old, limit: limit if old == 0 or old > limit else int(old) - 1,
+}
 
 
 def slot_of(pattern, k):
@@ -39,7 +46,6 @@ def replay(work, dealt, order=lambda operations: operations):
         (dealt[0][1].copies, work.pattern.array_size), work.initial, work.element.bits.name
     )
     values = bits.view(work.element.name)
-    functions = {"add": np.add, "sub": np.subtract, "min": np.minimum, "max": np.maximum}
     for launch, split in dealt:
         for i in order(range(launch.size)):
             at = i // split.span, slot_of(work.pattern, launch.first + i)
@@ -47,8 +53,12 @@ def replay(work, dealt, order=lambda operations: operations):
             value = np.array(operand, bits.dtype).view(values.dtype)
             if work.op.name == "cas":
                 bits[at] += bits.dtype.type(1)
+            elif work.op.name in ("and", "or"):
+                place = operand >> work.element.place_shift
+                done = (int(bits[at]) ^ work.initial) * (place > 0) | 1 << place
+                bits[at] = done ^ work.initial
             else:
-                values[at] = functions.get(work.op.name, lambda _, new: new)(values[at], value)
+                values[at] = FUNCTIONS[work.op.name](values[at], value)
     return bits
 
 
@@ -60,7 +70,10 @@ def test_expected_values(work, n, slices, iterations, copies):
     slots = replay(work, dealt)
     check_slots(work, dealt, slots, rivals=1)
     check_slots(work, dealt, replay(work, dealt, reversed), rivals=None)
-    slots[-1, -1] ^= 1
+    if work.op.name in ("and", "or") and slots[-1, -1] != work.initial:
+        slots[-1, -1] = work.initial
+    else:
+        slots[-1, -1] ^= 1
     with pytest.raises(Wrong, match=f"slot {slots.shape[1] - 1} holds"):
         check_slots(work, dealt, slots, rivals=1)
 

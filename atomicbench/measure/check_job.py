@@ -29,8 +29,9 @@ class CheckJob(job.BackendJob):
         self.groups = cases.kernel_groups(sweep, device.kind, without=("pattern", "result"))
 
     def context(self) -> Context:
+        context = self.describe(self._device.describe(), [self._device.arch])
         self._device.warm_up()
-        return self.describe(self._device.describe(), [self._device.arch])
+        return context
 
     def measure(
         self, groups: Sequence[int], faults: Faults, observer: Observer

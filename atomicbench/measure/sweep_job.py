@@ -44,8 +44,9 @@ class SweepJob(TimedJob, job.BackendJob):
         )
 
     def context(self) -> Context:
+        context = self.describe(self.device.describe(), [self.device.arch])
         self.device.warm_up()
-        return self.describe(self.device.describe(), [self.device.arch])
+        return context
 
     def measure(
         self, groups: Sequence[int], faults: Faults, observer: Observer
