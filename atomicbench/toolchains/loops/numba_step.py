@@ -160,7 +160,7 @@ def _next_bit(shape: Shape, builder: Any, slot: Any, counter: Any) -> Any:
     word = counter.type
     start = word(-1 if shape.op.operands == WalkingBit(clears=True) else 0)
     place = builder.lshr(counter, word(shape.element.place_shift))
-    with builder.if_then(builder.icmp_unsigned("==", place, word(0))):
+    with builder.if_then(builder.icmp_unsigned("==", place, word(0)), likely=False):
         builder.store(start, slot)
     return builder.xor(start, builder.shl(word(1), place))
 

@@ -87,7 +87,7 @@ template <bool counted> ATOMICBENCH_INLINE Change step(T* slot, Bits operand) {
   if constexpr (ATOMICBENCH_WALKS) {  // see WalkingBit
     const Bits start = ATOMICBENCH_CLEARS ? ~Bits(0) : 0;
     const Bits place = operand >> (sizeof(Bits) == 4 ? 27 : 58);
-    if (place == 0) store_plainly(slot, start);
+    if (__builtin_expect(place == 0, 0)) store_plainly(slot, start);
     operand = start ^ Bits(1) << place;
   }
   const bool loads = ATOMICBENCH_SUCCESSOR || (counted && !ATOMICBENCH_RETURNS);
