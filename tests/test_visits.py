@@ -111,3 +111,15 @@ def test_a_change_in_the_clocks_is_noted(scripted):
     assert "changed while" not in steady
     assert "the GPU's SM clock changed while this was timed" in moving
     assert "SM clock moved between 1,755 and 1,980 MHz" in moving
+
+
+def test_a_file_from_the_first_release_resumes(scripted, tmp_path):
+    path = tmp_path / "run.json"
+    saved = scripted().sweep(*FIRST_TWO).json
+    saved |= {"cases": saved["cases"][:1], "complete": False}
+    for build in saved["context"]["backends"].values():
+        del build["headers_digest"]
+        build["digest"] = "as it was then"
+    path.write_text(json.dumps(saved))
+    done = scripted().sweep(*FIRST_TWO, "--output", path, "--resume")
+    assert (done.json["cases"][:1], len(done.json["cases"])) == (saved["cases"], 2)

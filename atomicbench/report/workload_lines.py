@@ -65,7 +65,9 @@ def changed(cases: Sequence[Case]) -> str:
     ops: dict[str, list[str]] = {}
     for op, seen in filter(lambda item: item[1], shares.items()):
         ends = dict.fromkeys(map(percent, (min(seen), max(seen))))
-        ops.setdefault("under 1%" if 0 < max(seen) < 0.01 else " to ".join(ends), []).append(plain(op))
+        ops.setdefault("under 1%" if 0 < max(seen) < 0.01 else " to ".join(ends), []).append(
+            plain(op)
+        )
     said = "; ".join(f"{share} of {', '.join(names)}" for share, names in ops.items())
     return f"Operations that changed their slot: {said}." if said else ""
 

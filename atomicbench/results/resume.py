@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 from atomicbench.errors import UsageError
-from atomicbench.results.run import Run
+from atomicbench.options.backends import NAMES
+from atomicbench.results.run import Run, context_of
 from atomicbench.results.set_up import differences, has_provenance, set_up_differences
 
 
@@ -17,7 +18,11 @@ def resume(run: Run, saved: Run, path: Path) -> None:
     )
     # The digests say whether a backend changed. Its repository may have moved on.
     moved = re.compile("backend .* (commit|dirty)")
-    found += [one for one in set_up_differences(saved, run) if not moved.fullmatch(one[0])]
+    # Our own files have gained operations since the first release, whose kernels are as they were.
+    built = {} if has_provenance(saved) else context_of(saved).backends
+    ours = {f"backend {label} digest".lower() for label, b in built.items() if b.file in NAMES}
+    changed = set_up_differences(saved, run)
+    found += [one for one in changed if not (moved.fullmatch(one[0]) or one[0] in ours)]
     if found:
         key, old, new = found[0]
         raise UsageError(
