@@ -30,6 +30,7 @@ def read(folder, contents, column=None, skip=None):
         ("\ufeff# keys\n3 # the first\n0\n12\n", None, ""),
         ("key\n3\n0\n12\n", None, "1 line of heading"),
         ("Keys of May, 2026\n\nid,key\n1,3\n2,0\n3,12\n", "Key", "column key"),
+        ("id,key\n1,3\n2,0\n3,12\n,\n,\n", "key", "column key"),
         ("name;key\na;3\nb;0\nc;12\n", None, "column key"),
         (",0\n0,3\n1,0\n2,12\n", None, "heading"),
         ("3\n-1\n0\n12\n-1\n", None, "dropped 2 values of -1"),

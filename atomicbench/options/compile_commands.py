@@ -61,7 +61,7 @@ def _entries(path: Path) -> list[_Entry]:
     if in_cxx := [e for e in entries if e.file.suffix not in (".c", ".f", ".f90", ".F90", ".S")]:
         return in_cxx
     raise UsageError(
-        f"--compile-commands: {path} lists no C++ or CUDA commands; write it with "
+        f"--compile-commands: {path} is no JSON list of C++ or CUDA commands; write it with "
         "`cmake -DCMAKE_EXPORT_COMPILE_COMMANDS=ON`, in a project that compiles a file"
     )
 

@@ -46,7 +46,8 @@ def read(path: Path, column: str | None, skip: int | None, notes: list[str]) -> 
     text = _COMMENT.sub("", text) if "#" in text else text
     if skip:
         text = "\n" * skip + "".join(text.split("\n", skip)[skip:])
-    last_line = text.rstrip().rpartition("\n")[2]
+    start = text.rfind("\n", 0, len(text.rstrip(",;\t \n"))) + 1  # a spreadsheet leaves blank rows
+    last_line = text[start:].partition("\n")[0].rstrip()
     delimiter = next((d for d in "\t;," if d in re.sub('"[^"]*"', "", last_line)), " ")
     try:
         rows = _rows(text, delimiter)
