@@ -27,6 +27,7 @@ from benchmarks.tools import SCRATCH, Unfinished
 
 PARTS = {
     "mutants": mutants.rows,
+    "mutants-whole": partial(mutants.rows, whole=True),
     "right-backends": right_backends.rows,
     "accuracy": accuracy.rows,
     "false-winners": false_winners.rows,

@@ -18,6 +18,7 @@ from atomicbench.workload.elements import ELEMENTS
 from benchmarks.tools import HERE, SCRATCH, Row, finished
 
 BACKENDS = HERE.parent / "atomicbench/devices/cpu/backends"
+SOME = ("uint32", "int64", "float64")
 INTEGERS = ("int32", "uint32", "int64", "uint64")
 # The types that come back unchanged from each cast.
 LOSSLESS = {
@@ -79,6 +80,10 @@ def _float_sum(op: str, element: str) -> str:
     return "floats return before the edited line" * (op in ("add", "sub") and element[0] == "f")
 
 
+def _another_load(op: str, element: str) -> str:
+    return "one whole load is as good as another" * (op == "load")
+
+
 def _always_wanted(op: str, element: str) -> str:
     return "a sum is always wanted" * (op == "add")
 
@@ -111,12 +116,12 @@ CXX_EDITS = [
     ),
     Edit("returned values", _RETURN, r"\1return \2, T(0);"),
     Edit("returned values", _RETURN, r"\1return \2 + T(1);"),
-    Edit("returned values", _RETURN, r"\1return \2, reload(slot);"),
+    Edit("returned values", _RETURN, r"\1return \2, reload(slot);", _another_load),
     Edit(
         "returned values",
         r"(atomic_\w+\(T\* slot.*\{\n)((?:.+\n)*?.*)return ([^\n]+);\n\}",
         r"\1const T first = reload(slot);\n\2return \3, first;\n}",
-        _float_sum,
+        lambda op, element: _float_sum(op, element) or _another_load(op, element),
     ),
     Edit("retries", r"while (?=\(.*(&&|\n))", "if "),
     *(
@@ -246,13 +251,14 @@ def _mutants(source: Path, edits: list[Edit]) -> dict[str, list[Mutant]]:
     return found
 
 
-def rows() -> Iterator[Row]:
+def rows(whole: bool = False) -> Iterator[Row]:
+    """With `whole`, it takes all six types and `std` too, and several times as long."""
     tallies: dict[str, Counter[str]] = defaultdict(Counter)
     edited: dict[str, set[Path]] = defaultdict(set)
-    types = [element.c_names[0] for element in ELEMENTS.values()]
+    types = [element.c_names[0] for element in map(ELEMENTS.get, ELEMENTS if whole else SOME)]
     for name, edits in (
         ("cxx.hpp", CXX_EDITS),
-        ("std.hpp", CXX_EDITS),
+        *[("std.hpp", CXX_EDITS)] * whole,
         ("numba_llvm.py", NUMBA_EDITS),
     ):
         for op, mutants in _mutants(BACKENDS / name, edits).items():
