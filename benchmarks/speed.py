@@ -62,6 +62,8 @@ def rows() -> Iterator[Row]:
     default = "--device", "cpu", "--output", saved
     yield _row("the default sweep, empty cache", *default, times=3, cold=True)
     yield _row("the default sweep, cached", *default, times=5)
+    _seconds("--device", "cpu", "--ops", "all")
+    yield _row("`--ops all`, cached", "--device", "cpu", "--ops", "all")
     _seconds("check", "--device", "cpu")
     yield _row("`check`, cached", "check", "--device", "cpu", times=5)
     yield _row("one case, cached", *ONE_CASE, times=5)

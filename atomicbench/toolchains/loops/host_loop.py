@@ -28,6 +28,9 @@ _TARGET = Target(
     njit(inline="always"),
     intrinsic,
     lambda builder, slot: builder.load_atomic(slot, "monotonic", slot.type.pointee.width // 8),
+    lambda builder, value: builder.asm(
+        ir.FunctionType(value.type, [value.type]), "", "=r,0", [value], side_effect=False
+    ),
 )
 
 

@@ -32,6 +32,7 @@ class Target:
     inline: Callable[[Any], Any]
     intrinsic: Callable[[Any], Any]
     load_relaxed: Callable[[Any, Any], Any]  # (builder, pointer to an integer)
+    opaque: Callable[[Any, Any], Any] = lambda builder, value: value  # as in step.hpp
 
 
 class Step:
@@ -97,7 +98,7 @@ def _make_step(step: Step, target: Target, backend: Backend, shape: Shape) -> An
         return target.intrinsic(typed)
 
     load_bits = on_slot(lambda builder, slot, _: target.load_relaxed(builder, slot))
-    store_bits, next_bit = on_slot(_store), on_slot(partial(_next_bit, shape))
+    store_bits, next_bit = on_slot(_store), on_slot(partial(_next_bit, target, shape))
 
     @target.intrinsic
     def outcome(typing: Any, old: Any, expected: Any, value: Any) -> Any:
@@ -156,13 +157,13 @@ def _store(builder: Any, slot: Any, value: Any) -> Any:
     return value
 
 
-def _next_bit(shape: Shape, builder: Any, slot: Any, counter: Any) -> Any:
+def _next_bit(target: Target, shape: Shape, builder: Any, slot: Any, counter: Any) -> Any:
     word = counter.type
     start = word(-1 if shape.op.operands == WalkingBit(clears=True) else 0)
     place = builder.lshr(counter, word(shape.element.place_shift))
     with builder.if_then(builder.icmp_unsigned("==", place, word(0)), likely=False):
         builder.store(start, slot)
-    return builder.xor(start, builder.shl(word(1), place))
+    return builder.xor(start, target.opaque(builder, builder.shl(word(1), place)))
 
 
 def _emit(builder: Any, shape: Shape, names: dict[str, Any]) -> Any:

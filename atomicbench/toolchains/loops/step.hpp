@@ -58,6 +58,14 @@ ATOMICBENCH_INLINE Bits load_relaxed(const T* slot) {
 #endif
 }
 
+// So that the host's compilers all make a bit in the same way.
+template <class U> ATOMICBENCH_INLINE U opaque(U value) {
+#ifndef __CUDACC__
+  asm("" : "+r"(value));
+#endif
+  return value;
+}
+
 ATOMICBENCH_INLINE void store_plainly(T* slot, Bits bits) { *slot = bit_cast<T>(bits); }
 
 // What an operation's row may use.
@@ -88,7 +96,7 @@ template <bool counted> ATOMICBENCH_INLINE Change step(T* slot, Bits operand) {
     const Bits start = ATOMICBENCH_CLEARS ? ~Bits(0) : 0;
     const Bits place = operand >> (sizeof(Bits) == 4 ? 27 : 58);
     if (__builtin_expect(place == 0, 0)) store_plainly(slot, start);
-    operand = start ^ Bits(1) << place;
+    operand = start ^ opaque(Bits(1) << place);
   }
   const bool loads = ATOMICBENCH_SUCCESSOR || (counted && !ATOMICBENCH_RETURNS);
   const Bits seen = loads ? load_relaxed(slot) : 0;
