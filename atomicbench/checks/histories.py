@@ -18,7 +18,6 @@ from atomicbench.workload.work import Shape
 
 MAX_S = 3  # to wait for collisions, on a busy machine
 RETRYING_ROUNDS = 2
-ONE_WAY_RACES = 1  # for one of the others: loads and stores are quick, and seldom tear
 NO_RETRIES = "these cores made no call retry twice, so a loop that gives up would pass; run again"
 MIN_COLLISIONS = 2  # for a race to count
 _ROW_SALT = np.uint64(0x9E3779B97F4A7C15)
@@ -45,7 +44,7 @@ def check_histories(
             device.move()
         initial, value = races(shape.element, shape.op, race.threads, race.turns, (seed, round))
         if shape.op.is_one_way:
-            contended += race_against_ours(player, initial, value) / ONE_WAY_RACES
+            contended += race_against_ours(player, initial, value)
         else:
             contended += _race_itself(player, initial, value, race.turns // value.shape[2])
         retrying += retrying < RETRYING_ROUNDS and device.forces_retries()

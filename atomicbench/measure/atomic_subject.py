@@ -38,6 +38,7 @@ class AtomicSubject:
         self._seed, self._announce, self._fault = seed, announce, fault
         self._device, self._request, self._work = device, request, work
         self.pattern = work.pattern
+        self._blocks_share_slots = request.shape.scope == "block" and not work.shared
         self._any_block_size = replace(work, block_size=1)  # so that cases share what is expected
         self._sizes = sizes = device.launch_limits(work)
         exact = work.exact_ops(n, copies=sizes.fill // work.block_size if work.shared else 1)
@@ -65,7 +66,7 @@ class AtomicSubject:
 
     def check(self, launches: Launches) -> None:
         device, work = self._device, self._work
-        if self._request.shape.scope == "block" and not work.shared:  # every block has every slot
+        if self._blocks_share_slots:
             return
         dealt = tuple((launch, device.split(work, launch.size)) for launch in launches)
         check_slots(self._any_block_size, dealt, device.slots(), self._sizes.rivals)
@@ -74,7 +75,7 @@ class AtomicSubject:
         device, work = self._device, self._work
         countable = self.verified.returns_old or not work.op.returns
         changed, notes = self._changed(plan) if countable else None, []
-        if self._request.shape.scope == "block" and not work.shared:
+        if self._blocks_share_slots:
             notes.append("it was checked within one block, and its timed slots were not checked")
         if plan.launch_ops < self._sizes.fill:
             cause = "N is too small" if plan.slices == 1 else "a larger launch would take too long"
