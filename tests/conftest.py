@@ -26,6 +26,10 @@ needs_cuda_packages = pytest.mark.skipif(
 )
 
 
+needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="the triton extra is missing")
+needs_mlir = pytest.mark.skipif(
+    not find_spec("numba_cuda_mlir"), reason="the mlir extra is missing"
+)
 two_cores = pytest.mark.skipif(machine.usable_cores() < 2, reason="a race takes two cores")
 
 

@@ -25,6 +25,8 @@ def test_every_config_runs(request, config):
     on_gpu = 'device = "cuda"' in config.read_text()
     cli = request.getfixturevalue("double" if on_gpu else "cpu")
     options = "--config", config, "--device", "cuda" if on_gpu else "cpu"
+    if config.stem == "migrate":
+        return  # test_toolchains.py runs it
     assert re.match(r"\d+ cases on", cli(*options, "--dry-run").out)
     done = cli(*options, *SMALL, "--types", "int64", "--ops", "add")
     assert {result["status"] for result in done.results()} == {"ok"}

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from atomicbench.checks.semantics import Values, bits, is_subnormal
+from atomicbench.checks.semantics import Values, bits, dtype_of, is_subnormal
 from atomicbench.checks.singles import edges_of
 from atomicbench.workload.elements import Element
 from atomicbench.workload.operations import Operation, Ramp, WalkingBit
@@ -42,6 +42,22 @@ def _regions(element: Element, count: int, rng: np.random.Generator) -> Iterator
         yield rng.choice(edges[(edges != 0) | (np.signbit(edges) != lacking)], count)
 
 
+def _half_regions(element: Element, count: int, rng: np.random.Generator) -> Iterator[Values]:
+    """A half has so few patterns that most ranges would reach infinity or the subnormals."""
+    dtype = dtype_of(element)
+    low, high = bits(np.array([0.125, 2**14], dtype)).tolist()
+    for start in (low, element.one, high - count):
+        for sign in (0, 0x8000):
+            yield (start + sign + rng.integers(count, size=count)).astype(np.uint16).view(dtype)
+    for _ in range(3):
+        sizes, signs = rng.integers(low, high, count), rng.integers(2, size=count) << 15
+        yield (sizes + signs).astype(np.uint16).view(dtype)
+    for reach in (2, 16, count):
+        yield rng.integers(-reach, reach, count, endpoint=True).astype(dtype)
+    for constant in (1, -1, 2, 1000):
+        yield np.full(count, constant).astype(dtype)
+
+
 def _bit_races(
     element: Element, walk: WalkingBit, threads: int, turns: int, rng: np.random.Generator
 ) -> tuple[Values, Values]:
@@ -70,7 +86,8 @@ def races(
     """
     if isinstance(op.operands, WalkingBit):
         return _bit_races(element, op.operands, threads, turns, np.random.default_rng(seed))
-    rows = [*_regions(element, 1 + threads * turns, np.random.default_rng(seed))]
+    regions = _half_regions if element.is_half else _regions
+    rows = [*regions(element.lane, 1 + threads * turns, np.random.default_rng(seed))]
     drawn = np.array(rows + rows[: len(rows) % 2])
     ranks = np.arange(threads * turns).reshape(turns, threads).T
     operands = drawn[:, 1 + ranks]

@@ -8,7 +8,16 @@ from operator import or_
 import numpy as np
 from numpy.typing import NDArray
 
-from atomicbench.checks.semantics import Values, bits, call, is_subnormal, leaves, same_bits, shown
+from atomicbench.checks.semantics import (
+    Values,
+    bits,
+    call,
+    dtype_of,
+    is_subnormal,
+    leaves,
+    same_bits,
+    shown,
+)
 from atomicbench.checks.tape import Calls, Player
 from atomicbench.errors import Wrong
 from atomicbench.workload.elements import Element
@@ -18,7 +27,7 @@ RANDOM_PAIRS = 256
 
 
 def edges_of(element: Element) -> Values:
-    return np.array(element.edges, element.bits.name).view(element.name)
+    return np.array(element.edges, element.bits.name).view(dtype_of(element))
 
 
 @lru_cache(maxsize=4)
@@ -36,15 +45,17 @@ def _operands(element: Element, takes_expected: bool, seed: int) -> tuple[Values
         old, expected, value = np.hstack([[old, old, value], [old, value, desired]])
     else:
         expected = old
-    found = np.array([old, expected, value]).view(element.name)
+    found = np.array([old, expected, value]).view(dtype_of(element))
     if element.is_float:  # a signalling NaN may become quiet just by being passed
-        bits(found)[np.isnan(found)] |= flips[np.finfo(found.dtype).nmant - 1]
+        bits(found)[np.isnan(found)] |= element.lowest >> 1
     return found[0], found[1], found[2]
 
 
 def check_singles(player: Player, seed: int) -> Calls:
     shape = player.shape
-    old, expected, value = _operands(shape.element, "expected" in shape.op.takes, seed)
+    if shape.element.size < 4:
+        _check_neighbours(player)
+    old, expected, value = _operands(shape.element.lane, "expected" in shape.op.takes, seed)
     played = player.play(old, np.arange(len(old)), value[None, None], expected[None, None])
     calls = Calls(*(np.ravel(part) for part in played))
     right = _may_leave(shape, calls)
@@ -58,10 +69,29 @@ def check_singles(player: Player, seed: int) -> Calls:
 def one_at_a_time(player: Player, seed: int, announce: Callable[[str], None]) -> None:
     """So that a hang or a crash can be blamed on one call."""
     shape = player.shape
-    operands = _operands(shape.element, "expected" in shape.op.takes, seed)
+    operands = _operands(shape.element.lane, "expected" in shape.op.takes, seed)
     for old, expected, value in zip(*operands, strict=True):
         announce(f"{call(shape, expected, value)} on a slot with {shown(old)}")
-        player.play(old[None], np.array(0), value.reshape(1, 1, 1), expected.reshape(1, 1, 1))
+        slots, *given = (np.full(shape.element.lanes, one) for one in (old, value, expected))
+        player.play(slots, np.arange(len(slots)), *(one[None, None] for one in given))
+
+
+def _check_neighbours(player: Player) -> None:
+    """Hardware updates a half through its whole word. Every third slot gets a call."""
+    shape, edges = player.shape, edges_of(player.shape.element)
+    initial = np.resize(edges[~np.isnan(edges)], 24 * len(edges))
+    called = np.arange(1, len(initial), 3)
+    value = np.resize(np.array([3, -3, 0.5], edges.dtype), (1, 1, len(called)))
+    damaged = ~same_bits(player.play(initial, called, value, value).final, initial)
+    damaged[called] = False
+    if damaged.any():
+        at = int(damaged.argmax())
+        given = value[0, 0, at // 3]
+        raise Wrong(
+            f"it damages its neighbour: {call(shape, given, given)} on a slot with "
+            f"{shown(initial[called[at // 3]])} changed the slot beside it, which had "
+            f"{shown(initial[at])}"
+        )
 
 
 def _has_subnormal(shape: Shape, calls: Calls) -> NDArray[np.bool_]:
@@ -77,7 +107,7 @@ def _flushed(values: Values) -> Values:
 
 def _alike(found: Values, wanted: Values, may_flush: NDArray[np.bool_]) -> NDArray[np.bool_]:
     alike = same_bits(found, wanted)
-    if found.dtype.kind == "f":
+    if found.dtype.kind not in "iu":
         alike |= np.isnan(found) & np.isnan(wanted)
         alike |= may_flush & (_flushed(found) == _flushed(wanted))
     return alike
@@ -112,6 +142,7 @@ def _counter_example(player: Player, calls: Calls, wrong: NDArray[np.intp]) -> s
         did += f" and returned {shown(returned[0])}"
         should += f" and return {shown(old[0])}"
     return (
+        f"{'in one half, ' * (shape.element.lanes > 1)}"
         f"{call(shape, expected[0], value[0])} on a slot with {shown(old[0])} {did}; it should "
         f"{should} ({len(wrong):,} of {len(calls.value):,} single operations are wrong)"
     )

@@ -7,6 +7,7 @@ from typing import Any, assert_never
 import numpy as np
 from numpy.typing import NDArray
 
+from atomicbench.checks.semantics import dtype_of
 from atomicbench.errors import Wrong
 from atomicbench.workload.byte_counts import visits_of
 from atomicbench.workload.operations import Ramp, Repeated, Successor, WalkingBit
@@ -21,21 +22,25 @@ SMALL_ARRAY = 4096  # slots
 def _serial_result(work: Work, dealt: Dealt) -> Bits:
     """The array as one thread would leave it."""
     pattern, op, bits = work.pattern, work.op, work.element.bits.name
+    element, word = work.element, work.element.counter.name
     shape = (max(split.copies for _, split in dealt), pattern.array_size)
     if isinstance(op.operands, Ramp):
         result: Bits = np.full(shape, work.initial, bits)
         for launch, split in dealt:
             visits, so_far = visits_of(pattern, launch, split)
             last = pattern.visit(so_far - 1) - launch.first
-            operands = (last * work.step).astype(bits) + np.array(work.first_operand(launch), bits)
+            counters = (last * work.step).astype(word) + np.array(work.first_operand(launch), word)
+            operands = ((counters >> element.counter_shift) * element.spread).astype(bits)
             np.copyto(result[: split.copies], operands, where=visits > 0)
         return result
     total: Bits = np.zeros(shape, np.int64)
     for launch, split in dealt:
         total[: split.copies] += visits_of(pattern, launch, split)[0]
     match op.operands:
+        case Repeated() if work.undoes:
+            left: Bits = np.where(total > 0, 0, work.initial).astype(bits)
         case Repeated():
-            left: Bits = op.operands.total(total).astype(work.element.name).view(bits)
+            left = op.operands.total(total).astype(work.element.name).view(bits)
         case Successor():
             left = total.astype(bits) + np.array(work.initial, bits)
         case WalkingBit():  # it stands for any value but the first
@@ -63,7 +68,8 @@ def check_slots(work: Work, dealt: Dealt, slots: Bits, rivals: int | None) -> No
     initial = np.array(work.initial, slots.dtype)
 
     def shown(bits: Bits) -> object:
-        return bits.view(work.element.name).item()
+        lanes = np.atleast_1d(bits).view(dtype_of(work.element))
+        return " and ".join(str(lane.item()) for lane in lanes)
 
     wanted: Callable[[Bits], str]
     if isinstance(work.op.operands, Successor):

@@ -40,6 +40,8 @@ class Player:
 
         A call that is `ours` is a store of our own where the backend loads, or the other way round.
         """
+        if value.itemsize < self.shape.element.size:
+            return self._play_pairs(initial, slot, value, expected)
         tape = np.zeros((*value.shape, 4), np.uint64)
         tape[..., 0], tape[..., 1], tape[..., 3] = slot, bits(value), ours
         if expected is not None:
@@ -49,3 +51,20 @@ class Player:
         )
         expected, returned = (tape[..., at].astype(final.dtype).view(value.dtype) for at in (2, 3))
         return Calls(initial, final.view(value.dtype), expected, value, returned)
+
+    def _play_pairs(
+        self, initial: Values, slot: NDArray[Any], value: Values, expected: Values | None
+    ) -> Calls:
+        """A pair is atomic half by half, so each call carries two races or two single calls."""
+        axis = 0 if len(value) > 1 else 2
+
+        def packed(lanes: Values) -> Values:
+            return np.moveaxis(np.moveaxis(lanes, axis, -1).copy().view(np.uint32), -1, axis)
+
+        def apart(pairs: Values) -> Values:
+            return np.moveaxis(np.moveaxis(pairs, axis, -1).copy().view(value.dtype), -1, axis)
+
+        first = np.broadcast_to(slot, value.shape).take(range(0, value.shape[axis], 2), axis)
+        given = None if expected is None else packed(expected)
+        calls = self.play(initial.view(np.uint32), first // 2, packed(value), given)
+        return Calls(initial, calls.final.view(value.dtype), *map(apart, calls[2:]))

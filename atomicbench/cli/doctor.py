@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Iterator
+from dataclasses import replace
 
 import typer
 
@@ -26,12 +27,12 @@ def _try(kind: str, settings: Sweep) -> Run | UsageError:
     return supervisor.run
 
 
-def _backend(kind: str, device: str, name: str) -> tuple[str, bool, Run | None]:
+def _backend(
+    kind: str, device: str, name: str, compiler: str | None = None
+) -> tuple[str, bool, Run | None]:
     described_by = Sweep if kind == "sweep" else Inspection
-    settings = described_by(
-        device=device, backends=[name], types=["int32"], ops=["add"], n=[1000], samples=1
-    )
-    run = _try(kind, settings)
+    settings = described_by(types=["int32"], ops=["add"], n=[1000], samples=1, compiler=compiler)
+    run = _try(kind, replace(settings, device=device, backends=[name]))
     if isinstance(run, UsageError):
         return str(run), False, None
     (result,) = run.results()
@@ -49,8 +50,9 @@ def _findings() -> Iterator[Finding]:
                 if not run:
                     break
             yield f"{title} backend {name}", detail, works
-    for name in ("numba", "cupy"):
+    for name in ("numba", "cupy", "triton", "numba-mlir"):
         yield f"inspect --device cuda, {name}", *_backend("inspect", "cuda", name)[:2]
+    yield "inspect --compiler nvcc", *_backend("inspect", "cuda", "cupy", "nvcc")[:2]
 
 
 def doctor() -> None:

@@ -44,7 +44,9 @@ class AtomicSubject:
         exact = work.exact_ops(n, copies=sizes.fill // work.block_size if work.shared else 1)
         # An index buffer over a small array is covered long before its end.
         cover = min(work.pattern.period, 64 * work.pattern.array_size)
-        self.limits = Limits(n, sizes.most, exact, sizes.fill, cover)
+        self._calls = calls = 1 + work.undoes  # in one turn of the loop
+        self.limits = Limits(n, sizes.most, exact, calls * sizes.fill, calls * cover)
+        self._rounded = False
 
     def compile(self) -> None:
         self._timed = _loaded(self._device, self._request, TIMED, 0)
@@ -62,36 +64,54 @@ class AtomicSubject:
         self.run([Launch(0, min(FIRST_PILOT_OPS, self.limits.n))])
 
     def run(self, launches: Launches) -> Timing:
-        return self._device.run(self._timed, self._work, launches)
+        return self._device.run(self._timed, self._work, self._turns(launches))
+
+    def _turns(self, launches: Launches) -> Launches:
+        calls = self._calls
+        return [Launch(first // calls, -(-size // calls), at) for first, size, at in launches]
 
     def check(self, launches: Launches) -> None:
         device, work = self._device, self._work
         if self._blocks_share_slots:
             return
-        dealt = tuple((launch, device.split(work, launch.size)) for launch in launches)
-        check_slots(self._any_block_size, dealt, device.slots(), self._sizes.rivals)
+        dealt = tuple((launch, device.split(work, launch.size)) for launch in self._turns(launches))
+        try:
+            check_slots(self._any_block_size, dealt, device.slots(), self._sizes.rivals)
+        except Wrong:
+            rivals = work.block_size if work.shared else min(self._sizes.fill, dealt[0][0].size + 1)
+            if not work.undoes or rivals <= work.element.exact_count:
+                raise
+            self._rounded = True
 
     def facts(self, plan: Plan) -> Findings:
         device, work = self._device, self._work
         countable = self.verified.returns_old or not work.op.returns
         changed, notes = self._changed(plan) if countable else None, []
+        if work.undoes:  # the timed slots show it better than a count does
+            changed = None if self._rounded or self._blocks_share_slots else 1.0
+        if self._rounded:
+            notes.append(
+                f"some timed calls were lost, as they are once a slot passes "
+                f"±{work.element.exact_count}, so it may look fast; raise --array-size"
+            )
         if self._blocks_share_slots:
             notes.append("it was checked within one block, and its timed slots were not checked")
-        if plan.launch_ops < self._sizes.fill:
+        if plan.launch_ops < self.limits.fill:
             cause = "N is too small" if plan.slices == 1 else "a larger launch would take too long"
             notes.append(self._sizes.unfilled.format(cause=cause))
         pattern = work.pattern
-        if plan.n < min(pattern.period, pattern.array_size):
+        if plan.n < self._calls * min(pattern.period, pattern.array_size):
             notes.append("N does not cover the array; raise --n or drop it")
         elif plan.launch_ops * plan.iterations < min(plan.n, self.limits.cover) * 0.99:
             notes.append("a sample had no time to cover the whole array")
         one_turn = work.threads * work.block_size
         if work.threads > 1 and pattern.indices is None and pattern.period % one_turn == 0:
             notes.append("the array is a multiple of threads × block size, so no slot is shared")
-        return Findings(notes, changed, device.blocks(work, plan.launch_ops), self._bytes(plan))
+        blocks = device.blocks(work, -(-plan.launch_ops // self._calls))
+        return Findings(notes, changed, blocks, self._bytes(plan))
 
     def _changed(self, plan: Plan) -> float:
-        launches = next(plan.samples())
+        launches = self._turns(next(plan.samples()))
         self._device.run(_loaded(self._device, self._request, COUNTED), self._work, launches)
         counts, operations = self._device.counts(), sum(launch.size for launch in launches)
         if counts.operations != operations:
@@ -101,7 +121,8 @@ class AtomicSubject:
     def _bytes(self, plan: Plan) -> ByteCounts:
         work = self._work
         size = plan.launch_ops if work.shared else plan.n
-        counts = count_bytes(work, size, self._device.split(work, size))
+        turns = -(-size // self._calls)
+        counts = count_bytes(work, turns, self._device.split(work, turns))
         caches = self._device.caches().items()
         fits = next((level for level, holds in caches if counts["touched"] <= holds), "memory")
         # In shared memory the slots that a block gets depend on the slice; the first one stands in.

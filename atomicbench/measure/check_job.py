@@ -3,18 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from atomicbench.checks.verify import verify
+from atomicbench.checks.verify import HISTORIES, Announce, Verified
 from atomicbench.devices import select
+from atomicbench.errors import Wrong
 from atomicbench.measure import job
+from atomicbench.measure.atomic_subject import AtomicSubject
 from atomicbench.measure.kernel_facts import attach_checks, read_code
-from atomicbench.measure.pulse import Faults
+from atomicbench.measure.pulse import Fault, Faults
 from atomicbench.measure.subject import Observer
-from atomicbench.measure.watch import announcer, blaming, repeat_fault
+from atomicbench.measure.watch import announcer, blaming
 from atomicbench.options import cases
 from atomicbench.options.sweep import Sweep
 from atomicbench.results.records import Context
 from atomicbench.results.run import Case, Result
-from atomicbench.toolchains.interface import RECORDED, TIMED
+from atomicbench.toolchains.interface import RECORDED, TIMED, Request
+from atomicbench.workload.patterns import Cyclic
+from atomicbench.workload.work import Launch, Work
+
+BLOCK_SIZE = 64
 
 
 class CheckJob(job.BackendJob):
@@ -42,11 +48,28 @@ class CheckJob(job.BackendJob):
         requests = self.requests(groups[:1], device.arch)
         results = (result for case in found for result in case.results)
         for result, (number, request) in zip(results, requests.items(), strict=True):
-            checking = device, request, sweep.seed, announcer(observer, number, sweep.timeout)
+            announce = announcer(observer, number, sweep.timeout)
             with blaming(result, observer, number):
-                if number in faults:
-                    repeat_fault(faults[number], *checking)
-                attach_checks(result, verify(*checking))
+                attach_checks(result, self._check(request, announce, faults.get(number)))
         device.rest()
         read_code(found, [*requests.values()])
         return [found]
+
+    def _check(self, request: Request, announce: Announce, fault: Fault | None) -> Verified:
+        """The timed loop runs briefly too, since a compiler can break that alone."""
+        shape, slots = request.shape, Cyclic(cases.DEFAULT_ARRAY_SIZE)
+        block_size = request.block_size or BLOCK_SIZE
+        work = Work(shape.element, shape.op, slots, block_size, shared=shape.shared)
+        twice_round = 2 * (1 + work.undoes) * self._device.launch_limits(work).fill
+        launches = [Launch(0, twice_round + slots.array_size + 1)]
+        checking = self.sweep.seed, announce, fault
+        subject = AtomicSubject(self._device, request, work, launches[0].size, *checking)
+        subject.compile()
+        subject.vet()
+        announce(HISTORIES)
+        subject.run(launches)
+        try:
+            subject.check(launches)
+        except Wrong as wrong:
+            raise Wrong(f"its calls are right one at a time, but after a loop {wrong}") from None
+        return subject.verified

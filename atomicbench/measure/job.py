@@ -108,8 +108,12 @@ class BackendJob(Job):
     def requests(self, groups: Sequence[int], arch: str = "") -> dict[int, Request]:
         """By entry."""
         return {
-            number: Request(
-                backend, shape_of(params, self.sweep), params.get("arch", arch), self.kernels
+            number: builds.request_for(
+                backend,
+                shape_of(params, self.sweep),
+                params.get("arch", arch),
+                self.kernels,
+                params.get("block_size", self.sweep.block_size[0]),
             )
             for group in groups
             for number, (params, backend) in zip(

@@ -24,7 +24,7 @@ _POLL_S = 0.25
 _START_S = 600
 MAX_GROUPS = 48  # that the worker is offered at once
 # Each of these would time something other than compiled kernels launched asynchronously.
-_UNSET = ("NUMBA_ENABLE_CUDASIM", "NUMBA_DISABLE_JIT", "CUDA_LAUNCH_BLOCKING")
+_UNSET = ("NUMBA_ENABLE_CUDASIM", "NUMBA_DISABLE_JIT", "CUDA_LAUNCH_BLOCKING", "TRITON_INTERPRET")
 _JOBS = {
     "sweep": "atomicbench.measure.sweep_job.SweepJob",
     "inspect": "atomicbench.measure.inspect_job.InspectJob",

@@ -18,6 +18,8 @@ BUILT_IN = {
         "cupy": "cupy.cuh",
         "numba-native": "numba_native.py",
         "libcu++": "libcudacxx.cuh",
+        "triton": "triton_builtin.py",
+        "numba-mlir": "mlir_builtin.py",
     },
 }
 DEFAULT = {"cpu": ("numba", "cxx"), "cuda": ("numba", "cupy")}
@@ -27,6 +29,7 @@ SUFFIXES["cuda"] = (*SUFFIXES["cpu"], ".cuh", ".cu")
 
 _DEVICES = Path(__file__).parent.parent / "devices"
 _DECLARATION = re.compile(r"^[ \t]*(?:#|//)[ \t]*atomicbench:[ \t]*(.*)$", re.MULTILINE)
+_IMPORTED = re.compile(r"^(?:from|import) +(\w+)", re.MULTILINE)
 TAKES = re.compile(r"takes +(order|scope)(?:, *(order|scope))?")
 _DECLARED = re.compile(r"(integer-view|unreliable) +([\w,]+)(?: +([\w,]+))? *(?:: *(.*))?")
 
@@ -91,6 +94,14 @@ class Backend:
     def is_built_in(self) -> bool:
         return self.build.file in NAMES
 
+    @cached_property
+    def language(self) -> str:
+        """`c++`, or the package that compiles a Python file, as its own imports show."""
+        if self.path.suffix.lower() != ".py":
+            return "c++"
+        imported = _IMPORTED.findall(self._text)
+        return next((n for n in ("numba", "numba_cuda_mlir", "triton") if n in imported), "numba")
+
     def declares(self, what: str, op: str, element: str) -> str | None:
         """The reason that the file gives, perhaps empty, if it declares `what` for this case."""
         return self.declarations.get((what, op, element))
@@ -105,11 +116,7 @@ class Backend:
         lines = (TAKES.fullmatch(text.strip()) for text in _DECLARATION.findall(self._text))
         taken = {word for line in lines if line for word in line.groups() if word}
         for word in taken:
-            way = (
-                "make_atomic"
-                if self.path.suffix.lower() == ".py"
-                else f"ATOMICBENCH_{word.upper()}"
-            )
+            way = f"ATOMICBENCH_{word.upper()}" if self.language == "c++" else "make_atomic"
             if way not in self._text:
                 raise UsageError(f"{self.path} says that it takes the {word}; use {way} in it")
         return taken
@@ -150,6 +157,11 @@ def find_backends(
         path = _find(build.file, device)
         backend = Backend(name if name in tables else Path(name).name, path, build, device)
         backend.declarations, backend.takes  # noqa: B018  (a bad one is refused before any compile)
+        if device == "cpu" and backend.language not in ("c++", "numba"):
+            raise UsageError(
+                f"--backends: {name} imports {backend.language}, which needs a GPU; read its code "
+                "with `atomicbench inspect --device cuda`"
+            )
         backends.append(backend)
     return _told_apart(backends)
 

@@ -58,6 +58,12 @@ def require_few_enough(cases: int) -> None:
 
 def refuse_axes_of(device: str, settings: Settings) -> None:
     """This run is not on `device`, so the axes that only it has must keep their defaults."""
+    halves = [name for name in getattr(settings, "types", ()) if ELEMENTS[name].is_half]
+    if halves and device == "cuda":
+        raise UsageError(
+            f"--types: {halves[0]} is not supported on the CPU; drop it, or read its GPU code "
+            "with `atomicbench inspect --device cuda`"
+        )
     for name, axis in AXES.items():
         chosen = [v for v in getattr(settings, name, None) or () if v != axis.version_1]
         if axis.device == device == "cpu" and chosen:

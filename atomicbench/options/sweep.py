@@ -25,7 +25,16 @@ _TYPE_SPELLINGS = {
     for element in ELEMENTS.values()
     for spelling in (*element.c_names, *element.aliases)
 } | {"int64_t": _INT64_T, "uint64_t": f"unsigned {_INT64_T}", "size_t": "unsigned long"}
+_NARROW_INTEGER = re.compile(r"(u?int|[iu])(8|16)(_t)?|((un)?signed +|u)?(char|short|byte)( +int)?")
 _OP_SPELLINGS = {alias: op.name for op in OPERATIONS.values() for alias in op.aliases}
+
+
+def _type(value: Any) -> str:
+    if _NARROW_INTEGER.fullmatch(str(value).strip().lower()):
+        raise UsageError(
+            f"{value} is not supported, nor is any 8- or 16-bit integer; use int32 or uint32"
+        )
+    return str(parsers.choice(ELEMENTS, _TYPE_SPELLINGS)(value))
 
 
 def _backend(value: Any) -> str:
@@ -76,7 +85,8 @@ class Sweep(Settings):
         doubling=True, version_1=256, work=lambda size: {"block_size": size}, together=True,
     )
     types: Sequence[str] = axis(
-        DEFAULT_TYPES, parsers.choice(ELEMENTS, _TYPE_SPELLINGS), "Element types.",
+        DEFAULT_TYPES, _type,
+        f"On a GPU also {', '.join(name for name, e in ELEMENTS.items() if e.is_half)}.",
         param="type", shape=lambda name: {"element": ELEMENTS[name]},
     )
     ops: Sequence[str] = axis(
@@ -88,8 +98,8 @@ class Sweep(Settings):
         None,
         parsers.axis(_backend, repeats=True),
         "LIST",
-        "Names or files; the first is the baseline. GPU: numba, cupy, numba-native, libcu++. "
-        "CPU: numba, cxx, std. [default: the first two]",
+        "Names or files; the first is the baseline. GPU: numba, cupy, numba-native, libcu++, "
+        "triton, numba-mlir. CPU: numba, cxx, std. [default: the first two]",
         many=True,
         is_path=True,
     )
@@ -246,7 +256,7 @@ def backends_of(sweep: Sweep, device: str, notes: list[str]) -> list[Backend]:
     ]
     backends = find_backends(names, device, common, tables)
     for at, backend in enumerate(backends):
-        if sweep.compile_commands and not backend.is_built_in and backend.path.suffix != ".py":
+        if sweep.compile_commands and not backend.is_built_in and backend.language == "c++":
             backends[at], note = compile_commands.apply(Path(sweep.compile_commands), backend)
             notes.append(note)
     return with_twins(backends, sweep.against) if sweep.against else backends

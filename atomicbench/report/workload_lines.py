@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from atomicbench import units
 from atomicbench.report.markup import plain
 from atomicbench.results.run import DEFAULT_PARAMS, Case, Run, device_of, launch_of
+from atomicbench.workload.elements import ELEMENTS
 from atomicbench.workload.operations import OPERATIONS, Successor, WalkingBit
 
 
@@ -49,6 +50,15 @@ def what_is_counted(runs: Sequence[Run]) -> Iterator[str]:
     kinds = {(type(op.operands), operand != "constant") for op, operand in rows if op}
     if any(kind is Successor for kind, _ in kinds):
         yield "A CAS rate counts attempts, whether or not they swapped."
+    elements = [(ELEMENTS.get(c.params.get("type", "")), c.params.get("op", "")) for c in timed]
+    halves = [(e, OPERATIONS[op]) for e, op in elements if e and e.is_half and op in OPERATIONS]
+    if any(element.lanes > 1 for element, _ in halves):
+        yield "A rate counts operations. On a pair, each of them updates two elements."
+    if any(op.undoes(element) for element, op in halves):
+        yield (
+            "So that a sum of halves does not stick, a thread adds 1 and −1 to a slot before it "
+            "moves on. Both are counted. In a large array the second finds its slot in the cache."
+        )
     if (WalkingBit, True) in kinds:
         yield (
             "So that `and` and `or` keep changing their slots, one call in 32, or in 64 for 64-bit "

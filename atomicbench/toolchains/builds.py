@@ -21,12 +21,15 @@ from atomicbench.toolchains.interface import (
     Request,
     Toolchain,
 )
+from atomicbench.workload.work import Shape
 
-# The first row that fits: the device, the file's suffix, the compiler's name, and the module.
+# The first row that fits: the device, the file's language, the compiler's name, and the module.
 TOOLCHAINS = (
-    ("cpu", r"\.py", ".*", "host_numba"),
+    ("cpu", "numba", ".*", "host_numba"),
     ("cpu", ".*", ".*", "host_cxx"),
-    ("cuda", r"\.py", ".*", "cuda_numba"),
+    ("cuda", "numba", ".*", "cuda_numba"),
+    ("cuda", "numba_cuda_mlir", ".*", "cuda_mlir"),
+    ("cuda", "triton", ".*", "cuda_triton"),
     ("cuda", ".*", "|nvrtc", "nvrtc"),
     ("cuda", ".*", ".*", "nvcc"),
 )
@@ -36,9 +39,17 @@ _BUILDERS = ThreadPoolExecutor(min(_CORES or 1, MAX_BUILDERS))
 
 
 def toolchain_for(backend: Backend) -> Toolchain:
-    facts = backend.device, backend.path.suffix.lower(), backend.build.compiler or ""
+    facts = backend.device, backend.language, backend.build.compiler or ""
     name = next(row[-1] for row in TOOLCHAINS if all(map(re.fullmatch, row, facts)))
     return cast(Toolchain, import_module(f"atomicbench.toolchains.{name}"))
+
+
+def request_for(
+    backend: Backend, shape: Shape, arch: str, entries: tuple[str, ...], block_size: int
+) -> Request:
+    """Block sizes share one build, unless the toolchain compiles them in."""
+    compiled_in = getattr(toolchain_for(backend), "COMPILES_BLOCK_SIZE", False)
+    return Request(backend, shape, arch, entries, block_size if compiled_in else None)
 
 
 def _build(request: Request) -> Program:

@@ -1,8 +1,7 @@
-"""Python backends on a GPU: `cuda.jit` itself, for a named architecture and with no driver."""
+"""numba-cuda: `cuda.jit` itself, for a named architecture and with no driver."""
 
 import os
 from functools import cache, partial
-from importlib.metadata import packages_distributions, version
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -12,7 +11,7 @@ import numpy as np
 from atomicbench.cache import cached, stamp
 from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
-from atomicbench.toolchains import helper_process
+from atomicbench.toolchains import extras, helper_process
 from atomicbench.toolchains.interface import GpuKernel, Program, Request
 from atomicbench.toolchains.python_file import compile_backend, imported_files, numba_inputs
 from atomicbench.workload.work import Shape
@@ -27,12 +26,7 @@ def in_background(backend: Backend) -> bool:
 
 
 def describe(backend: Backend) -> BuildFacts:
-    """The distribution that `numba.cuda` really comes from."""
-    from numba import cuda
-
-    top = next(part for part in reversed(cuda.__file__.split("/")) if part.startswith("numba_"))
-    name = packages_distributions().get(top, ["numba-cuda"])[0]
-    return BuildFacts(compiler=f"{name} {version(name)}")
+    return BuildFacts(compiler=extras.release(backend, "numba-cuda", "cuda13"))
 
 
 def as_numba_array(address: int, size: int, itemsize: int) -> tuple[int, ...]:
@@ -54,28 +48,35 @@ def build(request: Request) -> Program:
 
 @cache
 def _inputs() -> object:
-    """numba-cuda's files count wherever they are, since an edit leaves its version as it was."""
-    from cuda import core, pathfinder
-    from numba import cuda
+    return numba_inputs(), extras.files_stamp("numba_cuda"), nvvm_inputs()
 
-    folders = (Path(name).parent for name in (cuda.__file__, core.__file__))
-    files = [path for folder in folders for path in folder.rglob("*") if path.suffix != ".pyc"]
+
+def nvvm_inputs() -> object:
+    """For a key: what turns either Numba's IR into a cubin."""
+    from cuda import pathfinder
+
     libraries = (pathfinder.load_nvidia_dynamic_lib(name) for name in ("nvvm", "nvJitLink"))
-    files += [Path(library.abs_path or "") for library in libraries]
     settings = [os.environ.get(name) for name in ("CUDA_HOME", "CUDA_PATH")]
-    return numba_inputs(), stamp(path for path in files if not path.is_dir()), settings
+    paths = (Path(library.abs_path or "") for library in libraries)
+    return extras.files_stamp("cuda.core"), stamp(paths), settings
 
 
 def _compile(request: Request) -> Program:
-    from numba import cuda
+    from numba import cuda, types
+    from numba.cuda.extending import intrinsic
+    from numba.cuda.types import bfloat16
 
-    from atomicbench.toolchains.loops import cuda_loop
-    from atomicbench.toolchains.loops.numba_step import Step
+    from atomicbench.toolchains.loops import cuda_loop, llvm_parts
+    from atomicbench.toolchains.loops.numba_step import Step, Target
+
+    parts = partial(llvm_parts.parts, llvm_parts.Llvm(intrinsic, llvm_parts.volatile_load))
+    halves = {"float16": types.float16, "bfloat16": bfloat16}
+    target = Target(types, cuda.jit(device=True, inline="always"), parts, halves)
 
     def kernels(shape: Shape) -> Program:
-        found, step = {}, Step(cuda_loop.TARGET, request.backend, shape)
+        found, step = {}, Step(target, request.backend, shape)
         for entry in request.entries:
-            loop, signature = cuda_loop.make_kernel(step, shape, entry)
+            loop, signature = cuda_loop.make_kernel(cuda, step, shape, entry)
             kernel = cuda.jit(signature)(loop).overloads[signature.args]
             cubin = bytes(kernel.library.get_cubin().code)
             found[entry] = GpuKernel(

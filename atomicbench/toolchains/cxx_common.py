@@ -73,16 +73,19 @@ def source(backend: Backend, shape: Shape, loop: Path) -> str:
     switches = {name: value for name, value in vars(shape).items() if isinstance(value, bool)}
     switches |= {"successor": isinstance(op.operands, Successor), "overwrites": op.overwrites}
     switches |= {"only_reads": op.only_reads, "returns": op.returns}
+    switches |= {"half": element.is_half, "undoes": shape.undoes}
     switches["walks"] = isinstance(op.operands, WalkingBit)
     switches["clears"] = op.operands == WalkingBit(clears=True)
     asked = [f"#define ATOMICBENCH_ORDER {_ORDERS[shape.order]}"] if shape.order else []
     asked += [f"#define ATOMICBENCH_SCOPE {_SCOPES[shape.scope]}"] if shape.scope else []
+    asked += [f"#include <{element.header}>"] if element.header else []
     defines = {
         "CALL": f"{op.function}({', '.join(['slot', *(f'U({name})' for name in op.takes)])})",
         "LEAVES": op.leaves,
         "TYPE": _spellings(shape)[0],
         "OTHER_TYPE": _spellings(shape)[-1],
         "BITS": element.bits.c_names[0],
+        "COUNTER": element.counter.c_names[0],
         **{name.upper(): str(value).lower() for name, value in switches.items()},
     }
     lines = [f"#define ATOMICBENCH_{name} {value}" for name, value in defines.items()]

@@ -14,6 +14,7 @@ from atomicbench.workload.work import Shape
 # The kernels around one function: the timed loop, that loop counting changes, and one that takes
 # its calls from a tape. A tape has four words for a call: slot, value, expected and returned.
 TIMED, COUNTED, RECORDED = "atomicbench_timed", "atomicbench_counted", "atomicbench_recorded"
+SIGN, GOLDEN = 1 << 31, 0x9E3779B9  # a thread's number times GOLDEN gives it a half's first sign
 LOOPS = Path(__file__).with_name("loops")
 
 
@@ -23,6 +24,7 @@ class Request:
     shape: Shape
     arch: str
     entries: tuple[str, ...] = (TIMED,)
+    block_size: int | None = None  # for a toolchain that sets COMPILES_BLOCK_SIZE
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,9 @@ class GpuKernel:
     arch: str
     shared: bool  # whether its slots are in shared memory
     array_words: Callable[[int, int, int], tuple[int, ...]] = as_pointer  # how it takes an array
+    block_size: int | None = None  # the only one that it can be launched with
+    own_shared_bytes: int = 0  # that its compiler needs
+    unused_pointers: int = 0  # that follow its arguments
 
 
 Kernel = HostKernel | GpuKernel

@@ -1,4 +1,4 @@
-"""A backend's Python file: running it, and turning Numba's errors into a row's status."""
+"""A backend's Python file: running it, and turning its compiler's errors into a row's status."""
 
 import importlib.util
 import io
@@ -14,6 +14,7 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from atomicbench.cache import stamp
 from atomicbench.errors import Failure, Unsupported, one_line
@@ -23,10 +24,28 @@ from atomicbench.toolchains.python_imports import own_imports, user_files
 from atomicbench.workload.elements import ELEMENTS
 from atomicbench.workload.work import Shape
 
+# What Numba, and then Triton, say of a type that a function does not take.
+_MISFIT = re.compile(
+    "No implementation of function|atomic_\\w+ (not supported for|does not support)"
+)
+
 
 def compile_backend(backend: Backend, shape: Shape, build: Callable[[Shape], Program]) -> Program:
     with own_imports(backend):
         return _compile(backend, shape, build)
+
+
+def function_of(backend: Backend, shape: Shape) -> Any:
+    module, asked = run_file(backend.path), [*filter(None, (shape.order, shape.scope))]
+    if asked:
+        function = module.make_atomic(shape.op.name, shape.order, shape.scope)
+    else:
+        function = getattr(module, shape.op.function, None)
+    if function is None:
+        raise Unsupported(
+            f"the file has no {shape.op.function}{' for ' * bool(asked)}{', '.join(asked)}"
+        )
+    return function
 
 
 def imported_files(backend: Backend) -> list[Path]:
@@ -40,14 +59,15 @@ def _compile(backend: Backend, shape: Shape, build: Callable[[Shape], Program]) 
     """`build(shape)`, on the bits if the file asks for an integer view."""
     element, op = shape.element, shape.op
     try:
-        if element.is_float and backend.declares("integer-view", op.name, element.name) is not None:
+        as_bits = backend.declares("integer-view", op.name, element.name) is not None
+        if element.kind == "float" and as_bits:
             viewed = build(replace(shape, element=element.bits))
             return replace(viewed, notes=("works on an integer view of the floats",))
         return build(shape)
     except Failure:
         raise
     except Exception as error:
-        if "No implementation of function" in str(error) and _builds_other(shape, build):
+        if _MISFIT.search(str(error)) and _builds_other(shape, build):
             raise Unsupported(f"the file's {op.function} does not take {element.name}") from None
         raise _failure(backend.path, error) from None
 
@@ -94,6 +114,15 @@ def _failure(path: Path, error: BaseException) -> Failure:
     said = f"{where}: {type(error).__name__}: {message[:300]}" if message else one_line(error)
     quoted = [f"{n:>5} | {linecache.getline(str(path), int(n)).rstrip()}" for n in numbers[-1:]]
     return Failure(said).of_build([said, *quoted], "".join(traceback.format_exception(error)))
+
+
+def generated(text: str, names: dict[str, Any]) -> dict[str, Any]:
+    """What running `text` among `names` defines. Compilers can read its source, as they need to."""
+    file = f"<atomicbench {hash(text)}>"
+    linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file
+    defined = {"__name__": __name__, **names}
+    exec(compile(text, file, "exec"), defined)
+    return defined
 
 
 @cache

@@ -17,6 +17,31 @@ class Element:
     one: int
     exact_count: int  # how often 1 can be added to 0 with no rounding or wrapping
     edges: tuple[int, ...] = field(repr=False)  # patterns that code tends to get wrong
+    header: str = ""  # that defines its C name
+
+    @property
+    def kind(self) -> str:
+        """`int`, `uint` or `float`; or `half`, for a 16-bit float or a pair of them."""
+        family = self.name.rstrip("0123456789x")
+        return "half" if "float16" in self.name else family
+
+    @property
+    def is_half(self) -> bool:
+        return self.kind == "half"
+
+    @cached_property
+    def lane(self) -> "Element":
+        """One half of a pair. A pair's patterns and its count are those of its lane."""
+        return ELEMENTS.get(self.name.removesuffix("x2"), self)
+
+    @property
+    def lanes(self) -> int:
+        return self.size // self.lane.size
+
+    @property
+    def spread(self) -> int:
+        """A lane's pattern times this is that pattern in every lane."""
+        return self.mask // self.lane.mask
 
     @property
     def mask(self) -> int:
@@ -29,12 +54,22 @@ class Element:
 
     @property
     def is_float(self) -> bool:
-        return self.name.startswith("float")
+        return "float" in self.name
 
     @cached_property
     def bits(self) -> "Element":
         """The unsigned type of the same size."""
-        return ELEMENTS[f"uint{8 * self.size}"]
+        return ELEMENTS.get(f"uint{8 * self.size}", _UINT16)
+
+    @property
+    def counter(self) -> "Element":
+        """The type that a timed loop keeps its operand in."""
+        return ELEMENTS["uint32"] if self.is_half else self.bits
+
+    @property
+    def counter_shift(self) -> int:
+        """A half has too few patterns for each operation to get one, so it is a counter's top."""
+        return 16 * self.is_half
 
 
 def _integer_edges(width: int) -> tuple[int, ...]:
@@ -44,16 +79,23 @@ def _integer_edges(width: int) -> tuple[int, ...]:
 
 
 def _float_edges(width: int, fraction: int) -> tuple[int, ...]:
-    """Both signs of 0, 1 and its neighbours, 1.5, 2^24, the extremes, infinity and two NaNs."""
+    """Both signs of 0, 1 and its neighbours, 1.5, the extremes, infinity and two NaNs.
+
+    And of the number at which a sum of ones sticks, in a half or else in a float32.
+    """
     unit, sign = 1 << fraction, 1 << width - 1
     infinity = sign - unit
     one, nan = infinity >> 1 & -unit, infinity + unit // 2
-    sizes = 0, one, one - 1, one + 1, one + unit // 2, one + 24 * unit, 1, unit - 1, unit, unit + 1
+    stuck = one + (24 if width > 16 else fraction + 1) * unit
+    sizes = 0, one, one - 1, one + 1, one + unit // 2, stuck, 1, unit - 1, unit, unit + 1
     return tuple(
         s + size for size in (*sizes, infinity - 1, infinity, nan, nan + 5) for s in (0, sign)
     )
 
 
+_FLOAT16 = 0x0400, 0x7BFF, 0x3C00, 2048, _float_edges(16, 10), "cuda_fp16.h"
+_BFLOAT16 = 0x0080, 0x7F7F, 0x3F80, 256, _float_edges(16, 7), "cuda_bf16.h"
+_UINT16 = Element("uint16", 2, ("unsigned short",), (), 0, 2**16 - 1, 1, 2**16 - 1, ())
 # fmt: off
 ELEMENTS = {element.name: element for element in (
     Element("int32", 4, ("int",), ("int32_t", "i32"),
@@ -68,6 +110,10 @@ ELEMENTS = {element.name: element for element in (
             0x0080_0000, 0x7F7F_FFFF, 0x3F80_0000, 2**24, _float_edges(32, 23)),
     Element("float64", 8, ("double",), ("f64",),
             1 << 52, (0x7FF << 52) - 1, 0x3FF << 52, 2**53, _float_edges(64, 52)),
+    Element("float16", 2, ("__half",), ("half", "f16", "fp16"), *_FLOAT16),
+    Element("bfloat16", 2, ("__nv_bfloat16",), ("bf16",), *_BFLOAT16),
+    Element("float16x2", 4, ("__half2",), ("half2", "f16x2"), *_FLOAT16),
+    Element("bfloat16x2", 4, ("__nv_bfloat162",), ("bf16x2",), *_BFLOAT16),
 )}
 # fmt: on
 DEFAULT_TYPES = ("int32", "uint32", "int64", "uint64", "float32", "float64")

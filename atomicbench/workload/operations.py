@@ -76,7 +76,15 @@ class Operation:
         return self.only_reads or not self.returns
 
     def accepts(self, element: Element) -> bool:
-        return element.name.startswith(self.kinds)
+        return element.kind in self.kinds
+
+    def undoes(self, element: Element) -> bool:
+        """Whether a timed call is followed by one with the opposite operand, on the same slot.
+
+        A sum of ones soon sticks in a half. This way a slot only counts the threads that are
+        between their two calls, and half of the threads start with each sign.
+        """
+        return element.is_half and isinstance(self.operands, Repeated)
 
     @property
     def orders(self) -> list[str]:
@@ -95,14 +103,16 @@ def _row(name: str) -> Operation:
     return OPERATIONS[name]
 
 
-_INTEGERS = ("int", "uint")
+_INTEGERS, _EVERY_KIND = ("int", "uint"), ("int", "uint", "float", "half")
 # fmt: off
 OPERATIONS = {operation.name: operation for operation in (
-    Operation("add", "old + value", Repeated(lambda count: count), ("add",)),
-    Operation("sub", "old - value", Repeated(lambda count: -count), ("add",)),
+    Operation("add", "old + value", Repeated(lambda count: count), ("add",), kinds=_EVERY_KIND),
+    Operation("sub", "old - value", Repeated(lambda count: -count), ("add",), kinds=_EVERY_KIND),
     # Floats are ordered by integer min and max together.
-    Operation("min", "select(less(value, old), value, old)", Ramp(-1), ("min", "max")),
-    Operation("max", "select(less(old, value), value, old)", Ramp(1), ("min", "max")),
+    Operation("min", "select(less(value, old), value, old)", Ramp(-1), ("min", "max"),
+              kinds=_EVERY_KIND),
+    Operation("max", "select(less(old, value), value, old)", Ramp(1), ("min", "max"),
+              kinds=_EVERY_KIND),
     Operation("exchange", "value", Ramp(1), ("exchange",), aliases=("exch", "xchg")),
     Operation("cas", "select(same(old, expected), value, old)", Successor(), ("cas",),
               takes=("expected", "value"), aliases=("compare_and_swap", "cmpxchg")),

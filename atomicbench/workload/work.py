@@ -30,6 +30,10 @@ class Shape:
         return self.used or self.op.only_reads
 
     @property
+    def undoes(self) -> bool:
+        return self.op.undoes(self.element)
+
+    @property
     def flaw(self) -> str | None:
         """Why it means nothing, if it does."""
         if not self.op.accepts(self.element):
@@ -67,9 +71,20 @@ class Work:
     full_grid: bool = False
     moving: bool = True
 
-    # As bit patterns: slots start at `initial`, and a sample's operation i has `operand + i × step`
+    @property
+    def undoes(self) -> bool:
+        return self.op.undoes(self.element)
+
+    # As bit patterns: slots start at `initial`, and a sample's operation i has the counter
+    # `operand + i × step`. That is its operand, but for a half: see `Element.counter_shift`.
     @cached_property
     def initial(self) -> int:
+        return self._start * self.element.spread
+
+    @property
+    def _start(self) -> int:
+        if self.undoes:  # -0.0, which a call and its opposite turn into 0.0
+            return self.element.lane.mask // 2 + 1
         if isinstance(self.op.operands, Repeated):
             return 0
         if isinstance(self.op.operands, WalkingBit):
@@ -78,12 +93,13 @@ class Work:
 
     @cached_property
     def operand(self) -> int:
+        shift = self.element.counter_shift
         match self.op.operands:
             case Repeated(operand=operand):
-                return self.element.one if operand == 1 else operand
+                return self.element.one << shift if operand == 1 else operand
             case WalkingBit():  # a counter whose top names the bit; bit 0 comes with the store
                 return 1 << self.element.place_shift
-        return self.initial + self._direction
+        return (self._start + self._direction) << shift
 
     @cached_property
     def step(self) -> int:
@@ -96,12 +112,16 @@ class Work:
         return self.op.operands.direction if isinstance(self.op.operands, Ramp) else 0
 
     def first_operand(self, launch: Launch) -> int:
-        return (self.operand + launch.before * self.step) & self.element.mask
+        return (self.operand + launch.before * self.step) & self.element.counter.mask
 
     def exact_ops(self, n: int, copies: int = 1) -> int:
         """The most operations after a reset for which no sum rounds and no operand wraps."""
+        element = self.element
+        if self.undoes:
+            return 1 << 62
         if not isinstance(self.op.operands, Repeated):
-            return (self.element.highest - self.element.lowest) & self.element.mask
+            patterns = (element.highest - element.lowest) & element.mask
+            return patterns - element.is_half << element.counter_shift
         # Every pass starts the pattern anew, so its last, partial period counts as a whole one.
         period, visits = self.pattern.period, self.pattern.most_visits
         visits_per_pass = min(n, -(-n // period) * visits)

@@ -1,14 +1,18 @@
 """Connects the stand-in driver, CuPy's runtime wrapper and both compilers to the device."""
 
 import ctypes
+import functools
+import pkgutil
 import re
 import traceback
 from pathlib import Path
+from unittest.mock import patch
 
 import ptx
 from gpu import ATTRIBUTES, Gpu
 
 from atomicbench.cache import cached
+from atomicbench.toolchains import cuda_mlir, cuda_numba, cuda_triton
 
 ILLEGAL_ADDRESS, NOT_READY, HOST_TO_DEVICE = 700, 600, 1
 gpu = Gpu()
@@ -162,9 +166,8 @@ def _raise_faults_at_waits():
 
 def keep_ptx():
     from cuda.bindings import nvrtc
-    from numba.cuda.codegen import CUDACodeLibrary
 
-    get_cubin, link = nvrtc.nvrtcGetCUBIN, CUDACodeLibrary.get_cubin
+    get_cubin = nvrtc.nvrtcGetCUBIN
 
     def nvrtc_cubin(program, cubin):
         status = get_cubin(program, cubin)
@@ -173,12 +176,33 @@ def keep_ptx():
         _ptx_of_cubin(cubin, text.rstrip(b"\0"))
         return status
 
-    def numba_cubin(library, cc=None):
-        cubin = link(library, cc)
-        _ptx_of_cubin(bytes(cubin.code), library.get_lto_ptx(cc).encode())
-        return cubin
+    def of_numba(cubin, library, cc=None):
+        return {"cubin": cubin.code, "ptx": library.get_lto_ptx(cc)}
 
-    nvrtc.nvrtcGetCUBIN, CUDACodeLibrary.get_cubin = nvrtc_cubin, numba_cubin
+    nvrtc.nvrtcGetCUBIN = nvrtc_cubin
+    _keep_ptx_of(cuda_numba, "numba.cuda.codegen:CUDACodeLibrary", "get_cubin", of_numba)
+    _keep_ptx_of(cuda_triton, "triton", "compile", lambda made, *_: made.asm)
+    _keep_ptx_of(cuda_mlir, "numba_cuda_mlir.compiler", "compile_result", lambda m, *_: m.metadata)
+
+
+def _keep_ptx_of(toolchain, owner, name, products):
+    """These compilers are slow to import, so that waits until their toolchain needs them."""
+    compile_request = toolchain._compile
+
+    @functools.wraps(compile_request)
+    def keeping(request):
+        compile_kernel = getattr(pkgutil.resolve_name(owner), name)
+
+        def compiled(*arguments, **more):
+            made = compile_kernel(*arguments, **more)
+            both = products(made, *arguments)
+            _ptx_of_cubin(bytes(both["cubin"]), both["ptx"].encode())
+            return made
+
+        with patch.object(pkgutil.resolve_name(owner), name, compiled):
+            return compile_request(request)
+
+    toolchain._compile = keeping
 
 
 def install():

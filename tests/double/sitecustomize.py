@@ -1,6 +1,7 @@
 """Python runs this at start-up. Only atomicbench's worker touches a GPU."""
 
 import sys
+import warnings
 
 if "atomicbench.measure.worker" in sys.orig_argv:
     import bindings
@@ -9,4 +10,5 @@ if "atomicbench.measure.worker" in sys.orig_argv:
 elif "atomicbench.toolchains.helper_process" in sys.orig_argv:  # it only compiles
     import bindings
 
+    warnings.filterwarnings("ignore", ".*helper_process' found in sys.modules")
     bindings.keep_ptx()

@@ -117,8 +117,7 @@ class CudaDevice:
     def run(self, kernel: Loaded, work: Work, launches: Sequence[Launch]) -> Timing:
         copies = max(self.split(work, launch.size).copies for launch in launches)
         self._reset(work, copies)
-        function, arrays = kernel[0], _words(kernel[1], self._slots, self._indices, self._counts)
-        return self.time([self._bind(function, arrays, work, launch) for launch in launches])
+        return self.time([self._bind(kernel, work, launch) for launch in launches])
 
     def time(self, launches: Sequence[Callable[[], object]]) -> Timing:
         timing = self.stream.time(launches)
@@ -130,31 +129,27 @@ class CudaDevice:
         if pattern.indices is not None and pattern is not self._pattern:
             self._pattern, self._indices = pattern, self.stream.upload(pattern.indices)
         slots = copies * pattern.array_size
-        words = -(-slots * element.size // 8)
+        words = slots * element.size // 8 + 1  # with a spare slot: see triton_loop.py
         if self._memory.size < words:
             self._memory = cupy.empty(words, np.uint64)
         self._slots = self._memory.view(element.bits.name)[:slots].reshape(copies, -1)
-        self.stream.fill(self._memory[:words], work.initial * (1 + 2**32 * (element.size == 4)))
+        self.stream.fill(self._memory[:words], work.initial * ((2**64 - 1) // element.mask))
         self.stream.fill(self._counts, 0)
 
-    def _bind(
-        self, function: Any, arrays: list[np.uint64], work: Work, launch: Launch
-    ) -> Callable[[], object]:
+    def _bind(self, kernel: Loaded, work: Work, launch: Launch) -> Callable[[], object]:
         blocks, block_size = self.blocks(work, launch.size), work.block_size
         span, stride = block_size, blocks * block_size
         if work.shared:
             span, stride = self.split(work, launch.size).span, block_size
-        period, bits = work.pattern.period, np.dtype(work.element.bits.name).type
+        period, bits = work.pattern.period, np.dtype(work.element.counter.name).type
         sizes = launch.size, span, stride, launch.first % period, period, stride % period
-        # The launcher does not check arguments, so each has the exact type of its parameter.
-        arguments = (
-            *arrays,
+        scalars = (
             *map(np.uint32, (*sizes, work.pattern.array_size)),
             bits(work.first_operand(launch)),
-            bits(work.step & work.element.mask),
+            bits(work.step & work.element.counter.mask),
         )
-        shared = _shared_bytes(work)
-        return partial(function, (blocks,), (block_size,), arguments, shared_mem=shared)
+        arrays = self._slots, self._indices, self._counts
+        return _launcher(kernel, blocks, block_size, _shared_bytes(work), arrays, scalars)
 
     def slots(self) -> NDArray[Any]:
         return self.stream.download(self._slots)
@@ -175,18 +170,24 @@ class CudaDevice:
         self, kernel: Loaded, slots: NDArray[Any], tape: NDArray[Any], shape: Shape, loads: bool
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         races, threads, turns, _ = tape.shape
-        at_once = min(races, RACES_AT_ONCE)
-        by_lane = tape.reshape(-1, at_once, threads, turns, 4).swapaxes(1, 2)
-        arrays = [self.stream.upload(np.ascontiguousarray(host)) for host in (slots, by_lane)]
-        width = at_once * threads
-        shared = shape.shared
-        blocks = 1 if shared or shape.scope == "block" else math.gcd(width, RACE_BLOCKS)
-        for first in range(0, races * threads, width):
-            sizes = map(np.uint32, (first, turns, loads, len(slots)))
-            arguments = (*_words(kernel[1], *arrays), *sizes)
-            kernel[0]((blocks,), (width // blocks,), arguments, shared_mem=slots.nbytes * shared)
+        at_once, fixed = min(races, RACES_AT_ONCE), kernel[1].block_size
+        calls = tape.reshape(-1, at_once, threads, turns, 4).swapaxes(1, 2).reshape(-1, 4)
+        width, one_block = at_once * threads, shape.shared or shape.scope == "block"
+        block = fixed or width // (1 if one_block else math.gcd(width, RACE_BLOCKS))
+        if fixed and width == 1:  # it cannot launch one thread, so a block shares the calls
+            turns = -(-turns // fixed)
+        width = block if one_block else -(-width // block) * block
+        # Whole launches. The calls that fill them up go to the spare slot.
+        rows = np.zeros((-(-len(calls) // (width * turns)) * width * turns, 4), np.uint64)
+        rows[:, 0], rows[: len(calls)] = len(slots), calls
+        spared = np.append(slots, slots[:1].repeat(2))  # a half's neighbour is touched too
+        arrays = [self.stream.upload(host) for host in (spared, rows)]
+        for first in range(0, len(rows) // turns, width):
+            sizes = [*map(np.uint32, (first, turns, loads, len(slots)))]
+            _launcher(kernel, width // block, block, spared.nbytes * shape.shared, arrays, sizes)()
         left, played = map(self.stream.download, arrays)
-        return left, played.swapaxes(1, 2).reshape(tape.shape)
+        by_lane = played[: len(calls)].reshape(-1, threads, at_once, *tape.shape[2:])
+        return left[: len(slots)], by_lane.swapaxes(1, 2).reshape(tape.shape)
 
     def move(self) -> None:
         """On a GPU the slots stay where they are."""
@@ -203,9 +204,21 @@ class CudaDevice:
 
 
 def _shared_bytes(work: Work) -> int:
-    return work.pattern.array_size * work.element.size if work.shared else 0
+    """In whole words, since an atomic on a half is one on its word."""
+    return -(-work.pattern.array_size * work.element.size // 4) * 4 if work.shared else 0
 
 
-def _words(kernel: GpuKernel, *arrays: Any) -> list[np.uint64]:
-    described = (kernel.array_words(a.data.ptr, a.size, a.itemsize) for a in arrays)
-    return [np.uint64(word) for words in described for word in words]
+def _launcher(
+    loaded: Loaded,
+    blocks: int,
+    threads: int,
+    shared_bytes: int,
+    arrays: Sequence[Any],
+    scalars: Sequence[Any],
+) -> Callable[[], object]:
+    """CuPy does not check arguments, so each scalar must have the exact type of its parameter."""
+    function, kernel = loaded
+    words = [w for a in arrays for w in kernel.array_words(a.data.ptr, a.size, a.itemsize)]
+    arguments = *map(np.uint64, words), *scalars, *[np.uint64(0)] * kernel.unused_pointers
+    shared_bytes += kernel.own_shared_bytes
+    return partial(function, (blocks,), (threads,), arguments, shared_mem=shared_bytes)

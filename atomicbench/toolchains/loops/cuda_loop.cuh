@@ -3,11 +3,13 @@
 
 namespace atomicbench {
 
+constexpr u32 SIGN = 1u << 31, GOLDEN = 0x9E3779B9;
+
 // Counters and positions are 32-bit: the host keeps a launch and a period within 2^31.
 template <bool counted>
 ATOMICBENCH_INLINE void loop(T* slots, const u32* indices, u64* counts, u32 size, u32 span,
                              u32 stride, u32 first, u32 period, u32 advance, u32 array_size,
-                             Bits operand, Bits operand_step) {
+                             Counter operand, Counter operand_step) {
   extern __shared__ u64 shared_words[];
   if (period == 0) return;  // never so, but the Numba loop needs it
   T* array = slots;
@@ -23,14 +25,16 @@ ATOMICBENCH_INLINE void loop(T* slots, const u32* indices, u64* counts, u32 size
   }
 
   u32 position = (first + i) % period;
-  Bits bits = operand + Bits(i) * operand_step;
-  const Bits bits_step = Bits(stride) * operand_step;
+  Counter bits = operand + Counter(i) * operand_step;
+  const Counter bits_step = Counter(stride) * operand_step;
+  if constexpr (ATOMICBENCH_UNDOES) bits ^= i * GOLDEN & SIGN;  // see Operation.undoes
   Bits consumed = 0;
   u64 done = 0, changed = 0;
 #pragma unroll 1
   while (i < end) {
-    const Change change =
-        step<counted>(array + (ATOMICBENCH_INDEXED ? indices[position] : position), bits);
+    T* const slot = array + (ATOMICBENCH_INDEXED ? indices[position] : position);
+    Change change = step<counted>(slot, bits);
+    if constexpr (ATOMICBENCH_UNDOES) change.before ^= step<counted>(slot, bits ^ SIGN).before;
     if constexpr (counted) {
       done += 1;
       changed += change.after != change.before;
@@ -59,7 +63,7 @@ ATOMICBENCH_INLINE void loop(T* slots, const u32* indices, u64* counts, u32 size
 #define ATOMICBENCH_KERNEL(name, counted)                                                      \
   extern "C" __global__ void name(T* slots, const u32* indices, u64* counts, u32 size,        \
                                   u32 span, u32 stride, u32 first, u32 period, u32 advance,    \
-                                  u32 array_size, Bits operand, Bits operand_step) {           \
+                                  u32 array_size, Counter operand, Counter operand_step) {     \
     loop<counted>(slots, indices, counts, size, span, stride, first, period, advance,          \
                   array_size, operand, operand_step);                                          \
   }

@@ -5,41 +5,21 @@ Numba widens every integer result to 64 bits. The casts back to `uint32` keep th
 
 from typing import Any
 
-from llvmlite import ir
-from numba import cuda, types
-from numba.cuda.extending import intrinsic
-
-from atomicbench.toolchains.interface import COUNTED, RECORDED
-from atomicbench.toolchains.loops.numba_step import Step, Target, loop_switches
+from atomicbench.toolchains.interface import COUNTED, GOLDEN, RECORDED, SIGN
+from atomicbench.toolchains.loops.numba_step import Step, loop_switches
 from atomicbench.workload.work import Shape
 
-uint32, uint64 = types.uint32, types.uint64
+
+def make_kernel(cuda: Any, step: Step, shape: Shape, entry: str) -> tuple[Any, Any]:
+    """The kernel as a Python function, and its signature. `cuda` is either Numba's module."""
+    if entry == RECORDED:
+        return _recorded(cuda, step, shape)
+    return _loop(cuda, step, shape, entry == COUNTED)
 
 
-class _VolatileLoad(ir.LoadInstr):  # type: ignore[misc]
-    def descr(self, parts: list[str]) -> None:
-        plain: list[str] = []
-        super().descr(plain)
-        parts.append("".join(plain).replace("load", "load volatile", 1))
-
-
-def _load_relaxed(builder: Any, pointer: Any) -> Any:
-    """NVVM has no atomic load, and llvmlite no volatile one; PTX treats the two alike."""
-    load = _VolatileLoad(builder.block, pointer)
-    builder._insert(load)
-    return load
-
-
-TARGET = Target(cuda.jit(device=True, inline="always"), intrinsic, _load_relaxed)
-
-
-def make_kernel(step: Step, shape: Shape, entry: str) -> tuple[Any, Any]:
-    """The kernel as a Python function, and its signature."""
-    return _recorded(step, shape) if entry == RECORDED else _loop(step, shape, entry == COUNTED)
-
-
-def _recorded(made: Step, shape: Shape) -> tuple[Any, Any]:
-    step, element, shared = made.function, getattr(types, shape.element.name), shape.shared
+def _recorded(cuda: Any, made: Step, shape: Shape) -> tuple[Any, Any]:
+    step, element, shared, types = made.function, made.element, shape.shared, made.types
+    uint32, uint64 = types.uint32, types.uint64
 
     def recorded(
         slots: Any, tape: Any, first: int, turns: int, loads: int, array_size: int
@@ -72,10 +52,11 @@ def _recorded(made: Step, shape: Shape) -> tuple[Any, Any]:
     return recorded, types.void(element[::1], uint64[::1], *[uint32] * 4)
 
 
-def _loop(made: Step, shape: Shape, counted: bool) -> tuple[Any, Any]:
+def _loop(cuda: Any, made: Step, shape: Shape, counted: bool) -> tuple[Any, Any]:
     step, (loads, ours) = made.function, loop_switches(shape, counted)
-    element = getattr(types, shape.element.name)
-    word = getattr(types, shape.element.bits.name)
+    element, types, spread = made.element, made.types, shape.element.spread
+    word, uint32, uint64 = getattr(types, shape.element.counter.name), types.uint32, types.uint64
+    half, undoes = shape.element.is_half, shape.undoes
     indexed, shared, used = shape.indexed, shape.shared, shape.consumes and not counted
 
     def loop(
@@ -101,11 +82,19 @@ def _loop(made: Step, shape: Shape, counted: bool) -> tuple[Any, Any]:
         position = uint32(uint32(first + i) % period)
         bits = word(operand + word(i) * operand_step)
         bits_step = word(word(stride) * operand_step)
+        if undoes:
+            bits = word(bits ^ (i * GOLDEN & SIGN))
         consumed = word(0)
         done = changed = uint64(0)
         while i < end:
             index = indices[position] if indexed else position
-            before, after, _ = step(array, index, bits, bits, loads, ours)
+            value = word((bits >> 16) * spread) if half else bits
+            before, after, _ = step(array, index, value, value, loads, ours)
+            if undoes:
+                opposite = word(((bits ^ SIGN) >> 16) * spread)
+                second = step(array, index, opposite, opposite, loads, ours)[0]
+                if used:
+                    consumed = word(consumed ^ second)
             if counted:
                 done += uint64(1)
                 changed += uint64(after != before)

@@ -4,7 +4,7 @@ Numba compiles each kind of loop once and each operation once, and LLVM then inl
 other. Compiling every pair whole takes several times as long.
 """
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from numba.extending import intrinsic
 
 from atomicbench.options.backends import Backend
 from atomicbench.toolchains.interface import COUNTED, RECORDED, TIMED
+from atomicbench.toolchains.loops import llvm_parts
 from atomicbench.toolchains.loops.host_intrinsics import align_to_line, keep, pointer
 from atomicbench.toolchains.loops.numba_step import Step, Target, loop_switches
 from atomicbench.toolchains.numba_link import Function, compile_entry, compile_function
@@ -24,14 +25,14 @@ ZERO, ONE = np.uint64(0), np.uint64(1)  # with a plain 1, Numba would turn the s
 _STEP = "atomicbench_step"
 binding.add_symbol(_STEP, 1)  # Numba insists on linking a copy of the loop, which never runs
 _STEP_SIGNATURE = types.UniTuple(types.uint64, 3)(*[types.uint64] * 5, types.boolean, types.boolean)
-_TARGET = Target(
-    njit(inline="always"),
+_LLVM = llvm_parts.Llvm(
     intrinsic,
     lambda builder, slot: builder.load_atomic(slot, "monotonic", slot.type.pointee.width // 8),
     lambda builder, value: builder.asm(
         ir.FunctionType(value.type, [value.type]), "", "=r,0", [value], side_effect=False
     ),
 )
+_TARGET = Target(types, njit(inline="always"), partial(llvm_parts.parts, _LLVM))
 
 
 def loop(shape: Shape, entry: str) -> Function:

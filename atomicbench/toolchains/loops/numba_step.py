@@ -1,38 +1,31 @@
-"""One operation of the workload, for the Numba loops on both devices. step.hpp is its twin."""
+"""One operation of the workload, for the loops of every Numba. step.hpp is its twin."""
 
-import ast
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
-
-from llvmlite import ir
-from numba import types
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from atomicbench.errors import Unsupported
 from atomicbench.options.backends import Backend
-from atomicbench.toolchains.python_file import run_file
+from atomicbench.toolchains.python_file import function_of
 from atomicbench.workload.operations import Successor, WalkingBit
 from atomicbench.workload.work import Shape
 
-_OPERATORS = {
-    ast.Add: "add",
-    ast.Sub: "sub",
-    ast.BitAnd: "and_",
-    ast.BitOr: "or_",
-    ast.BitXor: "xor",
-}
+
+class Parts(NamedTuple):
+    from_bits: Any
+    load_bits: Any  # these three take (array, index, bits), and return bits
+    store_bits: Any
+    next_bit: Any
+    outcome: Any  # of (returned, expected, value): the slot's bits before and after
 
 
 @dataclass(frozen=True)
 class Target:
-    """What differs between Numba's CPU and CUDA targets."""
-
+    types: Any
     inline: Callable[[Any], Any]
-    intrinsic: Callable[[Any], Any]
-    load_relaxed: Callable[[Any, Any], Any]  # (builder, pointer to an integer)
-    opaque: Callable[[Any, Any], Any] = lambda builder, value: value  # as in step.hpp
+    parts: Callable[["Step", Shape], Parts]
+    halves: Mapping[str, Any] = field(default_factory=dict)  # its types for those that it has
 
 
 class Step:
@@ -45,6 +38,11 @@ class Step:
 
     def __init__(self, target: Target, backend: Backend, shape: Shape) -> None:
         self.returns = shape.op.returns  # whether its function does; known once this is compiled
+        self.types, name = target.types, shape.element.name
+        if shape.element.is_half and name not in target.halves:
+            raise Unsupported(f"Numba has no {name}")
+        self.element = target.halves.get(name) or getattr(self.types, name)
+        self.bits = getattr(self.types, shape.element.bits.name)
         self.function = _make_step(self, target, backend, shape)
 
 
@@ -55,61 +53,12 @@ def loop_switches(shape: Shape, counted: bool) -> tuple[bool, bool]:
     return successor or (counted and not shape.op.returns), successor or walks
 
 
-def _function(backend: Backend, shape: Shape) -> Any:
-    module, asked = run_file(backend.path), [*filter(None, (shape.order, shape.scope))]
-    if asked:
-        function = module.make_atomic(shape.op.name, shape.order, shape.scope)
-    else:
-        function = getattr(module, shape.op.function, None)
-    if function is None:
-        raise Unsupported(
-            f"the file has no {shape.op.function}{' for ' * bool(asked)}{', '.join(asked)}"
-        )
-    return function
-
-
 def _make_step(step: Step, target: Target, backend: Backend, shape: Shape) -> Any:
-    function = _function(backend, shape)
+    function = function_of(backend, shape)
     if inspect.isfunction(function):
         function = target.inline(function)
-    element = getattr(types, shape.element.name)
-    bits = getattr(types, shape.element.bits.name)
-    change = types.UniTuple(bits, 2)
-
-    @target.intrinsic
-    def from_bits(typing: Any, pattern: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return builder.bitcast(arguments[0], context.get_value_type(element))
-
-        return element(bits), generate
-
-    def on_slot(emit: Callable[[Any, Any, Any], Any]) -> Any:
-        """An intrinsic of `(array, index, bits)`, from `emit(builder, slot, bits)`."""
-
-        def typed(typing: Any, array: Any, index: Any, value: Any) -> Any:
-            def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-                data = context.make_array(array)(context, builder, arguments[0]).data
-                slot = builder.gep(data, [arguments[1]], inbounds=True)
-                pointer = context.get_value_type(bits).as_pointer()
-                return emit(builder, builder.bitcast(slot, pointer), arguments[2])
-
-            return bits(array, types.uint64, bits), generate
-
-        return target.intrinsic(typed)
-
-    load_bits = on_slot(lambda builder, slot, _: target.load_relaxed(builder, slot))
-    store_bits, next_bit = on_slot(_store), on_slot(partial(_next_bit, target, shape))
-
-    @target.intrinsic
-    def outcome(typing: Any, old: Any, expected: Any, value: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            names = dict(zip(("old", "expected", "value"), arguments, strict=True))
-            both = (names["old"], _emit(builder, shape, names)) if step.returns else arguments[1:]
-            word = context.get_value_type(bits)
-            return context.make_tuple(builder, change, [builder.bitcast(v, word) for v in both])
-
-        step.returns = old != types.none
-        return change(element if step.returns else old, element, element), generate
+    bits = step.bits
+    from_bits, load_bits, store_bits, next_bit, outcome = target.parts(step, shape)
 
     def none(array: Any, index: Any, value: Any, expected: Any, loads: Any, ours: Any) -> Any:
         before, after = outcome(function(array, index), from_bits(value), from_bits(value))
@@ -150,45 +99,3 @@ def _make_step(step: Step, target: Target, backend: Backend, shape: Shape) -> An
     if shape.op.is_one_way:
         return target.inline(load if shape.op.only_reads else store)
     return target.inline(walk) if isinstance(shape.op.operands, WalkingBit) else call
-
-
-def _store(builder: Any, slot: Any, value: Any) -> Any:
-    builder.store(value, slot)
-    return value
-
-
-def _next_bit(target: Target, shape: Shape, builder: Any, slot: Any, counter: Any) -> Any:
-    word = counter.type
-    start = word(-1 if shape.op.operands == WalkingBit(clears=True) else 0)
-    place = builder.lshr(counter, word(shape.element.place_shift))
-    with builder.if_then(builder.icmp_unsigned("==", place, word(0)), likely=False):
-        builder.store(start, slot)
-    return builder.xor(start, target.opaque(builder, builder.shl(word(1), place)))
-
-
-def _emit(builder: Any, shape: Shape, names: dict[str, Any]) -> Any:
-    """What the operation's row says that it leaves. Numba's own arithmetic would widen it."""
-    real, word = shape.element.is_float, ir.IntType(8 * shape.element.size)
-    compare = builder.icmp_signed if shape.element.name.startswith("int") else builder.icmp_unsigned
-    names = names | {"zero": names["old"].type(0), "one": names["old"].type(1)}
-    functions: dict[str, Callable[..., Any]] = {
-        "select": builder.select,
-        "less": lambda a, b: (builder.fcmp_ordered if real else compare)("<", a, b),
-        "same": lambda a, b: compare("==", builder.bitcast(a, word), builder.bitcast(b, word)),
-    }
-
-    def emit(node: ast.expr) -> Any:
-        match node:
-            case ast.Name(name):
-                return names[name]
-            case ast.UnaryOp(ast.Invert(), operand):
-                return builder.not_(emit(operand))
-            case ast.BinOp(left, sign, right):
-                return getattr(builder, "f" * real + _OPERATORS[type(sign)])(
-                    emit(left), emit(right)
-                )
-            case ast.Call(ast.Name(name), arguments):
-                return functions[name](*map(emit, arguments))
-        raise NotImplementedError(ast.unparse(node))
-
-    return emit(ast.parse(shape.op.leaves, mode="eval").body)

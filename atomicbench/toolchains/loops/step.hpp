@@ -16,6 +16,7 @@ namespace atomicbench {
 using u32 = unsigned int;
 using u64 = unsigned long long;
 using Bits = ATOMICBENCH_BITS;
+using Counter = ATOMICBENCH_COUNTER;
 
 template <bool first, class A, class B> struct Choose { using type = A; };
 template <class A, class B> struct Choose<false, A, B> { using type = B; };
@@ -45,6 +46,9 @@ ATOMICBENCH_DATA char atomicbench_facts[] = {
     '0' + offered<ATOMICBENCH_TYPE>, '0' + returns<T>, '>'};
 }
 
+// Timed halves are positive in min and max, where their bits are ordered as they are.
+template <class U> using Number = typename Choose<ATOMICBENCH_HALF, Bits, U>::type;
+
 template <class To, class From> ATOMICBENCH_INLINE To bit_cast(From from) {
   union { From from; To to; } both = {from};
   return both.to;
@@ -52,7 +56,7 @@ template <class To, class From> ATOMICBENCH_INLINE To bit_cast(From from) {
 
 ATOMICBENCH_INLINE Bits load_relaxed(const T* slot) {
 #ifdef __CUDACC__
-  return bit_cast<Bits>(*static_cast<const volatile T*>(slot));
+  return bit_cast<Bits>(*reinterpret_cast<const volatile Number<T>*>(slot));
 #else
   return __atomic_load_n(reinterpret_cast<const Bits*>(slot), __ATOMIC_RELAXED);
 #endif
@@ -79,19 +83,27 @@ template <class U> ATOMICBENCH_INLINE bool same(U a, U b) {
 // read `after` does not pay for it.
 struct Change { Bits before, after; };
 
+template <class N>
+ATOMICBENCH_INLINE Bits leaves(const N old, [[maybe_unused]] const N expected,
+                               [[maybe_unused]] const N value) {
+  [[maybe_unused]] const N zero = 0, one = 1;
+  return bit_cast<Bits>(N(ATOMICBENCH_LEAVES));
+}
+
 template <class U>
 ATOMICBENCH_INLINE Change apply(U* slot, [[maybe_unused]] const U expected, const U value) {
   if constexpr (returns<U>) {
-    [[maybe_unused]] const U zero = 0, one = 1;
+    using N = Number<U>;
     const U old = ATOMICBENCH_CALL;
-    return {bit_cast<Bits>(old), bit_cast<Bits>(U(ATOMICBENCH_LEAVES))};
+    return {bit_cast<Bits>(old), leaves(bit_cast<N>(old), bit_cast<N>(expected), bit_cast<N>(value))};
   } else {
     if constexpr (offered<U>) ATOMICBENCH_CALL;
     return {bit_cast<Bits>(expected), bit_cast<Bits>(value)};  // true of a store alone
   }
 }
 
-template <bool counted> ATOMICBENCH_INLINE Change step(T* slot, Bits operand) {
+template <bool counted> ATOMICBENCH_INLINE Change step(T* slot, Counter counter) {
+  Bits operand = ATOMICBENCH_HALF ? (counter >> 16) * 0x10001 : counter;  // in each lane
   if constexpr (ATOMICBENCH_WALKS) {  // see WalkingBit
     const Bits start = ATOMICBENCH_CLEARS ? ~Bits(0) : 0;
     const Bits place = operand >> (sizeof(Bits) == 4 ? 27 : 58);

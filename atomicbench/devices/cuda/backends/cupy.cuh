@@ -21,6 +21,7 @@ template <class T> __device__ void store(T* slot, T value) { *static_cast<volati
 namespace builtin {
 
 template <int size> struct Unsigned;
+template <> struct Unsigned<2> { using type = unsigned short; };
 template <> struct Unsigned<4> { using type = unsigned int; };
 template <> struct Unsigned<8> { using type = unsigned long long; };
 template <class T> using Bits = typename Unsigned<sizeof(T)>::type;
@@ -123,3 +124,42 @@ template <class T> __device__ T atomic_or(T* slot, T value) {
 template <class T> __device__ T atomic_xor(T* slot, T value) {
   return T(builtin::atomicXor(builtin::as_bits(slot), builtin::Bits<T>(value)));
 }
+
+// Halves, and pairs of them. atomicbench includes the header of the type that it asks for.
+namespace builtin {
+
+template <bool minimum, class Lane, class T> __device__ T improve_lanes(T* slot, T value) {
+  Bits<T> old = load(as_bits(slot));
+  for (;;) {
+    Bits<T> best = 0;
+    for (int shift = 0; shift < 8 * sizeof(T); shift += 16) {
+      const unsigned short held = old >> shift, given = bit_cast<Bits<T>>(value) >> shift;
+      const Lane a = bit_cast<Lane>(given), b = bit_cast<Lane>(held);
+      best |= Bits<T>((minimum ? __hlt(a, b) : __hgt(a, b)) ? given : held) << shift;
+    }
+    const Bits<T> found = best == old && !releases ? old : atomicCAS(as_bits(slot), old, best);
+    if (found == old) return bit_cast<T>(old);
+    old = found;
+  }
+}
+
+}  // namespace builtin
+
+#define BUILTIN_HALF(T, Lane, negated)                                                         \
+  __device__ inline T atomic_add(T* slot, T value) { return builtin::atomicAdd(slot, value); } \
+  __device__ inline T atomic_sub(T* slot, T value) { return atomic_add(slot, negated(value)); } \
+  __device__ inline T atomic_min(T* slot, T value) {                                           \
+    return builtin::improve_lanes<true, Lane>(slot, value);                                    \
+  }                                                                                            \
+  __device__ inline T atomic_max(T* slot, T value) {                                           \
+    return builtin::improve_lanes<false, Lane>(slot, value);                                   \
+  }
+
+#ifdef __CUDA_FP16_TYPES_EXIST__
+BUILTIN_HALF(__half, __half, __hneg)
+BUILTIN_HALF(__half2, __half, __hneg2)
+#endif
+#ifdef __CUDA_BF16_TYPES_EXIST__
+BUILTIN_HALF(__nv_bfloat16, __nv_bfloat16, __hneg)
+BUILTIN_HALF(__nv_bfloat162, __nv_bfloat16, __hneg2)
+#endif

@@ -54,6 +54,16 @@
   PTX_UPDATE(atomicAnd, unsigned T, ".and.b" bits, r)                                      \
   PTX_UPDATE(atomicOr, unsigned T, ".or.b" bits, r)                                        \
   PTX_UPDATE(atomicXor, unsigned T, ".xor.b" bits, r)                                      \
+  PTX_BITS(T, bits, r)
+
+#define PTX_HALF(T, Word, type, r)                                                     \
+  PTX_UPDATE(add_##type, Word, ".add.noftz." #type, r)                                 \
+  __device__ inline T atomicAdd(T* slot, T value) {                                    \
+    const Word old = add_##type((Word*)slot, reinterpret_cast<const Word&>(value));    \
+    return reinterpret_cast<const T&>(old);                                            \
+  }
+
+#define PTX_BITS(T, bits, r)                                                               \
   __device__ inline unsigned T atomicCAS(unsigned T* slot, unsigned T old, unsigned T value) { \
     unsigned T found;                                                                      \
     PTX_ON_SLOT(PTX("atom"), ".cas.b" bits " %0, [%1], %2, %3;", "=" r(found), r(old), r(value)) \
@@ -82,5 +92,20 @@ PTX_UPDATE(atomicAdd, float, ".add.f32", "f")
 PTX_UPDATE(atomicAdd, double, ".add.f64", "d")
 PTX_UPDATE(atomicInc, unsigned, ".inc.u32", "r")
 PTX_UPDATE(atomicDec, unsigned, ".dec.u32", "r")
+PTX_BITS(short, "16", "h")
+
+#ifdef __CUDA_FP16_TYPES_EXIST__
+PTX_HALF(__half, unsigned short, f16, "h")
+PTX_HALF(__half2, unsigned, f16x2, "r")
+#endif
+#if defined(__CUDA_BF16_TYPES_EXIST__) && __CUDA_ARCH__ >= 900
+PTX_HALF(__nv_bfloat16, unsigned short, bf16, "h")
+PTX_HALF(__nv_bfloat162, unsigned, bf16x2, "r")
+#elif defined(__CUDA_BF16_TYPES_EXIST__)  // there is no such instruction yet
+template <class T, class Next> __device__ T update(T* slot, Next next);
+template <class T> __device__ T atomicAdd(T* slot, T value) {
+  return update(slot, [=](T old) { return old + value; });
+}
+#endif
 
 }  // namespace builtin

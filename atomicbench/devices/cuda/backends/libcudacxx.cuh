@@ -19,6 +19,9 @@ constexpr auto scope = cuda::thread_scope_device;
 
 template <class T> using Ref = cuda::atomic_ref<T, scope>;
 
+// It has no arithmetic on halves.
+template <class T> using Number = cuda::std::enable_if_t<!__is_class(T)>;
+
 template <class T, class Next> __device__ T update(T* slot, Next next) {
   T old = Ref<T>(*slot).load(cuda::memory_order_relaxed);
   while (!Ref<T>(*slot).compare_exchange_weak(old, next(old), order)) {}
@@ -28,7 +31,8 @@ template <class T, class Next> __device__ T update(T* slot, Next next) {
 }  // namespace libcudacxx
 
 #define LIBCUDACXX_FORWARD(name, method)                               \
-  template <class T> __device__ auto name(T* slot, T value) {          \
+  template <class T, class = libcudacxx::Number<T>>                    \
+  __device__ auto name(T* slot, T value) {                             \
     return libcudacxx::Ref<T>(*slot).method(value, libcudacxx::order); \
   }
 

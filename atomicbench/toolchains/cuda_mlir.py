@@ -1,0 +1,70 @@
+"""numba-cuda-mlir: its `cuda.jit` with the default options, and with no driver."""
+
+import os
+from functools import cache, partial
+from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
+
+from atomicbench.cache import cached
+from atomicbench.options.backends import Backend
+from atomicbench.results.records import BuildFacts
+from atomicbench.toolchains import extras, helper_process
+from atomicbench.toolchains.cuda_numba import nvvm_inputs
+from atomicbench.toolchains.interface import GpuKernel, Program, Request, own_sources
+from atomicbench.toolchains.python_file import compile_backend, imported_files
+from atomicbench.workload.work import Shape
+
+
+def in_background(backend: Backend) -> bool:
+    return backend.is_built_in
+
+
+def describe(backend: Backend) -> BuildFacts:
+    return BuildFacts(compiler=extras.release(backend, "numba-cuda-mlir", "mlir"))
+
+
+def sources(backend: Backend, arch: str) -> list[Path]:
+    return helper_process.call_once(imported_files, backend)
+
+
+def as_memref(address: int, size: int, itemsize: int) -> tuple[int, ...]:
+    """Its allocation, its data, then an offset, a size and a stride in elements."""
+    return address, address, 0, size, 1
+
+
+def build(request: Request) -> Program:
+    if not request.backend.is_built_in:  # we cannot know what a user's file imports
+        return _compile(request)
+    key = request.backend.path.name, request.shape, request.arch, request.entries, _inputs()
+    return cached(key, partial(helper_process.call, _compile, request))
+
+
+@cache
+def _inputs() -> object:
+    settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
+    return own_sources(), extras.files_stamp("numba_cuda_mlir"), nvvm_inputs(), settings
+
+
+def _compile(request: Request) -> Program:
+    from numba_cuda_mlir import compiler, cuda
+
+    from atomicbench.toolchains.loops import cuda_loop, mlir_parts
+    from atomicbench.toolchains.loops.numba_step import Step
+
+    def kernels(shape: Shape) -> Program:
+        found, step = {}, Step(mlir_parts.TARGET, request.backend, shape)
+        for entry in request.entries:
+            made = compiler.compile_result(
+                *cuda_loop.make_kernel(cuda, step, shape, entry)
+            ).metadata
+            found[entry] = GpuKernel(
+                bytes(made["cubin"]), made["func_name"], request.arch, shape.shared, as_memref
+            )
+        return Program(found, step.returns)
+
+    capability = divmod(int(request.arch.removeprefix("sm_")), 10)
+    context = SimpleNamespace(device=SimpleNamespace(compute_capability=capability))
+    # It asks the driver what GPU there is, even when it is told.
+    with patch("numba_cuda_mlir.numba_cuda.cudadrv.devices.get_context", lambda: context):
+        return compile_backend(request.backend, request.shape, kernels)
