@@ -35,7 +35,6 @@ def test_the_forms_that_triton_writes(ptx):
         "mov.u32 %r1, %smid;",
         "mov.u32 %r1, 1 + 2;",
         "atom.global.cluster.add.u32 %r1, [%rd1], 1;",
-        "ld.param.u32 %r1, [k_0+4];",
         "ld.local.u32 %r1, [%rd1];",
         "setp.lt.and.s32 %p1, 1, 2, %p1;",
         "bar.sync 1, 32;",

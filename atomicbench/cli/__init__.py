@@ -24,6 +24,7 @@ for command in (
     init.init,
     measuring.check,
     measuring.inspect,
+    measuring.advise,
     report.report,
     compare.compare,
     measuring.probe,

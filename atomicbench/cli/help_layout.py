@@ -11,7 +11,7 @@ _GROUPS = {
     "Judging a change": "against control fail_above strict",
     "Building C++": "include define flags compiler compile_commands",
     "Sampling": "iterations samples budget timeout threshold seed",
-    "Output": "format output plot label all_rows bytes listing",
+    "Output": "emit format output plot label all_rows bytes listing",
     "Other options": "config dry_run resume verbose version help",
 }
 _TITLES = {name: title for title, names in _GROUPS.items() for name in names.split()}

@@ -1,4 +1,4 @@
-"""The commands that make a run: the sweep, `check`, `inspect` and `probe`."""
+"""The commands that make a run: the sweep, `check`, `inspect`, `advise` and `probe`."""
 
 import atexit
 import errno
@@ -10,11 +10,12 @@ import typer
 
 import atomicbench
 from atomicbench import units
-from atomicbench.cli import console
+from atomicbench.cli import console, emit
 from atomicbench.cli.flags import given, make, with_flags
 from atomicbench.cli.progress import Progress
 from atomicbench.errors import UsageError
 from atomicbench.measure.supervisor import Supervisor
+from atomicbench.options.advice import NOT_TAKEN, Advice
 from atomicbench.options.command import command_for
 from atomicbench.options.config import read_config
 from atomicbench.options.probe import Probe
@@ -91,6 +92,23 @@ def inspect(
     _execute("inspect", Inspection, given(flags) | {"plot": None}, config, dry_run, verbose=verbose)
 
 
+@with_flags(Advice, Output, without=(*NOT_TAKEN, "bytes", "all_rows"))
+def advise(
+    *,
+    config: Config = None,
+    dry_run: DryRun = False,
+    resume: Resume = False,
+    verbose: Verbose = False,
+    **flags: Any,
+) -> None:
+    """Find the fastest correct way to scatter your keys.
+
+    \b
+      atomicbench advise --pattern keys.npy --types float32 --ops add --emit scatter.cuh
+    """
+    _execute("advise", Advice, given(flags), config, dry_run, resume, verbose)
+
+
 @with_flags(Probe, Output, without=("bytes", "all_rows"))
 def probe(
     name: Annotated[str, typer.Argument(metavar="memory|compute|chase|alloc")],
@@ -119,6 +137,8 @@ def _execute(
     settings, output = make(described_by, options), make(Output, options)
     inputs = [config, *inputs_of(settings)]
     console.require_plottable(output, inputs)
+    emitted = settings.emit if isinstance(settings, Advice) else None
+    emit.require_free(emitted, [*inputs, output.output, output.plot])
     if kind in UNTIMED and output.format == "gbench":
         raise UsageError(f"--format: `{kind}` has no times for gbench; use json or csv")
     if resuming and not output.output:
@@ -137,6 +157,8 @@ def _execute(
             resume(run, saved, saver.path)
         status = _measure(supervisor, progress, saver)
     console.deliver([run], output if run.cases else Output(format=output.format), status == 130)
+    if emitted and run.complete:
+        emit.write(run, Path(emitted))
     failed = int(any(result.failed for result in run.results()) or bool(unchecked_backends(run)))
     if gate := gate_of(run):
         failed = console.judge(gate, output.format)

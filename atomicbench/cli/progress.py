@@ -93,7 +93,8 @@ class Progress:
             elif self._run.kind == "check":
                 shown = result.status
             parts.append(f"{result.backend} {shown}")
-        verdicts = (phrases.verdict(case, result, str) for result in case.results[1:])
+        judged = case.results[1:] if self._run.kind != "advise" else []
+        verdicts = (phrases.verdict(case, result, str) for result in judged)
         return "; ".join(filter(None, [", ".join(parts), *verdicts]))
 
     def _print(self, line: str) -> None:

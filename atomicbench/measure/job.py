@@ -97,13 +97,8 @@ class BackendJob(Job):
                     self.notes.append(
                         f"No file that {backend.label} reads differs from {self.sweep.against}."
                     )
-        files = {
-            name: IndexFacts(
-                provenance.digest(found.indices.tobytes()), len(found.indices), found.notes
-            )
-            for name, found in (index_files(self.sweep).items() if COUNTED in self.kernels else ())
-        }
-        return replace(describe(device, built, self.notes), index_files=files or None)
+        files = index_facts(self.sweep) if COUNTED in self.kernels else None
+        return replace(describe(device, built, self.notes), index_files=files)
 
     def requests(self, groups: Sequence[int], arch: str = "") -> dict[int, Request]:
         """By entry."""
@@ -120,6 +115,13 @@ class BackendJob(Job):
                 self.entries(group), product(self.groups[group], self.backends), strict=True
             )
         }
+
+
+def index_facts(sweep: Sweep) -> dict[str, IndexFacts] | None:
+    return {
+        name: IndexFacts(provenance.digest(found.indices.data), len(found.indices), found.notes)
+        for name, found in index_files(sweep).items()
+    } or None
 
 
 def program(request: Request, observer: Observer) -> Program:

@@ -29,6 +29,7 @@ _JOBS = {
     "sweep": "atomicbench.measure.sweep_job.SweepJob",
     "inspect": "atomicbench.measure.inspect_job.InspectJob",
     "check": "atomicbench.measure.check_job.CheckJob",
+    "advise": "atomicbench.advise.job.AdviseJob",
     "probe": "atomicbench.probes.job.ProbeJob",
 }
 

@@ -1,4 +1,4 @@
-"""What a sweep and a probe share: a group goes through the protocol, and comes out as cases."""
+"""What timed jobs share: a group goes through the protocol, and comes out as cases."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -28,8 +28,10 @@ class Metric:
     unit: str = "ns"
     per_op: float | None = None  # for a rate: how much of its unit an operation a nanosecond is
     rate_of: int | None = None  # for a time: bytes in an operation, to give a rate beside it
+    operations: int = 1  # that one of the subject's stands for
 
     def of(self, ns_per_op: float) -> float:
+        ns_per_op /= self.operations
         return ns_per_op if self.per_op is None or not ns_per_op else self.per_op / ns_per_op
 
 
@@ -100,10 +102,11 @@ def _result(entry: Entry, metric: Metric) -> Result:
     typical = over_visits(entry.ns_per_op, entry.visits)
     result.value = rounded(metric.of(typical.median)) if typical else None
     result.samples = [rounded(metric.of(sample)) for sample in entry.ns_per_op]
-    result.notes, result.operations = entry.notes, entry.operations
+    result.notes, result.operations = entry.notes, entry.operations * metric.operations
     result.changed, plan = entry.facts.changed, entry.plan
     rate = rounded(metric.rate_of / result.value) if metric.rate_of and result.value else None
-    sizes = plan.iterations, plan.launch_ops, entry.launch_bound, entry.facts.blocks
+    each = plan.launch_ops * metric.operations
+    sizes = plan.iterations, each, entry.launch_bound, entry.facts.blocks
     clocks = ([min(seen), max(seen)] for seen in zip(*entry.clocks_mhz, strict=True))
     rated = rate, "GB/s" if rate else None
     attach(result, LaunchFacts(*sizes, entry.facts.bytes, *rated, entry.visits, *clocks))

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from atomicbench import units
 from atomicbench.errors import UsageError
 from atomicbench.report import (
+    advice,
     axis_labels,
     build_errors,
     causes,
@@ -25,6 +26,7 @@ from atomicbench.results.run import UNTIMED, Run, backends_in, baseline_of, visi
 
 _TITLES = {
     "sweep": "Atomics on the",
+    "advise": "Ways to scatter on the",
     "check": "Atomics checked on the",
     "inspect": "Atomics as compiled for the",
 }
@@ -32,20 +34,19 @@ _TITLES = {
 
 def render(runs: Sequence[Run], with_bytes: bool = False, all_rows: bool = False) -> str:
     if len({run.kind for run in runs}) != 1:
-        raise UsageError(
-            "these runs are not of one kind; report sweeps, checks, inspections and probes apart"
-        )
+        raise UsageError("these runs are not of one kind; report each command's runs apart")
     names = [f"**{plain(name)}**" if len(runs) > 1 else "" for name in phrases.run_names(runs)]
     gates = [*map(gate_of, runs)]
-    parts = [
+    parts: list[object] = [
         f"{name} {gate_line.render(gate)}".lstrip()
         for name, gate in zip(names, gates, strict=True)
         if gate
     ]
     parts.append(_title(runs))
     parts += [
-        " ".join(filter(None, [name, *_findings(run)]))
+        " ".join(filter(None, [name, *found]))
         for name, run in zip(names, runs, strict=True)
+        if (found := [*_findings(run)]) or run.kind != "advise"
     ]
     parts.append(build_errors.render(runs))
     unbuilt, stops = build_errors.never_built(runs), gate_line.Stops(gates)
@@ -55,6 +56,12 @@ def render(runs: Sequence[Run], with_bytes: bool = False, all_rows: bool = False
         parts += [code_table.summary(filled), code_table.render(filled, stops)]
     elif filled and runs[0].kind == "check":
         parts += [check_table.summary(runs), check_table.render(filled)]
+    elif filled and runs[0].kind == "advise":
+        for name, run in zip(names, runs, strict=True):
+            parts += [name, run.cases and advice.render(run)]
+        if len(filled) > 1:
+            table = TimingTable(filled, False, all_rows, stops)
+            parts += ["**Side by side**", str(table), str(table.footnotes)]
     elif filled:
         table = TimingTable(filled, with_bytes, all_rows, stops)
         parts += [str(table), str(table.footnotes), bullets(_legend(filled, table, with_bytes))]
@@ -80,7 +87,7 @@ def _findings(run: Run) -> Iterator[str]:
         if number := statuses[status]:
             sentence = f"{units.plural(number, 'result')} {'is' if number == 1 else 'are'} {text}."
             yield sentence if status == "unsupported" else f"**{sentence}**"
-    if run.kind in UNTIMED or not run.cases:
+    if run.kind in (*UNTIMED, "advise") or not run.cases:
         return
     yield OrderCosts(run).finding()
     others = backends_in(run)[1:]

@@ -41,6 +41,29 @@ class BackendFacts:
 
 
 @dataclass(frozen=True)
+class StrategyFacts:
+    settings: dict[str, int | str] | None = None
+    atomics_issued: int | None = None  # in one job; a library's are unknown
+    source: list[str] | None = None
+
+
+@dataclass(frozen=True)
+class KeyFacts:
+    distinct: int | None
+    hottest_share: float | None
+    mean_run: float | None
+    warp_collisions: float | None  # the share of keys that repeat one in their group of 32
+
+
+@dataclass(frozen=True)
+class AdviceFacts:
+    """Of a case."""
+
+    keys: KeyFacts | None = None
+    ceiling: float | None = None  # nanoseconds to read a key and its value
+
+
+@dataclass(frozen=True)
 class ByteCounts:
     read: float
     written: float

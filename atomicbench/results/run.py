@@ -1,4 +1,4 @@
-"""What a sweep, a check, an inspection or a probe found."""
+"""What a sweep, a check, an inspection, advice or a probe found."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -118,6 +118,14 @@ def checks_of(result: Result) -> records.CheckFacts:
 
 def backend_of(result: Result) -> records.BackendFacts:
     return records.read(records.BackendFacts, result.extra)
+
+
+def strategy_of(result: Result) -> records.StrategyFacts:
+    return records.read(records.StrategyFacts, result.extra)
+
+
+def advice_of(case: Case) -> records.AdviceFacts:
+    return records.read(records.AdviceFacts, case.extra)
 
 
 def baseline_of(case: Case, result: Result) -> Result:

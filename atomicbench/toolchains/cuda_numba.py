@@ -1,9 +1,13 @@
 """numba-cuda: `cuda.jit` itself, for a named architecture and with no driver."""
 
 import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache, partial
+from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -13,7 +17,12 @@ from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
 from atomicbench.toolchains import extras, helper_process
 from atomicbench.toolchains.interface import GpuKernel, Program, Request
-from atomicbench.toolchains.python_file import compile_backend, imported_files, numba_inputs
+from atomicbench.toolchains.python_file import (
+    compile_backend,
+    generated,
+    imported_files,
+    numba_inputs,
+)
 from atomicbench.workload.work import Shape
 
 # numba-cuda 0.30 still names this alias, which NumPy 2.5 removed, and fails at its first compile.
@@ -26,7 +35,11 @@ def in_background(backend: Backend) -> bool:
 
 
 def describe(backend: Backend) -> BuildFacts:
-    return BuildFacts(compiler=extras.release(backend, "numba-cuda", "cuda13"))
+    return BuildFacts(compiler=release())
+
+
+def release() -> str:
+    return f"numba-cuda {version('numba-cuda')}"
 
 
 def as_numba_array(address: int, size: int, itemsize: int) -> tuple[int, ...]:
@@ -77,14 +90,38 @@ def _compile(request: Request) -> Program:
         found, step = {}, Step(target, request.backend, shape)
         for entry in request.entries:
             loop, signature = cuda_loop.make_kernel(cuda, step, shape, entry)
-            kernel = cuda.jit(signature)(loop).overloads[signature.args]
-            cubin = bytes(kernel.library.get_cubin().code)
-            found[entry] = GpuKernel(
-                cubin, kernel.entry_name, request.arch, shape.shared, as_numba_array
-            )
+            found[entry] = _kernel(loop, signature, request.arch, shape.shared)
         return Program(found, step.returns)
 
-    capability = divmod(int(request.arch.removeprefix("sm_")), 10)
+    with _offline(request.arch):
+        return compile_backend(request.backend, request.shape, kernels)
+
+
+def build_text(
+    text: str, names: dict[str, Any], takes: Mapping[str, tuple[Sequence[str], int]], arch: str
+) -> dict[str, GpuKernel]:
+    """Whole kernels of our own. Each takes arrays of these types, and then so many uint32."""
+    from numba import types
+
+    with _offline(arch):
+        defined, found = generated(text, names), {}
+        for name, (arrays, sizes) in takes.items():
+            each = *(getattr(types, element)[::1] for element in arrays), *[types.uint32] * sizes
+            found[name] = _kernel(defined[name].py_func, types.void(*each), arch, False)
+        return found
+
+
+def _kernel(function: Any, signature: Any, arch: str, shared: bool) -> GpuKernel:
+    from numba import cuda
+
+    kernel = cuda.jit(signature)(function).overloads[signature.args]
+    cubin = bytes(kernel.library.get_cubin().code)
+    return GpuKernel(cubin, kernel.entry_name, arch, shared, as_numba_array)
+
+
+@contextmanager
+def _offline(arch: str) -> Iterator[None]:
+    capability = divmod(int(arch.removeprefix("sm_")), 10)
     device = SimpleNamespace(compute_capability=capability)
     specific = (*capability, "a" * (capability[0] >= 9))
     with (  # the places where it asks the driver what GPU there is, or loads the kernel onto it
@@ -92,4 +129,4 @@ def _compile(request: Request) -> Program:
         patch("numba.cuda.codegen.CUDACodeLibrary._ensure_cc", lambda _, cc: cc or specific),
         patch("numba.cuda.dispatcher._Kernel.bind", lambda _: None),
     ):
-        return compile_backend(request.backend, request.shape, kernels)
+        yield

@@ -13,7 +13,7 @@ from atomicbench.results.records import UNKNOWN, BuildFacts
 from atomicbench.toolchains import builds
 
 
-def digest(contents: bytes) -> str:
+def digest(contents: bytes | memoryview) -> str:
     return hashlib.sha256(contents).hexdigest()[:16]
 
 

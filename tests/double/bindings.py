@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import os
 import pkgutil
 import re
 import traceback
@@ -12,6 +13,7 @@ import ptx
 from gpu import ATTRIBUTES, Gpu
 
 from atomicbench.cache import cached
+from atomicbench.listing import sass
 from atomicbench.toolchains import cuda_mlir, cuda_numba, cuda_triton
 
 ILLEGAL_ADDRESS, NOT_READY, HOST_TO_DEVICE = 700, 600, 1
@@ -31,7 +33,10 @@ def _returning(function, kind=ctypes.c_size_t):
 
 def _function(module, name, *_):
     name = ctypes.string_at(name).decode()
-    return gpu.new(ptx.Kernel(gpu.objects[module] or ptx_of_kernel[name], name))
+    cubin = gpu.objects[module]
+    handle = gpu.new(ptx.Kernel(_ptx_of_cubin(cubin) if cubin else ptx_of_kernel[name], name))
+    gpu.registers[handle] = sass.extract(cubin, name).registers if cubin else 0
+    return handle
 
 
 def _ptx_of_cubin(cubin, fresh=None):
@@ -40,7 +45,7 @@ def _ptx_of_cubin(cubin, fresh=None):
 
 
 def _load_file(path, *_):
-    return gpu.new(_ptx_of_cubin(Path(ctypes.string_at(path).decode()).read_bytes()))
+    return gpu.new(Path(ctypes.string_at(path).decode()).read_bytes())
 
 
 DRIVER = {
@@ -54,6 +59,10 @@ DRIVER = {
     "cuLibraryLoadData": _returning(lambda *_: gpu.new()),
     "cuModuleGetFunction": _returning(_function),
     "cuLibraryGetKernel": _returning(_function),
+    "cuFuncSetAttribute": lambda *arguments: gpu.allow_shared(*arguments[:3]),
+    "cuOccupancyMaxActiveBlocksPerMultiprocessor": _returning(
+        lambda *arguments: gpu.resident_per_sm(*arguments[:3]), ctypes.c_int
+    ),
     "cuLaunchKernel": lambda *arguments: gpu.launch(*arguments[:6]),
 }
 
@@ -180,17 +189,41 @@ def keep_ptx():
         return {"cubin": cubin.code, "ptx": library.get_lto_ptx(cc)}
 
     nvrtc.nvrtcGetCUBIN = nvrtc_cubin
-    _keep_ptx_of(cuda_numba, "numba.cuda.codegen:CUDACodeLibrary", "get_cubin", of_numba)
-    _keep_ptx_of(cuda_triton, "triton", "compile", lambda made, *_: made.asm)
-    _keep_ptx_of(cuda_mlir, "numba_cuda_mlir.compiler", "compile_result", lambda m, *_: m.metadata)
+    _keep_ptx_of(cuda_numba, "_kernel", "numba.cuda.codegen:CUDACodeLibrary", "get_cubin", of_numba)
+    _keep_ptx_of(cuda_triton, "_kernel", "triton", "compile", lambda made, *_: made.asm)
+    mlir = "numba_cuda_mlir.compiler", "compile_result"
+    _keep_ptx_of(cuda_mlir, "_compile", *mlir, lambda made, *_: made.metadata)
 
 
-def _keep_ptx_of(toolchain, owner, name, products):
+def keep_launched_numbas_ptx():
+    """For a program that launches its own Numba kernels, which are known by name."""
+    from numba.cuda.codegen import CUDACodeLibrary
+
+    def keeping(library, get_cufunc=CUDACodeLibrary.get_cufunc):
+        ptx_of_kernel[library._entry_name] = library.get_lto_ptx()
+        return get_cufunc(library)
+
+    CUDACodeLibrary.get_cufunc = keeping
+
+
+def _keep_cupys_ptx():
+    """Kernels that CuPy compiles itself are loaded straight afterwards, and known by name."""
+    from cupy.cuda.compiler import nvrtc
+
+    def keeping(program, get_cubin=nvrtc.getCUBIN):
+        text = nvrtc.getPTX(program).decode()
+        ptx_of_kernel.update(dict.fromkeys(re.findall(r"\.entry (\w+)", text), text))
+        return get_cubin(program)
+
+    os.environ["CUPY_CACHE_IN_MEMORY"], nvrtc.getCUBIN = "1", keeping
+
+
+def _keep_ptx_of(toolchain, caller, owner, name, products):
     """These compilers are slow to import, so that waits until their toolchain needs them."""
-    compile_request = toolchain._compile
+    compile_request = getattr(toolchain, caller)
 
     @functools.wraps(compile_request)
-    def keeping(request):
+    def keeping(*request):
         compile_kernel = getattr(pkgutil.resolve_name(owner), name)
 
         def compiled(*arguments, **more):
@@ -200,13 +233,14 @@ def _keep_ptx_of(toolchain, owner, name, products):
             return made
 
         with patch.object(pkgutil.resolve_name(owner), name, compiled):
-            return compile_request(request)
+            return compile_request(*request)
 
-    toolchain._compile = keeping
+    setattr(toolchain, caller, keeping)
 
 
 def install():
     ctypes.CDLL("libcuda.so.1").double_connect(_driver_call)
     _replace_cupy_runtime()
     _raise_faults_at_waits()
+    _keep_cupys_ptx()
     keep_ptx()

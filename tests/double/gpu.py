@@ -18,15 +18,17 @@ ATTRIBUTES = {  # by the numbers of CUdevice_attribute
     41: 1,  # unified addressing
     75: 9,  # compute capability, major
     81: 4 << 10,  # shared memory in an SM
+    97: 64 << 10,  # shared memory in a block that asks for more
     106: 16,  # blocks in an SM
 }
 LAUNCH_NS, INSTRUCTION_NS = 1000, 10
+MAX_DYNAMIC_SHARED, REGISTERS_PER_BLOCK = 8, 1 << 16
 POISON, ALIGNMENT = b"\xcd", 256
 
 
 class Gpu:
     def __init__(self):
-        self.objects = {}
+        self.objects, self.registers, self._most_shared = {}, {}, {}
         self._handles = itertools.count(0x1000, 0x10)
         self._allocations, self._starts = {}, []
         self._queue, self._stamps = [], {}
@@ -76,10 +78,22 @@ class Gpu:
 
         self._queue.append(work)
 
+    def allow_shared(self, handle, attribute, size):
+        assert attribute == MAX_DYNAMIC_SHARED and size <= ATTRIBUTES[97]
+        self._most_shared[handle] = size
+
+    def resident_per_sm(self, handle, threads, shared_bytes):
+        """An SM has 32 registers for each thread, as a real one has. Any block fits once."""
+        each = -(-threads // 32) * 32 * max(32, self.registers.get(handle, 0))
+        limits = ATTRIBUTES[39] * 32 // each, ATTRIBUTES[81] // max(1, shared_bytes)
+        return max(1, min(limits)) if each <= REGISTERS_PER_BLOCK else 0
+
     def launch(self, handle, blocks, threads, shared_bytes, stream, parameters):
         if not (blocks > 0 and 0 < threads <= ATTRIBUTES[1]):
             raise ValueError(f"cannot launch {blocks} blocks of {threads}")
         kernel = self.objects[handle]
+        if shared_bytes > self._most_shared.get(handle, ATTRIBUTES[8]):
+            raise ValueError(f"{kernel.name} has not asked for {shared_bytes} B of shared memory")
         pointers = (ctypes.c_size_t * len(kernel.parameters)).from_address(parameters or 0)
         arguments = [
             int.from_bytes(ctypes.string_at(pointer, size), "little")

@@ -87,6 +87,14 @@ CUresult cuLibraryUnload(CUlibrary library) SUCCEED()
 CUresult cuKernelGetFunction(CUfunction *function, CUkernel k) SUCCEED(*function = (CUfunction)k)
 CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction f)
   SUCCEED(*value = attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024 : 0)
+CUresult cuFuncSetAttribute(CUfunction f, CUfunction_attribute attribute, int value)
+  ASK_PYTHON(W(f), attribute, value)
+CUresult cuKernelSetAttribute(CUfunction_attribute attribute, int value, CUkernel k, CUdevice d) {
+  return cuFuncSetAttribute((CUfunction)k, attribute, value);
+}
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction f, int threads,
+                                                     size_t shared)
+  ASK_PYTHON(W(blocks), W(f), threads, shared)
 CUresult cuKernelGetAttribute(int *value, CUfunction_attribute attribute, CUkernel k, CUdevice d) {
   return cuFuncGetAttribute(value, attribute, NULL);
 }

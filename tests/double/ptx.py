@@ -171,11 +171,20 @@ def _only(modifiers, allowed):
         raise Unknown(".".join(modifiers - allowed))
 
 
+def _extended(bits, kind):
+    """A signed load fills a wider register with its sign."""
+    return f"{_number(bits, kind)} % 2**64" if kind[0] == "s" else bits
+
+
 def _access(op, modifiers, kind, operands):
     target, place, *values = operands if op in ("ld", "atom") else (None, *operands)
     base, _, offset = place.removeprefix("[").removesuffix("]").partition("+")
-    if (op, modifiers, offset) == ("ld", {"param"}, ""):
-        return [f"{_name(target)} = {_name(base)}"]
+    if op == "ld" and modifiers - {"v2", "v4"} == {"param"}:
+        places = (8 * int(offset or 0) + at * _width(kind) for at in range(4))
+        return [
+            f"{_name(member)} = {_extended(f'({_name(base)} >> {at}) % 2**{_width(kind)}', kind)}"
+            for member, at in zip(_members(target), places, strict=False)
+        ]
     updates = modifiers & _UPDATE.keys() if op in ("atom", "red") else set()
     _only(modifiers - updates, _ACCESS | ({"noftz"} if updates else {"nc", "ca", "cg"}))
     size, space = _width(kind) // 8, "(shared if at < 1 << 16 else memory)"  # a generic address
@@ -194,9 +203,8 @@ def _access(op, modifiers, kind, operands):
             given = [_members(value)[index] for value in values]
             new = _computed(_UPDATE[update], kind, ["old", *given])
             lines.append(f"cell[:] = ({new}).to_bytes({size}, 'little')")
-        if target:  # a signed load fills a wider register with its sign
-            extended = f"signed(r_old, {8 * size}) % 2**64" if kind[0] == "s" else "r_old"
-            lines.append(f"{_name(member)} = {extended}")
+        if target:
+            lines.append(f"{_name(member)} = {_extended('r_old', kind)}")
     return lines
 
 

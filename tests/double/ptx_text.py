@@ -6,7 +6,8 @@ from typing import NamedTuple
 _LABEL = r"[\w$]+"
 _PIECE = re.compile(rf"\s*(?:[{{}}]|(?P<label>{_LABEL}):(?!:)|\.loc\s.*|(?P<statement>[^;]+);)")
 _PARAMETER = re.compile(
-    r"\.param \.[subf](\d+)(?: \.ptr(?: \.global)?(?: \.align \d+)?)? ([A-Za-z_$][\w$]*)"
+    r"\.param(?: \.align \d+)? \.[subf](\d+)(?: \.ptr(?: \.global)?(?: \.align \d+)?)? "
+    r"([A-Za-z_$][\w$]*)(?:\[(\d+)\])?"
 )
 _INERT = re.compile(r'\.reg ?\.\w+ .*|\.pragma "nounroll"')
 _INSTRUCTION = re.compile(r"(?:@(!?)(%?\w+) )?([a-z][\w.]*) ?(.*)")
@@ -40,8 +41,8 @@ def read(ptx, name):
     listed, directives, rest = re.match(r"[^(]*\((.*?)\)(.*?)\{(.*)", text, re.S).groups()
     parameters = {}
     for parameter in filter(None, map(_spaced, listed.split(","))):
-        width, called = _whole(_PARAMETER, parameter).groups()
-        parameters[called] = int(width) // 8
+        width, called, count = _whole(_PARAMETER, parameter).groups()
+        parameters[called] = int(width) // 8 * int(count or 1)
     threads = _whole(re.compile(r"(?:\.reqntid (\d+)(?:, 1, 1)?)?"), _spaced(directives))[1]
     shared = re.findall(r"\.extern \.shared \.align \d+ \.\w+ (\w+)\[\]", ptx)
     return Entry(parameters, threads and int(threads), shared, [*_body(rest)])

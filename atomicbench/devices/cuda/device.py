@@ -80,9 +80,13 @@ class CudaDevice:
         """Every toolchain's kernels go through one launcher, so that none is favoured."""
         return load_kernels(kernel.cubin, kernel.name)[0], kernel
 
-    def resident_blocks(self, block_size: int, shared_bytes: int = 0) -> int:
-        """The SM count times the blocks that an SM's thread, block and memory limits allow."""
+    def resident_blocks(self, block_size: int, shared_bytes: int = 0, function: Any = None) -> int:
+        """The blocks that run at once: of this `RawKernel`, or else of one that needs nothing."""
         limits = self.limits
+        if function is not None:
+            ask = cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor
+            per_sm: int = ask(function.kernel.ptr, block_size, shared_bytes)
+            return per_sm * limits["MultiProcessorCount"]
         threads = -(-block_size // limits["WarpSize"]) * limits["WarpSize"]
         per_sm = min(
             limits["MaxThreadsPerMultiProcessor"] // threads, limits["MaxBlocksPerMultiprocessor"]
@@ -149,7 +153,7 @@ class CudaDevice:
             bits(work.step & work.element.counter.mask),
         )
         arrays = self._slots, self._indices, self._counts
-        return _launcher(kernel, blocks, block_size, _shared_bytes(work), arrays, scalars)
+        return launcher(kernel, blocks, block_size, _shared_bytes(work), arrays, scalars)
 
     def slots(self) -> NDArray[Any]:
         return self.stream.download(self._slots)
@@ -184,7 +188,7 @@ class CudaDevice:
         arrays = [self.stream.upload(host) for host in (spared, rows)]
         for first in range(0, len(rows) // turns, width):
             sizes = [*map(np.uint32, (first, turns, loads, len(slots)))]
-            _launcher(kernel, width // block, block, spared.nbytes * shape.shared, arrays, sizes)()
+            launcher(kernel, width // block, block, spared.nbytes * shape.shared, arrays, sizes)()
         left, played = map(self.stream.download, arrays)
         by_lane = played[: len(calls)].reshape(-1, threads, at_once, *tape.shape[2:])
         return left[: len(slots)], by_lane.swapaxes(1, 2).reshape(tape.shape)
@@ -208,7 +212,7 @@ def _shared_bytes(work: Work) -> int:
     return -(-work.pattern.array_size * work.element.size // 4) * 4 if work.shared else 0
 
 
-def _launcher(
+def launcher(
     loaded: Loaded,
     blocks: int,
     threads: int,

@@ -18,7 +18,7 @@ from atomicbench.results.run import UNTIMED, Run, device_of
 def save(runs: Sequence[Run], path: Path, wait: bool = True) -> None:
     runs = [run for run in runs if run.cases]
     if not runs or runs[0].kind in UNTIMED:
-        raise UsageError("--plot: there are no timings to draw; give a sweep or a probe")
+        raise UsageError("--plot: there are no timings to draw; give a run that was timed")
     # A `$` in a label is text, and an SVG keeps its text as text.
     with matplotlib.rc_context({"text.parse_math": False, "svg.fonttype": "none"}):
         figure = Figure(layout="constrained")

@@ -23,7 +23,7 @@ _PROBE_AXES = ("size_bytes", "threads", "blocks", "working_set_bytes", "scope")
 def axis_of(run: Run) -> str | None:
     """A probe has no ratios to draw, so it gets an axis even if that has one value."""
     axis = axis_labels.across(run, skip=["measure"])
-    if axis or run.kind == "sweep":
+    if axis or run.kind != "probe":
         return axis
     return next((axis for axis in _PROBE_AXES if axis in run.cases[0].params), None)
 

@@ -1,0 +1,88 @@
+"""The description of a question for `advise`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from atomicbench.errors import UsageError
+from atomicbench.options import parsers
+from atomicbench.options.settings import axis, flag, option
+from atomicbench.options.sweep import Sweep
+from atomicbench.workload.elements import ELEMENTS
+from atomicbench.workload.reductions import REDUCTIONS
+
+STRATEGIES = {
+    "cpu": ("direct", "runs", "private", "replicated", "library"),
+    "cuda": ("direct", "runs", "warp", "private", "replicated", "library"),
+}
+# By device, the language of a file with each ending.
+LANGUAGES = {
+    "cpu": dict.fromkeys((".hpp", ".h", ".cpp", ".cc"), "cpu"),
+    "cuda": {".cuh": "cuda", ".cu": "cuda", ".py": "numba"},
+}
+# These are about one atomic, or about a backend's file.
+NOT_TAKEN = (
+    *("result", "operand", "memory", "grid", "order", "scope", "against", "fail_above"),
+    *("include", "define", "flags", "compile_commands"),
+)
+_SWEEP = {spec.name: spec for spec in fields(Sweep)}
+
+
+def _as_in_a_sweep(name: str, default: Any, help: str) -> Any:
+    return option(default, **{**_SWEEP[name].metadata, "help": help})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Advice(Sweep):
+    n: Sequence[int] | None = _as_in_a_sweep(
+        "n", None, "Keys. [default: a file's; or 1e8 on a GPU, 1e7 on the CPU]"
+    )
+    block_size: Sequence[int] = _as_in_a_sweep(
+        "block_size", (256, 1024), "GPU only: the block sizes to try."
+    )
+    types: Sequence[str] = _as_in_a_sweep("types", ("float32",), "Of the values.")
+    ops: Sequence[str] = _as_in_a_sweep("ops", ("add",), f"{', '.join(REDUCTIONS)}, or all.")
+    pattern: Sequence[str] = _as_in_a_sweep(
+        "pattern", ("random",), _SWEEP["pattern"].metadata["help"]
+    )
+    threads: Sequence[int | str] = _as_in_a_sweep("threads", (), "CPU only. [default: all]")
+    backends: Sequence[str] | None = axis(
+        None,
+        parsers.choice(STRATEGIES["cuda"]),
+        f"The strategies to race against direct: {', '.join(STRATEGIES['cuda'][1:])}. "
+        "[default: all]",
+    )
+    timeout: float = _as_in_a_sweep("timeout", 300.0, "After this, a case stops.")
+    emit: str | None = option(
+        None,
+        parsers.path,
+        "FILE",
+        "Write the winner's source: .cuh for a GPU, or .py to race them in Numba; .hpp on the CPU.",
+        is_path=True,
+    )
+
+    def __post_init__(self) -> None:
+        if "all" in _SWEEP["ops"].metadata["parse"](self.ops or "add"):
+            object.__setattr__(self, "ops", tuple(REDUCTIONS))
+        super().__post_init__()
+        for name in (*NOT_TAKEN, "backend"):
+            if getattr(self, name) not in (_SWEEP[name].default, {}):
+                raise UsageError(f"{flag(name)} does not apply to advise; drop it")
+        if others := [op for op in self.ops if op not in REDUCTIONS]:
+            raise UsageError(
+                f"--ops: calls of {others[0]} cannot be combined; use {', '.join(REDUCTIONS)}"
+            )
+        if halves := [name for name in self.types if ELEMENTS[name].is_half]:
+            raise UsageError(f"--types: sums of {halves[0]} are not exact; use float32")
+
+
+def language_of(advice: Advice, device: str) -> str:
+    """The strategies are raced in the language that the winner is to be written in."""
+    endings = LANGUAGES[device]
+    if not advice.emit:
+        return device
+    if (ending := Path(advice.emit).suffix.lower()) not in endings:
+        where = "the CPU" if device == "cpu" else "a GPU"
+        raise UsageError(f"--emit: on {where}, end the name in one of {', '.join(endings)}")
+    return endings[ending]
