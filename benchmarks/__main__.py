@@ -1,9 +1,11 @@
 """`python -m benchmarks [PART...]` prints a markdown table for each part."""
 
+import argparse
 import sys
 import time
 import traceback
 from functools import partial
+from pathlib import Path
 from unittest.mock import patch
 
 from tabulate import tabulate
@@ -12,10 +14,10 @@ from atomicbench import UsageError
 from atomicbench.devices.cuda.installation import find_driver
 from benchmarks import (
     accuracy,
+    advise,
     between_runs,
     false_winners,
     gate,
-    gpu,
     likwid,
     mutants,
     right_backends,
@@ -23,6 +25,7 @@ from benchmarks import (
     slowdowns,
     speed,
 )
+from benchmarks.gpu import proof
 from benchmarks.tools import SCRATCH, Unfinished
 
 PARTS = {
@@ -40,13 +43,11 @@ PARTS = {
     "likwid": likwid.rows,
     "speed": speed.rows,
     "billion": speed.billion,
-    "gpu-accuracy": gpu.accuracy,
-    "gpu-verdicts": gpu.verdicts,
+    "advise": advise.rows,
 }
-_GPU_PARTS = [name for name in PARTS if name.startswith("gpu")]
 # Names that stand for parts.
 _ALIASES = {
-    "gpu": _GPU_PARTS,
+    "gpu": [*proof.PARTS],
     "repeats": ["repeats-one-thread", "repeats-two-threads"],
     "scaled-slowdowns": ["slowdowns"],
 }
@@ -71,12 +72,24 @@ def run(name: str) -> bool:
 
 
 def main(words: list[str]) -> int:
-    names = [name for word in words for name in _ALIASES.get(word, [word])]
-    if set(names) - set(PARTS):
-        print(f"the parts are: {', '.join(PARTS)}; gpu is the last two", file=sys.stderr)
-        return 2
-    names = names or [name for name in PARTS if name not in _GPU_PARTS or find_driver().gpus]
-    return int([run(name) for name in names].count(False) > 0)
+    parser = argparse.ArgumentParser("python -m benchmarks")
+    every = [*PARTS, *proof.PARTS]
+    parser.add_argument("parts", nargs="*", help=f"gpu, or any of {', '.join(every)}")
+    parser.add_argument("--output", type=Path, default="gpu-proof", help="the GPU parts' folder")
+    parser.add_argument("--tiny", action="store_true", help="rehearse the GPU parts")
+    asked = parser.parse_intermixed_args(words)
+    names = [name for word in asked.parts for name in _ALIASES.get(word, [word])]
+    if unknown := set(names) - set(every):
+        parser.error(f"there is no part {min(unknown)}; --help lists them")
+    names = names or (every if find_driver().gpus else [*PARTS])
+    passed = [run(name) for name in names if name in PARTS]
+    if on_gpu := [name for name in names if name in proof.PARTS]:
+        if not find_driver().gpus:
+            parser.error("no NVIDIA GPU was found; see what `nvidia-smi` says")
+        saved = proof.Proof(asked.output, asked.tiny)
+        passed += [saved.run(name) for name in on_gpu]
+        print(saved.page.read_text(), end="")
+    return int(not all(passed))
 
 
 if __name__ == "__main__":

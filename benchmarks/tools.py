@@ -12,6 +12,7 @@ from typing import Any
 
 from atomicbench import Sweep
 from atomicbench.measure.supervisor import Supervisor
+from atomicbench.options.settings import Settings
 from atomicbench.results.run import Case, Run
 from atomicbench.results.statistics import estimate
 
@@ -90,7 +91,7 @@ def neighbour(kind: str) -> Iterator[None]:
             process.kill()
 
 
-def finished(kind: str, sweep: Sweep) -> Run:
+def finished(kind: str, sweep: Settings) -> Run:
     with Supervisor(kind, sweep) as supervisor:
         list(supervisor.measure())
     return supervisor.run

@@ -1,6 +1,8 @@
 """The benchmark's GPU parts must work on the first try. No figure here is a measurement."""
 
+import json
 import os
+import re
 import subprocess
 import sys
 
@@ -9,32 +11,66 @@ from conftest import ROOT, needs
 
 from atomicbench.devices.cuda.installation import find_driver
 from benchmarks import __main__ as command
-from benchmarks import gpu
+from benchmarks.gpu import accuracy, proof
 from benchmarks.tools import Unfinished
 
 
-def test_the_gpu_parts_on_the_double(double, tmp_path):
-    environment = os.environ | double.environment | {"CUPY_CACHE_DIR": str(tmp_path)}
-    script = [sys.executable, ROOT / "tests/gpu_benchmark.py"]
-    done = subprocess.run(script, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in done.stdout.splitlines()]
+def test_every_gpu_part_on_the_double(double, tmp_path):
+    script = [sys.executable, "-m", "benchmarks", "gpu", "--tiny", "--output", tmp_path]
+    environment = os.environ | double.environment
+    done = subprocess.run(script, cwd=ROOT, env=environment, capture_output=True, text=True)
+    parts = json.loads((tmp_path / "proof.json").read_text())["parts"]
+    problems = {name: part["problem"] for name, part in parts.items() if part["problem"]}
+    # The double cannot run a program that is linked with cudart.
+    assert (done.returncode, [*problems]) == (1, ["gpu-accuracy"]), (problems, done.stderr)
+    assert re.match("nvcc is missing|.*float64 failed", problems["gpu-accuracy"])
+    assert [name for name, part in parts.items() if part["rows"]] == [*proof.PARTS]
+    assert done.stdout == (tmp_path / "proof.md").read_text()
+    assert done.stdout.count("No figure here is a measurement") == len(parts)
     # The double's clock counts instructions, so this holds the two sides to the same units.
-    over_profiler = [float(row[4]) for row in rows if row and "add, array" in row[0]]
-    assert over_profiler == pytest.approx([1] * 4, abs=0.3)
-    assert ["0.0% planted", "0", "0", "2", "0"] in rows
-    assert ["3.0% planted", "2", "0", "0", "0"] in rows
+    over_profiler = [float(row["over cupyx"]) for row in parts["gpu-accuracy"]["rows"]]
+    assert over_profiler == pytest.approx([1, 1], abs=0.3)
+    assert [(row["slower"], row["same"]) for row in parts["gpu-verdicts"]["rows"]] == [
+        ("0", "1"),
+        *[("1", "0")] * 2,
+    ]
+    assert any(row["share"] for row in parts["gpu-probes"]["rows"])
+
+
+def test_the_gpu_parts_fit_their_time():
+    limits = [part.limit_s for part in proof.PARTS.values()]
+    assert (max(limits) < 8 * 60, sum(limits) <= 25 * 60) == (True, True)
+
+
+def test_a_gpu_part_that_hangs_or_crashes_keeps_its_rows(monkeypatch, tmp_path):
+    (tmp_path / "benchmarks/gpu").mkdir(parents=True)
+    (tmp_path / "benchmarks/gpu/part.py").write_text(
+        "import sys, time\n"
+        'print(\'["rows", {"column": "kept"}]\', flush=True)\n'
+        "time.sleep(60 * (sys.argv[1] == 'hangs'))"
+    )
+    (tmp_path / "benchmarks/__init__.py").touch()
+    monkeypatch.setattr(proof, "HERE", tmp_path / "benchmarks")
+    monkeypatch.setattr(proof, "PARTS", {n: proof.Part(n, 3, "") for n in ("hangs", "crashes")})
+    assert [proof.Proof(tmp_path, False).run(name) for name in proof.PARTS] == [False, False]
+    page = (tmp_path / "proof.md").read_text()
+    assert re.findall("out of time|crashed|kept", page) == [
+        "out of time",
+        "kept",
+        "crashed",
+        "kept",
+    ]
 
 
 @needs("nvcc")
 @pytest.mark.gpu
 def test_the_nvcc_peer_builds_and_says_why_it_cannot_run():
-    arguments = "float64", "native" if find_driver().gpus else "sm_90", 10**6, 4, 100
+    arguments = "float64", "native" if find_driver().gpus else "sm_90", 10**6, 4, 256, 100
     if find_driver().gpus:
-        assert gpu._nvcc_ns(*arguments) > 0
+        assert accuracy._nvcc_ns(*arguments) > 0
     else:
         with pytest.raises(Unfinished, match=r"float64 failed: .*(driver|device)"):
-            gpu._nvcc_ns(*arguments)
+            accuracy._nvcc_ns(*arguments)
 
 
 def test_a_part_that_fails_keeps_its_rows_and_the_other_parts(monkeypatch, capsys):

@@ -3,10 +3,12 @@
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -21,7 +23,7 @@ import atomicbench
         ("--n 1,000,000", "write 1e6"),
         ("--n -1", "no whole number"),
         ("--types in32", "did you mean int32"),
-        ("--types half", "float64; choose from those"),
+        ("--types quad", "float16x2; choose from those"),
         ("--blocksize 3", "--block-size"),
         ("--n", "requires an argument"),
         ("insepct", "No such command"),
@@ -230,18 +232,27 @@ def test_reading_runs_imports_nothing_heavy(command):
     assert not imported & {"numba", "cupy", "numpy", "matplotlib"}
 
 
-def test_doctor_with_no_gpu(cpu):
-    done = cpu("doctor", env={"CUDA_VISIBLE_DEVICES": ""})
+def test_doctor_with_no_gpu_and_no_extras(cpu, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['cupy'] = None")
+    done = cpu("doctor", env={"CUDA_VISIBLE_DEVICES": "", "PYTHONPATH": f"{tmp_path}:{ROOT}"})
     assert done.status == 0
     assert re.search(r"^ok  CPU backend numba: numba \d", done.out, re.MULTILINE)
     assert re.search(r"^no  GPU: .*no NVIDIA GPU was found", done.out, re.MULTILINE)
+    assert re.search(r"^no  inspect --device cuda, triton: .*pip install", done.out, re.MULTILINE)
 
 
 @pytest.mark.gpu
 def test_doctor_with_a_gpu(gpu):
-    lines = [line.partition(":")[0] for line in gpu("doctor").out.splitlines() if "  GPU" in line]
-    names = "numba", "cupy", "numba-native", "libcu++"
-    assert lines == ["ok  GPU", *(f"ok  GPU backend {name}" for name in names)]
+    works = {
+        line[4:].partition(":")[0]: line[:2] == "ok" for line in gpu("doctor").out.splitlines()
+    }
+    wanted = dict.fromkeys(("numba", "cupy", "numba-native", "libcu++"), True)
+    wanted |= {
+        "triton": bool(find_spec("triton")),
+        "numba-mlir": bool(find_spec("numba_cuda_mlir")),
+    }
+    assert {name: works[f"GPU backend {name}"] for name in wanted} == wanted
+    assert works["inspect --compiler nvcc"] == bool(shutil.which("nvcc"))
 
 
 def test_from_python(tmp_path):

@@ -28,6 +28,7 @@ def test_every_config_runs(request, config):
     if config.stem == "migrate":
         return  # test_toolchains.py runs it
     assert re.match(r"\d+ cases on", cli(*options, "--dry-run").out)
+    options += ("--backends", "cupy") * on_gpu
     done = cli(*options, *SMALL, "--types", "int64", "--ops", "add")
     assert {result["status"] for result in done.results()} == {"ok"}
 
@@ -90,7 +91,7 @@ def test_the_python_example(scripted, tmp_path):
 
 
 def test_every_flag_is_in_the_manual(cpu):
-    commands = [], ["check"], ["inspect"], ["report"], ["compare"], ["probe"]
+    commands = [], ["check"], ["inspect"], ["report"], ["compare"], ["probe"], ["advise"]
     helps = "".join(cpu(*command, "--help").out for command in commands)
     flags = set(re.findall(r"^  (--[a-z-]+)", helps, re.M))
     assert len(flags) > 35

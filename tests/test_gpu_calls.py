@@ -13,6 +13,7 @@ def test_order_of_calls(double, tmp_path):
     options = *ONE, "--block-size", "32,64", "--iterations", "3", "--samples", "2"
     assert double.sweep(*options, env={"DOUBLE_LOG": str(log)}).status == 0
     calls = [json.loads(line) for line in log.read_text().splitlines()]
+    calls = [call for call in calls if call["call"] not in ("allocate", "free")]
     (stream,) = {call["stream"] for call in calls if "stream" in call}
     assert stream != 0
 
@@ -53,6 +54,7 @@ def test_a_sample_is_the_time_between_its_events_over_its_operations(double):
         ({"DOUBLE_INIT_STATUS": "803"}, (), "driver does not start .* or add --device cpu"),
         ({"DOUBLE_DRIVER": "11080"}, (), "too old; install 525"),
         ({"DOUBLE_DRIVER": "12040"}, (), r'cupy-cuda13x; .*pip install "\.\[cuda12\]"'),
+        ({"DOUBLE_CAPABILITY": "70"}, (), r'sm_70.*cupy-cuda13x; .*pip install "\.\[cuda12\]"'),
         ({}, ("--device", "cuda:1"), "the last is cuda:0"),
         ({}, ("--block-size", "2048"), "at most 1024"),
         ({}, ("--threads", "2"), "--threads is for the CPU"),
@@ -88,19 +90,60 @@ def test_a_driver_without_working_packages_gets_the_install_command(
     ("reasons", "processes", "said"),
     [
         (0x1 | 0x2, 1, set()),  # idle, and clocks that the user has set
-        (0x4 | 0x20, 2, {"power cap", "heat", "another process"}),
+        (0x4 | 0x20, 2, {"power cap", "heat", "another process", "by MIG", "held 2 GiB"}),
         (-1, 1, {"would go unseen"}),  # this GPU does not support the query
     ],
 )
 def test_disturbances_reach_the_report(double, reasons, processes, said):
     environment = {"DOUBLE_CLOCK_REASONS": str(reasons), "DOUBLE_PROCESSES": str(processes)}
+    environment |= {"DOUBLE_MIG": "1", "DOUBLE_USED_MIB": "2048"} if processes > 1 else {}
     done = double(*double.small, *ONE, "--backends", "cupy", env=environment)
     assert done.status == 0
     assert "SM clock 1,234 MHz, memory clock 567 MHz" in done.out
-    assert set(re.findall("power cap|heat|another process|would go unseen", done.out)) == said
+    phrases = "power cap|heat|another process|would go unseen|by MIG|held 2 GiB"
+    assert set(re.findall(phrases, done.out)) == said
 
 
 def test_a_driver_with_no_gpu_means_the_cpu(double):
     done = double(*ONE, "--n", "1000", env={"DOUBLE_INIT_STATUS": "100"})
     assert "on the CPU" in done.out.splitlines()[0]
     assert "No GPU was found" in done.out
+
+
+HEAVY = """__device__ int atomic_add(int* p, int v) {
+  if (v == 77777777) {  // never, but its registers count
+    int held[COUNT];
+#pragma unroll
+    for (int i = 0; i < COUNT; ++i) held[i] = ((volatile int*)p)[i];
+#pragma unroll
+    for (int i = 0; i < COUNT; ++i) ((volatile int*)p)[i] = held[COUNT - 1 - i];
+  }
+  return atomicAdd(p, v);
+}"""
+
+
+@pytest.mark.gpu
+def test_the_grid_is_what_the_heaviest_kernel_leaves_room_for(gpu, tmp_path):
+    (tmp_path / "heavy.cuh").write_text(HEAVY.replace("COUNT", "100"))
+    options = *ONE, "--n", "1e8" if gpu.real else "203"
+    (alone,) = gpu.sweep(*options, "--backends", "cupy", "--block-size", "32").results()
+    options += "--backends", f"cupy,{tmp_path / 'heavy.cuh'}", "--block-size", "32,1024"
+    light, heavy, _, too_heavy = gpu.sweep(*options).results()
+    assert light["blocks"] == heavy["blocks"] < alone["blocks"]
+    assert f"let only {heavy['blocks']:,} blocks run at once" in heavy["notes"][0]
+    assert (too_heavy["status"], too_heavy["notes"][0][:27]) == (
+        "unsupported",
+        "it needs too many registers",
+    )
+    assert alone["bytes"]["fits"] == "L2"
+
+
+def test_numbas_frees_are_real_before_a_sample_ends(double, tmp_path):
+    log, options = (
+        tmp_path / "calls.jsonl",
+        ("--sizes", "5000", "--samples", "1", "--iterations", "1"),
+    )
+    assert double("probe", "alloc", *options, env={"DOUBLE_LOG": str(log)}).status == 0
+    calls = [json.loads(line) for line in log.read_text().splitlines()]
+    held = sum({"allocate": 1, "free": -1}[c["call"]] for c in calls if c.get("size") == 5000)
+    assert held == 0

@@ -48,21 +48,21 @@ WORD = """
 using Word = unsigned;
 __device__ Word* word(__half* p) { return (Word*)((size_t)p & ~size_t(3)); }
 __device__ int shift(__half* p) { return (size_t)p & 2 ? 16 : 0; }
-__device__ __half half(Word w, __half* p) { return __ushort_as_half(w >> shift(p)); }
+__device__ __half lane(Word w, __half* p) { return __ushort_as_half(w >> shift(p)); }
 __device__ Word with(Word w, __half* p, __half v) {
   return w & ~(0xFFFFu << shift(p)) | Word(__half_as_ushort(v)) << shift(p);
 }
 // It forgets the other half.
 __device__ __half atomic_add(__half* p, __half v) {
   Word old = *word(p), seen;
-  while ((seen = atomicCAS(word(p), old, with(0, p, half(old, p) + v))) != old) old = seen;
-  return half(old, p);
+  while ((seen = atomicCAS(word(p), old, with(0, p, lane(old, p) + v))) != old) old = seen;
+  return lane(old, p);
 }
 // It puts back the other half as it first saw it.
 __device__ __half atomic_sub(__half* p, __half v) {
   Word first = *word(p), old = first, seen;
-  while ((seen = atomicCAS(word(p), old, with(first, p, half(old, p) - v))) != old) old = seen;
-  return half(old, p);
+  while ((seen = atomicCAS(word(p), old, with(first, p, lane(old, p) - v))) != old) old = seen;
+  return lane(old, p);
 }
 // Two scalar adds are as atomic as a pair is.
 __device__ __half2 atomic_add(__half2* p, __half2 v) {

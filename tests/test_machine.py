@@ -3,15 +3,17 @@
 import os
 import sys
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from runs import case, run
 
 from atomicbench import render
-from atomicbench.devices.cpu import machine
+from atomicbench.devices.cpu import limits, machine
 from atomicbench.devices.cpu.device import CpuDevice
 from atomicbench.devices.cpu.team import aligned
+from atomicbench.devices.cuda import monitor as monitoring
 from atomicbench.devices.cuda.monitor import Monitor
 from atomicbench.options.cases import level_bytes
 from atomicbench.results.records import keys_of
@@ -23,21 +25,75 @@ def write(folder, files):
         (folder / name).write_text(f"{text}\n")
 
 
+@pytest.fixture
+def limited(monkeypatch, tmp_path):
+    def limit(files):
+        groups = "4:cpu,cpuacct:/slurm/job\n3:memory:/slurm/job\n0::/job"
+        write(tmp_path, {"own": groups} | {k: v for k, v in files.items() if "SLURM" not in k})
+        monkeypatch.setattr(os, "environ", {k: v for k, v in files.items() if "SLURM" in k})
+        monkeypatch.setattr(limits, "CGROUPS", tmp_path)
+        monkeypatch.setattr(limits, "OWN_GROUPS", tmp_path / "own")
+        monkeypatch.setattr(machine, "cores", lambda: list(range(12)))
+
+    return limit
+
+
 @pytest.mark.parametrize(
     ("files", "usable"),
     [
         ({"cpu.max": "400000 100000"}, 4),
-        ({"cpu.max": "50000 100000"}, 1),
+        ({"job/cpu.max": "50000 100000"}, 1),
         ({"cpu.max": "max 100000"}, 12),
         ({"cpu/cpu.cfs_quota_us": 250000, "cpu/cpu.cfs_period_us": 100000}, 2),
+        ({"cpu/slurm/job/cpu.cfs_quota_us": 3, "cpu/slurm/job/cpu.cfs_period_us": 1}, 3),
         ({"cpu/cpu.cfs_quota_us": -1, "cpu/cpu.cfs_period_us": 100000}, 12),
+        ({"SLURM_CPUS_PER_TASK": "5", "SLURM_CPUS_ON_NODE": "10"}, 5),
     ],
 )
-def test_all_threads_means_a_containers_quota(monkeypatch, tmp_path, files, usable):
-    write(tmp_path, files)
-    monkeypatch.setattr(machine, "CGROUPS", tmp_path)
-    monkeypatch.setattr(machine, "cores", lambda: list(range(12)))
+def test_all_threads_means_what_a_container_or_a_job_has(limited, files, usable):
+    limited(files)
     assert machine.usable_cores() == usable
+
+
+@pytest.mark.parametrize(
+    ("files", "free"),
+    [
+        ({"memory.max": 900, "memory.current": 500, "memory.stat": "inactive_file 100"}, 500),
+        ({"job/memory.max": "max", "job/memory.high": 900, "job/memory.current": 950}, 0),
+        ({"memory/slurm/memory.limit_in_bytes": 900, "memory/slurm/memory.usage_in_bytes": 1}, 899),
+        ({"SLURM_MEM_PER_CPU": "2", "SLURM_CPUS_ON_NODE": "3"}, 6 << 20),
+    ],
+)
+def test_free_memory_is_the_limit_less_what_is_used(limited, files, free):
+    limited(files)
+    assert machine.free_bytes() == free
+
+
+@pytest.mark.parametrize(
+    "files", [{"atom": "0-1"}, {f"cpu{n}/cpu_capacity": 1 + n // 2 for n in range(4)}]
+)
+def test_efficiency_cores_come_last_and_are_noted(monkeypatch, tmp_path, files):
+    write(tmp_path, files)
+    with monkeypatch.context() as patched:
+        patched.setattr(machine, "CPUS", tmp_path)
+        patched.setattr(machine, "ATOM_CORES", tmp_path / "atom")
+        patched.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2, 3}, raising=False)
+        patched.setattr(machine, "cores", machine.cores.__wrapped__)
+        assert (machine.cores(), machine.alike_cores.__wrapped__()) == ([2, 3, 0, 1], 2)
+    monkeypatch.setattr(machine, "alike_cores", lambda: 1)
+    monkeypatch.setattr(machine, "usable_cores", lambda: 2)
+    device = CpuDevice()
+    device.team(2)
+    assert "efficiency cores; use --threads 1" in device.watch()()[0]
+    device.rest()
+
+
+@pytest.mark.parametrize(("llvms", "name"), [("neoverse-v2",) * 2, ("generic", "0x41, part 0xd4f")])
+def test_an_arm_processor_has_a_name(monkeypatch, tmp_path, llvms, name):
+    write(tmp_path, {"info": "CPU implementer\t: 0x41\nCPU part\t: 0xd4f"})
+    monkeypatch.setattr(machine, "CPU_INFO", tmp_path / "info")
+    monkeypatch.setattr(machine, "processor", lambda: ("", llvms, ""))
+    assert machine.model().endswith(name)
 
 
 def test_physical_cores_come_before_their_siblings(monkeypatch, tmp_path):
@@ -111,3 +167,7 @@ def test_throttling_is_read_from_a_driver_that_has_only_the_old_call(monkeypatch
         True,
         {"the GPU was throttled by its power cap"},
     )
+    monkeypatch.setattr(monitoring, "PID_NAMESPACE", Path(__file__))
+    assert monitor.cautions()[0].startswith("From a container, we cannot tell")
+    monkeypatch.setattr(monitoring, "_FIRST_PID_NAMESPACE", Path(__file__).stat().st_ino)
+    assert monitor.cautions() == []

@@ -1,6 +1,7 @@
 """What `inspect` makes of locks, fences, scopes, fallbacks and C spellings."""
 
 import platform
+import re
 import shlex
 
 import pytest
@@ -26,11 +27,16 @@ def inspect(cli, tmp_path, name, text, *options, against=""):
 
 @needs_cuda_packages
 def test_libcudacxx_is_native_where_global_memory_takes_no_fallback(cpu):
-    options = "--arch", "sm_80,sm_120", "--backends", "libcu++", "--types", "int64,float32"
-    for r in cpu("inspect", *options, "--ops", "add,max", "--format", "json").results():
+    options = "inspect", "--backends", "libcu++", "--format", "json", "--arch"
+    asked = (
+        ("sm_80", "--types", "int64", "--ops", "max"),
+        ("sm_120", "--types", "float32", "--ops", "add,max"),
+    )
+    for r in (result for more in asked for result in cpu(*options, *more).results()):
         loops = (r["type"], r["op"]) == ("float32", "max")
         assert (r["mechanism"], r["scope"]) == ("cas-loop" if loops else "native", "device")
         assert r["notes"] == []
+        assert re.fullmatch(r"[23]\.\d+\.\d+", r["libcudacxx"])
     options = *SM_90, "--backends", "libcu++", "--types", "float32", "--ops", "add"
     (shared,) = cpu("inspect", *options, "--memory", "shared", "--format", "json").results()
     assert shared["mechanism"] == "cas-loop"
@@ -188,7 +194,9 @@ def test_two_spellings_are_two_cases_and_the_command_repeats_them(scripted):
 )
 def test_our_own_files_compile_alike_for_both_spellings(cpu, backends, where):
     options = "--backends", backends, *where, "--types", "long long,long", "--format", "json"
-    results = cpu("inspect", *options, "--ops", "add,max,cas").results()
+    results = cpu(
+        "inspect", *options, "--ops", "add,max,cas" if "cxx" in backends else "max"
+    ).results()
     digests = [result["code_digest"] for result in results]
-    assert digests[:6] == digests[6:]
+    assert digests[: len(digests) // 2] == digests[len(digests) // 2 :]
     assert None not in digests

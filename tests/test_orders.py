@@ -33,13 +33,15 @@ def test_the_fences_on_sm_90_are_as_the_manual_says(cpu):
         for order, cells in lines
         if order in ORDERS
     }
-    options = *ONE, *EVERY, "--scope", ",".join(SCOPES), "--backends", "libcu++,cupy,numba-native"
-    cases = cpu("inspect", "--arch", "sm_90", "--format", "json", *options).json["cases"]
-    assert len(cases) == 15
+    options = "inspect", "--arch", "sm_90", "--format", "json", *ONE
+    every = *EVERY, "--scope", ",".join(SCOPES), "--backends", "cupy,numba-native"
+    some = "--order", "acq_rel,seq_cst", "--scope", "block,system", "--backends", "libcu++"
+    cases = [case for more in (every, some) for case in cpu(*options, *more).json["cases"]]
+    assert len(cases) == 15 + 4  # libcu++ takes seconds for each
     for case in cases:
         order, scope = case["params"]["order"], case["params"]["scope"]
         found = [(r["mechanism"], r["scope"], r["fences"] or "") for r in case["results"]]
-        assert found == [("native", scope, said[order][scope].strip())] * 3, case
+        assert found == [("native", scope, said[order][scope].strip())] * len(found), case
 
 
 @x86_only

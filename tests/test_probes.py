@@ -1,6 +1,12 @@
+import re
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
+from conftest import ROOT, needs_cuda_packages
 
+from atomicbench.listing import sass
+from atomicbench.probes import levels
 from atomicbench.probes.chase import order
 
 QUICK = "--samples", "1", "--timeout", "0.02", "--format", "json"
@@ -16,7 +22,7 @@ def probe(device, *arguments):
 
 def test_memory(device):
     done = probe(device, "memory", "--sizes", "L1,5KiB", "--verbose")
-    l1 = done.json["context"]["device"]["caches"]["L1"] * 3 // 4
+    l1 = done.json["context"]["device"]["caches"]["L1"] // 2
     assert {(r["level"], r["working_set_bytes"]) for r in done.results()} == {
         ("L1", l1),
         ("5KiB", 5120),
@@ -88,3 +94,56 @@ def test_a_chase_visits_every_request_once(stride):
 def test_options_of_another_probe_are_refused(cpu):
     assert "--stride does not apply" in cpu("probe", "memory", "--stride", "2").refusal()
     assert "did you mean memory" in cpu("probe", "memroy").refusal()
+
+
+@pytest.mark.parametrize(
+    ("steps", "doubted"),
+    [
+        ({48: 1, 1280: 4, 40_000: 25}, {}),
+        ({48: 1, 150: 4, 4000: 25}, {"L2": "times as long as in 120 KiB", "L3": "times as long"}),
+        ({48: 1, 1280: 4}, {"L3": "about as slow as in memory"}),
+    ],
+)
+def test_a_levels_row_says_when_it_is_not_that_levels(steps, doubted):
+    caches = {"L1": 48 << 10, "L2": 1280 << 10, "L3": 54 << 20}
+    device = SimpleNamespace(kind="cpu", caches=lambda: caches)
+    assert [levels.working_set(name, device, "") >> 10 for name in caches] == [24, 192, 5120]
+
+    def read_ns(size):
+        return next((ns for kib, ns in steps.items() if size <= kib << 10), 100)
+
+    for name in caches:
+        notes = levels.doubts(name, device, read_ns)
+        assert doubted[name] in notes[0] if name in doubted else not notes
+
+
+# What each kernel's loop must have, and how many at least.
+TIMED = {
+    "read_latency": {r"LDG?\.E\.64": 1},
+    "atomic_latency": {r"ATOMG\.E\.ADD\.64": 1},
+    "write_latency": {r"STG\.E\.64": 1, r"MEMBAR\.ALL\.GPU": 1},
+    "read_bandwidth": {r"LDG\.E\.128": 1},
+    "write_bandwidth": {r"STG\.E\.128": 1},
+    "multiply_add_float32": {"FFMA": 12},
+    "multiply_add_float64": {"DFMA": 12},
+    "multiply_add_int32": {r"IMAD R": 12},
+    "chase": {r"LDG\.E\.(64|128)": 1},
+    "touch": {r"STG?\.E\.U8|LDG?\.E\.U8": 1},
+}
+
+
+@needs_cuda_packages
+def test_each_gpu_probe_times_the_cores_own_instructions_on_every_architecture():
+    from atomicbench.toolchains import nvrtc
+
+    text = (ROOT / "atomicbench/probes/gpu.cu").read_text()
+    assert {*re.findall(r"^KERNEL\((\w+)", text, re.M)} == {*TIMED}
+    for arch in (a for a in nvrtc.architectures() if int(a[3:]) >= 75):
+        cubin = nvrtc.cubin_of(text, arch)
+        listings = sass.read([sass.extract(cubin, name) for name in TIMED], arch)
+        for (name, wanted), listing in zip(TIMED.items(), listings, strict=True):
+            lines = [re.sub(r"^@\S+ ", "", instruction.text) for instruction in listing.loop]
+            for pattern, least in wanted.items():
+                assert sum(bool(re.match(pattern, x)) for x in lines) >= least, (arch, name, lines)
+            assert not any(line.startswith(("UFFMA", "LDL", "STL")) for line in lines)
+            assert listing.registers <= 64, (arch, name)  # so that 1024 threads fit one SM

@@ -26,7 +26,7 @@ WORK = st.builds(
     *(st.sampled_from(list(table.values())) for table in (ELEMENTS, OPERATIONS)),
     PATTERNS,
     st.booleans(),
-).filter(lambda work: work.op.accepts(work.element))
+).filter(lambda work: work.op.accepts(work.element) and not work.element.is_half)
 FUNCTIONS = {
     **{"add": np.add, "sub": np.subtract, "inc": np.add, "dec": np.subtract},
     **{"min": np.minimum, "max": np.maximum, "xor": np.bitwise_xor, "load": lambda old, _: old},

@@ -31,7 +31,7 @@ def _backend(
     kind: str, device: str, name: str, compiler: str | None = None
 ) -> tuple[str, bool, Run | None]:
     described_by = Sweep if kind == "sweep" else Inspection
-    settings = described_by(types=["int32"], ops=["add"], n=[1000], samples=1, compiler=compiler)
+    settings = described_by(types=["int32"], ops=["add"], n=[100], samples=1, compiler=compiler)
     run = _try(kind, replace(settings, device=device, backends=[name]))
     if isinstance(run, UsageError):
         return str(run), False, None
@@ -50,7 +50,7 @@ def _findings() -> Iterator[Finding]:
                 if not run:
                     break
             yield f"{title} backend {name}", detail, works
-    for name in ("numba", "cupy", "triton", "numba-mlir"):
+    for name in ("cupy",) if run else ("numba", "cupy", "triton", "numba-mlir"):  # a GPU ran those
         yield f"inspect --device cuda, {name}", *_backend("inspect", "cuda", name)[:2]
     yield "inspect --compiler nvcc", *_backend("inspect", "cuda", "cupy", "nvcc")[:2]
 

@@ -56,6 +56,7 @@ class Device(Hashable, Protocol):
     arch: str
     pace: Pace
     code_copies: int  # how many places a kernel takes turns to run from
+    caches_without_atomics: Sequence[str]
     default_n: int
     default_budget_s: float
     clock: Callable[[], float]  # the host's, for budgets and timeouts
@@ -72,6 +73,9 @@ class Device(Hashable, Protocol):
 
     def load(self, kernel: Any) -> Any:
         """A toolchain's kernel, made ready for `run`."""
+
+    def room_for(self, kernel: Any, work: Work) -> int | None:
+        """The blocks of it that run at once, if its registers or its memory make that fewer."""
 
     def launch_limits(self, work: Work) -> LaunchLimits: ...
 

@@ -30,9 +30,9 @@ def open_device(name: str) -> Device:
         )
     if driver.cuda < 12000:
         raise UsageError("the NVIDIA driver is too old; install 525 or newer, or add --device cpu")
-    installation.require_gpu_packages(driver.cuda)
-    installation.require_matching_cupy(driver)
-    with installation.gpu_set_up(driver.cuda):
+    installation.require_gpu_packages(index)
+    installation.require_matching_cupy(driver, index)
+    with installation.gpu_set_up(index):
         from atomicbench.devices.cuda.device import CudaDevice
 
-        return CudaDevice(index, driver.cuda)
+        return CudaDevice(index, driver)

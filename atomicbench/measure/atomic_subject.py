@@ -1,5 +1,7 @@
 """One backend in one case of a sweep, as the protocol sees it."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -7,7 +9,7 @@ from typing import Any
 from atomicbench.checks.slots import check_slots
 from atomicbench.checks.verify import Announce, verify
 from atomicbench.devices.interface import Device, Timing
-from atomicbench.errors import Wrong
+from atomicbench.errors import Failure, Unsupported, Wrong
 from atomicbench.measure.plan import FIRST_PILOT_OPS, Limits, Plan
 from atomicbench.measure.pulse import Fault
 from atomicbench.measure.subject import Findings, Launches
@@ -22,6 +24,15 @@ from atomicbench.workload.work import Launch, Work
 @cache
 def _loaded(device: Device, request: Request, entry: str, copy: int = 0) -> Any:
     return device.load(builds.program(request).kernels[entry])
+
+
+def with_room_for(device: Device, requests: Iterable[Request], work: Work) -> Work:
+    """Every backend gets the grid that all of them fit, so that each has the same contention."""
+    rooms = []
+    for request in requests:
+        with suppress(Failure):
+            rooms.append(device.room_for(_loaded(device, request, TIMED, 0), work))
+    return replace(work, most_blocks=min(filter(None, rooms), default=None))
 
 
 class AtomicSubject:
@@ -50,6 +61,12 @@ class AtomicSubject:
 
     def compile(self) -> None:
         self._timed = _loaded(self._device, self._request, TIMED, 0)
+        self._room = self._device.room_for(self._timed, self._work)
+        if self._room == 0:
+            raise Unsupported(
+                f"it needs too many registers for a block of {self._work.block_size}; "
+                "lower --block-size"
+            )
 
     def vet(self) -> None:
         checking = self._device, self._request, self._seed, self._announce
@@ -96,6 +113,11 @@ class AtomicSubject:
             )
         if self._blocks_share_slots:
             notes.append("it was checked within one block, and its timed slots were not checked")
+        if self._room:
+            notes.append(
+                f"its registers or shared memory let only {self._room:,} blocks run at once"
+                + ", so no backend has more in this case" * (not work.full_grid)
+            )
         if plan.launch_ops < self.limits.fill:
             cause = "N is too small" if plan.slices == 1 else "a larger launch would take too long"
             notes.append(self._sizes.unfilled.format(cause=cause))
@@ -123,7 +145,8 @@ class AtomicSubject:
         size = plan.launch_ops if work.shared else plan.n
         turns = -(-size // self._calls)
         counts = count_bytes(work, turns, self._device.split(work, turns))
-        caches = self._device.caches().items()
+        passed = self._device.caches_without_atomics
+        caches = (cache for cache in self._device.caches().items() if cache[0] not in passed)
         fits = next((level for level, holds in caches if counts["touched"] <= holds), "memory")
         # In shared memory the slots that a block gets depend on the slice; the first one stands in.
         return ByteCounts(**counts, fits=fits, estimate=size != plan.n)

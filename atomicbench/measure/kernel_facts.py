@@ -47,7 +47,9 @@ def read_code(cases: Sequence[Case], requests: Sequence[Request], whole: bool = 
                 if respelt := read.get((request, True)):
                     facts = _with_other_spelling(result, request, facts, listing, respelt)
                 lines = [instruction.text for instruction in listing.loop] if whole else None
-                attach(result, replace(facts, c_type=programs[request].c_type, listing=lines))
+                made = programs[request]
+                facts = replace(facts, c_type=made.c_type, libcudacxx=made.libcudacxx)
+                attach(result, replace(facts, listing=lines))
                 if reason := _not_as_asked(request.shape, facts, listing):
                     _withdraw(result, reason)
 

@@ -9,7 +9,7 @@ from atomicbench.devices import select
 from atomicbench.devices.cpu import machine
 from atomicbench.devices.interface import Device
 from atomicbench.measure import job
-from atomicbench.measure.atomic_subject import AtomicSubject
+from atomicbench.measure.atomic_subject import AtomicSubject, with_room_for
 from atomicbench.measure.batch import BATCH_BYTES, BATCH_S, go_round
 from atomicbench.measure.kernel_facts import attach_checks, read_code
 from atomicbench.measure.protocol import Measurement
@@ -76,8 +76,10 @@ class SweepJob(TimedJob, job.BackendJob):
     ) -> Iterator[AtomicSubject]:
         sweep, numbers = self.sweep, iter(self.entries(group))
         for params in self.groups[group]:
-            work = cases.work_of(params, sweep)
-            for number in islice(numbers, len(self.backends)):
+            own = [*islice(numbers, len(self.backends))]
+            sound = (requests[number] for number in own if number not in faults)
+            work = with_room_for(self.device, sound, cases.work_of(params, sweep))
+            for number in own:
                 announce = announcer(observer, number, sweep.timeout)
                 checking = sweep.seed, announce, faults.get(number)
                 yield AtomicSubject(self.device, requests[number], work, params["n"], *checking)

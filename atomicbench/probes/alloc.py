@@ -123,13 +123,11 @@ def _gpu_allocators(device: Any, kernels: GpuKernels) -> list[_Allocator]:
         return _Allocator(allocate, touch, touched, settle, kernels.compile)
 
     context, pool = cuda.current_context(cupy.cuda.Device().id), cupy.cuda.MemoryPool()
+    deferred = context.memory_manager.deallocations  # Numba's frees; the context's queue has none
     return [
         allocator(cupy.cuda.Memory, lambda block: block.ptr),
         allocator(lambda nbytes: pool.malloc(nbytes).mem, lambda block: block.ptr),
-        # Numba defers its frees. Emptying its queue times the real one.
-        allocator(
-            context.memalloc, lambda block: block.device_pointer_value, context.deallocations.clear
-        ),
+        allocator(context.memalloc, lambda block: block.device_pointer_value, deferred.clear),
     ]
 
 

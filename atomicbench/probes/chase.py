@@ -12,8 +12,8 @@ from atomicbench.errors import UsageError
 from atomicbench.measure.plan import Limits
 from atomicbench.measure.subject import Subject
 from atomicbench.measure.timed_job import Metric
-from atomicbench.options.cases import level_bytes
 from atomicbench.options.probe import Probe
+from atomicbench.probes import levels
 from atomicbench.probes.kernels import (
     GPU_BLOCK_SIZE,
     Arguments,
@@ -26,12 +26,12 @@ from atomicbench.probes.kernels import (
 MIN_STEPS = 256  # in a pass, so that a launch is not mostly its start
 
 
-def _widths(probe: Probe, device: Any) -> list[tuple[dict[str, int], int]]:
+def _widths(probe: Probe, device: Any, kernels: Kernels) -> list[tuple[dict[str, int], int]]:
     if device.kind == "cpu":
         if probe.blocks:
             raise UsageError("--blocks is for a GPU; use --threads on the CPU")
         return [({"threads": int(count)}, int(count)) for count in probe.threads or ()]
-    resident = device.resident_blocks(GPU_BLOCK_SIZE)
+    resident = kernels.resident_threads("chase") // GPU_BLOCK_SIZE
     steps = itertools.takewhile(lambda blocks: blocks < resident / 2, (4**i for i in range(20)))
     counts = probe.blocks or [*steps, resident]
     if max(counts) > resident:
@@ -42,9 +42,9 @@ def _widths(probe: Probe, device: Any) -> list[tuple[dict[str, int], int]]:
 def cases(probe: Probe, device: Any, kernels: Kernels) -> Iterator[ProbeCase]:
     axes = probe.dataset_size or ["L2", "memory"], probe.request_size or [64], probe.stride or [0]
     for level, request, stride, (width, threads) in itertools.product(
-        *axes, _widths(probe, device)
+        *axes, _widths(probe, device, kernels)
     ):
-        requests = level_bytes(level, device.caches(), "--dataset-size") // request
+        requests = levels.working_set(level, device, "--dataset-size") // request
         if request % 8 or not 0 < requests < 2**31:
             raise UsageError(
                 f"--request-size: {request} does not suit a dataset of {level}; use a multiple "

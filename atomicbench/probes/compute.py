@@ -8,7 +8,7 @@ from atomicbench.measure.plan import Limits
 from atomicbench.measure.subject import Subject
 from atomicbench.measure.timed_job import Metric
 from atomicbench.options.probe import Probe
-from atomicbench.probes.kernels import GPU_BLOCK_SIZE, Arguments, Kernels, KernelSubject, ProbeCase
+from atomicbench.probes.kernels import Arguments, Kernels, KernelSubject, ProbeCase
 
 CHAINS = 12
 STEPS = {"cpu": 1 << 22, "cuda": 1 << 15}  # in a pass; float32 counts exactly to 2^24
@@ -16,13 +16,12 @@ _UNITS = {"float32": "GFLOP/s", "float64": "GFLOP/s", "int32": "GIOP/s"}
 
 
 def cases(probe: Probe, device: Any, kernels: Kernels) -> Iterator[ProbeCase]:
-    if device.kind == "cpu":
-        widths = [({"threads": count}, int(count)) for count in probe.threads or ()]
-    else:
-        whole = device.resident_blocks(GPU_BLOCK_SIZE) * GPU_BLOCK_SIZE
-        widths = [({"scope": "one SM"}, min(whole, 1024)), ({"scope": "device"}, whole)]
-    for params, threads in widths:
+    on_gpu: list[Any] = [{"scope": "one SM"}, {"scope": "device"}]
+    widths: list[Any] = [{"threads": count} for count in probe.threads or ()]
+    for params in widths if device.kind == "cpu" else on_gpu:
         for element, unit in _UNITS.items():
+            threads = params.get("threads") or kernels.resident_threads(f"multiply_add_{element}")
+            threads = min(threads, 1024) if params is on_gpu[0] else threads
             lanes = CHAINS * threads * (kernels.vector_bytes() * 8 // int(element[-2:]) or 1)
             subjects = partial(_subjects, kernels, element, threads, lanes, STEPS[device.kind])
             yield ProbeCase(

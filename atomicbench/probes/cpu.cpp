@@ -40,6 +40,7 @@ KERNEL(write_latency) {
   UNPACK;
   for (u64 i = 0; i < size; ++i) {
     const_cast<volatile u64*>(data)[first] = b;
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);  // nothing else waits for a store
     first = first + a >= period ? first + a - period : first + a;
   }
   sums[thread] += first;

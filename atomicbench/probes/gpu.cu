@@ -22,6 +22,7 @@ KERNEL(atomic_latency) {
 KERNEL(write_latency) {
   for (u64 i = 0; i < size; ++i) {
     const_cast<volatile u64*>(data)[first] = b;
+    asm volatile("fence.acq_rel.gpu;" : : : "memory");  // nothing else waits for a store
     first = first + a >= period ? first + a - period : first + a;
   }
   sums[0] += first;
@@ -55,9 +56,11 @@ KERNEL(write_bandwidth) {
 
 template <class T> __device__ void multiply_add(u64* sums, u32 size, u32 a, u32 b) {
   const T factor = T(a), term = T(b);
+  // Chains that were alike in every thread would run once for a warp, on the uniform datapath.
+  const u32 own = threadIdx.x;
   T chains[12];
 #pragma unroll
-  for (int j = 0; j < 12; ++j) chains[j] = T(j);
+  for (int j = 0; j < 12; ++j) chains[j] = T(own + j);
 #pragma unroll 16
   for (u32 i = 0; i < size; ++i) {
 #pragma unroll
@@ -65,7 +68,7 @@ template <class T> __device__ void multiply_add(u64* sums, u32 size, u32 a, u32 
   }
   u64 sum = 0;
 #pragma unroll
-  for (int j = 0; j < 12; ++j) sum += u32(chains[j]) - j;
+  for (int j = 0; j < 12; ++j) sum += u32(chains[j]) - (own + j);
   sums[thread()] += sum;
 }
 

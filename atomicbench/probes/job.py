@@ -67,4 +67,9 @@ class ProbeJob(TimedJob):
             ]
         measurement = self.prepared(group, case.subjects(), faults, observer)
         go_round([measurement], device, observer)
-        return [self.cases_of(group, measurement, case.metric)]
+        found = self.cases_of(group, measurement, case.metric)
+        del measurement
+        for result in filter(lambda result: result.value, found[0].results):
+            result.notes += case.doubts()
+        device.rest()
+        return [found]

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from atomicbench.devices.cpu import machine
 from atomicbench.devices.cpu.team import aligned
 from atomicbench.devices.interface import Timing
 from atomicbench.errors import Wrong
@@ -54,6 +55,9 @@ class CpuKernels:
 
     def compile(self) -> None:
         self._load("chase")
+
+    def resident_threads(self, *names: str) -> int:
+        return machine.usable_cores()
 
     def vector_bytes(self) -> int:
         """The widest vector that a thread has, or 0 if it works on one value at a time."""
@@ -106,6 +110,11 @@ class GpuKernels:
 
     def compile(self) -> None:
         self._load("chase")
+
+    def resident_threads(self, *names: str) -> int:
+        """Those that run at once, in any of these kernels."""
+        each = (self._device.resident_blocks(GPU_BLOCK_SIZE, 0, self._load(n)) for n in names)
+        return int(min(each)) * GPU_BLOCK_SIZE
 
     def vector_bytes(self) -> int:
         return 0
@@ -189,3 +198,4 @@ class ProbeCase(NamedTuple):
     metric: Metric
     subjects: Callable[[], list[Subject]]  # one for each backend; this allocates
     nbytes: int = 0  # a case that needs more than is free is skipped
+    doubts: Callable[[], list[str]] = list  # on what its figure stands for; this may measure

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,9 @@ from atomicbench.errors import UsageError, Wrong
 from atomicbench.measure.plan import Limits
 from atomicbench.measure.subject import Launches, Subject
 from atomicbench.measure.timed_job import Metric
-from atomicbench.options.cases import level_bytes
 from atomicbench.options.probe import Probe
+from atomicbench.probes import levels
 from atomicbench.probes.kernels import (
-    GPU_BLOCK_SIZE,
     MAX_WARM_UP_OPS,
     Arguments,
     Kernels,
@@ -33,21 +32,22 @@ GPU_PIECE_BYTES = 16
 MAX_BYTES = 16 << 30
 # A GPU empties L1 between launches, so a pass has enough laps to make the first one negligible.
 PASS_OPS = 1 << 20
+QUICK_HOPS = 1 << 15
 _salts = itertools.count(1)
 
 
 def cases(probe: Probe, device: Any, kernels: Kernels) -> Iterator[ProbeCase]:
-    caches = device.caches()
+    caches, read_ns = device.caches(), cache(partial(_read_ns, kernels, probe.seed))
+    threads = 1
+    if device.kind == "cuda":
+        threads = kernels.resident_threads("read_bandwidth", "write_bandwidth")
     for level in probe.sizes or [*caches, "memory"]:
-        nbytes = level_bytes(level, caches, "--sizes") // CHUNK_BYTES * CHUNK_BYTES
+        nbytes = levels.working_set(level, device, "--sizes") // CHUNK_BYTES * CHUNK_BYTES
         if not CHUNK_BYTES <= nbytes <= MAX_BYTES:
             raise UsageError(f"--sizes: {level} is out of range; use 1KiB to 16GiB")
-        threads = 1
-        if device.kind == "cuda":
-            threads = device.resident_blocks(GPU_BLOCK_SIZE) * GPU_BLOCK_SIZE
-            # In whole turns of the grid, no block can find in L2 what another has just read.
-            if nbytes > caches["L2"]:
-                nbytes -= nbytes % (threads * GPU_PIECE_BYTES)
+        # In whole turns of the grid, no block can find in L2 what another has just read.
+        if device.kind == "cuda" and nbytes > caches["L2"]:
+            nbytes -= nbytes % (threads * GPU_PIECE_BYTES)
         past_l1 = nbytes > min(caches.values())
         builders: dict[str, Callable[[Kernels, int], list[Subject]]] = {
             "read_latency": partial(_chase, "read_latency", probe.seed),
@@ -59,7 +59,18 @@ def cases(probe: Probe, device: Any, kernels: Kernels) -> Iterator[ProbeCase]:
         for name, build in builders.items():
             metric = Metric(name, "GB/s", CHUNK_BYTES) if "bandwidth" in name else Metric(name)
             params = {"level": level, "working_set_bytes": nbytes, "measure": name}
-            yield ProbeCase(params, metric, partial(build, kernels, nbytes), 3 * nbytes)
+            doubts = partial(levels.doubts, level, device, read_ns)
+            if level in device.caches_without_atomics and "read" not in name:
+                doubts = partial(list, [f"this is not {level}'s own figure: writes go to L2"])
+            yield ProbeCase(params, metric, partial(build, kernels, nbytes), 3 * nbytes, doubts)
+
+
+def _read_ns(kernels: Kernels, seed: int, nbytes: int) -> float:
+    """A quick figure, which only decides on a note."""
+    (chase,) = _chase("read_latency", seed, kernels, max(CHUNK_BYTES, nbytes))
+    hops = min(QUICK_HOPS, 8 * nbytes // kernels.line_bytes)
+    chase.vet()
+    return 1e9 * min(chase.run([Launch(at * hops, hops)]).seconds for at in range(5)) / hops
 
 
 def _limits(period: int, wanted: int = PASS_OPS) -> Limits:

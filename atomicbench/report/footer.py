@@ -20,6 +20,7 @@ from atomicbench.results.run import (
     named,
     visits_of,
 )
+from atomicbench.results.set_up import library_versions
 from atomicbench.results.verdicts import CONTENDED_FLOOR, winner_floor
 
 _ALWAYS_SHOWN = ("block_size", "array_size", "threads")
@@ -67,7 +68,7 @@ def _constants(run: Run, shown: Sequence[str]) -> str:
     return text
 
 
-def _build(label: str, build: BuildFacts) -> str:
+def _build(label: str, build: BuildFacts, library: str | None) -> str:
     options = [
         f"{prefix}{value}"
         for prefix, given in (("-I", build.include), ("-D", build.define), ("", build.flags))
@@ -79,6 +80,7 @@ def _build(label: str, build: BuildFacts) -> str:
         if build.commit
         else "",
         plain(build.compiler or ""),
+        f"libcu++ {plain(library)}" if library else "",
         code(shlex.join(options)) if options else "",
     ]
     return f"{plain(label)}: {', '.join(filter(None, parts))}"
@@ -103,6 +105,7 @@ def _cautions(run: Run) -> Iterator[str]:
     if device.assumed_caches and device.caches and any(named(c.params) != c.params for c in cases):
         sizes = ", ".join(f"{level} {units.size(size)}" for level, size in device.caches.items())
         yield f"The system reports no cache sizes, so these were assumed: {plain(sizes)}."
+    yield from map(plain, device.cautions or ())
     if device.monitored is False:
         yield "NVML could not be read, so throttling or sharing of the GPU would go unseen."
     for name, (low, high) in clocks_of(run).items():
@@ -137,13 +140,13 @@ def lines(run: Run, shown: Sequence[str] = ()) -> list[str]:
     """`shown` are axes that the table has a column for."""
     context = context_of(run)
     versions = ", ".join(f"{name} {version}" for name, version in context.versions.items())
-    constants = _constants(run, shown)
+    constants, libraries = _constants(run, shown), library_versions(run)
     return [
         *_cautions(run),
         constants and f"Every case: {constants}",
         *(index_file(name, facts) for name, facts in (context.index_files or {}).items()),
         _device(run),
-        *(_build(label, build) for label, build in context.backends.items()),
+        *(_build(label, build, libraries.get(label)) for label, build in context.backends.items()),
         versions and f"Versions: {plain(versions)}",
         f"Repeat with: {code(context.command)}" if context.command else "",
     ]

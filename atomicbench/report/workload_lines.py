@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from atomicbench import units
 from atomicbench.report.markup import plain
-from atomicbench.results.run import DEFAULT_PARAMS, Case, Run, device_of, launch_of
+from atomicbench.results.run import DEFAULT_PARAMS, Case, Result, Run, code_of, device_of, launch_of
 from atomicbench.workload.elements import ELEMENTS
-from atomicbench.workload.operations import OPERATIONS, Successor, WalkingBit
+from atomicbench.workload.operations import OPERATIONS, Ramp, Successor, WalkingBit
 
 
 def contention(run: Run) -> str:
@@ -50,6 +50,12 @@ def what_is_counted(runs: Sequence[Run]) -> Iterator[str]:
     kinds = {(type(op.operands), operand != "constant") for op, operand in rows if op}
     if any(kind is Successor for kind, _ in kinds):
         yield "A CAS rate counts attempts, whether or not they swapped."
+    if early := dict.fromkeys(plain(r.backend) for c in timed for r in c.results if _exits(c, r)):
+        yield (
+            "Most min and max calls found a better value in their slot. A CAS loop that leaves "
+            "early then only loads and compares, and that is mostly what such rows of "
+            f"{' and '.join(early)} time."
+        )
     elements = [(ELEMENTS.get(c.params.get("type", "")), c.params.get("op", "")) for c in timed]
     halves = [(e, OPERATIONS[op]) for e, op in elements if e and e.is_half and op in OPERATIONS]
     if any(element.lanes > 1 for element, _ in halves):
@@ -64,6 +70,15 @@ def what_is_counted(runs: Sequence[Run]) -> Iterator[str]:
             "So that `and` and `or` keep changing their slots, one call in 32, or in 64 for 64-bit "
             "types, follows a plain store. That is timed too."
         )
+
+
+def _exits(case: Case, result: Result) -> bool:
+    """An older file does not say whether a loop can leave early."""
+    op, facts = OPERATIONS.get(case.params.get("op", "")), code_of(result)
+    may_exit = facts.early_exit or (facts.early_exit is None and facts.mechanism == "cas-loop")
+    rivals = (r.changed for r in case.results if r.changed is not None)
+    share = max(rivals, default=1) if result.changed is None else result.changed
+    return bool(op and isinstance(op.operands, Ramp) and may_exit and share < 0.5)
 
 
 def changed(cases: Sequence[Case]) -> str:

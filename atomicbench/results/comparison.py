@@ -28,7 +28,7 @@ from atomicbench.results.run import (
     device_of,
     launch_of,
 )
-from atomicbench.results.set_up import differences, set_up_differences
+from atomicbench.results.set_up import differences, library_versions, set_up_differences
 from atomicbench.results.statistics import Estimate
 
 # An interval knows only the noise within a run. These allow for what moves between runs.
@@ -85,6 +85,8 @@ def compare(
     comparison = Comparison(before, after, control, gate)
     seeds = ({"seed": run.options.get("seed")} for run in (before, after))
     comparison.differences = set_up_differences(before, after) + differences(*seeds)
+    if all(versions := [library_versions(before), library_versions(after)]):
+        comparison.differences += differences(*({"libcu++ of": seen} for seen in versions))
     if all(clocks := [clocks_of(before), clocks_of(after)]):
         spans = ({f"{n} clock": f"{a}–{b} MHz" for n, (a, b) in seen.items()} for seen in clocks)
         comparison.differences += differences(*spans)

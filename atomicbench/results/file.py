@@ -29,7 +29,7 @@ _WORD_PARAMS = ("type", "op", "result", "operand", "memory", "grid", "order")
 # Version 1 took any value for these, so one of the wrong type is kept and ignored.
 _LENIENT = {"iterations", "launch_operations", "launch_bound", "same_loop", "operations", "fits"}
 _LENIENT |= {"arrays", "estimate", "fences", "atomics", "c_type", "visits"}
-_LENIENT |= {"sm_clock_mhz", "memory_clock_mhz", "early_exit"}
+_LENIENT |= {"sm_clock_mhz", "memory_clock_mhz", "early_exit", "libcudacxx"}
 
 
 def _encode(value: Any) -> str:

@@ -26,6 +26,7 @@ class CodeFacts:
     code_digest: str | None
     same_loop: bool | None
     c_type: str | None = None
+    libcudacxx: str | None = None  # the version of libcu++'s headers, if it includes them
     listing: list[str] | None = None
 
 
@@ -101,6 +102,7 @@ class DeviceFacts:
     cuda: str | None = None
     pinned: bool | None = None
     monitored: bool | None = None
+    cautions: list[str] | None = None
     caches: dict[str, int] | None = None
     assumed_caches: list[str] | None = None
     max_block_size: int | None = None

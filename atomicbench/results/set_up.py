@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from atomicbench.results.run import Run, context_of
+from atomicbench.results.run import Run, code_of, context_of
 
 
 def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -26,9 +26,8 @@ def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[tup
 
 def set_up_of(run: Run) -> dict[str, Any]:
     """The machine, the tools and the inputs."""
-    device = {
-        key: value for key, value in run.context.get("device", {}).items() if key != "monitored"
-    }
+    facts = run.context.get("device", {}).items()
+    device = {key: value for key, value in facts if key not in ("monitored", "cautions")}
     files = context_of(run).index_files or {}
     return {
         "device": device,
@@ -37,6 +36,11 @@ def set_up_of(run: Run) -> dict[str, Any]:
         "backend": run.context.get("backends", {}),
         "index file": {name: {"digest": facts.digest} for name, facts in files.items()},
     }
+
+
+def library_versions(run: Run) -> dict[str, str]:
+    """By backend, the libcu++ that it was compiled with."""
+    return {r.backend: version for r in run.results() if (version := code_of(r).libcudacxx)}
 
 
 def has_provenance(run: Run) -> bool:

@@ -22,6 +22,7 @@ from atomicbench.workload.work import Shape
 
 Built = tuple[bytes, Mapping[str, Kernel]]  # a binary, and the kernels in it
 _FACTS = re.compile(rb"<atomicbench ([01])([01])>")  # see step.hpp
+_LIBRARY = re.compile(rb"<atomicbench libcu\+\+ (\d+)(\d{3})(\d{3})>")
 # The values of std::memory_order, of GCC's __ATOMIC_ names, and of cuda::thread_scope.
 _ORDERS = {"relaxed": 0, "acquire": 2, "release": 3, "acq_rel": 4, "seq_cst": 5}
 _SCOPES = {"system": 0, "device": 1, "block": 2}
@@ -46,7 +47,9 @@ def build_program(request: Request, compile: Callable[[Request], Built]) -> Prog
         binary, kernels = compile(replace(request, shape=spelt))
         offered, returns = next(_FACTS.finditer(binary)).groups()
         compiled = _spellings(spelt)[0 if offered == b"1" else -1]
-        return Program(kernels, returns == b"1", c_type=compiled)
+        library = _LIBRARY.search(binary)
+        version = ".".join(str(int(part)) for part in library.groups()) if library else None
+        return Program(kernels, returns == b"1", c_type=compiled, libcudacxx=version)
 
     try:
         program = attempt(first)

@@ -59,6 +59,7 @@ class Program:
     notes: tuple[str, ...] = ()
     c_type: str | None = None  # that it was compiled for
     respelt: Kernel | None = None  # the timed kernel for the element's other C name
+    libcudacxx: str | None = None  # the version of its headers, if they were included
 
 
 class Toolchain(Protocol):

@@ -70,6 +70,7 @@ class Work:
     shared: bool = False
     full_grid: bool = False
     moving: bool = True
+    most_blocks: int | None = None  # on a GPU, where a kernel of the case leaves room for fewer
 
     @property
     def undoes(self) -> bool:

@@ -12,7 +12,10 @@ ATTRIBUTES = {  # by the numbers of CUdevice_attribute
     5: 2**31 - 1,  # grid size along x
     8: 48 << 10,  # shared memory in a block
     10: 32,  # warp size
+    13: 10**6,  # the SMs' clock in kHz
     16: 2,  # SMs
+    36: 10**6,  # the memory's clock in kHz
+    37: 64,  # bits in the memory's bus
     38: 8 << 10,  # L2
     39: 64,  # threads in an SM
     41: 1,  # unified addressing
@@ -45,6 +48,7 @@ class Gpu:
         return handle
 
     def allocate(self, size):
+        self.log("allocate", size=size)
         memory = ctypes.create_string_buffer(POISON * (size + ALIGNMENT))
         skipped = -ctypes.addressof(memory) % ALIGNMENT
         address = ctypes.addressof(memory) + skipped
@@ -53,6 +57,7 @@ class Gpu:
         return address
 
     def free(self, address):
+        self.log("free", size=len(self._allocations[address]))
         self._run_queue()  # as cudaFree does
         del self._allocations[address]
         self._starts.remove(address)

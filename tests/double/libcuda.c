@@ -45,7 +45,12 @@ CUresult cuDeviceGetName(char *name, int size, CUdevice d) SUCCEED(snprintf(name
 CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice d) SUCCEED(memset(uuid, 7, sizeof *uuid))
 CUresult cuDeviceTotalMem(size_t *total, CUdevice d) SUCCEED(*total = 1 << 30)
 CUresult cuMemGetInfo(size_t *available, size_t *total) SUCCEED(*available = *total = 1 << 30)
-CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute a, CUdevice d) ASK_PYTHON(W(value), a)
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute a, CUdevice d) {
+  const int capability = setting("DOUBLE_CAPABILITY", 90);
+  if (a == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) SUCCEED(*value = capability / 10)
+  if (a == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR) SUCCEED(*value = capability % 10)
+  ASK_PYTHON(W(value), a)
+}
 
 /* One context. */
 static const CUcontext context = (CUcontext)0x10;

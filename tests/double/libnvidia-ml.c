@@ -28,3 +28,11 @@ int nvmlDeviceGetComputeRunningProcesses_v3(void *device, unsigned *count, void 
   *count = setting("DOUBLE_PROCESSES", 1);
   return processes ? SUCCESS : INSUFFICIENT_SIZE;
 }
+
+int nvmlDeviceGetMigMode(void *device, unsigned *current, unsigned *pending) {
+  return *current = *pending = setting("DOUBLE_MIG", 0), SUCCESS;
+}
+
+int nvmlDeviceGetMemoryInfo_v2(void *device, unsigned long long *fields) {
+  return fields[4] = (unsigned long long)setting("DOUBLE_USED_MIB", 0) << 20, SUCCESS;
+}

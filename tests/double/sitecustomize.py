@@ -1,9 +1,9 @@
-"""Python runs this at start-up. Only atomicbench's worker touches a GPU."""
+"""Python runs this at start-up. Only atomicbench's worker, and a benchmark's part, touch a GPU."""
 
 import sys
 import warnings
 
-if "atomicbench.measure.worker" in sys.orig_argv:
+if {"atomicbench.measure.worker", "benchmarks.gpu.part"} & {*sys.orig_argv}:
     import bindings
 
     bindings.install()

@@ -70,6 +70,7 @@ class Device:
     kind: str
     arch = "scripted"
     code_copies = 1
+    caches_without_atomics = ()
     now_s = timed_s = 0.0
 
     def __post_init__(self):
@@ -93,6 +94,9 @@ class Device:
 
     def load(self, kernel):
         return kernel.load()
+
+    def room_for(self, kernel, work):
+        pass
 
     def launch_limits(self, work):
         fill = 1 if self.kind == "cpu" else H200_THREADS

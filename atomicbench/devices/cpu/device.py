@@ -42,6 +42,7 @@ class CpuDevice:
         shortest_s=0.0002, longest_s=0.0002, min_launches=1, pairs=25, gap_s=0.1
     )  # short ones pair best
     code_copies = 4
+    caches_without_atomics: Sequence[str] = ()
     default_n = 10**7
     default_budget_s = 0.4
 
@@ -79,6 +80,9 @@ class CpuDevice:
 
     def load(self, kernel: HostKernel) -> int:
         return kernel.load()
+
+    def room_for(self, kernel: int, work: Work) -> None:
+        return None
 
     def launch_limits(self, work: Work) -> LaunchLimits:
         fill = work.threads * work.block_size if work.threads > 1 else 1
@@ -166,6 +170,8 @@ class CpuDevice:
         def disturbances() -> list[str]:
             if self._team and self._team.threads > machine.usable_cores():
                 return ["there were more threads than cores; lower --threads"]
+            if self._team and self._team.threads > (alike := machine.alike_cores()):
+                return [f"some threads ran on efficiency cores; use --threads {alike} at most"]
             if time.process_time() - had_s < MIN_CORE_SHARE * (self._wanted() - wanted_s):
                 return ["the CPU was busy with other work; stop it and run again"]
             return []

@@ -4,20 +4,18 @@ import os
 import platform
 import re
 import subprocess
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from atomicbench.devices.cpu import limits
+from atomicbench.devices.cpu.limits import read
+from atomicbench.toolchains.host_target import processor
+
 CPUS = Path("/sys/devices/system/cpu")
-CGROUPS = Path("/sys/fs/cgroup")
+ATOM_CORES, CPU_INFO = Path("/sys/devices/cpu_atom/cpus"), Path("/proc/cpuinfo")
 ASSUMED_CACHES = {"L1": 32 << 10, "L2": 1 << 20, "L3": 32 << 20}
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text().strip()
-    except OSError:
-        return ""
 
 
 def _sysctl(name: str) -> str:
@@ -30,57 +28,69 @@ def can_pin() -> bool:
     return hasattr(os, "sched_setaffinity")
 
 
+def _listed(text: str) -> set[int]:
+    """Such as `0-3,8`."""
+    spans = re.findall(r"(\d+)(?:-(\d+))?", text)
+    return {cpu for first, last in spans for cpu in range(int(first), int(last or first) + 1)}
+
+
+def _efficiency_cores(cpus: Sequence[int]) -> set[int]:
+    """Intel lists them, and Arm gives them a lower capacity. Favoured cores differ by far less."""
+    capacity = {cpu: int(read(CPUS / f"cpu{cpu}/cpu_capacity") or 1) for cpu in cpus}
+    slower = {cpu for cpu in cpus if capacity[cpu] < 0.9 * max(capacity.values())}
+    return slower | (_listed(read(ATOM_CORES)) & {*cpus})
+
+
 @cache
 def cores() -> list[int]:
-    """The logical CPUs that we may run on: one of each physical core first, then their siblings."""
+    """The logical CPUs that we may run on.
+
+    One of each performance core comes first, then their siblings, then the efficiency cores.
+    """
     allowed = sorted(os.sched_getaffinity(0)) if can_pin() else range(os.cpu_count() or 1)
     siblings: dict[str, list[int]] = {}
     for cpu in allowed:
-        core = _read(CPUS / f"cpu{cpu}/topology/thread_siblings_list") or str(cpu)
+        core = read(CPUS / f"cpu{cpu}/topology/thread_siblings_list") or str(cpu)
         siblings.setdefault(core, []).append(cpu)
-    return [
-        cpu for _, cpu in sorted(pair for cpus in siblings.values() for pair in enumerate(cpus))
-    ]
+    slower = _efficiency_cores(allowed)
+    ranked = ((cpu in slower, at, cpu) for cpus in siblings.values() for at, cpu in enumerate(cpus))
+    return [cpu for _, _, cpu in sorted(ranked)]
 
 
-def _cgroup_folders() -> list[Path]:
-    """This process's control group and those above it, any of which may set a limit."""
-    own = re.search(r"^0::/(.*)$", _read(Path("/proc/self/cgroup")), re.MULTILINE)
-    inner = Path(own[1] if own else "")
-    return [CGROUPS / folder for folder in (inner, *inner.parents)]
+@cache
+def alike_cores() -> int:
+    """How many of the first `cores` are of one kind."""
+    return len({*cores()} - _efficiency_cores(cores())) or len(cores())
 
 
 def usable_cores() -> int:
-    """The cores that can be kept busy at once, which a container's quota may lower."""
-    limits = [len(cores())]
-    version_1 = [_read(CGROUPS / f"cpu/cpu.cfs_{name}_us") for name in ("quota", "period")]
-    for words in (version_1, *(_read(folder / "cpu.max").split() for folder in _cgroup_folders())):
-        if len(words) == 2 and all(word.isdigit() for word in words):
-            limits.append(max(1, int(words[0]) // int(words[1])))
-    return min(limits)
+    """The cores that can be kept busy at once, which a container or a job may lower."""
+    return min([len(cores()), *limits.cores()])
 
 
 def free_bytes() -> int:
-    available = re.search(r"MemAvailable: +(\d+) kB", _read(Path("/proc/meminfo")))
+    available = re.search(r"MemAvailable: +(\d+) kB", read(Path("/proc/meminfo")))
     whole = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    limits = [_read(folder / "memory.max") for folder in _cgroup_folders()]
-    limits.append(_read(CGROUPS / "memory/memory.limit_in_bytes"))
-    free = int(available[1]) << 10 if available else whole
-    return min([free, *(int(limit) for limit in limits if limit.isdigit())])
+    return min([int(available[1]) << 10 if available else whole, *limits.free_bytes()])
 
 
 def model() -> str:
-    named = re.search(r"^model name\s*: (.+)$", _read(Path("/proc/cpuinfo")), re.MULTILINE)
-    return named[1] if named else _sysctl("machdep.cpu.brand_string") or platform.machine()
+    """Linux gives an Arm processor only numbers, which LLVM knows the names of."""
+    facts = dict(re.findall(r"^(.+?)\s*: (.+)$", read(CPU_INFO), re.MULTILINE))
+    if "CPU part" in facts and (name := processor()[1]) != "generic":
+        return name
+    if "CPU part" in facts:
+        return f"Arm, implementer {facts.get('CPU implementer')}, part {facts['CPU part']}"
+    return facts.get("model name") or _sysctl("machdep.cpu.brand_string") or platform.machine()
 
 
 def reported_caches() -> dict[str, int]:
     """The data caches of the first core that we use. A size that is missing or 0 is left out."""
     sizes = {}
     for folder in (CPUS / f"cpu{cores()[0]}/cache").glob("index*"):
-        size = re.fullmatch(r"(\d+)([KM])", _read(folder / "size"))
-        if size and _read(folder / "type") != "Instruction":
-            sizes[f"L{_read(folder / 'level')}"] = int(size[1]) << (10 if size[2] == "K" else 20)
+        size = re.fullmatch(r"(\d+)([KM])", read(folder / "size"))
+        if size and read(folder / "type") != "Instruction":
+            sizes[f"L{read(folder / 'level')}"] = int(size[1]) << (10 if size[2] == "K" else 20)
     for level, name in (("L1", "l1d"), ("L2", "l2"), ("L3", "l3")):
         with suppress(ValueError):
             sizes.setdefault(level, int(_sysctl(f"hw.{name}cachesize")))

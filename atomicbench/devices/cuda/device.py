@@ -10,7 +10,7 @@ import cupy
 import numpy as np
 from numpy.typing import NDArray
 
-from atomicbench.devices.cuda.installation import gpu_set_up
+from atomicbench.devices.cuda.installation import Driver, gpu_set_up
 from atomicbench.devices.cuda.monitor import Monitor
 from atomicbench.devices.cuda.stream import Stream, load_kernels
 from atomicbench.devices.interface import MAX_LAUNCH_OPS, Counts, LaunchLimits, Pace, Race, Timing
@@ -31,17 +31,19 @@ class CudaDevice:
     kind = "cuda"
     pace = Pace(shortest_s=0.005, longest_s=0.1, min_launches=2)
     code_copies = 1
+    caches_without_atomics: Sequence[str] = ("L1",)
     default_n = 10**9
     default_budget_s = 3.0
+    skipped_words = 0  # before the slots, so that a benchmark can try another address
 
-    def __init__(self, index: int, driver_cuda: int) -> None:
+    def __init__(self, index: int, driver: Driver) -> None:
         device = cupy.cuda.Device(index)
+        self._monitor = Monitor(device.pci_bus_id)  # before we hold any of its memory
         device.use()
         self.arch, self.clock = f"sm_{device.compute_capability}", time.perf_counter
-        self._index, self._driver_cuda = index, driver_cuda
+        self._index, self._driver = index, driver
         self.limits: dict[str, int] = device.attributes
         self.stream = Stream(self.arch)
-        self._monitor = Monitor(device.pci_bus_id)
         self._seen: set[str] = set()
         self._counts = cupy.empty(4, np.uint64)
         self._memory = self._slots = cupy.empty(1, np.uint64)
@@ -55,8 +57,9 @@ class CudaDevice:
             arch=self.arch,
             sms=self.limits["MultiProcessorCount"],
             driver=self._monitor.driver,
-            cuda=f"{self._driver_cuda // 1000}.{self._driver_cuda % 1000 // 10}",
+            cuda=f"{self._driver.cuda // 1000}.{self._driver.cuda % 1000 // 10}",
             monitored=self._monitor.works,
+            cautions=self._monitor.cautions() or None,
             caches=self.caches(),
             max_block_size=self.limits["MaxThreadsPerBlock"],
             max_shared_bytes=self.limits["MaxSharedMemoryPerBlock"],
@@ -73,7 +76,7 @@ class CudaDevice:
         return int(cupy.cuda.runtime.memGetInfo()[0])
 
     def warm_up(self) -> None:
-        with gpu_set_up(self._driver_cuda):
+        with gpu_set_up(self._index):
             self.stream.time([partial(self.stream.fill, self._counts, 0)])
 
     def load(self, kernel: GpuKernel) -> Loaded:
@@ -97,7 +100,15 @@ class CudaDevice:
         return max(1, per_sm) * limits["MultiProcessorCount"]
 
     def _resident(self, work: Work) -> int:
-        return self.resident_blocks(work.block_size, _shared_bytes(work))
+        return work.most_blocks or self.resident_blocks(work.block_size, _shared_bytes(work))
+
+    def room_for(self, kernel: Loaded, work: Work) -> int | None:
+        function, needs = kernel
+        shared = _shared_bytes(work) + needs.own_shared_bytes
+        blocks = self.resident_blocks(work.block_size, shared, function)
+        return (
+            blocks if blocks < self.resident_blocks(work.block_size, _shared_bytes(work)) else None
+        )
 
     def blocks(self, work: Work, size: int) -> int:
         needed = max(1, -(-size // work.block_size))
@@ -134,10 +145,11 @@ class CudaDevice:
             self._pattern, self._indices = pattern, self.stream.upload(pattern.indices)
         slots = copies * pattern.array_size
         words = slots * element.size // 8 + 1  # with a spare slot: see triton_loop.py
-        if self._memory.size < words:
-            self._memory = cupy.empty(words, np.uint64)
-        self._slots = self._memory.view(element.bits.name)[:slots].reshape(copies, -1)
-        self.stream.fill(self._memory[:words], work.initial * ((2**64 - 1) // element.mask))
+        if self._memory.size < self.skipped_words + words:
+            self._memory = cupy.empty(self.skipped_words + words, np.uint64)
+        memory = self._memory[self.skipped_words :][:words]
+        self._slots = memory.view(element.bits.name)[:slots].reshape(copies, -1)
+        self.stream.fill(memory, work.initial * ((2**64 - 1) // element.mask))
         self.stream.fill(self._counts, 0)
 
     def _bind(self, kernel: Loaded, work: Work, launch: Launch) -> Callable[[], object]:

@@ -3,7 +3,10 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
+
+from atomicbench import units
 
 # Bits of nvmlClocksEventReasons. An idle GPU and clocks that the user has set are no disturbance.
 _THROTTLES = {0x4: "its power cap", 0x8: "a hardware slowdown", 0x60: "heat", 0x80: "a power brake"}
@@ -11,6 +14,8 @@ _THROTTLES = {0x4: "its power cap", 0x8: "a hardware slowdown", 0x60: "heat", 0x
 _REASONS = "nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetCurrentClocksThrottleReasons"
 _PROCESSES = "nvmlDeviceGetComputeRunningProcesses"
 _CLOCK, _SM, _MEMORY = "nvmlDeviceGetClockInfo", 1, 2
+PID_NAMESPACE, _FIRST_PID_NAMESPACE = Path("/proc/self/ns/pid"), 0xEFFFFFFC
+IDLE_BYTES = 128 << 20  # a process with a context holds more
 
 
 def _query(nvml: Any, names: Sequence[str], *arguments: Any) -> Callable[[], Any] | None:
@@ -23,10 +28,19 @@ def _query(nvml: Any, names: Sequence[str], *arguments: Any) -> Callable[[], Any
     return None
 
 
+def _is_in_container() -> bool:
+    """NVML may list only the processes that have a number in our namespace."""
+    try:
+        return PID_NAMESPACE.stat().st_ino != _FIRST_PID_NAMESPACE
+    except OSError:
+        return True
+
+
 class Monitor:
     def __init__(self, pci_bus_id: str) -> None:
         self.driver: str | None = None
         self._reasons = self._processes = None
+        self._is_split, self._held_by_others = False, 0
         self._clocks: Sequence[Callable[[], Any] | None] = None, None
         with suppress(Exception):  # no package, no library, or no permission
             import pynvml
@@ -38,10 +52,27 @@ class Monitor:
             self._reasons = _query(pynvml, _REASONS, handle)
             self._processes = _query(pynvml, [_PROCESSES], handle)
             self._clocks = [_query(pynvml, [_CLOCK], handle, kind) for kind in (_SM, _MEMORY)]
+            mig = _query(pynvml, ["nvmlDeviceGetMigMode"], handle)
+            self._is_split = bool(mig and mig()[0])
+            # The second version of this leaves out what the driver reserves.
+            memory = _query(pynvml, ["nvmlDeviceGetMemoryInfo"], handle, pynvml.nvmlMemory_v2)
+            self._held_by_others = memory().used if memory else 0
 
     @property
     def works(self) -> bool:
         return bool(self._reasons and self._processes)
+
+    def cautions(self) -> list[str]:
+        """The list of processes is no proof that we are alone, so this says what is known."""
+        found = []
+        if self._held_by_others > IDLE_BYTES:
+            held = units.size(self._held_by_others)
+            found.append(f"Something else held {held} of the GPU's memory when this run began.")
+        if self._is_split:
+            found.append("The GPU is split by MIG, so we cannot tell whether others were using it.")
+        elif self._processes and _is_in_container():
+            found.append("From a container, we cannot tell whether others were using the GPU.")
+        return found
 
     def throttles(self) -> set[str]:
         if self._reasons:

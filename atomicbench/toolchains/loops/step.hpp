@@ -44,6 +44,12 @@ extern "C" {
 ATOMICBENCH_DATA char atomicbench_facts[] = {
     '<', 'a', 't', 'o', 'm', 'i', 'c', 'b', 'e', 'n', 'c', 'h', ' ',
     '0' + offered<ATOMICBENCH_TYPE>, '0' + returns<T>, '>'};
+#ifdef _LIBCUDACXX_CUDA_API_VERSION
+#define ATOMICBENCH_QUOTE(text) #text
+#define ATOMICBENCH_TEXT(macro) ATOMICBENCH_QUOTE(macro)
+ATOMICBENCH_DATA char atomicbench_library[] =
+    "<atomicbench libcu++ " ATOMICBENCH_TEXT(_LIBCUDACXX_CUDA_API_VERSION) ">";
+#endif
 }
 
 // Timed halves are positive in min and max, where their bits are ordered as they are.

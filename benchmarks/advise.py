@@ -1,0 +1,57 @@
+"""What `advise` answers on two threads, and what the answer costs."""
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+import atomicbench
+from atomicbench.results.advice import choice
+from atomicbench.results.verdicts import estimate_of
+from benchmarks import speed
+from benchmarks.tools import SCRATCH, Row, Unfinished
+
+
+def _asked(keys: str, *options: object) -> Row:
+    saved, start, megabytes = SCRATCH / "advice.json", time.monotonic(), 0
+    process = speed.start("advise", "--device", "cpu", "--threads", 2, "--output", saved, *options)
+    while process.poll() is None:
+        megabytes = max(megabytes, speed.peak_megabytes(process.pid))
+        time.sleep(0.1)
+    if process.returncode:
+        raise Unfinished(f"advise failed on {keys}")
+    seconds, (case,) = time.monotonic() - start, atomicbench.load(saved).cases
+    direct, chosen = case.results[0], choice(case)
+    row = {
+        "keys": keys,
+        "use": chosen.backend,
+        "direct (ms)": f"{direct.value * case.params['n'] / 1e6:.0f}",
+    }
+    for result in case.results[1:]:
+        row[result.backend] = f"{estimate_of(case, direct, result).median:.2f}"
+    return row | {"seconds": f"{seconds:.1f}", "MB": str(megabytes)}
+
+
+def _bincount_over_private(slots: int) -> str:
+    """`library` is whichever of NumPy's two is faster, so this one is timed apart."""
+    (case,) = atomicbench.load(SCRATCH / "advice.json").cases
+    n, rng, times = case.params["n"], np.random.default_rng(0), []
+    weights = 1 / np.arange(1, slots + 1)
+    keys, values = rng.choice(slots, n, p=weights / weights.sum()), np.ones(n, np.float32)
+    for _ in range(9):
+        start = time.perf_counter()
+        np.bincount(keys, values, slots)
+        times.append(time.perf_counter() - start)
+    return f"{1e9 * np.median(times) / n / case.result('private').value:.1f}"
+
+
+def rows() -> Iterator[Row]:
+    """A strategy's column is how many times as fast as `direct` it is."""
+    zipf = "--pattern", "zipf", "--array-size", 256
+    yield _asked("1e7 zipf on 256 slots, empty cache", *zipf)
+    row = _asked("the same, cached", *zipf)
+    yield row | {"bincount's time over private's": _bincount_over_private(256)}
+    yield _asked("1e8 of those", *zipf, "--n", "1e8")
+    yield _asked("1e5 random on 2e7 slots", "--array-size", "2e7", "--n", "1e5")
+    np.save(SCRATCH / "sorted.npy", np.sort(np.random.default_rng(0).integers(10**5, size=10**7)))
+    yield _asked("1e7 sorted on 1e5 slots", "--pattern", SCRATCH / "sorted.npy")
