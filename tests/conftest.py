@@ -82,7 +82,8 @@ class Cli:
     real: bool = True
 
     def start(self, *arguments, cwd=None, env=(), **more):
-        environment = os.environ | {"PYTHONPATH": str(ROOT)} | self.environment | dict(env)
+        path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+        environment = os.environ | {"PYTHONPATH": path} | self.environment | dict(env)
         command = [sys.executable, "-m", "atomicbench", *map(str, arguments)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(command, text=True, env=environment, cwd=cwd, **pipes | more)

@@ -58,10 +58,17 @@ def test_equal_keys_different_keys_and_a_partial_warp(device, tmp_path):
     assert all(one["ceiling"] > 0 for one in done.json["cases"])
 
 
-@pytest.mark.parametrize(("name", "ops"), [("float64", "sub,min"), ("uint32", "and")])
-def test_other_operations(device, name, ops):
-    options = "--n", "150", "--array-size", "9", "--pattern", "zipf", "--types", name, "--ops", ops
-    assert by_name(advise(device, *options))["direct"]["operations"] % 150 == 0
+@pytest.mark.parametrize(("name", "op"), [("float64", "min"), ("uint32", "and"), ("int32", "sub")])
+def test_other_operations(device, name, op):
+    """CuPy 14.2's own min of float64 rounds to float32."""
+    options = "--n", "150", "--array-size", "9", "--pattern", "zipf", "--types", name, "--ops", op
+    *ours, library = advise(device, *options).results()
+    assert [(r["status"], r["operations"] % 150) for r in ours] == [("ok", 0)] * len(ours)
+    assert library["status"] == "ok" or (device.cxx, op, library["status"]) == (
+        "cupy",
+        "min",
+        "wrong",
+    )
 
 
 @pytest.mark.gpu
@@ -190,7 +197,7 @@ def answer(*cases):
 def test_the_answer_claims_only_what_the_samples_show():
     clear = answer(case({"direct": 10, "private": 1, "library": 2, "runs": "wrong"}))
     assert re.search(r"Use private.\*\* It is 10.0× faster than direct .* 2.00× .* library", clear)
-    assert re.search(r"\| private +\| +1,000 \| +10.0 \| +50% ", clear)
+    assert re.search(r"\| private +\| 1,000 +\| +10.0 \| +50% ", clear)
     tied = answer(case({"direct": 10, "private": 1, "runs": 1.001}))
     assert "could not be told apart from runs" in tied
     assert "Keep direct" in answer(case({"direct": 10, "runs": 9.9, "private": 20}))

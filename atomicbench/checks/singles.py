@@ -47,7 +47,8 @@ def _operands(element: Element, takes_expected: bool, seed: int) -> tuple[Values
         expected = old
     found = np.array([old, expected, value]).view(dtype_of(element))
     if element.is_float:  # a signalling NaN may become quiet just by being passed
-        bits(found)[np.isnan(found)] |= element.lowest >> 1
+        with np.errstate(invalid="ignore"):
+            bits(found)[np.isnan(found)] |= element.lowest >> 1
     return found[0], found[1], found[2]
 
 

@@ -14,6 +14,7 @@ from gpu import ATTRIBUTES, Gpu
 
 from atomicbench.cache import cached
 from atomicbench.listing import sass
+from atomicbench.probes import kernels
 from atomicbench.toolchains import cuda_mlir, cuda_numba, cuda_triton
 
 ILLEGAL_ADDRESS, NOT_READY, HOST_TO_DEVICE = 700, 600, 1
@@ -244,3 +245,4 @@ def install():
     _raise_faults_at_waits()
     _keep_cupys_ptx()
     keep_ptx()
+    kernels.GPU_BLOCK_SIZE = 32  # the probes' usual one is more than an SM holds here
