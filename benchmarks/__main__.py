@@ -49,7 +49,6 @@ PARTS = {
 _ALIASES = {
     "gpu": [*proof.PARTS],
     "repeats": ["repeats-one-thread", "repeats-two-threads"],
-    "scaled-slowdowns": ["slowdowns"],
 }
 
 

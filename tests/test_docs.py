@@ -106,3 +106,17 @@ def test_links(page):
         if anchor:
             titles = re.findall("^#+ (.*)", target.read_text(), re.M)
             assert anchor in [title.lower().replace(" ", "-") for title in titles]
+
+
+def test_from_keys_to_code(cpu, tmp_path):
+    saving = blocks("docs/advise.md", "python")[0].replace("10**7", "1000")
+    subprocess.run([sys.executable, "-c", saving], cwd=tmp_path, check=True)
+    command = blocks("docs/advise.md", "sh")[0].split()[1:]
+    done = cpu(*command, "--device", "cpu", "--backends", "direct", "--samples", "1", cwd=tmp_path)
+    assert "Of the 1,000 keys" in done.out
+    (tmp_path / "mine.cpp").write_text(blocks("docs/advise.md", "cpp")[0])
+    subprocess.run(
+        ["g++", "-std=c++17", "-Wall", "-Werror", "-fsyntax-only", "mine.cpp"],
+        cwd=tmp_path,
+        check=True,
+    )

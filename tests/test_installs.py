@@ -57,12 +57,15 @@ def statuses(text):
 
 
 def use(atomicbench, *options):
-    """Returns the sweep's statuses. The probe's kernels are package data too."""
+    """Returns the sweep's statuses. Probes and strategies are package data too."""
     assert "--block-size" in atomicbench("--help")
     quick = "--device", "cpu", "--samples", "8", "--format", "json"
     sweep = atomicbench(*quick, "--n", "1e5", "--output", "run.json", *options)
     assert "| verdict" in atomicbench("report", "run.json", "--plot", "run.png")
     assert set(statuses(atomicbench("probe", "memory", "--sizes", "4KiB", *quick))) == {"ok"}
+    assert "of ceiling" in atomicbench(
+        "advise", "--device", "cpu", "--n", "1e4", "--backends", "runs"
+    )
     return statuses(sweep)
 
 
@@ -81,3 +84,19 @@ def test_a_gpu_extra_compiles_every_kernel(install, wheel, extra):
     text = install("3.12", f"{wheel}[{extra}]")("inspect", "--arch", "sm_90", "--format", "json")
     assert statuses(text) == ["ok"] * 72
     assert json.loads(text)["context"]["backends"]["cupy"]["compiler"][:8] == f"NVRTC {extra[4:]}"
+
+
+@pytest.mark.parametrize(
+    ("extra", "backend", "pin"),
+    [
+        ("triton", "triton", "triton==3.6.*"),
+        ("triton", "triton", "triton"),
+        ("mlir", "numba-mlir", "pip"),
+    ],
+)
+def test_another_toolchains_extra(install, wheel, extra, backend, pin):
+    options = "--arch", "sm_90", "--backends", backend, "--format", "json"
+    assert (
+        statuses(install("3.11", f"{wheel}[cuda13,{extra}]", pin)("inspect", *options))
+        == ["ok"] * 36
+    )

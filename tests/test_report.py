@@ -220,3 +220,11 @@ def test_a_report_too_long_for_github_is_printed_whole_with_a_warning(cpu, tmp_p
     done = cpu("report", tmp_path / "long.json")
     assert "op1499" in done.out
     assert "will not fit a GitHub comment" in done.err
+
+
+@pytest.mark.parametrize(("changed", "said"), [(0.002, True), (1.0, False)])
+def test_a_row_that_times_an_early_exit_says_so(changed, said):
+    one = case({"numba": 1.0, "cupy": 1.0}, op="max")
+    for result, exits in zip(one.results, (False, True), strict=True):
+        result.changed, result.extra = changed, {"mechanism": "cas-loop", "early_exit": exits}
+    assert ("mostly what such rows of cupy time" in render(run(one))) == said

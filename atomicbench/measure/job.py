@@ -39,7 +39,7 @@ _logged: set[tuple[str, str]] = set()
 
 
 class Job(ABC):
-    """Making one refuses bad input and compiles nothing."""
+    """Making one refuses bad input, and compiles no backend."""
 
     settings: Settings  # as resolved
     groups: list[list[Params]]

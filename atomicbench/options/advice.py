@@ -53,6 +53,7 @@ class Advice(Sweep):
         f"The strategies to race against direct: {', '.join(STRATEGIES['cuda'][1:])}. "
         "[default: all]",
     )
+    compiler: str | None = _as_in_a_sweep("compiler", None, "CPU only. [default: g++]")
     timeout: float = _as_in_a_sweep("timeout", 300.0, "After this, a case stops.")
     emit: str | None = option(
         None,

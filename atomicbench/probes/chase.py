@@ -17,6 +17,7 @@ from atomicbench.probes import levels
 from atomicbench.probes.kernels import (
     GPU_BLOCK_SIZE,
     Arguments,
+    GpuKernels,
     Kernels,
     KernelSubject,
     ProbeCase,
@@ -26,8 +27,8 @@ from atomicbench.probes.kernels import (
 MIN_STEPS = 256  # in a pass, so that a launch is not mostly its start
 
 
-def _widths(probe: Probe, device: Any, kernels: Kernels) -> list[tuple[dict[str, int], int]]:
-    if device.kind == "cpu":
+def _widths(probe: Probe, kernels: Kernels) -> list[tuple[dict[str, int], int]]:
+    if not isinstance(kernels, GpuKernels):
         if probe.blocks:
             raise UsageError("--blocks is for a GPU; use --threads on the CPU")
         return [({"threads": int(count)}, int(count)) for count in probe.threads or ()]
@@ -42,7 +43,7 @@ def _widths(probe: Probe, device: Any, kernels: Kernels) -> list[tuple[dict[str,
 def cases(probe: Probe, device: Any, kernels: Kernels) -> Iterator[ProbeCase]:
     axes = probe.dataset_size or ["L2", "memory"], probe.request_size or [64], probe.stride or [0]
     for level, request, stride, (width, threads) in itertools.product(
-        *axes, _widths(probe, device, kernels)
+        *axes, _widths(probe, kernels)
     ):
         requests = levels.working_set(level, device, "--dataset-size") // request
         if request % 8 or not 0 < requests < 2**31:

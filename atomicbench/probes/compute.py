@@ -7,21 +7,25 @@ from typing import Any
 from atomicbench.measure.plan import Limits
 from atomicbench.measure.subject import Subject
 from atomicbench.measure.timed_job import Metric
+from atomicbench.options.cases import Params
 from atomicbench.options.probe import Probe
-from atomicbench.probes.kernels import Arguments, Kernels, KernelSubject, ProbeCase
+from atomicbench.probes.kernels import Arguments, GpuKernels, Kernels, KernelSubject, ProbeCase
 
 CHAINS = 12
 STEPS = {"cpu": 1 << 22, "cuda": 1 << 15}  # in a pass; float32 counts exactly to 2^24
 _UNITS = {"float32": "GFLOP/s", "float64": "GFLOP/s", "int32": "GIOP/s"}
 
 
+def _widths(probe: Probe, kernels: Kernels, element: str) -> list[tuple[Params, int]]:
+    if not isinstance(kernels, GpuKernels):
+        return [({"threads": count}, int(count)) for count in probe.threads or ()]
+    whole = kernels.resident_threads(f"multiply_add_{element}")
+    return [({"scope": "one SM"}, min(whole, 1024)), ({"scope": "device"}, whole)]
+
+
 def cases(probe: Probe, device: Any, kernels: Kernels) -> Iterator[ProbeCase]:
-    on_gpu: list[Any] = [{"scope": "one SM"}, {"scope": "device"}]
-    widths: list[Any] = [{"threads": count} for count in probe.threads or ()]
-    for params in widths if device.kind == "cpu" else on_gpu:
-        for element, unit in _UNITS.items():
-            threads = params.get("threads") or kernels.resident_threads(f"multiply_add_{element}")
-            threads = min(threads, 1024) if params is on_gpu[0] else threads
+    for widths in zip(*(_widths(probe, kernels, element) for element in _UNITS), strict=True):
+        for (params, threads), (element, unit) in zip(widths, _UNITS.items(), strict=True):
             lanes = CHAINS * threads * (kernels.vector_bytes() * 8 // int(element[-2:]) or 1)
             subjects = partial(_subjects, kernels, element, threads, lanes, STEPS[device.kind])
             yield ProbeCase(

@@ -36,11 +36,22 @@ KERNEL(atomic_latency) {
   sums[thread] += first;
 }
 
+// A fence that only orders them lets the core fetch the next stores' lines meanwhile.
+inline void wait_for_stores() {
+#if defined(__x86_64__)
+  asm volatile("mfence; lfence" : : : "memory");
+#elif defined(__aarch64__)
+  asm volatile("dsb ish; isb" : : : "memory");
+#else
+  __atomic_thread_fence(__ATOMIC_SEQ_CST);
+#endif
+}
+
 KERNEL(write_latency) {
   UNPACK;
   for (u64 i = 0; i < size; ++i) {
     const_cast<volatile u64*>(data)[first] = b;
-    __atomic_thread_fence(__ATOMIC_SEQ_CST);  // nothing else waits for a store
+    wait_for_stores();
     first = first + a >= period ? first + a - period : first + a;
   }
   sums[thread] += first;

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from atomicbench.devices.cpu import machine
 from atomicbench.devices.cpu.team import aligned
 from atomicbench.devices.interface import Timing
 from atomicbench.errors import Wrong
@@ -55,9 +54,6 @@ class CpuKernels:
 
     def compile(self) -> None:
         self._load("chase")
-
-    def resident_threads(self, *names: str) -> int:
-        return machine.usable_cores()
 
     def vector_bytes(self) -> int:
         """The widest vector that a thread has, or 0 if it works on one value at a time."""

@@ -19,6 +19,7 @@ from atomicbench.probes import levels
 from atomicbench.probes.kernels import (
     MAX_WARM_UP_OPS,
     Arguments,
+    GpuKernels,
     Kernels,
     KernelSubject,
     ProbeCase,
@@ -39,7 +40,7 @@ _salts = itertools.count(1)
 def cases(probe: Probe, device: Any, kernels: Kernels) -> Iterator[ProbeCase]:
     caches, read_ns = device.caches(), cache(partial(_read_ns, kernels, probe.seed))
     threads = 1
-    if device.kind == "cuda":
+    if isinstance(kernels, GpuKernels):
         threads = kernels.resident_threads("read_bandwidth", "write_bandwidth")
     for level in probe.sizes or [*caches, "memory"]:
         nbytes = levels.working_set(level, device, "--sizes") // CHUNK_BYTES * CHUNK_BYTES
