@@ -112,6 +112,27 @@ def atomic_add(typing, array, index, value):
 
 @needs_cuda_packages
 def test_a_bfloat16_pair_is_native_from_sm_90(cpu):
-    options = "--backends", "cupy", "--types", "bfloat16x2", "--ops", "add", "--order", "release"
+    options = (
+        "--backends",
+        "cupy",
+        "--types",
+        "bfloat16x2",
+        "--ops",
+        "add,max",
+        "--order",
+        "release",
+    )
     done = cpu("inspect", "--arch", "sm_80,sm_90", *options, "--format", "json")
-    assert [r["mechanism"] for r in done.results()] == ["cas-loop", "native"]
+    assert [r["mechanism"] for r in done.results()] == ["cas-loop"] * 2 + ["native", "cas-loop"]
+
+
+@pytest.mark.gpu
+def test_a_lost_timed_add_is_wrong_unless_rounding_could_explain_it(gpu, tmp_path):
+    (tmp_path / "mine.cuh").write_text(
+        "using T = __nv_bfloat16; __device__ T atomic_add(T* p, T v) {"
+        " return blockDim.x == 160 && v > T(0) && threadIdx.x == 9 ? *p : atomicAdd(p, v); }"
+    )
+    options = "--backends", tmp_path / "mine.cuh", "--types", "bfloat16", "--ops", "add"
+    few, many = gpu.sweep(*options, "--block-size", "160", "--n", "203,1001").results()
+    assert (few["status"], few["notes"][0][-11:]) == ("wrong", ".0, not 0.0")
+    assert (many["changed"], many["notes"][0][:26]) == (None, "some timed calls were lost")

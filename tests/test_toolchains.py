@@ -33,7 +33,7 @@ def test_other_architectures(cpu):
 @needs_triton
 def test_tritons_fences_are_named_and_relaxed_has_none(cpu):
     options = "--arch", "sm_90", "--backends", "cupy,triton", *ONE
-    assert re.match(r"BAR.SYNC.* MEMBAR.ALL.GPU \+ CCTL", inspected(cpu, *options)[1]["fences"])
+    assert inspected(cpu, *options)[1]["fences"].endswith("MEMBAR.ALL.GPU + CCTL.IVALL")
     asked = "--order", "relaxed,seq_cst", "--scope", "system"
     cupy, relaxed, _, seq_cst = inspected(cpu, *options, *asked)
     assert (relaxed["fences"], relaxed["scope"], seq_cst["status"]) == (
@@ -60,7 +60,7 @@ def test_triton_is_right_and_refuses_a_block_that_it_cannot_have(gpu):
 @needs_triton
 @pytest.mark.gpu
 def test_a_triton_file(gpu, tmp_path):
-    (tmp_path / "mine.py").write_text(
+    (tmp_path / "mine.PY").write_text(
         blocks("docs/toolchains.md", "python")[0]
         + """
 def atomic_sub(slot, value):
@@ -75,11 +75,11 @@ def atomic_min(slot, value):
     return tl.atomic_minimum(slot, value)
 """
     )
-    options = "--backends", "mine.py", "--types", "int32", "--ops", "add,sub,max,min,cas"
+    options = "--backends", "mine.PY", "--types", "int32", "--ops", "add,sub,max,min,cas"
     add, sub, racy, misspelt, cas = gpu.check(*options, cwd=tmp_path).results()
     assert [r["status"] for r in (add, sub, racy, cas)] == ["ok", "ok", "wrong", "unsupported"]
     assert sub["notes"][0].startswith("it returns nothing")
-    assert re.match("mine.py:18: .*atomic_minimum", misspelt["notes"][0])
+    assert re.match("mine.PY:18: .*atomic_minimum", misspelt["notes"][0])
     assert "needs a GPU" in gpu("--device", "cpu", *options, cwd=tmp_path).refusal()
 
 

@@ -20,7 +20,7 @@ from atomicbench.toolchains.interface import RECORDED, TIMED, Request
 from atomicbench.workload.patterns import Cyclic
 from atomicbench.workload.work import Launch, Work
 
-BLOCK_SIZE = 64
+BLOCKS, BLOCK_SIZE = 2, 64  # few threads, since a lock under a full grid can take minutes
 
 
 class CheckJob(job.BackendJob):
@@ -59,7 +59,9 @@ class CheckJob(job.BackendJob):
         """The timed loop runs briefly too, since a compiler can break that alone."""
         shape, slots = request.shape, Cyclic(cases.DEFAULT_ARRAY_SIZE)
         block_size = request.block_size or BLOCK_SIZE
-        work = Work(shape.element, shape.op, slots, block_size, shared=shape.shared)
+        work = Work(
+            shape.element, shape.op, slots, block_size, shared=shape.shared, most_blocks=BLOCKS
+        )
         twice_round = 2 * (1 + work.undoes) * self._device.launch_limits(work).fill
         launches = [Launch(0, twice_round + slots.array_size + 1)]
         checking = self.sweep.seed, announce, fault

@@ -10,7 +10,7 @@ from atomicbench.results.statistics import Estimate
 
 # A file with no visits has not measured how far contended CPU ratios move. This stands in for it.
 CONTENDED_FLOOR = 0.25
-# A CPU ratio moves this far between runs, however well one run's visits agree. See docs/figures.md.
+# A CPU ratio moves this far between runs, however well one run's visits agree.
 BETWEEN_RUNS = 0.005
 
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import replace
 from functools import cache
+from importlib.machinery import SourceFileLoader
 from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
@@ -128,7 +129,8 @@ def generated(text: str, names: dict[str, Any]) -> dict[str, Any]:
 @cache
 def run_file(path: Path) -> ModuleType:
     """Run a backend's file as Python runs a script: it can import the files beside it."""
-    spec = importlib.util.spec_from_file_location(f"backend_{abs(hash(path))}", path)
+    loader = SourceFileLoader(f"backend_{abs(hash(path))}", str(path))  # whatever its ending's case
+    spec = importlib.util.spec_from_file_location(loader.name, path, loader=loader)
     assert spec
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     sys.path.insert(0, str(path.parent))

@@ -129,7 +129,9 @@ template <class T> __device__ T atomic_xor(T* slot, T value) {
 namespace builtin {
 
 template <bool minimum, class Lane, class T> __device__ T improve_lanes(T* slot, T value) {
-  Bits<T> old = load(as_bits(slot));
+  Bits<T> old;
+  if constexpr (acquires) old = load(as_bits(slot));
+  else old = *static_cast<volatile Bits<T>*>(as_bits(slot));
   for (;;) {
     Bits<T> best = 0;
     for (int shift = 0; shift < 8 * sizeof(T); shift += 16) {
