@@ -3,6 +3,7 @@
 import hashlib
 import os
 import pickle
+import stat
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -20,13 +21,16 @@ def folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "atomicbench")
 
 
-def stamp(paths: Iterable[Path]) -> str:
-    """For a key: it changes when one of these files is added, removed or written."""
-    found = []
-    for path in paths:
+def stamp(paths: Iterable[str | Path]) -> str:
+    """For a key: it changes when one of these files, or any in these folders, is changed."""
+    found, pending = [], [*map(str, paths)]
+    while pending:
         with suppress(OSError):  # a broken link
-            facts = path.stat()
-            found.append((str(path), facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns))
+            facts = os.stat(path := pending.pop())
+            if stat.S_ISDIR(facts.st_mode):
+                pending += (f"{path}/{name}" for name in os.listdir(path) if name != "__pycache__")
+            else:
+                found.append((path, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns))
     return hashlib.sha256(repr(sorted(found)).encode()).hexdigest()
 
 

@@ -10,6 +10,7 @@ from conftest import ONE, needs_cuda_packages
 
 
 @pytest.mark.parametrize("python", [False, True])
+@pytest.mark.twin
 def test_init_writes_a_backend_that_works(device, tmp_path, python):
     on_cpu = device.cxx == "cxx"
     name = "mine" + (".py" if python else ".hpp" if on_cpu else ".cuh")

@@ -1,7 +1,7 @@
 """The strategies on a GPU: their settings, their buffers, and their launches."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -28,11 +28,6 @@ _COUNTS = {
 
 def describe(language: str) -> str:
     return nvrtc.version() if language == "cuda" else cuda_numba.release()
-
-
-@cache
-def _cubin(text: str, arch: str) -> bytes:
-    return nvrtc.cubin_of(text, arch)
 
 
 class GpuBench:
@@ -91,9 +86,8 @@ class GpuBench:
             language, strategy, problem.element, problem.reduction, constants, count
         )
         if language == "cuda":
-            kernels = {
-                s.kernel: GpuKernel(_cubin(text, arch), s.kernel, arch, False) for s in steps
-            }
+            cubin = (nvrtc.cubin_of if count else nvrtc.own_cubin)(text, arch)
+            kernels = {s.kernel: GpuKernel(cubin, s.kernel, arch, False) for s in steps}
         else:
             takes = {
                 s.kernel: ([self._arrays[a].dtype.name for a in s.arrays], len(s.sizes))

@@ -102,7 +102,7 @@ class GpuKernels:
     @cached_property
     def _cubin(self) -> bytes:
         text = Path(__file__).with_name("gpu.cu").read_text()
-        return self._nvrtc.cubin_of(text, self._device.arch)
+        return self._nvrtc.own_cubin(text, self._device.arch)
 
     def compile(self) -> None:
         self._load("chase")

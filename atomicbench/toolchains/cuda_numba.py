@@ -70,7 +70,7 @@ def nvvm_inputs() -> object:
 
     libraries = (pathfinder.load_nvidia_dynamic_lib(name) for name in ("nvvm", "nvJitLink"))
     settings = [os.environ.get(name) for name in ("CUDA_HOME", "CUDA_PATH")]
-    paths = (Path(library.abs_path or "") for library in libraries)
+    paths = (library.abs_path or "" for library in libraries)
     return extras.files_stamp("cuda.core"), stamp(paths), settings
 
 

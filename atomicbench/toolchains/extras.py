@@ -1,6 +1,5 @@
-"""The compilers that come with an extra."""
+"""Compilers that are Python packages: whether each is installed, and what its files are."""
 
-from collections.abc import Iterator
 from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from pathlib import Path
@@ -25,11 +24,5 @@ def release(backend: Backend, distribution: str, extra: str) -> str:
 
 def files_stamp(*packages: str) -> str:
     """For a key. An edit leaves a package's version as it was."""
-    return stamp(path for package in packages for path in _files(package))
-
-
-def _files(package: str) -> Iterator[Path]:
-    spec = find_spec(package)
-    assert spec and spec.origin
-    paths = Path(spec.origin).parent.rglob("*")
-    return (path for path in paths if path.suffix != ".pyc" and not path.is_dir())
+    specs = (find_spec(package) for package in packages)
+    return stamp(Path(spec.origin).parent for spec in specs if spec and spec.origin)

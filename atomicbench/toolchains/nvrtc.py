@@ -88,9 +88,13 @@ def _header_folders() -> list[str]:
 @cache
 def _inputs() -> object:
     """All that a built-in backend's kernel is made from, beyond its text and the user's options."""
-    headers = [path for folder in _header_folders() for path in Path(folder).rglob("*")]
     library = pathfinder.load_nvidia_dynamic_lib("nvrtc").abs_path
-    return own_sources(), version(), stamp([*headers, Path(library or "")])
+    return own_sources(), version(), stamp({*_header_folders(), library or ""})
+
+
+def own_cubin(text: str, arch: str) -> bytes:
+    """Of source that includes none of a user's files."""
+    return cached((text, arch, _inputs()), partial(cubin_of, text, arch))
 
 
 def cubin_of(text: str, arch: str, own: Sequence[str] = (), shape: Shape | None = None) -> bytes:

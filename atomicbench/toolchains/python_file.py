@@ -20,6 +20,7 @@ from typing import Any
 from atomicbench.cache import stamp
 from atomicbench.errors import Failure, Unsupported, one_line
 from atomicbench.options.backends import Backend
+from atomicbench.toolchains.extras import files_stamp
 from atomicbench.toolchains.interface import Program, own_sources
 from atomicbench.toolchains.python_imports import own_imports, user_files
 from atomicbench.workload.elements import ELEMENTS
@@ -76,12 +77,10 @@ def _compile(backend: Backend, shape: Shape, build: Callable[[Shape], Program]) 
 @cache
 def numba_inputs() -> object:
     """For a key: what any of our own Numba kernels is made from."""
-    spec = importlib.util.find_spec("numba")
-    assert spec and spec.origin
-    files = [*Path(spec.origin).parent.rglob("*.py"), Path(".numba_config.yaml")]
     return (
         own_sources(),
-        stamp(files),  # an editable checkout keeps its version
+        files_stamp("numba"),
+        stamp([".numba_config.yaml"]),
         [version(name) for name in ("numba", "llvmlite")],
         sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_")),
     )

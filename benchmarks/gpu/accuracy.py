@@ -49,9 +49,9 @@ def _profiler_ns(element: str, n: int, blocks: int, threads: int, slots: int) ->
 def accuracy(tiny: bool) -> Items:
     """Each run ends before its peers start, so that one process at a time works on the GPU."""
     problems = []
-    for slots, n in {5: TINY["n"]}.items() if tiny else N_FOR_SLOTS.items():
-        types = [*C_TYPES][tiny:]
-        yield (run := sweep(tiny, n=n, types=types, ops="add", array_size=slots, budget=1))
+    for slots, n in {5: 600}.items() if tiny else N_FOR_SLOTS.items():
+        options = {"n": n, "types": [*C_TYPES][tiny:], "ops": "add", "array_size": slots}
+        yield (run := sweep(False, budget=1, **(TINY if tiny else {}) | options))
         require_right(run.results())
         for case in run.cases:
             element, arch = case.params["type"], run.context["device"]["arch"]

@@ -37,7 +37,7 @@ class Stream:
     @cached_property
     def _support(self) -> list[Any]:
         text = Path(__file__).with_name("support.cu").read_text()
-        return load_kernels(nvrtc.cubin_of(text, self._arch), "fill", "delay")
+        return load_kernels(nvrtc.own_cubin(text, self._arch), "fill", "delay")
 
     def fill(self, words: Any, pattern: int) -> None:
         """Set every element of a uint64 array."""
