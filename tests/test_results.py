@@ -35,6 +35,7 @@ def test_every_case_works_in_both_backends(device):
 
 
 @two_cores
+@pytest.mark.twin
 def test_non_atomic_header_is_wrong_in_every_case(device):
     done = device.sweep("--backends", BACKENDS / "racy.hpp")
     assert list(statuses(done.results()).values()) == ["wrong"] * 36
@@ -115,7 +116,10 @@ def test_constant_operand_times_the_early_exit(device):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("pattern", "ops"), [("cyclic", "sub,cas"), ("random", "exchange,or")])
+@pytest.mark.parametrize(
+    ("pattern", "ops"),
+    [("cyclic", "sub,cas"), pytest.param("random", "exchange,or", marks=pytest.mark.twin)],
+)
 def test_shared_memory_and_full_grid(gpu, pattern, ops):
     options = "--memory", "global,shared", "--grid", "resident,full", "--pattern", pattern
     results = gpu.sweep(*options, "--types", "uint64", "--ops", ops).results()
