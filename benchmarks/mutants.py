@@ -14,7 +14,7 @@ from typing import NamedTuple
 from atomicbench import Sweep
 from atomicbench.checks.histories import NO_RETRIES
 from atomicbench.results.run import code_of
-from atomicbench.workload.elements import ELEMENTS
+from atomicbench.workload.elements import DEFAULT_TYPES, ELEMENTS
 from benchmarks.tools import HERE, SCRATCH, Row, finished
 
 BACKENDS = HERE.parent / "atomicbench/devices/cpu/backends"
@@ -88,7 +88,7 @@ def _always_wanted(op: str, element: str) -> str:
     return "a sum is always wanted" * (op == "add")
 
 
-_TIE = _when(tuple(ELEMENTS), "it differs only for equal values, NaN or the two zeros")
+_TIE = _when(DEFAULT_TYPES, "it differs only for equal values, NaN or the two zeros")
 _COMPARISON = r"value ([<>]) old"
 _OPERAND = r"(?<=[(, ])(value|expected|desired|limit)(?=[,;)])(?<!T limit)(?<!T value)"
 _OPERAND += r"(?<!T expected)(?<!T desired)"
@@ -255,7 +255,7 @@ def rows(whole: bool = False) -> Iterator[Row]:
     """With `whole`, it takes all six types and `std` too, and several times as long."""
     tallies: dict[str, Counter[str]] = defaultdict(Counter)
     edited: dict[str, set[Path]] = defaultdict(set)
-    types = [element.c_names[0] for element in map(ELEMENTS.get, ELEMENTS if whole else SOME)]
+    types = [ELEMENTS[name].c_names[0] for name in (DEFAULT_TYPES if whole else SOME)]
     for name, edits in (
         ("cxx.hpp", CXX_EDITS),
         *[("std.hpp", CXX_EDITS)] * whole,
