@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ class Problem:
     def slots(self) -> int:
         return len(self.expected)
 
-    @property
+    @cached_property
     def checksum(self) -> int:
         """Of the keys, and of each value's first word."""
         words = self.values.view(np.uint32)[:: self.element.size // 4]

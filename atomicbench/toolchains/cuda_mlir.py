@@ -1,18 +1,17 @@
 """numba-cuda-mlir: its `cuda.jit` with the default options, and with no driver."""
 
 import os
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from atomicbench.cache import cached
 from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
 from atomicbench.toolchains import extras, helper_process
 from atomicbench.toolchains.cuda_numba import nvvm_inputs
 from atomicbench.toolchains.interface import GpuKernel, Program, Request, own_sources
-from atomicbench.toolchains.python_file import compile_backend, imported_files
+from atomicbench.toolchains.python_file import build_for_gpu, compile_backend, imported_files
 from atomicbench.workload.work import Shape
 
 
@@ -34,10 +33,7 @@ def as_memref(address: int, size: int, itemsize: int) -> tuple[int, ...]:
 
 
 def build(request: Request) -> Program:
-    if not request.backend.is_built_in:  # we cannot know what a user's file imports
-        return _compile(request)
-    key = request.backend.path.name, request.shape, request.arch, request.entries, _inputs()
-    return cached(key, partial(helper_process.call, _compile, request))
+    return build_for_gpu(request, _compile, _inputs)
 
 
 @cache

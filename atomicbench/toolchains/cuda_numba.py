@@ -12,12 +12,13 @@ from unittest.mock import patch
 
 import numpy as np
 
-from atomicbench.cache import cached, stamp
+from atomicbench.cache import stamp
 from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
 from atomicbench.toolchains import extras, helper_process
 from atomicbench.toolchains.interface import GpuKernel, Program, Request
 from atomicbench.toolchains.python_file import (
+    build_for_gpu,
     compile_backend,
     generated,
     imported_files,
@@ -52,11 +53,7 @@ def sources(backend: Backend, arch: str) -> list[Path]:
 
 
 def build(request: Request) -> Program:
-    backend = request.backend
-    if not backend.is_built_in:  # we cannot know what a user's file imports, or does on import
-        return _compile(request)
-    key = backend.path.name, request.shape, request.arch, request.entries, _inputs()
-    return cached(key, partial(helper_process.call, _compile, request))
+    return build_for_gpu(request, _compile, _inputs)
 
 
 @cache

@@ -8,13 +8,17 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from atomicbench.cache import cached
 from atomicbench.errors import Unsupported
 from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
 from atomicbench.toolchains import extras, helper_process
 from atomicbench.toolchains.interface import RECORDED, GpuKernel, Program, Request, own_sources
-from atomicbench.toolchains.python_file import compile_backend, function_of, imported_files
+from atomicbench.toolchains.python_file import (
+    build_for_gpu,
+    compile_backend,
+    function_of,
+    imported_files,
+)
 from atomicbench.workload.work import Shape
 
 COMPILES_BLOCK_SIZE = True
@@ -45,10 +49,7 @@ def build(request: Request) -> Program:
         )
     if request.shape.shared:
         raise Unsupported("Triton has no atomics on shared memory")
-    if not request.backend.is_built_in:  # we cannot know what a user's file imports
-        return _compile(request)
-    key = request.shape, request.arch, request.entries, request.block_size, _inputs()
-    return cached(key, partial(helper_process.call, _compile, request))
+    return build_for_gpu(request, _compile, _inputs)
 
 
 @cache

@@ -22,7 +22,7 @@ def release(backend: Backend, distribution: str, extra: str) -> str:
     )
 
 
-def files_stamp(*packages: str) -> str:
+def files_stamp(package: str) -> str:
     """For a key. An edit leaves a package's version as it was."""
-    specs = (find_spec(package) for package in packages)
-    return stamp(Path(spec.origin).parent for spec in specs if spec and spec.origin)
+    spec = find_spec(package)
+    return stamp([Path(spec.origin).parent] if spec and spec.origin else [])

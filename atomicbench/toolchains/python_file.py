@@ -10,18 +10,19 @@ import traceback
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from importlib.machinery import SourceFileLoader
 from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from atomicbench.cache import stamp
+from atomicbench.cache import cached, stamp
 from atomicbench.errors import Failure, Unsupported, one_line
 from atomicbench.options.backends import Backend
+from atomicbench.toolchains import helper_process
 from atomicbench.toolchains.extras import files_stamp
-from atomicbench.toolchains.interface import Program, own_sources
+from atomicbench.toolchains.interface import Program, Request, own_sources
 from atomicbench.toolchains.python_imports import own_imports, user_files
 from atomicbench.workload.elements import ELEMENTS
 from atomicbench.workload.work import Shape
@@ -30,6 +31,17 @@ from atomicbench.workload.work import Shape
 _MISFIT = re.compile(
     "No implementation of function|atomic_\\w+ (not supported for|does not support)"
 )
+
+
+def build_for_gpu(
+    request: Request, build: Callable[[Request], Program], inputs: Callable[[], object]
+) -> Program:
+    """A built-in backend is built in a helper process, and cached until `inputs()` changes."""
+    if not request.backend.is_built_in:  # we cannot know what a user's file imports, or does then
+        return build(request)
+    asked = request.shape, request.arch, request.entries, request.block_size
+    key = request.backend.path.name, *asked, inputs()
+    return cached(key, partial(helper_process.call, build, request))
 
 
 def compile_backend(backend: Backend, shape: Shape, build: Callable[[Shape], Program]) -> Program:
