@@ -80,8 +80,12 @@ def test_a_copy_that_does_not_fit_a_block(gpu):
 
 
 FAULTS = {
-    "cpu": {"cpu/private.hpp": ("c = 1; c < job.threads", "c = 2; c < job.threads")},
+    "cpu": {
+        "cpu/ceiling.hpp": ("i < end; ++i", "i < end; i += 2"),
+        "cpu/private.hpp": ("c = 1; c < job.threads", "c = 2; c < job.threads"),
+    },
     "gpu": {
+        "cuda/ceiling.cuh": ("c < n / 4;", "c < n / 8;"),
         "cuda/warp.cuh": ("warp_combine(active, out, keys", "warp_combine(~0u, out, keys"),
         "cuda/private.cuh": ("__syncthreads();  // before the merge", ""),
     },
@@ -98,13 +102,15 @@ def test_a_broken_strategy_fails(request, tmp_path, where):
         file.write_text(file.read_text().replace(right, wrong))
     path = f"{tmp_path}:{cli.environment.get('PYTHONPATH', '')}"
     broken = replace(cli, environment=cli.environment | {"PYTHONPATH": path})
-    names = ",".join(re.findall(r"/(\w+)", " ".join(FAULTS[where])))
+    names = "private" if where == "cpu" else "warp,private"
     options = "--n", "203", "--array-size", "5", "--backends", names, "--block-size", "32"
     done = advise(broken, *options, cwd=tmp_path)
     direct, *others, private = done.results()
     assert (done.status, direct["status"], private["status"]) == (1, "ok", "wrong")
     assert re.match(r"slot \d holds .*, where NumPy has ", private["notes"][0])
     assert all("a lane that never runs it" in r["notes"][0] for r in others)
+    assert "did not read everything" in direct["notes"][-1]
+    assert not done.json["cases"][0].get("ceiling")
 
 
 def sources(done, folder, ending):
@@ -214,6 +220,7 @@ def test_the_table_says_where_the_winner_changes():
     ("options", "message"),
     [
         ({"ops": "cas"}, "cannot be combined"),
+        ({"ops": "addd"}, "^--ops: .*did you mean add"),
         ({"types": "float16"}, "not exact"),
         ({"order": "relaxed"}, "--order does not apply"),
         ({"backends": "privat"}, "did you mean private"),
@@ -222,6 +229,10 @@ def test_the_table_says_where_the_winner_changes():
 def test_refusals(options, message):
     with pytest.raises(UsageError, match=message):
         Advice(**options)
+
+
+def test_all_is_the_operations_that_combine():
+    assert Advice(ops="all").ops == ("add", "sub", "min", "max", "and", "or", "xor")
 
 
 def test_refusals_on_the_cpu(cpu):

@@ -10,6 +10,7 @@ from atomicbench.options import parsers
 from atomicbench.options.settings import axis, flag, option
 from atomicbench.options.sweep import Sweep
 from atomicbench.workload.elements import ELEMENTS
+from atomicbench.workload.operations import OPERATIONS
 from atomicbench.workload.reductions import REDUCTIONS
 
 STRATEGIES = {
@@ -64,9 +65,9 @@ class Advice(Sweep):
     )
 
     def __post_init__(self) -> None:
-        if "all" in _SWEEP["ops"].metadata["parse"](self.ops or "add"):
-            object.__setattr__(self, "ops", tuple(REDUCTIONS))
         super().__post_init__()
+        if {*self.ops} == {*OPERATIONS}:  # `all`
+            object.__setattr__(self, "ops", tuple(REDUCTIONS))
         for name in (*NOT_TAKEN, "backend"):
             if getattr(self, name) not in (_SWEEP[name].default, {}):
                 raise UsageError(f"{flag(name)} does not apply to advise; drop it")
