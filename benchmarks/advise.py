@@ -9,18 +9,14 @@ import atomicbench
 from atomicbench.results.advice import choice
 from atomicbench.results.verdicts import estimate_of
 from benchmarks import speed
-from benchmarks.tools import SCRATCH, Row, Unfinished
+from benchmarks.tools import SCRATCH, Row
 
 
 def _asked(keys: str, *options: object) -> Row:
-    saved, start, megabytes = SCRATCH / "advice.json", time.monotonic(), 0
-    process = speed.start("advise", "--device", "cpu", "--threads", 2, "--output", saved, *options)
-    while process.poll() is None:
-        megabytes = max(megabytes, speed.peak_megabytes(process.pid))
-        time.sleep(0.1)
-    if process.returncode:
-        raise Unfinished(f"advise failed on {keys}")
-    seconds, (case,) = time.monotonic() - start, atomicbench.load(saved).cases
+    saved = SCRATCH / "advice.json"
+    command = "advise", "--device", "cpu", "--threads", 2, "--output", saved
+    seconds, megabytes = speed.cost(*command, *options)
+    (case,) = atomicbench.load(saved).cases
     direct, chosen = case.results[0], choice(case)
     row = {
         "keys": keys,

@@ -20,7 +20,7 @@ CACHE = SCRATCH / "cache"
 ONE_CASE = "--device", "cpu", "--types", "int32", "--ops", "add"
 
 
-def start(*arguments: object) -> subprocess.Popen[bytes]:
+def _start(*arguments: object) -> subprocess.Popen[bytes]:
     """The cache starts empty, and is kept from one command to the next."""
     environment = os.environ | {"ATOMICBENCH_CACHE": str(CACHE)}
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -29,12 +29,12 @@ def start(*arguments: object) -> subprocess.Popen[bytes]:
 
 def _seconds(*arguments: object) -> float:
     began = time.monotonic()
-    if start(*arguments).wait():
+    if _start(*arguments).wait():
         raise Unfinished(f"atomicbench {arguments} failed")
     return time.monotonic() - began
 
 
-def peak_megabytes(pid: int) -> int:
+def _peak_megabytes(pid: int) -> int:
     """The peaks of a process and its descendants, summed."""
     try:
         peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
@@ -42,7 +42,18 @@ def peak_megabytes(pid: int) -> int:
     except OSError:
         return 0
     own = int(peak[1]) * 1024 // 10**6 if peak else 0
-    return own + sum(peak_megabytes(int(child)) for child in " ".join(children).split())
+    return own + sum(_peak_megabytes(int(child)) for child in " ".join(children).split())
+
+
+def cost(*arguments: object) -> tuple[float, int]:
+    """A command's seconds and megabytes."""
+    began, process, megabytes = time.monotonic(), _start(*arguments), 0
+    while process.poll() is None:
+        megabytes = max(megabytes, _peak_megabytes(process.pid))
+        time.sleep(0.1)
+    if process.returncode:
+        raise Unfinished(f"atomicbench {arguments} failed")
+    return time.monotonic() - began, megabytes
 
 
 def _row(what: str, *arguments: object, times: int = 1, cold: bool = False) -> Row:
@@ -95,11 +106,7 @@ def rows() -> Iterator[Row]:
 def billion() -> Iterator[Row]:
     saved = SCRATCH / "billion.json"
     options = "--device", "cpu", "--n", "1e9", "--block-size", "256", "--output", saved
-    began, process, megabytes = time.monotonic(), start(*options), 0
-    while process.poll() is None:
-        megabytes = max(megabytes, peak_megabytes(process.pid))
-        time.sleep(0.5)
-    seconds = time.monotonic() - began
+    seconds, megabytes = cost(*options)
     results = list(atomicbench.load(saved).results())
     needed = sum(result.value for result in results)  # nanoseconds each, so seconds for 1e9
     yield {

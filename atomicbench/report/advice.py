@@ -40,8 +40,8 @@ def _rivals(run: Run, case: Case, chosen: Result) -> list[Rival]:
     return [rival(case, result, chosen, threshold_of(run)) for result in others]
 
 
-def _ties(run: Run, case: Case, chosen: Result) -> list[str]:
-    return [plain(one.result.backend) for one in _rivals(run, case, chosen) if not one.is_beaten]
+def _ties(rivals: list[Rival]) -> list[str]:
+    return [plain(one.result.backend) for one in rivals if not one.is_beaten]
 
 
 def _answer(run: Run, case: Case) -> Iterator[str]:
@@ -49,9 +49,9 @@ def _answer(run: Run, case: Case) -> Iterator[str]:
     if chosen is None:
         yield "**No strategy has a figure.**"
         return
-    name, ties = plain(chosen.backend), _ties(run, case, chosen)
+    name, rivals = plain(chosen.backend), _rivals(run, case, chosen)
     yield f"**{'Keep' if chosen is baseline else 'Use'} {name}.**"
-    beaten = [one for one in _rivals(run, case, chosen) if one.is_beaten]
+    beaten = [one for one in rivals if one.is_beaten]
     named = [one for one in reversed(beaten) if one.result is baseline or one is beaten[0]]
     said = [
         f"{phrases.times(ratio.median)} faster than {plain(result.backend)}"
@@ -61,7 +61,7 @@ def _answer(run: Run, case: Case) -> Iterator[str]:
     ]
     if said:
         yield f"It is {', and '.join(said)}."
-    if ties:
+    if ties := _ties(rivals):
         yield f"It could not be told apart from {' or '.join(ties)}."
     own, usual = (strategy_of(result).atomics_issued for result in (chosen, baseline))
     if chosen is not baseline and own is not None and usual:
@@ -115,7 +115,7 @@ def _overview(run: Run, case: Case) -> Row:
     }
     row |= {
         "use": f"**{_winner(case)}**",
-        "ties": ", ".join(_ties(run, case, chosen)) if chosen else "",
+        "ties": ", ".join(_ties(_rivals(run, case, chosen))) if chosen else "",
     }
     return row | {f"{plain(r.backend)} ({unit})": phrases.figure(r, unit) for r in case.results}
 
@@ -128,7 +128,8 @@ def _changes(run: Run) -> str:
     for line in grouped(run.cases, others).values():
         for before, after in pairwise(line):
             chosen = choice(after)
-            if chosen and _winner(before) not in (_winner(after), *_ties(run, after, chosen)):
+            ties = _ties(_rivals(run, after, chosen)) if chosen else []
+            if chosen and _winner(before) not in (_winner(after), *ties):
                 where = plain(axis_labels.case_name(after.params, [*others, along]))
                 said.append(f"from {_winner(before)} to {_winner(after)} at {where}")
     if said:

@@ -74,11 +74,14 @@ def what_is_counted(runs: Sequence[Run]) -> Iterator[str]:
 
 def _exits(case: Case, result: Result) -> bool:
     """An older file does not say whether a loop can leave early."""
-    op, facts = OPERATIONS.get(case.params.get("op", "")), code_of(result)
+    op = OPERATIONS.get(case.params.get("op", ""))
+    if not (op and isinstance(op.operands, Ramp)):
+        return False
+    facts = code_of(result)
     may_exit = facts.early_exit or (facts.early_exit is None and facts.mechanism == "cas-loop")
     rivals = (r.changed for r in case.results if r.changed is not None)
     share = max(rivals, default=1) if result.changed is None else result.changed
-    return bool(op and isinstance(op.operands, Ramp) and may_exit and share < 0.5)
+    return may_exit and share < 0.5
 
 
 def changed(cases: Sequence[Case]) -> str:

@@ -64,9 +64,7 @@ def contention(tiny: bool) -> Items:
         row = {"slots": f"{slots:,}"}
         for skipped in reversed(SKIPPED):
             job = SweepJob(Sweep(array_size=slots, **options))
-            job.device = (
-                probe.device
-            )  # one allocation, so that the addresses are as far apart as said
+            job.device = probe.device  # one allocation, so the addresses are as far apart as said
             job.device.skipped_words = skipped // (1000 if tiny else 1)
             ((case,),) = job.measure([0], {}, Mock())
             case.params["offset_bytes"] = 8 * job.device.skipped_words
