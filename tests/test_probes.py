@@ -104,8 +104,9 @@ def test_options_of_another_probe_are_refused(cpu):
     ("steps", "doubted"),
     [
         ({48: 1, 1280: 4, 40_000: 25}, {}),
-        ({48: 1, 150: 4, 4000: 25}, {"L2": "times as long as in 120 KiB", "L3": "times as long"}),
-        ({48: 1, 1280: 4}, {"L3": "about as slow as in memory"}),
+        ({48: 1, 150: 4, 4000: 25}, {"L2": "here and 4.00 ns in 120 KiB", "L3": "100 ns"}),
+        ({48: 1, 1280: 4}, {"L3": "nearly as slow as in memory"}),
+        ({48: 1, 1280: 4, 40_000: 65}, {"L3": "nearly as slow as in memory"}),
     ],
 )
 def test_a_levels_row_says_when_it_is_not_that_levels(steps, doubted):
@@ -117,8 +118,10 @@ def test_a_levels_row_says_when_it_is_not_that_levels(steps, doubted):
         return next((ns for kib, ns in steps.items() if size <= kib << 10), 100)
 
     for name in caches:
-        notes = levels.doubts(name, device, read_ns)
+        true_ns = read_ns(levels.working_set(name, device, ""))
+        notes = levels.doubts(name, device, read_ns, 1.2 * true_ns)
         assert doubted[name] in notes[0] if name in doubted else not notes
+    assert "again, a read took 1.00 ns;" in levels.doubts("L1", device, read_ns, shown_ns=1.5)[0]
 
 
 # What each kernel's loop must have, and how many at least.

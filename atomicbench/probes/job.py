@@ -69,7 +69,8 @@ class ProbeJob(TimedJob):
         go_round([measurement], device, observer)
         found = self.cases_of(group, measurement, case.metric)
         del measurement
-        for result in filter(lambda result: result.value, found[0].results):
-            result.notes += case.doubts()
+        for result in found[0].results:
+            if result.value and case.doubts:
+                result.notes += case.doubts(result.value)
         device.rest()
         return [found]

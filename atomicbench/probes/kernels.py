@@ -194,4 +194,4 @@ class ProbeCase(NamedTuple):
     metric: Metric
     subjects: Callable[[], list[Subject]]  # one for each backend; this allocates
     nbytes: int = 0  # a case that needs more than is free is skipped
-    doubts: Callable[[], list[str]] = list  # on what its figure stands for; this may measure
+    doubts: Callable[[float], list[str]] | None = None  # on what a figure stands for; may measure

@@ -8,6 +8,8 @@ from atomicbench.options.cases import level_bytes
 
 OVER_PREVIOUS = 4  # times the level before, which then holds next to none of it
 STEP = 1.4  # latencies this far apart are not on one plateau
+# Two levels are further apart than this. Missing the TLB alone can make a STEP on a CPU.
+GAP = {"cpu": 2, "cuda": STEP}
 
 
 def working_set(name: str, device: Any, flag: str) -> int:
@@ -23,18 +25,26 @@ def working_set(name: str, device: Any, flag: str) -> int:
     return int(min(OVER_PREVIOUS * max(nearer), caches[name] // 2))
 
 
-def doubts(name: str, device: Any, read_ns: Callable[[int], float]) -> list[str]:
-    """Why a level's row is not that level's figure. `read_ns` measures a working set's latency."""
+def doubts(
+    name: str, device: Any, read_ns: Callable[[int], float], shown_ns: float = 0
+) -> list[str]:
+    """Why a level's row is not that level's figure.
+
+    `read_ns` measures a working set's read latency again, and `shown_ns` is the one in the table.
+    """
     caches = device.caches()
     if name not in caches:
         return []
     size, levels = working_set(name, device, ""), [*caches, "memory"]
     beyond = levels[levels.index(name) + 1]
     here, smaller = read_ns(size), size * 5 // 8
+    again = f"measured again, a read took {units.figure(here)} ns"
     if here > STEP * read_ns(smaller):
-        seen = f"reads take {here / read_ns(smaller):.1f} times as long as in {units.size(smaller)}"
-    elif STEP * here > read_ns(working_set(beyond, device, "")):
-        seen = f"reads are about as slow as in {beyond}"
+        seen = f"{again} here and {units.figure(read_ns(smaller))} ns in {units.size(smaller)}"
+    elif GAP[device.kind] * max(here, shown_ns) > read_ns(working_set(beyond, device, "")):
+        seen = f"reads are nearly as slow as in {beyond}"
+    elif shown_ns > STEP * here:
+        seen = again
     else:
         return []
     return [f"this is not {name}'s own figure: {seen}; give --sizes 4KiB..256MiB for the curve"]

@@ -39,9 +39,18 @@ _salts = itertools.count(1)
 
 def cases(probe: Probe, device: Any, kernels: Kernels) -> Iterator[ProbeCase]:
     caches, read_ns = device.caches(), cache(partial(_read_ns, kernels, probe.seed))
+    shown_ns: dict[str, float] = {}
     threads = 1
     if isinstance(kernels, GpuKernels):
         threads = kernels.resident_threads("read_bandwidth", "write_bandwidth")
+
+    def doubts(level: str, measure: str, value: float) -> list[str]:
+        if level in device.caches_without_atomics and "read" not in measure:
+            return [f"this is not {level}'s own figure: writes go to L2"]
+        if measure == "read_latency":
+            shown_ns[level] = value
+        return levels.doubts(level, device, read_ns, shown_ns.get(level, 0))
+
     for level in probe.sizes or [*caches, "memory"]:
         nbytes = levels.working_set(level, device, "--sizes") // CHUNK_BYTES * CHUNK_BYTES
         if not CHUNK_BYTES <= nbytes <= MAX_BYTES:
@@ -60,10 +69,8 @@ def cases(probe: Probe, device: Any, kernels: Kernels) -> Iterator[ProbeCase]:
         for name, build in builders.items():
             metric = Metric(name, "GB/s", CHUNK_BYTES) if "bandwidth" in name else Metric(name)
             params = {"level": level, "working_set_bytes": nbytes, "measure": name}
-            doubts = partial(levels.doubts, level, device, read_ns)
-            if level in device.caches_without_atomics and "read" not in name:
-                doubts = partial(list, [f"this is not {level}'s own figure: writes go to L2"])
-            yield ProbeCase(params, metric, partial(build, kernels, nbytes), 3 * nbytes, doubts)
+            noted = partial(doubts, level, name)
+            yield ProbeCase(params, metric, partial(build, kernels, nbytes), 3 * nbytes, noted)
 
 
 def _read_ns(kernels: Kernels, seed: int, nbytes: int) -> float:
