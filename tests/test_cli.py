@@ -214,12 +214,14 @@ def test_resume(cpu, tmp_path):
     assert [case.params["op"] for case in atomicbench.load(path).cases] == ["add", "sub", "max"]
 
 
-def test_a_long_run_says_so_early_with_a_quicker_command(cpu):
-    with cpu.start("--device", "cpu", "--n", "1e11", "--types", "int32") as process:
+def test_a_long_run_says_so_early_with_a_quicker_command(scripted):
+    slow, options = scripted(ns={"numba": 10, "cxx": 10}), ("--device", "cpu", "--types", "int32")
+    assert "Quicker" not in slow(*options, "--n", "1e6").err
+    with slow.start(*options, "--n", "1e11") as process:
         lines = [process.stderr.readline() for _ in range(2)]
         process.terminate()
     quicker = re.fullmatch(r"This will take about .* Quicker: atomicbench (.*)\n", lines[1])
-    assert cpu(*quicker[1].split(), "--dry-run").status == 0
+    assert slow(*quicker[1].split(), "--dry-run").status == 0
 
 
 @pytest.mark.parametrize("command", ["report", "compare"])
