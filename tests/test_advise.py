@@ -12,7 +12,7 @@ import pytest
 from conftest import ROOT, needs
 from runs import case, run
 
-from atomicbench import UsageError, render
+from atomicbench import Sweep, UsageError, render
 from atomicbench.advise.problem import key_facts
 from atomicbench.options.advice import Advice
 
@@ -220,6 +220,7 @@ def test_the_table_says_where_the_winner_changes():
     ("options", "message"),
     [
         ({"ops": "cas"}, "cannot be combined"),
+        ({"ops": Sweep(ops="all").ops}, "cannot be combined"),
         ({"ops": "addd"}, "^--ops: .*did you mean add"),
         ({"types": "float16"}, "not exact"),
         ({"order": "relaxed"}, "--order does not apply"),

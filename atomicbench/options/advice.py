@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from atomicbench.errors import UsageError
 from atomicbench.options import parsers
 from atomicbench.options.settings import axis, flag, option
 from atomicbench.options.sweep import Sweep
 from atomicbench.workload.elements import ELEMENTS
-from atomicbench.workload.operations import OPERATIONS
 from atomicbench.workload.reductions import REDUCTIONS
 
 STRATEGIES = {
@@ -64,10 +63,10 @@ class Advice(Sweep):
         is_path=True,
     )
 
+    _ALL_OPS: ClassVar = tuple(REDUCTIONS)
+
     def __post_init__(self) -> None:
         super().__post_init__()
-        if {*self.ops} == {*OPERATIONS}:  # `all`
-            object.__setattr__(self, "ops", tuple(REDUCTIONS))
         for name in (*NOT_TAKEN, "backend"):
             if getattr(self, name) not in (_SWEEP[name].default, {}):
                 raise UsageError(f"{flag(name)} does not apply to advise; drop it")

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from atomicbench.errors import UsageError, nearest
 from atomicbench.options import compile_commands, parsers
@@ -198,6 +198,8 @@ class Sweep(Settings):
     # The C spellings that `types` was given in, which itself keeps only NumPy's names.
     c_types: Sequence[str] = ()
 
+    _ALL_OPS: ClassVar = tuple(OPERATIONS)  # what `--ops all` stands for
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if (self.stride or self.request_size) and "strided" not in self.pattern:
@@ -205,7 +207,7 @@ class Sweep(Settings):
         if (self.column or self.skip_lines) and {*self.pattern} <= {*PATTERNS}:
             raise UsageError("--column and --skip-lines are for an index file; add --pattern FILE")
         object.__setattr__(self, "backend", {k: _table(k, v) for k, v in self.backend.items()})
-        ops = (name for word in self.ops for name in (OPERATIONS if word == "all" else [word]))
+        ops = (name for word in self.ops for name in (self._ALL_OPS if word == "all" else [word]))
         object.__setattr__(self, "ops", tuple(dict.fromkeys(ops)))
         types = tuple(dict.fromkeys(_C_NAMES.get(word, word) for word in self.types))
         spelt = {_C_NAMES[word] for word in self.types if word in _C_NAMES}
