@@ -104,7 +104,10 @@ def test_options_of_another_probe_are_refused(cpu):
     ("steps", "doubted"),
     [
         ({48: 1, 1280: 4, 40_000: 25}, {}),
-        ({48: 1, 150: 4, 4000: 25}, {"L2": "here and 4.00 ns in 120 KiB", "L3": "100 ns"}),
+        (
+            {48: 1, 150: 4, 4000: 25},
+            {"L2": "here and 4.00 ns in 120 KiB", "L3": "100 ns here and 25.0 ns in 3.125 MiB"},
+        ),
         ({48: 1, 1280: 4}, {"L3": "nearly as slow as in memory"}),
         ({48: 1, 1280: 4, 40_000: 65}, {"L3": "nearly as slow as in memory"}),
     ],

@@ -25,9 +25,7 @@ def working_set(name: str, device: Any, flag: str) -> int:
     return int(min(OVER_PREVIOUS * max(nearer), caches[name] // 2))
 
 
-def doubts(
-    name: str, device: Any, read_ns: Callable[[int], float], shown_ns: float = 0
-) -> list[str]:
+def doubts(name: str, device: Any, read_ns: Callable[[int], float], shown_ns: float) -> list[str]:
     """Why a level's row is not that level's figure.
 
     `read_ns` measures a working set's read latency again, and `shown_ns` is the one in the table.

@@ -127,9 +127,9 @@ def _changes(run: Run) -> str:
     others, said = [axis for axis in axes if axis != along], []
     for line in grouped(run.cases, others).values():
         for before, after in pairwise(line):
-            chosen = choice(after)
-            ties = _ties(_rivals(run, after, chosen)) if chosen else []
-            if chosen and _winner(before) not in (_winner(after), *ties):
+            if not (chosen := choice(after)):
+                continue
+            if _winner(before) not in (_winner(after), *_ties(_rivals(run, after, chosen))):
                 where = plain(axis_labels.case_name(after.params, [*others, along]))
                 said.append(f"from {_winner(before)} to {_winner(after)} at {where}")
     if said:
