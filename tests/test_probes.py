@@ -1,13 +1,20 @@
 import re
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from multiprocessing import get_context
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from conftest import ROOT, needs_cuda_packages
 
+from atomicbench.errors import Wrong
 from atomicbench.listing import sass
+from atomicbench.options.probe import Probe
 from atomicbench.probes import levels
 from atomicbench.probes.chase import order
+from atomicbench.probes.job import ProbeJob
+from atomicbench.workload.work import Launch
 
 QUICK = "--samples", "1", "--timeout", "0.02", "--format", "json"
 
@@ -86,8 +93,32 @@ def test_a_probe_that_skips_work_is_wrong(cpu, tmp_path):
         ["chase", "--dataset-size", "1MiB"],
     ):
         done = cpu("probe", *arguments, "--device", "cpu", "--compiler", wrapper, *QUICK)
-        found = {r["status"] for r in done.results()}
-        assert (done.status, found) == (1, {"wrong"})
+        assert [r for r in done.results() if r["status"] != "wrong"] == []
+        assert done.status == 1
+
+
+def laps_that_pass_for_three(**options):
+    job, passed = ProbeJob(Probe(device="cpu", **options)), []
+    for case in job._cases:
+        (subject,) = case.subjects()
+        passed.append([])
+        for laps in range(5):
+            subject.run([Launch(5, laps * subject.lap)])
+            with suppress(Wrong):
+                subject.check([Launch(5, 3 * subject.lap)])
+                passed[-1].append(laps)
+    job.device.rest()
+    return passed
+
+
+def test_a_probe_that_skips_whole_laps_is_wrong():
+    """It ends in the right place, and has written every word."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as apart:  # a job pins its process
+        memory = apart.submit(laps_that_pass_for_three, probe="memory", sizes=["64KiB"])
+        chase = apart.submit(
+            laps_that_pass_for_three, probe="chase", dataset_size=["64KiB"], threads=[1, 2]
+        )
+    assert (memory.result(), chase.result()) == ([[3]] * 5, [[3]] * 2)
 
 
 @pytest.mark.parametrize("stride", [0, 1, 4, 7, 12, 30])
@@ -129,8 +160,8 @@ def test_a_levels_row_says_when_it_is_not_that_levels(steps, doubted):
 
 # What each kernel's loop must have, and how many at least.
 TIMED = {
-    "read_latency": {r"LDG?\.E\.64": 1},
-    "atomic_latency": {r"ATOMG\.E\.ADD\.64": 1},
+    "read_latency": {r"LDG?\.E\.64": 16},
+    "atomic_latency": {r"ATOMG\.E\.ADD\.64": 16},
     "write_latency": {r"STG\.E\.64": 1, r"MEMBAR\.ALL\.GPU": 1},
     "read_bandwidth": {r"LDG\.E\.128": 1},
     "write_bandwidth": {r"STG\.E\.128": 1},

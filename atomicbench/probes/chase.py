@@ -16,6 +16,7 @@ from atomicbench.options.probe import Probe
 from atomicbench.probes import levels
 from atomicbench.probes.kernels import (
     GPU_BLOCK_SIZE,
+    STEP_WEIGHT,
     Arguments,
     GpuKernels,
     Kernels,
@@ -23,6 +24,7 @@ from atomicbench.probes.kernels import (
     ProbeCase,
     Words,
 )
+from atomicbench.workload.work import Launch
 
 MIN_STEPS = 256  # in a pass, so that a launch is not mostly its start
 
@@ -102,8 +104,9 @@ def _subjects(
     dataset = kernels.buffer(requests * words, contents)
     addresses = offsets + np.uint64(kernels.address(dataset))
 
-    def total(step: int) -> int:
-        return int(addresses[(step * threads + np.arange(threads)) % requests].sum())
+    def total(launch: Launch) -> int:
+        ends = ((launch.first + launch.size) * threads + np.arange(threads)) % requests
+        return int(addresses[ends].sum()) + threads * launch.size * STEP_WEIGHT
 
     lap = -(-requests // threads)
     steps = lap * -(-MIN_STEPS // lap) + 1  # whole laps would end where doing nothing does
@@ -115,9 +118,9 @@ def _subjects(
             data=kernels.buffer(requests, lambda _: addresses),
             limits=Limits(steps, 2**31, 2**62),
             arguments=lambda launch: Arguments(
-                launch.size, launch.first * threads % requests, requests, words
+                launch.size, launch.first * threads % requests, requests, words, c=STEP_WEIGHT
             ),
-            total=lambda launch: total(launch.first + launch.size),
+            total=total,
             lap=lap,
             notes=notes,
             linked=dataset,

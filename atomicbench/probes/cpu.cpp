@@ -25,15 +25,17 @@ struct Arguments {
 
 KERNEL(read_latency) {
   UNPACK;
-  for (u64 i = 0; i < size; ++i) first = *reinterpret_cast<volatile u64*>(first);
-  sums[thread] += first;
+  u64 i = 0;
+  for (; i < size; ++i) first = *reinterpret_cast<volatile u64*>(first);
+  sums[thread] += first + i * c;
 }
 
 KERNEL(atomic_latency) {
   UNPACK;
-  for (u64 i = 0; i < size; ++i)
+  u64 i = 0;
+  for (; i < size; ++i)
     first = __atomic_fetch_add(reinterpret_cast<u64*>(first), a, __ATOMIC_RELAXED);
-  sums[thread] += first;
+  sums[thread] += first + i * c;
 }
 
 // A fence that only orders them lets the core fetch the next stores' lines meanwhile.
@@ -49,12 +51,13 @@ inline void wait_for_stores() {
 
 KERNEL(write_latency) {
   UNPACK;
-  for (u64 i = 0; i < size; ++i) {
+  u64 i = 0;
+  for (; i < size; ++i) {
     const_cast<volatile u64*>(data)[first] = b;
     wait_for_stores();
     first = first + a >= period ? first + a - period : first + a;
   }
-  sums[thread] += first;
+  sums[thread] += first + i * c;
 }
 
 // Calls `visit(begin, end)` on the chunks from `first` on, wrapping at `period`.
@@ -82,9 +85,12 @@ KERNEL(read_bandwidth) {
 
 KERNEL(write_bandwidth) {
   const Words value = Words{} + arguments->b;
+  u64 vectors = 0;
   over_chunks(arguments, [&](Words* p, Words* end) {
+    vectors += end - p;
     for (; p < end; p += 4) p[0] = p[1] = p[2] = p[3] = value;
   });
+  arguments->sums[thread] += vectors * vector_bytes;
 }
 
 // Twelve chains hide a latency of six cycles on two ports, and fit x86's sixteen registers.
@@ -115,13 +121,13 @@ KERNEL(multiply_add_int32) { multiply_add<std::uint32_t>(arguments, thread); }
 
 KERNEL(chase) {
   UNPACK;
-  u64 request = data[(first + thread) % period];
-  for (u64 i = 0; i < size; ++i) {
+  u64 request = data[(first + thread) % period], i = 0;
+  for (; i < size; ++i) {
     const u64* words = reinterpret_cast<const u64*>(request);
     request = 1 - a;
     for (u64 j = 0; j < a; ++j) request += words[j];
   }
-  sums[thread] += request;
+  sums[thread] += request + i * c;
 }
 
 // `period` bytes each time. With `a` they are touched, and with `b` kept in `data`, not freed.

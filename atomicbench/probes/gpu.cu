@@ -9,23 +9,28 @@ __device__ u32 thread() { return blockIdx.x * blockDim.x + threadIdx.x; }
 __device__ u32 threads() { return gridDim.x * blockDim.x; }
 
 KERNEL(read_latency) {
-  for (u64 i = 0; i < size; ++i) first = __ldca(reinterpret_cast<const u64*>(first));
-  sums[0] += first;
+  u64 i = 0;
+#pragma unroll 16  // or the loop's own arithmetic could show beside L1's latency
+  for (; i < size; ++i) first = __ldca(reinterpret_cast<const u64*>(first));
+  sums[0] += first + i * c;
 }
 
 KERNEL(atomic_latency) {
-  for (u64 i = 0; i < size; ++i)  // atomicAdd on a bare address would be a generic-address atomic
+  u64 i = 0;
+#pragma unroll 16
+  for (; i < size; ++i)  // atomicAdd on a bare address would be a generic-address atomic
     asm volatile("atom.global.add.u64 %0, [%0], %1;" : "+l"(first) : "l"(a) : "memory");
-  sums[0] += first;
+  sums[0] += first + i * c;
 }
 
 KERNEL(write_latency) {
-  for (u64 i = 0; i < size; ++i) {
+  u64 i = 0;
+  for (; i < size; ++i) {
     const_cast<volatile u64*>(data)[first] = b;
     asm volatile("fence.acq_rel.gpu;" : : : "memory");  // nothing else waits for a store
     first = first + a >= period ? first + a - period : first + a;
   }
-  sums[0] += first;
+  sums[0] += first + i * c;
 }
 
 // Calls `visit` on this thread's 16-byte pieces of the chunks from `first` on.
@@ -51,7 +56,9 @@ KERNEL(read_bandwidth) {
 }
 
 KERNEL(write_bandwidth) {
-  over_chunks(data, size, first, period, [&](ulonglong2* p) { __stcg(p, ulonglong2{b, b}); });
+  u32 pieces = 0;
+  over_chunks(data, size, first, period, [&](ulonglong2* p) { __stcg(p, ulonglong2{b, b}), ++pieces; });
+  sums[thread()] += pieces * sizeof(ulonglong2);
 }
 
 template <class T> __device__ void multiply_add(u64* sums, u32 size, u32 a, u32 b) {
@@ -79,7 +86,8 @@ KERNEL(multiply_add_int32) { multiply_add<u32>(sums, size, a, b); }
 KERNEL(chase) {
   u64 request = data[(u32(first) + thread()) % u32(period)];
   const u32 words = a;
-  for (u64 i = 0; i < size; ++i) {
+  u64 i = 0;
+  for (; i < size; ++i) {
     u64 next = 1 - a;
     if (words % 2) {
       for (u32 j = 0; j < words; ++j) next += __ldcg(reinterpret_cast<const u64*>(request) + j);
@@ -92,7 +100,7 @@ KERNEL(chase) {
     }
     request = next;
   }
-  sums[thread()] += request;
+  sums[thread()] += request + i * c;
 }
 
 // Sets one byte in 1024 of the `period` at `first`. With `a`, it sums them instead.

@@ -26,6 +26,9 @@ from atomicbench.workload.work import Launch
 Words = NDArray[np.uint64]
 GPU_BLOCK_SIZE = 256
 MAX_WARM_UP_OPS = 1 << 22  # more lines than any cache holds
+# A walk that skips whole laps ends in the right place, so it also adds `c` for each step that it
+# took. This one is odd and large, so that no error in the place makes up for one in the steps.
+STEP_WEIGHT = 0x9E3779B97F4A7C15
 
 
 class Arguments(NamedTuple):

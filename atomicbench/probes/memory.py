@@ -18,6 +18,7 @@ from atomicbench.options.probe import Probe
 from atomicbench.probes import levels
 from atomicbench.probes.kernels import (
     MAX_WARM_UP_OPS,
+    STEP_WEIGHT,
     Arguments,
     GpuKernels,
     Kernels,
@@ -108,8 +109,8 @@ def _chase(name: str, seed: int, kernels: Kernels, nbytes: int) -> list[Subject]
             threads=1,
             data=data,
             limits=_limits(lines),
-            arguments=lambda launch: Arguments(launch.size, address(launch.first)),
-            total=lambda launch: address(launch.first + launch.size),
+            arguments=lambda launch: Arguments(launch.size, address(launch.first), c=STEP_WEIGHT),
+            total=lambda launch: address(launch.first + launch.size) + launch.size * STEP_WEIGHT,
             lap=lines,
         )
     ]
@@ -180,7 +181,7 @@ def _writes(threads: int, kernels: Kernels, nbytes: int) -> list[Subject]:
         data=kernels.buffer(nbytes // 8),
         limits=_streaming(chunks, threads),
         arguments=lambda launch: Arguments(launch.size, launch.first % chunks, chunks),
-        total=lambda launch: 0,
+        total=lambda launch: launch.size * CHUNK_BYTES,
         lap=chunks,
         words_per_op=CHUNK_WORDS,
     )
@@ -196,7 +197,8 @@ def _scattered_writes(kernels: Kernels, nbytes: int) -> list[Subject]:
         return k * step % lines * line_words
 
     def arguments(launch: Launch) -> Arguments:
-        return Arguments(launch.size, word(launch.first), nbytes // 8, step * line_words)
+        first = word(launch.first)
+        return Arguments(launch.size, first, nbytes // 8, step * line_words, c=STEP_WEIGHT)
 
     writer = _Writer(
         kernels=kernels,
@@ -205,7 +207,7 @@ def _scattered_writes(kernels: Kernels, nbytes: int) -> list[Subject]:
         data=kernels.buffer(nbytes // 8),
         limits=_limits(lines),
         arguments=arguments,
-        total=lambda launch: word(launch.first + launch.size),
+        total=lambda launch: word(launch.first + launch.size) + launch.size * STEP_WEIGHT,
         lap=lines,
         words_per_op=1,
     )
