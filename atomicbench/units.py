@@ -1,4 +1,4 @@
-"""Numbers as people read them."""
+"""Numbers as people read them, and division that rounds up."""
 
 import math
 
@@ -43,3 +43,8 @@ def duration(seconds: float) -> str:
 
 def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def ceil_div(dividend: int, divisor: int) -> int:
+    """Whole-number division that rounds up."""
+    return (dividend + divisor - 1) // divisor
