@@ -13,7 +13,6 @@ from atomicbench.checks.tape import Calls, Player
 from atomicbench.checks.tearing import race_against_ours
 from atomicbench.devices.interface import Device
 from atomicbench.errors import Wrong
-from atomicbench.workload.operations import Ramp, Successor
 from atomicbench.workload.work import Shape
 
 MAX_S = 3  # to wait for collisions, on a busy machine
@@ -34,7 +33,7 @@ def check_histories(
     device, shape = player.device, player.shape
     if (race := device.race()) is None:
         return "it takes two cores, and there is one"
-    deep_retries_are_rare = isinstance(shape.op.operands, Ramp) and not shape.op.overwrites
+    deep_retries_are_rare = shape.op.operands.may_exit_early
     deadline, contended = device.clock() + MAX_S, 0.0
     retrying = 0 if may_give_up and deep_retries_are_rare else RETRYING_ROUNDS
     for round in count():
@@ -152,7 +151,7 @@ def _judge_slots(shape: Shape, calls: Calls, _: Values) -> None:
         serial = leaves(shape, serial, serial, column)
     exact = _commutes(shape, operands) | np.all(operands == operands[:, :1], axis=1)
     right = ~exact | same_bits(calls.final, serial)
-    if isinstance(shape.op.operands, Ramp | Successor):  # then it only ever stores an operand
+    if shape.op.operands.only_stores_operands:
         right &= same_bits(np.hstack([operands, calls.initial[:, None]]), calls.final[:, None]).any(
             1
         )

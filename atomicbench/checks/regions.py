@@ -8,10 +8,8 @@ import numpy as np
 from atomicbench.checks.semantics import Values, bits, dtype_of, is_subnormal
 from atomicbench.checks.singles import edges_of
 from atomicbench.workload.elements import Element
-from atomicbench.workload.operations import Operation, Ramp, WalkingBit
-
-LEAP = 16  # a power of two
-BIT_RACES = 32
+from atomicbench.workload.operands.kind import RaceRound
+from atomicbench.workload.operations import Operation
 
 
 def _regions(element: Element, count: int, rng: np.random.Generator) -> Iterator[Values]:
@@ -58,44 +56,21 @@ def _half_regions(element: Element, count: int, rng: np.random.Generator) -> Ite
         yield np.full(count, constant).astype(dtype)
 
 
-def _bit_races(
-    element: Element, walk: WalkingBit, threads: int, turns: int, rng: np.random.Generator
-) -> tuple[Values, Values]:
-    """A slot can change only once for each bit, so a race has several slots."""
-    word, width = np.dtype(element.bits.name), 8 * element.size
-    each = min(turns, max(2, width // threads))
-    slots = BIT_RACES * turns // each
-    places = rng.random((slots, max(width, each * threads))).argsort()[:, : each * threads] % width
-    # In every other slot some bits are already done, and every operand has those as well.
-    done = np.bitwise_and(*rng.integers(element.mask, size=(2, slots), dtype=word, endpoint=True))
-    done[::2] = 0
-    operands = (
-        word.type(1) << places.astype(word).reshape(slots, threads, each) | done[:, None, None]
-    )
-    flip = word.type(element.mask * walk.clears)
-    return (done ^ flip).view(element.name), (operands ^ flip).view(element.name)
-
-
 @lru_cache(maxsize=32)  # the backends of a case ask the same
 def races(
     element: Element, op: Operation, threads: int, turns: int, seed: tuple[int, int]
 ) -> tuple[Values, Values]:
-    """Slots, and each one's operands by thread and turn. There is an even number of races.
+    """The slots' first values, and each slot's operands by thread and turn.
 
-    A race that has several slots, each with a part of the turns, takes them in rotation.
+    `seed` is the run's seed and the number of the round.
     """
-    if isinstance(op.operands, WalkingBit):
-        return _bit_races(element, op.operands, threads, turns, np.random.default_rng(seed))
-    regions = _half_regions if element.is_half else _regions
-    rows = [*regions(element.lane, 1 + threads * turns, np.random.default_rng(seed))]
-    drawn = np.array(rows + rows[: len(rows) % 2])
-    ranks = np.arange(threads * turns).reshape(turns, threads).T
-    operands = drawn[:, 1 + ranks]
-    if isinstance(op.operands, Ramp) and not op.overwrites:
-        drawn = np.sort(drawn)[:, :: op.operands.direction]
-        operands = drawn[:, 1 + ranks]
-        # In every other race, half of the threads leap ahead. Their calls are then still worth
-        # retrying after several defeats.
-        ranks[1::2] = np.minimum(ranks[1::2] | LEAP - 1, ranks.size - 1)
-        operands[seed[1] % 2 :: 2] = drawn[seed[1] % 2 :: 2, 1 + ranks]
-    return drawn[:, 0].copy(), operands
+    rng = np.random.default_rng(seed)
+
+    def draw_regions() -> Values:
+        regions = _half_regions if element.is_half else _regions
+        rows = list(regions(element.lane, 1 + threads * turns, rng))
+        if len(rows) % 2:  # a pair carries two races, and a GPU runs two at once
+            rows.append(rows[0])
+        return np.array(rows)
+
+    return op.operands.races(RaceRound(element, threads, turns, seed[1], rng, draw_regions))

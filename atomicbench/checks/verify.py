@@ -10,7 +10,6 @@ from atomicbench.devices.interface import Device
 from atomicbench.results.doubts import UNCHECKED
 from atomicbench.toolchains import builds
 from atomicbench.toolchains.interface import RECORDED, Request
-from atomicbench.workload.operations import Ramp, Successor
 
 SINGLES, HISTORIES = "one of its single operations", "a race between threads"
 Announce = Callable[[str], None]  # what a hang or a crash would now be blamed on
@@ -46,7 +45,7 @@ def verify(device: Device, request: Request, seed: int, announce: Announce) -> V
     notes, doubt = ([limit], unreliable) if limit == NO_RETRIES else ([], limit or unreliable)
     if request.shape.op.returns and not builds.program(request).returns:
         notes.append("it returns nothing, so only its slots were checked")
-        if isinstance(request.shape.op.operands, Ramp | Successor):
+        if request.shape.op.operands.only_stores_operands:
             doubt = doubt or "later calls can hide a lost update from the slots"
     if doubt:
         notes.append(f"{UNCHECKED}: {doubt}")

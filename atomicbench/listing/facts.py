@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from atomicbench.listing.flow import Atomic, Listing
 from atomicbench.results.records import CodeFacts
-from atomicbench.workload.operations import Operation, WalkingBit
+from atomicbench.workload.operations import Operation
 
 
 def facts_of(
@@ -44,7 +44,7 @@ def _mechanism(listing: Listing, op: Operation, accesses: list[Atomic]) -> str |
         {instruction.atomic.kind for instruction in part if instruction.atomic}
         for part in (listing.loop, listing.retried)
     )
-    if _is_lock(listing, kinds, retried, own_stores=isinstance(op.operands, WalkingBit)):
+    if _is_lock(listing, kinds, retried, own_stores=op.operands.walks_bits):
         return "lock"
     if retried & {"cas", "reserved"}:
         return "cas-loop"

@@ -6,7 +6,7 @@ from atomicbench import units
 from atomicbench.report.markup import plain
 from atomicbench.results.run import DEFAULT_PARAMS, Case, Result, Run, code_of, device_of, launch_of
 from atomicbench.workload.elements import ELEMENTS
-from atomicbench.workload.operations import OPERATIONS, Ramp, Successor, WalkingBit
+from atomicbench.workload.operations import OPERATIONS
 
 
 def contention(run: Run) -> str:
@@ -46,9 +46,8 @@ def _span(numbers: Sequence[int]) -> str:
 
 def what_is_counted(runs: Sequence[Run]) -> Iterator[str]:
     timed = [case for run in runs for case in run.cases if any(r.value for r in case.results)]
-    rows = ((OPERATIONS.get(c.params.get("op", "")), c.params.get("operand")) for c in timed)
-    kinds = {(type(op.operands), operand != "constant") for op, operand in rows if op}
-    if any(kind is Successor for kind, _ in kinds):
+    ops = (OPERATIONS.get(case.params.get("op", "")) for case in timed)
+    if any(op and "expected" in op.takes for op in ops):
         yield "A CAS rate counts attempts, whether or not they swapped."
     if early := dict.fromkeys(plain(r.backend) for c in timed for r in c.results if _exits(c, r)):
         yield (
@@ -56,26 +55,27 @@ def what_is_counted(runs: Sequence[Run]) -> Iterator[str]:
             "early then only loads and compares, and that is mostly what such rows of "
             f"{' and '.join(early)} time."
         )
-    elements = [(ELEMENTS.get(c.params.get("type", "")), c.params.get("op", "")) for c in timed]
-    halves = [(e, OPERATIONS[op]) for e, op in elements if e and e.is_half and op in OPERATIONS]
-    if any(element.lanes > 1 for element, _ in halves):
+    elements = (ELEMENTS.get(case.params.get("type", "")) for case in timed)
+    if any(element and element.lanes > 1 for element in elements):
         yield "A rate counts operations. On a pair, each of them updates two elements."
-    if any(op.undoes(element) for element, op in halves):
-        yield (
-            "So that a sum of halves does not stick, a thread adds 1 and −1 to a slot before it "
-            "moves on. Both are counted. In a large array the second finds its slot in the cache."
-        )
-    if (WalkingBit, True) in kinds:
-        yield (
-            "So that `and` and `or` keep changing their slots, one call in 32, or in 64 for 64-bit "
-            "types, follows a plain store. That is timed too."
-        )
+    yield from _caveats(timed)
+
+
+def _caveats(cases: Sequence[Case]) -> Iterator[str]:
+    """What the kinds of operand say of their timed loops, once each, in the operations' order."""
+    said = []
+    for op in OPERATIONS.values():
+        for case in cases:
+            element = ELEMENTS.get(case.params.get("type", ""))
+            if element and case.params.get("op") == op.name:
+                said.append(op.operands.caveat(element, case.params.get("operand") != "constant"))
+    return filter(None, dict.fromkeys(said))
 
 
 def _exits(case: Case, result: Result) -> bool:
     """An older file does not say whether a loop can leave early."""
     op = OPERATIONS.get(case.params.get("op", ""))
-    if not (op and isinstance(op.operands, Ramp)):
+    if not (op and op.operands.may_exit_early):
         return False
     facts = code_of(result)
     may_exit = facts.early_exit or (facts.early_exit is None and facts.mechanism == "cas-loop")

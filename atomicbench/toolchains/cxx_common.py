@@ -17,7 +17,6 @@ from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
 from atomicbench.toolchains.diagnostics import failure
 from atomicbench.toolchains.interface import TIMED, Kernel, Program, Request
-from atomicbench.workload.operations import Successor, WalkingBit
 from atomicbench.workload.work import Shape
 
 Built = tuple[bytes, Mapping[str, Kernel]]  # a binary, and the kernels in it
@@ -74,11 +73,10 @@ def build_program(request: Request, compile: Callable[[Request], Built]) -> Prog
 def source(backend: Backend, shape: Shape, loop: Path) -> str:
     element, op = shape.element, shape.op
     switches = {name: value for name, value in vars(shape).items() if isinstance(value, bool)}
-    switches |= {"successor": isinstance(op.operands, Successor), "overwrites": op.overwrites}
+    switches |= {"successor": op.operands.offers_successor, "overwrites": op.overwrites}
     switches |= {"only_reads": op.only_reads, "returns": op.returns}
     switches |= {"half": element.is_half, "undoes": shape.undoes}
-    switches["walks"] = isinstance(op.operands, WalkingBit)
-    switches["clears"] = op.operands == WalkingBit(clears=True)
+    switches["walks"] = op.operands.walks_bits
     asked = [f"#define ATOMICBENCH_ORDER {_ORDERS[shape.order]}"] if shape.order else []
     asked += [f"#define ATOMICBENCH_SCOPE {_SCOPES[shape.scope]}"] if shape.scope else []
     asked += [f"#include <{element.header}>"] if element.header else []
@@ -89,6 +87,7 @@ def source(backend: Backend, shape: Shape, loop: Path) -> str:
         "OTHER_TYPE": _spellings(shape)[-1],
         "BITS": element.bits.c_names[0],
         "COUNTER": element.counter.c_names[0],
+        "START": f"{shape.timed_start}ull",
         **{name.upper(): str(value).lower() for name, value in switches.items()},
     }
     lines = [f"#define ATOMICBENCH_{name} {value}" for name, value in defines.items()]

@@ -44,8 +44,22 @@ class Element:
         return self.mask // self.lane.mask
 
     @property
+    def width(self) -> int:
+        """In bits."""
+        return 8 * self.size
+
+    @property
     def mask(self) -> int:
-        return (1 << 8 * self.size) - 1
+        return (1 << self.width) - 1
+
+    @property
+    def sign_bit(self) -> int:
+        """Of one lane."""
+        return 1 << (self.lane.width - 1)
+
+    def as_signed(self, pattern: int) -> int:
+        """The signed integer that has these bits."""
+        return pattern - (1 << self.width) if pattern >> (self.width - 1) else pattern
 
     @property
     def place_shift(self) -> int:

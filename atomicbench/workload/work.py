@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from atomicbench.units import ceil_div
 from atomicbench.workload.elements import Element
-from atomicbench.workload.operations import Operation, Ramp, Repeated, WalkingBit
+from atomicbench.workload.operations import Operation
 from atomicbench.workload.patterns import Pattern
 
 MAX_SLOTS = 1 << 31  # so that the sum of two positions fits 32 bits
@@ -31,7 +32,12 @@ class Shape:
 
     @property
     def undoes(self) -> bool:
-        return self.op.undoes(self.element)
+        return self.op.operands.undoes(self.element)
+
+    @property
+    def timed_start(self) -> int:
+        """The bits of a lane before a timed sample."""
+        return self.op.operands.start(self.element)
 
     @property
     def flaw(self) -> str | None:
@@ -74,57 +80,36 @@ class Work:
 
     @property
     def undoes(self) -> bool:
-        return self.op.undoes(self.element)
+        return self.op.operands.undoes(self.element)
 
     # As bit patterns: slots start at `initial`, and a sample's operation i has the counter
     # `operand + i × step`. That is its operand, but for a half: see `Element.counter_shift`.
     @cached_property
     def initial(self) -> int:
-        return self._start * self.element.spread
-
-    @property
-    def _start(self) -> int:
-        if self.undoes:  # -0.0, which a call and its opposite turn into 0.0
-            return self.element.lane.mask // 2 + 1
-        if isinstance(self.op.operands, Repeated):
-            return 0
-        if isinstance(self.op.operands, WalkingBit):
-            return self.element.mask * self.op.operands.clears
-        return self.element.highest if self._direction < 0 else self.element.lowest
+        return self.op.operands.start(self.element) * self.element.spread
 
     @cached_property
     def operand(self) -> int:
-        shift = self.element.counter_shift
-        match self.op.operands:
-            case Repeated(operand=operand):
-                return self.element.one << shift if operand == 1 else operand
-            case WalkingBit():  # a counter whose top names the bit; bit 0 comes with the store
-                return 1 << self.element.place_shift
-        return (self._start + self._direction) << shift
+        return self.op.operands.first_counter(self.element)
 
     @cached_property
     def step(self) -> int:
-        if isinstance(self.op.operands, WalkingBit):
-            return -(-self.operand // self.pattern.array_size) * self.moving
-        return self._direction * self.moving
-
-    @property
-    def _direction(self) -> int:
-        return self.op.operands.direction if isinstance(self.op.operands, Ramp) else 0
+        if not self.moving:
+            return 0
+        return self.op.operands.counter_step(self.element, self.pattern.array_size)
 
     def first_operand(self, launch: Launch) -> int:
         return (self.operand + launch.before * self.step) & self.element.counter.mask
 
     def exact_ops(self, n: int, copies: int = 1) -> int:
-        """The most operations after a reset for which no sum rounds and no operand wraps."""
-        element = self.element
-        if self.undoes:
-            return 1 << 62
-        if not isinstance(self.op.operands, Repeated):
-            patterns = (element.highest - element.lowest) & element.mask
-            return patterns - element.is_half << element.counter_shift
+        """The most operations in a sample whose slots can still be checked.
+
+        `n` is the operations in a pass, and `copies` the copies of the array that share them.
+        """
+        limit = self.op.operands.exact_visits(self.element)
+        if limit is None:
+            return self.op.operands.exact_operations(self.element)
         # Every pass starts the pattern anew, so its last, partial period counts as a whole one.
         period, visits = self.pattern.period, self.pattern.most_visits
-        visits_per_pass = min(n, -(-n // period) * visits)
-        limit = self.element.exact_count
+        visits_per_pass = min(n, ceil_div(n, period) * visits)
         return max(limit, (limit - 2 * visits) * n // visits_per_pass, limit * copies // 2)

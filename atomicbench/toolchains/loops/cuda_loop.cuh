@@ -27,7 +27,7 @@ ATOMICBENCH_INLINE void loop(T* slots, const u32* indices, u64* counts, u32 size
   u32 position = (first + i) % period;
   Counter bits = operand + Counter(i) * operand_step;
   const Counter bits_step = Counter(stride) * operand_step;
-  if constexpr (ATOMICBENCH_UNDOES) bits ^= i * GOLDEN & SIGN;  // see Operation.undoes
+  if constexpr (ATOMICBENCH_UNDOES) bits ^= i * GOLDEN & SIGN;  // see Repeated
   Bits consumed = 0;
   u64 done = 0, changed = 0;
 #pragma unroll 1
@@ -71,18 +71,20 @@ ATOMICBENCH_INLINE void loop(T* slots, const u32* indices, u64* counts, u32 size
 ATOMICBENCH_KERNEL(atomicbench_timed, false)
 ATOMICBENCH_KERNEL(atomicbench_counted, true)
 
-// In shared memory this is one block.
+// In shared memory this is one block. With an `array_size` of 0 it neither copies the slots nor
+// waits at a barrier, so that the model can fill shared memory itself and run each thread alone.
 extern "C" __global__ void atomicbench_recorded(T* slots, u64* tape, u32 first, u32 turns,
                                                 u32 loads, u32 array_size) {
   extern __shared__ u64 shared_words[];
   T* const array = ATOMICBENCH_SHARED ? reinterpret_cast<T*>(shared_words) : slots;
-  if constexpr (ATOMICBENCH_SHARED) {
+  const bool copies = ATOMICBENCH_SHARED && array_size != 0;
+  if (copies) {
 #pragma unroll 1
     for (u32 j = threadIdx.x; j < array_size; j += blockDim.x) array[j] = slots[j];
     __syncthreads();
   }
   play(array, tape + 4 * (first + blockIdx.x * blockDim.x + threadIdx.x) * turns, turns, loads);
-  if constexpr (ATOMICBENCH_SHARED) {
+  if (copies) {
     __syncthreads();
 #pragma unroll 1
     for (u32 j = threadIdx.x; j < array_size; j += blockDim.x) slots[j] = array[j];

@@ -27,11 +27,12 @@ def _recorded(cuda: Any, made: Step, shape: Shape) -> tuple[Any, Any]:
         thread, threads = uint32(cuda.threadIdx.x), uint32(cuda.blockDim.x)
         if shared:
             array = cuda.shared.array(0, element)
-            j = thread
-            while j < array_size:
-                array[j] = slots[j]
-                j = uint32(j + threads)
-            cuda.syncthreads()
+            if array_size != 0:  # the model passes 0, and fills shared memory itself
+                j = thread
+                while j < array_size:
+                    array[j] = slots[j]
+                    j = uint32(j + threads)
+                cuda.syncthreads()
         else:
             array = slots
         row = uint32(4 * (first + cuda.blockIdx.x * threads + thread) * turns)
@@ -42,12 +43,13 @@ def _recorded(cuda: Any, made: Step, shape: Shape) -> tuple[Any, Any]:
             before, _, seen = step(array, uint32(tape[row]), value, expected, loads != 0, ours)
             tape[uint32(row + 2)], tape[uint32(row + 3)] = seen, before
             row = uint32(row + 4)
-        if shared:
-            cuda.syncthreads()
-            j = thread
-            while j < array_size:
-                slots[j] = array[j]
-                j = uint32(j + threads)
+        if shared:  # noqa: SIM102, since Numba drops a branch only on a bare constant
+            if array_size != 0:
+                cuda.syncthreads()
+                j = thread
+                while j < array_size:
+                    slots[j] = array[j]
+                    j = uint32(j + threads)
 
     return recorded, types.void(element[::1], uint64[::1], *[uint32] * 4)
 

@@ -10,7 +10,6 @@ from llvmlite import ir
 from numba import types
 
 from atomicbench.toolchains.loops.numba_step import Parts, Step
-from atomicbench.workload.operations import WalkingBit
 from atomicbench.workload.work import Shape
 
 _OPERATORS = {
@@ -94,7 +93,7 @@ def _store(builder: Any, slot: Any, value: Any) -> Any:
 
 def _next_bit(target: Llvm, shape: Shape, builder: Any, slot: Any, counter: Any) -> Any:
     word = counter.type
-    start = word(-1 if shape.op.operands == WalkingBit(clears=True) else 0)
+    start = word(shape.timed_start)
     place = builder.lshr(counter, word(shape.element.place_shift))
     with builder.if_then(builder.icmp_unsigned("==", place, word(0)), likely=False):
         builder.store(start, slot)

@@ -10,7 +10,6 @@ from numba_cuda_mlir.lowering_utilities import convert, index_of, memref_to_llvm
 
 from atomicbench.toolchains.loops.numba_step import Parts, Step, Target
 from atomicbench.toolchains.python_file import generated
-from atomicbench.workload.operations import WalkingBit
 from atomicbench.workload.work import Shape
 
 _inline = cuda.jit(device=True, inline="always")
@@ -47,7 +46,7 @@ def _parts(step: Step, shape: Shape) -> Parts:
     bits_of = _bitcast(number, bits)
     load_bits = _on_slot(bits, lambda slot, value: llvm.load(value.type, slot, volatile_=True))
     store_bits = _on_slot(bits, _store)
-    start = -(shape.op.operands == WalkingBit(clears=True))
+    start = shape.element.bits.as_signed(shape.timed_start)
     shift = shape.element.place_shift
 
     @_inline

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from atomicbench.errors import Unsupported
 from atomicbench.options.backends import Backend
 from atomicbench.toolchains.python_file import function_of
-from atomicbench.workload.operations import Successor, WalkingBit
 from atomicbench.workload.work import Shape
 
 
@@ -48,8 +47,8 @@ class Step:
 
 def loop_switches(shape: Shape, counted: bool) -> tuple[bool, bool]:
     """`loads` and `ours`, in a loop over operations."""
-    successor = isinstance(shape.op.operands, Successor)
-    walks = isinstance(shape.op.operands, WalkingBit)
+    successor = shape.op.operands.offers_successor
+    walks = shape.op.operands.walks_bits
     return successor or (counted and not shape.op.returns), successor or walks
 
 
@@ -98,4 +97,4 @@ def _make_step(step: Step, target: Target, backend: Backend, shape: Shape) -> An
 
     if shape.op.is_one_way:
         return target.inline(load if shape.op.only_reads else store)
-    return target.inline(walk) if isinstance(shape.op.operands, WalkingBit) else call
+    return target.inline(walk) if shape.op.operands.walks_bits else call

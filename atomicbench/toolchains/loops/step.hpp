@@ -111,7 +111,7 @@ ATOMICBENCH_INLINE Change apply(U* slot, [[maybe_unused]] const U expected, cons
 template <bool counted> ATOMICBENCH_INLINE Change step(T* slot, Counter counter) {
   Bits operand = ATOMICBENCH_HALF ? (counter >> 16) * 0x10001 : counter;  // in each lane
   if constexpr (ATOMICBENCH_WALKS) {  // see WalkingBit
-    const Bits start = ATOMICBENCH_CLEARS ? ~Bits(0) : 0;
+    const Bits start = ATOMICBENCH_START;
     const Bits place = operand >> (sizeof(Bits) == 4 ? 27 : 58);
     if (__builtin_expect(place == 0, 0)) store_plainly(slot, start);
     operand = start ^ opaque(Bits(1) << place);

@@ -14,7 +14,6 @@ from triton.compiler import ASTSource
 from atomicbench.toolchains import interface
 from atomicbench.toolchains.loops.numba_step import loop_switches
 from atomicbench.toolchains.python_file import generated
-from atomicbench.workload.operations import WalkingBit
 
 RETURNS_NOTHING = "atomicbench: it returns nothing"
 _NOTHING = tl.constexpr(RETURNS_NOTHING)
@@ -103,8 +102,8 @@ def _step(function, returns, shape):
         lane=lane,
         bits=bits,
         number=bits if element.is_half else lane,
-        walks=isinstance(op.operands, WalkingBit),
-        start=element.mask * (op.operands == WalkingBit(clears=True)),
+        walks=op.operands.walks_bits,
+        start=shape.timed_start,
         place_shift=element.place_shift,
         compares="expected" in op.takes,
         returns=returns,
