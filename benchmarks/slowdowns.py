@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 from atomicbench import Sweep
 from atomicbench.devices.interface import Timing
-from atomicbench.measure import sweep_job
+from atomicbench.measure import sweep as sweep_command
 from atomicbench.measure.atomic_subject import AtomicSubject
 from atomicbench.measure.subject import Launches
 from atomicbench.measure.supervisor import MAX_GROUPS
@@ -34,17 +34,18 @@ def _more_operations(threads: int, percent: float) -> list[Case]:
         def check(self, launches: Launches) -> None:
             super().check(longer(launches))
 
-    def subject(device, request, *rest) -> AtomicSubject:
+    def subject(device, request, *rest, **named) -> AtomicSubject:
         return (AtomicSubject if request.backend.label == "cxx" else Burdened)(
-            device, request, *rest
+            device, request, *rest, **named
         )
 
     sweep = Sweep(device="cpu", n=counts(TIMES), backends="cxx,cxx", threads=threads)
-    job = sweep_job.SweepJob(sweep)
-    with patch.object(sweep_job, "AtomicSubject", subject):
+    job = sweep_command.resolve(sweep)
+    with patch.object(sweep_command, "AtomicSubject", subject):
         found: list[Case] = []
         while pending := range(len(found), len(job.groups)):
-            found += [case for (case,) in job.measure(pending[:MAX_GROUPS], {}, _SILENT)]
+            batch = sweep_command.measure(job, pending[:MAX_GROUPS], {}, _SILENT)
+            found += [case for (case,) in batch.values()]
     for case in found:
         judge(case, 0.02)
     return found

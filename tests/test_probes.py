@@ -13,7 +13,7 @@ from atomicbench.listing import sass
 from atomicbench.options.probe import Probe
 from atomicbench.probes import levels
 from atomicbench.probes.chase import order
-from atomicbench.probes.job import ProbeJob
+from atomicbench.probes.job import resolve
 from atomicbench.workload.work import Launch
 
 QUICK = "--samples", "1", "--timeout", "0.02", "--format", "json"
@@ -98,8 +98,8 @@ def test_a_probe_that_skips_work_is_wrong(cpu, tmp_path):
 
 
 def laps_that_pass_for_three(**options):
-    job, passed = ProbeJob(Probe(device="cpu", **options)), []
-    for case in job._cases:
+    job, passed = resolve(Probe(device="cpu", **options)), []
+    for case in job.probe_cases:
         (subject,) = case.subjects()
         passed.append([])
         for laps in range(5):

@@ -8,8 +8,11 @@ import pytest
 
 from atomicbench.devices.interface import Pace, Timing
 from atomicbench.errors import Wrong
+from atomicbench.measure.job import Key
 from atomicbench.measure.plan import Limits
-from atomicbench.measure.protocol import Entry, Measurement, Rules
+from atomicbench.measure.protocol import Measurement
+from atomicbench.measure.record import results_of
+from atomicbench.measure.rules import Rules
 from atomicbench.measure.subject import Findings
 from atomicbench.results.statistics import Estimate, estimate, over_visits, ratios, verdict
 
@@ -40,18 +43,24 @@ class Script:
             lambda: self.calls.append((name, "compile")),
             lambda _: Findings(),
         )
-        return Entry(name, subject)
+        return SimpleNamespace(name=name, subject=subject)
 
     def measure(self, *cases, pace=CPU, budget_s=0.4, timeout_s=30, **rules):
         silent = SimpleNamespace(step=lambda *_: None, expect=lambda _: None, detail=lambda _: None)
         rules = Rules(pace, budget_s, timeout_s, clock=lambda: self.now, **rules)
-        measurement = Measurement(list(cases), rules, silent)
-        measurement.prepare()
+        given = {Key(0, at, one.name): one for at, case in enumerate(cases) for one in case}
+        subjects = {key: one.subject for key, one in given.items()}
+        measurement = Measurement(subjects, rules, {}, silent)
+        measurement.check()
+        measurement.calibrate()
         self.prepared = len(self.calls)
         while measurement.wants_visit():
             measurement.visit()
         self.sampled = self.calls[self.prepared :]
         measurement.conclude()
+        results = results_of([measurement])
+        for entry in measurement.entries:  # so that a test can read what was found
+            vars(given[entry.key]).update(vars(entry), notes=results[entry.key].notes)
 
 
 def test_backends_take_turns_on_equal_slices_until_n():
@@ -143,7 +152,10 @@ def test_a_step_may_outlast_a_short_timeout():
     observer = SimpleNamespace(step=lambda _, seconds: allowed.add(seconds), detail=lambda _: None)
     observer.expect = lambda _: None
     rules = Rules(CPU, 0.4, timeout_s=4, patience_s=120)
-    Measurement([[script.entry("a", lambda _: 3)]], rules, observer).prepare()
+    subjects = {Key(0, 0, "a"): script.entry("a", lambda _: 3).subject}
+    measurement = Measurement(subjects, rules, {}, observer)
+    measurement.check()
+    measurement.calibrate()
     assert min(allowed) == 120
 
 

@@ -1,1 +1,1 @@
-"""The worker and the protocol. They hand over samples, and know no device by name."""
+"""The commands that run in the worker, the timing protocol, and the worker's supervisor."""

@@ -10,8 +10,8 @@ from atomicbench.checks.slots import check_slots
 from atomicbench.checks.verify import Announce, verify
 from atomicbench.devices.interface import Device, Timing
 from atomicbench.errors import Failure, Unsupported, Wrong
+from atomicbench.measure.job import Fault
 from atomicbench.measure.plan import FIRST_PILOT_OPS, Limits, Plan
-from atomicbench.measure.pulse import Fault
 from atomicbench.measure.subject import Findings, Launches
 from atomicbench.measure.watch import repeat_fault
 from atomicbench.results.records import ByteCounts

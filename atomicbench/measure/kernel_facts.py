@@ -1,16 +1,17 @@
 """What a result records of its kernel: what it compiles to, and what the checks found."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from atomicbench.checks.verify import Verified
 from atomicbench.errors import UsageError
 from atomicbench.listing.facts import can_have_order, digest_of, facts_of, has_block_scope_on_global
 from atomicbench.listing.flow import Listing
+from atomicbench.measure.job import Key
 from atomicbench.results.doubts import BLOCK_SCOPE
 from atomicbench.results.records import BackendFacts, CheckFacts, CodeFacts
-from atomicbench.results.run import Case, Result, attach, baseline_of
+from atomicbench.results.run import Result, attach
 from atomicbench.toolchains import builds
 from atomicbench.toolchains.interface import TIMED, Request
 from atomicbench.workload.work import Shape
@@ -21,37 +22,57 @@ def attach_checks(result: Result, verified: Verified) -> None:
     attach(result, CheckFacts(verified.special_values or None))
 
 
-def read_code(cases: Sequence[Case], requests: Sequence[Request], whole: bool = False) -> None:
-    """Add what each `ok` result compiles to. `requests` has one for each result, in order."""
-    results = [result for case in cases for result in case.results]
-    for result, request in zip(results, requests, strict=True):
-        if twin := request.backend.baseline:
-            attach(result, BackendFacts(baseline=twin.label))
-    built = {id(r): ask for r, ask in zip(results, requests, strict=True) if r.status == "ok"}
-    programs = {request: builds.program(request) for request in built.values()}
-    kernels = {(ask, False): program.kernels[TIMED] for ask, program in programs.items()}
-    kernels |= {(ask, True): p.respelt for ask, p in programs.items() if p.respelt}
+def attach_code(
+    results: Mapping[Key, Result], requests: Mapping[Key, Request], with_listing: bool = False
+) -> None:
+    """Add to each result its baseline's name, and to each `ok` one what it compiles to.
+
+    The results of a case must come together, with the first backend first.
+    """
+    for key, result in results.items():
+        if baseline := requests[key].backend.baseline:
+            attach(result, BackendFacts(baseline=baseline.label))
+    built = {key: requests[key] for key, result in results.items() if result.status == "ok"}
     try:
-        read = dict(zip(kernels, builds.listings([*kernels.values()]), strict=True))
+        listings, respelt_listings = _read_listings(built.values())
     except UsageError as error:
-        read = {}
-        for result in filter(lambda result: id(result) in built, results):
-            result.notes.append(f"the code was not read: {error}")
-    for case in cases:
-        for result in filter(lambda result: id(result) in built, case.results):
-            request, first = built[id(result)], built.get(id(baseline_of(case, result)))
-            baseline = read.get((first, False)) if first else None
-            result.notes += programs[request].notes
-            if listing := read.get((request, False)):
-                facts = _facts(result, request, listing, baseline)
-                if respelt := read.get((request, True)):
-                    facts = _with_other_spelling(result, request, facts, listing, respelt)
-                lines = [instruction.text for instruction in listing.loop] if whole else None
-                made = programs[request]
-                facts = replace(facts, c_type=made.c_type, libcudacxx=made.libcudacxx)
-                attach(result, replace(facts, listing=lines))
-                if reason := _not_as_asked(request.shape, facts, listing):
-                    _withdraw(result, reason)
+        for key, request in built.items():
+            results[key].notes += [
+                f"the code was not read: {error}",
+                *builds.program(request).notes,
+            ]
+        return
+
+    first_backend = next(iter(results)).backend
+    for key, request in built.items():
+        result, program, listing = results[key], builds.program(request), listings[request]
+        own_baseline = request.backend.baseline
+        baseline_key = key._replace(backend=own_baseline.label if own_baseline else first_backend)
+        baseline_listing = listings[built[baseline_key]] if baseline_key in built else None
+        result.notes += program.notes
+        facts = _facts(result, request, listing, baseline_listing)
+        if respelt := respelt_listings.get(request):
+            facts = _with_other_spelling(result, request, facts, listing, respelt)
+        facts = replace(facts, c_type=program.c_type, libcudacxx=program.libcudacxx)
+        if with_listing:
+            facts = replace(facts, listing=[instruction.text for instruction in listing.loop])
+        attach(result, facts)
+        if reason := _not_as_asked(request.shape, facts, listing):
+            _withdraw(result, reason)
+
+
+def _read_listings(
+    requests: Iterable[Request],
+) -> tuple[dict[Request, Listing], dict[Request, Listing]]:
+    """The timed kernels' machine code, and that for an element's other C name where it has one.
+
+    They are read in one call, because a disassembler is slow to start.
+    """
+    programs = {request: builds.program(request) for request in requests}
+    timed = {request: program.kernels[TIMED] for request, program in programs.items()}
+    respelt = {request: program.respelt for request, program in programs.items() if program.respelt}
+    listings = iter(builds.listings([*timed.values(), *respelt.values()]))
+    return {r: next(listings) for r in timed}, {r: next(listings) for r in respelt}
 
 
 def _not_as_asked(shape: Shape, facts: CodeFacts, listing: Listing) -> str | None:

@@ -2,122 +2,138 @@
 
 import math
 import random
-import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from atomicbench import units
-from atomicbench.devices.interface import Pace
+from atomicbench.devices.interface import Device
 from atomicbench.errors import Failure
 from atomicbench.measure import plan as planning
+from atomicbench.measure.job import Faults, Key, Observer
 from atomicbench.measure.plan import Pilot, Plan
-from atomicbench.measure.subject import (
-    COMPILE_S,
-    MIN_PATIENCE_S,
-    Findings,
-    Launches,
-    Observer,
-    Subject,
-)
+from atomicbench.measure.rules import PRECISION, Rules
+from atomicbench.measure.subject import Findings, Launches, Subject
+from atomicbench.measure.watch import COMPILE_S
 from atomicbench.results.statistics import MIN_VISITS, estimate, over_visits, ratios
+from atomicbench.units import ceil_div
 from atomicbench.workload.work import Launch
 
 MAX_VISITS = 64
-PRECISION = 0.01
 RETAKES = 3
 MAX_COST_GAP = 10  # backends this far apart get slices of their own
 MAX_OVERHEAD = 0.1  # of a sample; with more, the launchers are being compared
 
 
-@dataclass(frozen=True)
-class Rules:
-    pace: Pace
-    budget_s: float
-    timeout_s: float
-    threshold: float = 2 * PRECISION
-    limit: float | None = None  # of a gate, which fails an interval that is too wide to judge
-    iterations: int | None = None
-    samples: int | None = None
-    spares_timeout: bool = False  # whether a backend that cannot reach N may stop before it
-    seed: object = 0
-    longer_pass: str = ""  # how a user gets one
-    patience_s: float = MIN_PATIENCE_S  # a step that outlasts this and the timeout is a hang
-    clock: Callable[[], float] = time.perf_counter
-
-
-@dataclass
+@dataclass(eq=False)
 class Entry:
-    """A subject, and what the protocol found."""
+    """One backend in one case: its subject, and what the protocol has found so far."""
 
-    name: str
+    key: Key
     subject: Subject
-    number: int = 0  # by which a fault is blamed on it
     failure: Failure | None = None
     cost: Pilot = Pilot(0, 0)  # noqa: RUF009
     plan: Plan = Plan(1, 1, 1)  # noqa: RUF009
+    next_samples: Iterator[Launches] = field(init=False)
     ns_per_op: list[float] = field(default_factory=list)
     visits: list[int] = field(default_factory=list)  # of each sample
-    clocks_mhz: set[tuple[int, int]] = field(default_factory=set)
+    sm_clocks_mhz: set[int] = field(default_factory=set)
+    memory_clocks_mhz: set[int] = field(default_factory=set)
     operations: int = 0
     must_reach_n: bool = True
     launch_bound: bool = False
     facts: Findings = Findings()  # noqa: RUF009
-    notes: list[str] = field(default_factory=list)
     doubts: Counter[str] = field(default_factory=Counter)
 
 
-class Measurement:
-    """Measures cases together. A case is a list of entries, its baseline first."""
+def take_samples(batch: Sequence["Measurement"], device: Device, observer: Observer) -> None:
+    """Visit each measurement of the batch in turn until all have enough samples.
 
-    def __init__(self, cases: list[list[Entry]], rules: Rules, observer: Observer) -> None:
-        self.cases, self._rules, self._observer = cases, rules, observer
-        self._entries = [entry for case in cases for entry in case]
-        self._budget_s = rules.budget_s * len(cases)
-        self._timeout_s = rules.timeout_s * len(cases)
+    Going round keeps the visits of one measurement apart in time.
+    """
+    due_s = dict.fromkeys(batch, 0.0)
+    while pending := [measurement for measurement in batch if measurement.wants_visit()]:
+        observer.visiting(1 + min(measurement.visits for measurement in pending))
+        for measurement in pending:
+            if (early_s := due_s[measurement] - device.clock()) > 0:
+                device.pause(early_s)
+            due_s[measurement] = device.clock() + measurement.gap_s
+            if measurement.gap_s:  # a probe has none, and must keep its caches
+                device.move()
+            disturbances = device.watch()
+            measurement.visit()
+            measurement.disturbed_visits.update(disturbances())
+    for measurement in batch:
+        measurement.conclude()
+    device.rest()
+
+
+class Measurement:
+    """One group of cases, whose subjects all take turns.
+
+    Call `check`, then `calibrate`, then pass it to `take_samples`.
+    """
+
+    def __init__(
+        self, subjects: Mapping[Key, Subject], rules: Rules, faults: Faults, observer: Observer
+    ) -> None:
+        self.rules, self._observer = rules, observer
+        self.entries = [Entry(key, subject) for key, subject in subjects.items()]
+        self._cases: dict[int, list[Entry]] = {}
+        for entry in self.entries:
+            self._cases.setdefault(entry.key.case, []).append(entry)
+            fault = faults.get(entry.key)
+            if fault and not fault.may_narrow:
+                entry.failure = Failure(fault.reason)
+        self._budget_s = rules.budget_s * len(self._cases)
+        self._timeout_s = rules.timeout_s * len(self._cases)
         self._patience_s = max(rules.patience_s, rules.timeout_s)
         self._sample_s = min(
-            planning.MAX_SAMPLE_S, self._timeout_s / len(self._entries) / (2 * MIN_VISITS)
+            planning.MAX_SAMPLE_S, self._timeout_s / len(self.entries) / (2 * MIN_VISITS)
         )
         self._rng = random.Random(repr(rules.seed))
         self.gap_s = min(rules.pace.gap_s, rules.budget_s / 4)
         self.visits = self._rounds = 0
+        self.disturbed_visits = Counter[str]()  # by what disturbed them
         self._spent_s = self._timed_s = self._checking_s = 0.0
 
     def _live(self, entries: list[Entry] | None = None) -> list[Entry]:
-        return [entry for entry in entries or self._entries if entry.failure is None]
+        return [entry for entry in entries or self.entries if entry.failure is None]
 
     @contextmanager
     def _guard(self, entry: Entry, allowed_s: float | None = None) -> Iterator[Subject]:
-        self._observer.step(entry.number, allowed_s or self._patience_s)
+        self._observer.step(entry.key, allowed_s or self._patience_s)
         try:
             yield entry.subject
         except Failure as failure:
             entry.failure = failure
         self._observer.step(None, COMPILE_S)
 
-    def prepare(self) -> None:
+    def check(self) -> None:
+        """Load each kernel, and make the checks that need no timed work."""
         for entry in self._live():
             with self._guard(entry, COMPILE_S) as subject:
                 subject.compile()
         for entry in self._live():
             with self._guard(entry) as subject:
                 subject.vet()
+
+    def calibrate(self) -> None:
+        """Find what an operation costs, and from that the size of a sample and of a visit."""
         for entry in self._live():
             self._pilot(entry)
-        for case in self.cases:
+        for case in self._cases.values():
             self._plan(self._live(case))
-        self._streams = {id(entry): entry.plan.samples() for entry in self._entries}
         self._size_visits()
 
     def _pilot(self, entry: Entry) -> None:
-        rules = self._rules
+        rules = self.rules
 
         def time_s(size: int) -> float:
-            self._observer.step(entry.number, self._patience_s)
+            self._observer.step(entry.key, self._patience_s)
             seconds = entry.subject.run([Launch(0, size)]).seconds
-            self._observer.detail(f"{entry.name}: {size:,} operations took {seconds * 1e3:.4f} ms")
+            took = f"{size:,} operations took {seconds * 1e3:.4f} ms"
+            self._observer.detail(f"{entry.key.backend}: {took}")
             return seconds
 
         with self._guard(entry) as subject:
@@ -126,7 +142,7 @@ class Measurement:
 
     def _plan(self, entries: list[Entry]) -> None:
         """Backends get the baseline's slices, unless their cost is far from its cost."""
-        rules = self._rules
+        rules = self.rules
         while entries:
             baseline = entries[0].cost.s_per_op
             near = [
@@ -140,22 +156,21 @@ class Measurement:
                 limits, cost, rules.pace, self._sample_s, rules.iterations, rules.samples
             )
             for entry in near:
-                entry.plan = plan
-                self._observer.detail(
-                    f"{entry.name}: a sample is {plan.iterations} × {plan.launch_ops:,} operations"
-                )
-            entries = [entry for entry in entries if all(entry is not other for other in near)]
+                entry.plan, entry.next_samples = plan, plan.samples()
+                sample = f"{plan.iterations} × {plan.launch_ops:,} operations"
+                self._observer.detail(f"{entry.key.backend}: a sample is {sample}")
+            entries = [entry for entry in entries if entry not in near]
 
     def _size_visits(self) -> None:
         """The first visits share one pass between them."""
-        rules, live = self._rules, self._live()
+        rules, live = self.rules, self._live()
         round_s = sum(e.plan.launch_ops * e.plan.iterations * e.cost.s_per_op for e in live)
         for entry in live:
             in_time = entry.plan.samples_per_pass * round_s <= self._timeout_s
             entry.must_reach_n = in_time or not rules.spares_timeout
         one_pass = max((e.plan.samples_per_pass for e in live if e.must_reach_n), default=1)
         affordable = int(self._budget_s / (4 * MIN_VISITS) / round_s) if live else 0
-        self._pairs = max(-(-one_pass // MIN_VISITS), min(affordable, rules.pace.pairs))
+        self._pairs = max(ceil_div(one_pass, MIN_VISITS), min(affordable, rules.pace.pairs))
         self.expected_s = min(
             (rules.samples or MIN_VISITS * self._pairs) * round_s, self._timeout_s
         )
@@ -166,7 +181,7 @@ class Measurement:
 
         The verdict never does, since stopping on it would favour false winners.
         """
-        live, samples = self._live(), self._rules.samples
+        live, samples = self._live(), self.rules.samples
         if not live or self._spent_s >= self._timeout_s:
             return False
         if samples:
@@ -176,16 +191,16 @@ class Measurement:
         ):
             return True
         # `same` needs the whole interval inside the threshold, so a low one asks for more.
-        wanted = min(PRECISION, self._rules.threshold / 2)
+        wanted = min(PRECISION, self.rules.threshold / 2)
         if self._spent_s >= self._budget_s:
-            wanted = max(wanted, (self._rules.limit or math.inf) / 4)
+            wanted = max(wanted, (self.rules.limit or math.inf) / 4)
         return self.visits < MAX_VISITS and wanted < math.inf and not self._within(wanted)
 
     def visit(self) -> None:
         """The backends take turns, in random order."""
-        rules, pairs, start = self._rules, self._pairs, self._rules.clock()
+        rules, pairs, start = self.rules, self._pairs, self.rules.clock()
         if rules.samples:
-            pairs = -((self._rounds - rules.samples) // max(1, MIN_VISITS - self.visits))
+            pairs = ceil_div(rules.samples - self._rounds, max(1, MIN_VISITS - self.visits))
         for entry in self._live():
             with self._guard(entry) as subject:
                 subject.arrive(self.visits)
@@ -199,13 +214,13 @@ class Measurement:
         self._spent_s += rules.clock() - start
 
     def _round(self) -> None:
-        order, clock = self._live(), self._rules.clock
+        order, clock = self._live(), self.rules.clock
         self._rng.shuffle(order)
         # On a large array a check can cost more than its sample. Then some rounds go without.
         checked = self._checking_s <= max(self._timed_s, 0.1)
         for entry in order:
             with self._guard(entry) as subject:
-                launches = next(self._streams[id(entry)])
+                launches = next(entry.next_samples)
                 self._timed_s += self._take(entry, launches)
                 if checked:
                     self._observer.step(None, COMPILE_S)
@@ -222,13 +237,17 @@ class Measurement:
         operations = sum(launch.size for launch in launches)
         entry.ns_per_op.append(1e9 * timing.seconds / operations)
         entry.visits.append(self.visits)
-        entry.clocks_mhz.update(filter(None, [timing.clocks_mhz]))
+        if timing.clocks_mhz:
+            sm_mhz, memory_mhz = timing.clocks_mhz
+            entry.sm_clocks_mhz.add(sm_mhz)
+            entry.memory_clocks_mhz.add(memory_mhz)
         entry.operations += operations
-        entry.doubts[timing.doubt] += 1
+        if timing.doubt:
+            entry.doubts[timing.doubt] += 1
         return timing.seconds
 
     def _within(self, wanted: float) -> bool:
-        for case in self.cases:
+        for case in self._cases.values():
             live = self._live(case)
             series = [ratios(entry.ns_per_op, live[0].ns_per_op) for entry in live[1:]]
             found = [
@@ -238,8 +257,8 @@ class Measurement:
                 return False
         return True
 
-    def conclude(self, disturbances: Sequence[str] = ()) -> None:
-        """A row never hides a doubt."""
+    def conclude(self) -> None:
+        """Time empty launches to find their overhead, and collect each subject's facts."""
         for entry in self._live():
             with self._guard(entry) as subject:
                 plan = entry.plan
@@ -249,24 +268,7 @@ class Measurement:
                 sample_ns = typical.median * plan.launch_ops * plan.iterations if typical else 0
                 entry.launch_bound = overhead_ns >= MAX_OVERHEAD * sample_ns
                 entry.facts = subject.facts(plan)
-                entry.notes = [*entry.facts.notes, *self._doubts(entry), *disturbances]
 
-    def _doubts(self, entry: Entry) -> Iterator[str]:
-        if entry.launch_bound:
-            cure = self._rules.longer_pass if entry.plan.slices == 1 else ""
-            yield "launch-bound, so there is no winner" + (cure and f"; {cure}")
-        if entry.operations < entry.plan.n:
-            cure = "--samples" if len(entry.ns_per_op) == self._rules.samples else "--timeout"
-            typical = estimate(entry.ns_per_op)
-            whole = units.duration(entry.plan.n * (typical.median if typical else 0) / 1e9)
-            yield (
-                f"stopped after {units.rough_count(entry.operations)} of "
-                f"{units.count(entry.plan.n)} operations, which would take it {whole}; "
-                f"raise {cure} to reach N"
-            )
-        for name, seen in zip(("SM", "memory"), zip(*entry.clocks_mhz, strict=True), strict=False):
-            if max(seen) > (1 + PRECISION) * min(seen):
-                yield f"the GPU's {name} clock changed while this was timed"
-        for doubt, times in entry.doubts.items():
-            if doubt and times > len(entry.ns_per_op) / 4:
-                yield f"in many samples {doubt}"
+    def disturbances(self) -> list[str]:
+        """What disturbed a quarter of the visits. Rarer ones already show in the interval."""
+        return [what for what, visits in self.disturbed_visits.items() if visits >= self.visits / 4]

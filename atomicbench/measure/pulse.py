@@ -1,33 +1,29 @@
-"""Whose step the worker is in, and when it must be over.
+"""A heartbeat in shared memory, so that the supervisor can blame a hang on one backend.
 
-It is shared memory, because a message for every sample would wake the supervisor while threads
-are being timed.
+A message for every sample would wake the supervisor while threads are being timed.
 """
 
 import mmap
+import os
 import struct
 import time
-from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-_LAYOUT = struct.Struct("qdd?200s")
+from atomicbench.measure.job import Key
+
+_LAYOUT = struct.Struct("qq4096sdd?200s")  # the fields of a `Step`, with its key spread out
+_NOBODY = Key(-1, -1, "")
 
 
 class Step(NamedTuple):
-    entry: int | None
+    """What the worker last said that it was about to do. See `Observer.step`."""
+
+    key: Key | None
     allowed_s: float
     stamp: float  # it changes with every step
-    may_narrow: bool  # whether another try could tell more exactly what went wrong
+    may_narrow: bool
     doing: str
-
-
-class Fault(NamedTuple):
-    reason: str
-    may_narrow: bool = False
-
-
-Faults = Mapping[int, Fault]  # the entries that took a worker down
 
 
 class Pulse:
@@ -39,12 +35,15 @@ class Pulse:
             self._memory = mmap.mmap(file.fileno(), _LAYOUT.size)
 
     def write(
-        self, entry: int | None, allowed_s: float, doing: str = "", may_narrow: bool = False
+        self, key: Key | None, allowed_s: float, doing: str = "", may_narrow: bool = False
     ) -> None:
-        number = -1 if entry is None else entry
-        self._memory[:] = _LAYOUT.pack(number, allowed_s, time.time(), may_narrow, doing.encode())
+        group, case, backend = key or _NOBODY
+        self._memory[:] = _LAYOUT.pack(
+            group, case, os.fsencode(backend), allowed_s, time.time(), may_narrow, doing.encode()
+        )
 
     def read(self) -> Step:
-        entry, allowed_s, stamp, may_narrow, doing = _LAYOUT.unpack(self._memory[:])
-        text = doing.partition(b"\0")[0].decode(errors="replace")
-        return Step(None if entry < 0 else entry, allowed_s, stamp, may_narrow, text)
+        group, case, backend, allowed_s, stamp, may_narrow, doing = _LAYOUT.unpack(self._memory[:])
+        key = Key(group, case, os.fsdecode(backend.rstrip(b"\0")))
+        text = doing.rstrip(b"\0").decode(errors="replace")
+        return Step(None if key == _NOBODY else key, allowed_s, stamp, may_narrow, text)

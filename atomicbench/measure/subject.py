@@ -1,4 +1,4 @@
-"""What the protocol measures, and whom it tells."""
+"""The interface between the timing protocol and a kernel under test."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -7,9 +7,6 @@ from atomicbench.devices.interface import Timing
 from atomicbench.measure.plan import Limits, Plan
 from atomicbench.results.records import ByteCounts
 from atomicbench.workload.work import Launch
-
-COMPILE_S = 600
-MIN_PATIENCE_S = 5
 
 Launches = Sequence[Launch]
 
@@ -41,16 +38,3 @@ class Subject(Protocol):
         """Judge what the last `run` left."""
 
     def facts(self, plan: Plan) -> Findings: ...
-
-
-class Observer(Protocol):
-    def step(
-        self, entry: int | None, allowed_s: float, doing: str = "", may_narrow: bool = False
-    ) -> None:
-        """Until the next call, a crash or a hang is this entry's."""
-
-    def expect(self, seconds: float) -> None: ...
-
-    def visiting(self, visit: int) -> None: ...
-
-    def detail(self, line: str) -> None: ...

@@ -9,13 +9,13 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate
 from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any, Self
 
 from atomicbench.errors import UsageError
-from atomicbench.measure.pulse import Fault, Pulse, Step
+from atomicbench.measure.job import CasesByGroup, Fault, Key
+from atomicbench.measure.pulse import Pulse, Step
 from atomicbench.options.settings import Settings
 from atomicbench.results import gate, verdicts
 from atomicbench.results.run import Case, Result, Run, case_key
@@ -25,12 +25,12 @@ _START_S = 600
 MAX_GROUPS = 48  # that the worker is offered at once
 # Each of these would time something other than compiled kernels launched asynchronously.
 _UNSET = ("NUMBA_ENABLE_CUDASIM", "NUMBA_DISABLE_JIT", "CUDA_LAUNCH_BLOCKING", "TRITON_INTERPRET")
-_JOBS = {
-    "sweep": "atomicbench.measure.sweep_job.SweepJob",
-    "inspect": "atomicbench.measure.inspect_job.InspectJob",
-    "check": "atomicbench.measure.check_job.CheckJob",
-    "advise": "atomicbench.advise.job.AdviseJob",
-    "probe": "atomicbench.probes.job.ProbeJob",
+COMMANDS = {  # for each kind of run, the module that has the functions of `job.Command`
+    "sweep": "atomicbench.measure.sweep",
+    "inspect": "atomicbench.measure.inspection",
+    "check": "atomicbench.measure.check",
+    "advise": "atomicbench.advise.job",
+    "probe": "atomicbench.probes.job",
 }
 
 Listener = Callable[[str, Any], None]  # ("expect", seconds), ("visiting", n) or ("detail", line)
@@ -120,9 +120,9 @@ class Supervisor:
         dry_run: bool = False,
     ) -> None:
         self._kind, self._listen = kind, listen
-        self._request = _JOBS[kind], settings, verbose, dry_run
+        self._request = COMMANDS[kind], settings, verbose, dry_run
         self._worker: _Worker | None = None
-        self._faults: dict[int, Fault] = {}
+        self._faults: dict[Key, Fault] = {}
         self._offer = MAX_GROUPS
 
     def __enter__(self) -> Self:
@@ -164,8 +164,8 @@ class Supervisor:
         self._note_progress(pending)
         while pending:
             batch = self._measure(pending)
-            del pending[: len(batch)]
-            cases = [case for group in batch for case in group]
+            pending = [group for group in pending if group not in batch]
+            cases = [case for group in batch.values() for case in group]
             for case in cases:
                 verdicts.judge(case, verdicts.threshold_of(self.run))
             self.run.cases += cases
@@ -177,31 +177,30 @@ class Supervisor:
         if self.run.complete and (judged := gate.gate_of(self.run)):
             self.run.extra["gate"] = gate.keys_of(judged)
 
-    def _measure(self, pending: list[int]) -> list[list[Case]]:
-        """After a fault, the groups are measured again without the entry that caused it.
+    def _measure(self, pending: list[int]) -> CasesByGroup:
+        """After a fault, the groups are measured again without the result that caused it.
 
         A new worker must compile again, so it is offered fewer groups, until it has done some.
         """
-        ends = [*accumulate(len(group) * len(self.labels) for group in self.groups)]
         while True:
             offered = pending[: self._offer]
             try:
                 if self._worker is None:
                     self._start()
                 assert self._worker
-                batch: list[list[Case]] = self._worker.ask(offered, self._faults)
+                batch: CasesByGroup = self._worker.ask(offered, self._faults)
             except _Fault as fault:
                 self._stop()
-                entry, first = fault.step.entry, fault.step.entry not in self._faults
-                if entry is not None and (first or self._faults[entry].may_narrow):
-                    self._faults[entry] = Fault(fault.reason, first and fault.step.may_narrow)
-                    self._offer = 1 + sum(ends[group] <= entry for group in offered)
+                key = fault.step.key
+                is_new = key not in self._faults
+                if key is not None and (is_new or self._faults[key].may_narrow):
+                    self._faults[key] = Fault(fault.reason, is_new and fault.step.may_narrow)
+                    self._offer = 1 + sum(group < key.group for group in offered)
                 elif len(offered) > 1:  # nobody is to blame, so find the group
                     self._offer = 1
                 else:
-                    return [
-                        [self._failed(params, fault.reason) for params in self.groups[offered[0]]]
-                    ]
+                    (group,) = offered
+                    return {group: [self._failed(p, fault.reason) for p in self.groups[group]]}
             else:
                 self._offer = min(2 * self._offer, MAX_GROUPS)
                 return batch

@@ -7,19 +7,21 @@ from typing import NoReturn
 from atomicbench.checks.verify import HISTORIES, SINGLES, Announce, find_fatal_call
 from atomicbench.devices.interface import Device
 from atomicbench.errors import Failure
-from atomicbench.measure.pulse import Fault
-from atomicbench.measure.subject import COMPILE_S, MIN_PATIENCE_S, Observer
+from atomicbench.measure.job import Fault, Key, Observer
 from atomicbench.results.records import BackendFacts
 from atomicbench.results.run import Result, attach
 from atomicbench.toolchains.interface import Request
 
+COMPILE_S = 600  # allowed for a build, and for our own work between steps
+MIN_PATIENCE_S = 5  # allowed for a launch, however short the timeout is
 
-def announcer(observer: Observer, entry: int, timeout_s: float) -> Announce:
+
+def announcer(observer: Observer, key: Key, timeout_s: float) -> Announce:
     """One thread waits for nobody, so only a race is given as long as a timed launch."""
 
     def announce(doing: str) -> None:
         allowed_s = max(MIN_PATIENCE_S, timeout_s if doing == HISTORIES else 0)
-        observer.step(entry, allowed_s, doing, may_narrow=doing == SINGLES)
+        observer.step(key, allowed_s, doing, may_narrow=doing == SINGLES)
 
     return announce
 
@@ -39,8 +41,8 @@ def fail(result: Result, failure: Failure) -> None:
 
 
 @contextmanager
-def blaming(result: Result, observer: Observer, entry: int) -> Iterator[None]:
-    observer.step(entry, COMPILE_S)
+def blaming(result: Result, observer: Observer, key: Key) -> Iterator[None]:
+    observer.step(key, COMPILE_S)
     try:
         yield
     except Failure as failure:

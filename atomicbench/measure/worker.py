@@ -14,16 +14,22 @@ import traceback
 from dataclasses import asdict
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import cast
 
 from atomicbench.errors import UsageError, one_line
+from atomicbench.measure.job import Command, Key
 from atomicbench.measure.pulse import Pulse
 from atomicbench.results.records import keys_of
 
 
 class _Observer:
     def __init__(self, connection: Connection, pulse: Pulse, verbose: bool) -> None:
-        self._connection, self._verbose = connection, verbose
-        self.step = pulse.write
+        self._connection, self._pulse, self._verbose = connection, pulse, verbose
+
+    def step(
+        self, key: Key | None, allowed_s: float, doing: str = "", may_narrow: bool = False
+    ) -> None:
+        self._pulse.write(key, allowed_s, doing, may_narrow)
 
     def expect(self, seconds: float) -> None:
         self._connection.send(("expect", seconds))
@@ -44,15 +50,15 @@ def _end_with_supervisor(folder: Path) -> None:
 
 
 def _serve(connection: Connection, folder: Path) -> None:
-    job_name, settings, verbose, dry_run = connection.recv()
-    module, _, name = job_name.rpartition(".")
-    job = getattr(importlib.import_module(module), name)(settings)
-    context = {} if dry_run else keys_of(job.context())
+    module, settings, verbose, dry_run = connection.recv()
+    command = cast(Command, importlib.import_module(module))
+    job = command.resolve(settings)
+    context = {} if dry_run else keys_of(command.describe(job))
     connection.send(("done", (asdict(job.settings), context, job.groups, job.labels)))
     observer = _Observer(connection, Pulse(folder), verbose)
     while True:
         groups, faults = connection.recv()
-        connection.send(("done", job.measure(groups, faults, observer)))
+        connection.send(("done", command.measure(job, groups, faults, observer)))
 
 
 def main() -> None:

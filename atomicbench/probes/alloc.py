@@ -11,8 +11,8 @@ import numpy as np
 from atomicbench.devices.interface import Timing
 from atomicbench.errors import Wrong
 from atomicbench.measure.plan import Limits, Plan
+from atomicbench.measure.record import Metric
 from atomicbench.measure.subject import Findings, Launches, Subject
-from atomicbench.measure.timed_job import Metric
 from atomicbench.options.cases import level_bytes
 from atomicbench.options.probe import Probe
 from atomicbench.options.settings import MAX_ITERATIONS

@@ -10,8 +10,8 @@ import numpy as np
 
 from atomicbench.errors import UsageError
 from atomicbench.measure.plan import Limits
+from atomicbench.measure.record import Metric
 from atomicbench.measure.subject import Subject
-from atomicbench.measure.timed_job import Metric
 from atomicbench.options.probe import Probe
 from atomicbench.probes import levels
 from atomicbench.probes.kernels import (

@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 from atomicbench.measure.plan import Limits
+from atomicbench.measure.record import Metric
 from atomicbench.measure.subject import Subject
-from atomicbench.measure.timed_job import Metric
 from atomicbench.options.cases import Params
 from atomicbench.options.probe import Probe
 from atomicbench.probes.kernels import Arguments, GpuKernels, Kernels, KernelSubject, ProbeCase

@@ -17,8 +17,8 @@ from atomicbench.devices.cpu.team import aligned
 from atomicbench.devices.interface import Timing
 from atomicbench.errors import Wrong
 from atomicbench.measure.plan import Limits, Plan
+from atomicbench.measure.record import Metric
 from atomicbench.measure.subject import Findings, Launches, Subject
-from atomicbench.measure.timed_job import Metric
 from atomicbench.options.cases import Params
 from atomicbench.toolchains import host_cxx, shared_library
 from atomicbench.workload.work import Launch

@@ -2,11 +2,12 @@
 
 import os
 import time
+from dataclasses import replace
 from importlib.util import find_spec
 from unittest.mock import Mock
 
 from atomicbench import Sweep
-from atomicbench.measure.sweep_job import SweepJob
+from atomicbench.measure import sweep as sweep_command
 from atomicbench.options.advice import Advice
 from atomicbench.report import causes
 from atomicbench.report import result_phrases as phrases
@@ -56,17 +57,18 @@ def contention(tiny: bool) -> Items:
     """The job runs in this process, so that the slots can be moved."""
     options = {"device": "cuda", "backends": "cupy", "n": 2e8, "budget": 0.5, **_ONE}
     options |= TINY if tiny else {}
-    probe = SweepJob(Sweep(**options))
-    block_size = probe.sweep.block_size[0]
+    probe = sweep_command.resolve(Sweep(**options))
+    block_size = probe.settings.block_size[0]
     threads = probe.device.resident_blocks(block_size) * block_size
-    context, cases = keys_of(probe.context()), []
+    context, cases = keys_of(sweep_command.describe(probe)), []
     for slots in [1, threads] if tiny else sorted({100, threads, *(4**k for k in range(9))}):
         row = {"slots": f"{slots:,}"}
         for skipped in reversed(SKIPPED):
-            job = SweepJob(Sweep(array_size=slots, **options))
-            job.device = probe.device  # one allocation, so the addresses are as far apart as said
+            job = sweep_command.resolve(Sweep(array_size=slots, **options))
+            # One allocation, so the addresses are as far apart as said.
+            job = replace(job, device=probe.device)
             job.device.skipped_words = skipped // (1000 if tiny else 1)
-            ((case,),) = job.measure([0], {}, Mock())
+            (case,) = sweep_command.measure(job, [0], {}, Mock())[0]
             case.params["offset_bytes"] = 8 * job.device.skipped_words
             cases.append(case)
             row[f"Gop/s at byte {case.params['offset_bytes']}"] = rate(case.results[0])

@@ -1,0 +1,79 @@
+"""What a run records of the machine, the tools and the files that it read."""
+
+import platform
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from datetime import UTC, datetime
+from importlib.metadata import PackageNotFoundError, version
+from importlib.util import find_spec
+from pathlib import Path
+
+from atomicbench import git
+from atomicbench.devices.cuda.installation import gpu_set_up
+from atomicbench.measure.building import BackendJob
+from atomicbench.options.cases import index_files
+from atomicbench.options.sweep import Sweep
+from atomicbench.results.records import UNKNOWN, BuildFacts, Context, DeviceFacts, IndexFacts
+from atomicbench.toolchains import provenance
+from atomicbench.version import __version__
+
+_PACKAGES = {
+    "cpu": ("numpy", "numba", "llvmlite"),
+    "cuda": ("numpy", "numba", "numba-cuda", "cupy", "cupy-cuda12x", "cupy-cuda13x"),
+}
+
+
+def new_context(
+    device: DeviceFacts, backends: dict[str, BuildFacts], notes: Sequence[str]
+) -> Context:
+    """The context of a run that starts now, with the versions of the packages that it uses."""
+    versions = {"atomicbench": __version__, "Python": platform.python_version()}
+    for package in _PACKAGES[str(device.kind)]:
+        with suppress(PackageNotFoundError):
+            versions[package] = version(package)
+            if checkout := _checkout_of(package):
+                versions[f"{package} commit"] = checkout
+    return Context(
+        date=datetime.now(UTC).isoformat(timespec="seconds"),
+        device=device,
+        system=platform.system(),
+        versions=versions,
+        notes=list(notes),
+        backends=backends,
+    )
+
+
+def context_with_backends(job: BackendJob, device: DeviceFacts, archs: Sequence[str]) -> Context:
+    """A new context that also has each backend's compiler, and digests of what it reads."""
+    notes = list(job.notes)
+    with gpu_set_up() if device.kind == "cuda" else nullcontext():
+        built = {b.label: provenance.describe(b, archs, notes) for b in job.backends}
+    for backend in job.backends:
+        if backend.baseline and _read_the_same(built[backend.baseline.label], built[backend.label]):
+            notes.append(f"No file that {backend.label} reads differs from {job.settings.against}.")
+    return new_context(device, built, notes)
+
+
+def index_facts(sweep: Sweep) -> dict[str, IndexFacts] | None:
+    """A digest of each file of indices that --pattern names, or None if it names none."""
+    return {
+        name: IndexFacts(provenance.digest(found.indices.data), len(found.indices), found.notes)
+        for name, found in index_files(sweep).items()
+    } or None
+
+
+def _read_the_same(old: BuildFacts, new: BuildFacts) -> bool:
+    digests = new.digest, new.headers_digest
+    return (old.digest, old.headers_digest) == digests and UNKNOWN not in digests
+
+
+def _checkout_of(package: str) -> str | None:
+    """The commit of an editable install, whose version stays the same through every edit."""
+    spec = find_spec(package.replace("-", "_"))
+    origin = Path(spec.origin) if spec and spec.origin else None
+    if origin is None or {"site-packages", "dist-packages"} & {*origin.parts}:
+        return None
+    commit, changes = git.state(origin)
+    if not commit:
+        return None
+    return f"{commit[:12]}, dirty ({changes})" if changes else commit[:12]

@@ -1,0 +1,123 @@
+"""`inspect`: compile each timed kernel and read it. Nothing is run."""
+
+import platform
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from atomicbench.devices import select
+from atomicbench.devices.cpu import machine
+from atomicbench.devices.cuda import installation
+from atomicbench.errors import Failure, UsageError
+from atomicbench.listing import sass
+from atomicbench.measure import resolving
+from atomicbench.measure.building import BackendJob, build, requests_for
+from atomicbench.measure.context import context_with_backends
+from atomicbench.measure.job import CasesByGroup, Faults, Observer
+from atomicbench.measure.kernel_facts import attach_code
+from atomicbench.measure.watch import blaming
+from atomicbench.options import cases
+from atomicbench.options.backends import is_for_gpu_only
+from atomicbench.options.sweep import Inspection
+from atomicbench.results.records import Context, DeviceFacts
+from atomicbench.results.run import Result
+from atomicbench.toolchains import builds
+from atomicbench.toolchains.interface import TIMED
+
+DEFAULT_ARCH = "sm_90"
+
+
+@dataclass(frozen=True, kw_only=True)
+class InspectJob(BackendJob):
+    settings: Inspection
+    kind: str  # of device
+    archs: list[str]
+
+
+def resolve(inspection: Inspection) -> InspectJob:
+    notes: list[str] = []
+    is_auto = inspection.device == "auto"
+    is_implied = is_auto and _is_about_a_gpu(inspection)
+    kind = "cuda" if is_implied else select.device_kind(inspection.device)
+    inspection, backends = resolving.choose_backends(inspection, kind, notes)
+    if is_auto:
+        inspection = replace(inspection, device=kind)
+    if kind == "cpu":
+        archs = _host_arch(inspection)
+    else:
+        archs = _gpu_archs(inspection)
+        inspection = replace(inspection, arch=archs)
+    groups = [
+        [params | {"arch": arch} for params in group]
+        for arch in archs
+        for group in cases.kernel_groups(inspection, kind)
+    ]
+    cases.require_few_enough(sum(map(len, groups)))
+    return InspectJob(
+        settings=inspection,
+        groups=groups,
+        labels=[backend.label for backend in backends],
+        notes=notes,
+        backends=backends,
+        kind=kind,
+        archs=archs,
+    )
+
+
+def describe(job: InspectJob) -> Context:
+    name = machine.model() if job.kind == "cpu" else None
+    device = DeviceFacts(kind=job.kind, name=name, arch=", ".join(job.archs))
+    return context_with_backends(job, device, job.archs)
+
+
+def measure(
+    job: InspectJob, groups: Sequence[int], faults: Faults, observer: Observer
+) -> CasesByGroup:
+    """Start building all these groups, then read and record the first."""
+    requests = requests_for(job, groups, (TIMED,))
+    if not faults:  # after a crash, building one at a time shows whose it is
+        for request in requests.values():
+            builds.start(request)
+
+    results = {key: Result(key.backend) for key in job.keys(groups[:1])}
+    for key, result in results.items():
+        with blaming(result, observer, key):
+            if key in faults:
+                raise Failure(faults[key].reason)
+            program = build(requests[key], observer)
+            if requests[key].shape.op.returns and not program.returns:
+                result.notes.append("it returns nothing")
+
+    attach_code(results, requests, with_listing=job.settings.listing)
+    return job.cases(results)
+
+
+def _is_about_a_gpu(inspection: Inspection) -> bool:
+    tables = inspection.backend
+    files = [tables.get(name, {}).get("file", name) for name in inspection.backends or tables]
+    return bool(inspection.arch) or any(map(is_for_gpu_only, files))
+
+
+def _host_arch(inspection: Inspection) -> list[str]:
+    if inspection.arch:
+        raise UsageError("--arch names a GPU architecture; drop it, or use --device cuda")
+    cases.refuse_axes_of("cuda", inspection)
+    return [platform.machine()]
+
+
+def _gpu_archs(inspection: Inspection) -> list[str]:
+    installation.require_gpu_packages()
+    with installation.gpu_set_up():
+        from atomicbench.toolchains.nvrtc import architectures
+
+        known = [arch for arch in architectures() if int(arch.removeprefix("sm_")) >= 75]
+        sass.find_nvdisasm()
+    wanted = inspection.arch or [_arch_at_hand(inspection.device)]
+    if unknown := [arch for arch in wanted if arch not in known]:
+        raise UsageError(
+            f"--arch: this compiler has no {unknown[0]}; use one of {', '.join(known)}"
+        )
+    return list(wanted)
+
+
+def _arch_at_hand(device: str) -> str:
+    return select.open_device(device).arch if installation.find_driver().gpus else DEFAULT_ARCH
