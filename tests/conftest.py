@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from harness import time_limits, warm_start
 from hypothesis import settings
 
 from atomicbench.devices.cpu import machine
@@ -31,6 +32,12 @@ needs_mlir = pytest.mark.skipif(
     not find_spec("numba_cuda_mlir"), reason="the mlir extra is missing"
 )
 two_cores = pytest.mark.skipif(machine.usable_cores() < 2, reason="a race takes two cores")
+
+
+def pytest_configure(config):
+    config.pluginmanager.register(time_limits)
+    config.add_cleanup(warm_start.stop_servers)
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process would compile its imports
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -81,15 +88,24 @@ class Cli:
     cxx: str = "cxx"
     real: bool = True
 
-    def start(self, *arguments, cwd=None, env=(), **more):
+    def whole_environment(self):
         path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
-        environment = os.environ | {"PYTHONPATH": path} | self.environment | dict(env)
+        return os.environ | {"PYTHONPATH": path} | self.environment
+
+    def with_warm_starts(self):
+        warm_start.start_servers(self.whole_environment())
+        return self
+
+    def start(self, *arguments, cwd=None, env=(), popen=subprocess.Popen, **more):
+        """A cold start, whose worker is its own child."""
+        environment = self.whole_environment() | dict(env)
         command = [sys.executable, "-m", "atomicbench", *map(str, arguments)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return subprocess.Popen(command, text=True, env=environment, cwd=cwd, **pipes | more)
+        return popen(command, text=True, env=environment, cwd=cwd, **pipes | more)
 
     def __call__(self, *arguments, **more):
-        with self.start(*arguments, **more) as process:
+        """Run it to its end, from a warm start where there is one."""
+        with self.start(*arguments, popen=warm_start.Popen, **more) as process:
             out, err = process.communicate()
         return Done(process.returncode, out, err)
 
@@ -113,7 +129,8 @@ def _own_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def cpu():
-    return Cli(small=("--device", "cpu", "--n", "20000", "--samples", "2"))
+    cli = Cli(small=("--device", "cpu", "--n", "20000", "--samples", "2"))
+    return cli if find_driver().gpus else cli.with_warm_starts()  # CUDA does not survive a fork
 
 
 @pytest.fixture(scope="session")
@@ -132,7 +149,7 @@ def double(tmp_path_factory):
     environment = {"LD_LIBRARY_PATH": str(folder), "PYTHONPATH": f"{source}{os.pathsep}{ROOT}"}
     environment["ATOMICBENCH_CACHE"] = f"{os.environ['ATOMICBENCH_CACHE']}-double"  # with the PTX
     small = ("--n", "203", "--block-size", "32", "--array-size", "5", "--samples", "1")
-    return Cli(environment, small, "cupy", real=False)
+    return Cli(environment, small, "cupy", real=False).with_warm_starts()
 
 
 @pytest.fixture(scope="session")
@@ -149,7 +166,8 @@ def scripted():
 
     def make(kind="cpu", **script):
         path = f"{ROOT / 'tests/scripted'}{os.pathsep}{ROOT}"
-        return Cli({"PYTHONPATH": path, "SCRIPT": json.dumps({"kind": kind, **script})}, real=False)
+        environment = {"PYTHONPATH": path, "SCRIPT": json.dumps({"kind": kind, **script})}
+        return Cli(environment, real=False).with_warm_starts()
 
     return make
 

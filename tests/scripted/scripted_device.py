@@ -35,7 +35,7 @@ from atomicbench.toolchains import builds
 from atomicbench.toolchains.interface import TIMED, HostKernel, Program, Request
 from atomicbench.workload.work import CopySplit
 
-SCRIPT = json.loads(os.environ["SCRIPT"])
+SCRIPT = {}
 H200_THREADS = 1056 * 256
 
 
@@ -133,7 +133,9 @@ class Device:
 
     def slots(self):
         request, work, dealt = self._last
-        return slots._serial_result(work, dealt) + (scripted("faults", request) == "wrong")
+        return slots._serial_result(slots._Sample(work, dealt)) + (
+            scripted("faults", request) == "wrong"
+        )
 
     def counts(self):
         return Counts(self._operations, self._operations)
@@ -176,6 +178,13 @@ class Device:
             Path(SCRIPT["log"]).write_text(str(self.timed_s))
 
 
+def read_script():
+    SCRIPT.clear()
+    SCRIPT.update(json.loads(os.environ["SCRIPT"]))
+
+
 def install():
+    read_script()
+    os.register_at_fork(after_in_child=read_script)  # a warm start has another script
     select.open_device = lambda name: Device(SCRIPT["kind"])
     builds.toolchain_for = lambda backend: Toolchain()

@@ -1,0 +1,1 @@
+"""How the tests start processes quickly, and make sure that none is left behind."""
