@@ -1,0 +1,232 @@
+"""The scenarios for an operation and a type. All of them follow from the table of operations."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+
+from atomicbench.checks.scenario import Call, Scenario, Scheduling, Thread, pattern_of, value_text
+from atomicbench.checks.scenario_values import (
+    START,
+    chain,
+    idle_call,
+    rival_calls,
+    special_starts,
+    unlike_operands,
+)
+from atomicbench.workload.elements import Element
+from atomicbench.workload.operations import OPERATIONS
+from atomicbench.workload.work import Shape
+
+WARP = 32
+SLOTS = 129  # odd, so that an access that is too wide for the last slot leaves the array
+LAST = SLOTS - 1  # for every type, this is in another cache line than slot 0
+DEFEATS = 100
+NO_RELEASE = "a call that leaves the slot as it was does not release"
+NO_ACQUIRE = "a CAS that fails does not acquire"
+
+_LOAD, _STORE, _EXCHANGE = (OPERATIONS[name] for name in ("load", "store", "exchange"))
+
+
+def is_one_block(shape: Shape) -> bool:
+    """Whether the case promises atomicity within a block only."""
+    return shape.shared or shape.scope == "block"
+
+
+def basic_scenarios(shape: Shape) -> Iterator[Scenario]:
+    """Those that even a function of one instruction needs. The smallest come first."""
+    yield from _places(shape)
+    yield from _on_one_slot(shape, threads=2, turns=1)
+    yield from _message_passing(shape)
+
+
+def further_scenarios(shape: Shape) -> Iterator[Scenario]:
+    """For a function with branches, loops or several accesses."""
+    yield from _special_starts(shape)
+    yield from _neighbours(shape)
+    yield from _on_one_slot(shape, threads=2, turns=2)
+    yield from _on_one_slot(shape, threads=3, turns=1)
+    yield from _long_waits(shape)
+    yield from _warps(shape)
+
+
+def scenarios_of_pair(one: Shape, other: Shape) -> Iterator[Scenario]:
+    """For two cases that differ only in their operation."""
+    element = one.element
+    start, first, second = rival_calls(one.op, other.op, element)
+    title = f"{one.op.name} and {other.op.name} on one slot"
+    yield _scenario(title, one, {0: start}, [[first], [second]])
+    if element.size < 8:
+        title = f"{one.op.name} and {other.op.name} on neighbouring slots"
+        yield _scenario(title, one, {0: start, 1: start}, [[first], [replace(second, slot=1)]])
+    if one.order == "seq_cst" and (one.op.only_reads or other.op.only_reads):
+        write, read = (second, first) if one.op.only_reads else (first, second)
+        calls = [[write, replace(read, slot=LAST)], [replace(write, slot=LAST), read]]
+        title = "two threads that each write one slot and then read the other"
+        yield replace(_scenario(title, one, {0: start, LAST: start}, calls), orders_slots=True)
+
+
+@cache
+def _background(element: Element) -> tuple[int, ...]:
+    """What the other slots hold: unlike their neighbours, and with both signs."""
+    return tuple(pattern_of(element, (-1) ** slot * (21 + slot % 64)) for slot in range(SLOTS))
+
+
+def _array(element: Element, starts: Mapping[int, int]) -> tuple[int, ...]:
+    return tuple(starts.get(slot, usual) for slot, usual in enumerate(_background(element)))
+
+
+def _scenario(
+    title: str,
+    shape: Shape,
+    starts: Mapping[int, int],
+    calls: Sequence[Sequence[Call]],
+    one_block: bool = False,
+) -> Scenario:
+    """`calls` has a list for each thread. Each gets its own block, or its own warp of one block."""
+    if one_block or is_one_block(shape):
+        threads = [Thread(0, WARP * at, tuple(own)) for at, own in enumerate(calls)]
+    else:
+        threads = [Thread(at, 0, tuple(own)) for at, own in enumerate(calls)]
+    return Scenario(title, shape.element, _array(shape.element, starts), tuple(threads))
+
+
+def _places(shape: Shape) -> Iterator[Scenario]:
+    """One call alone: at each offset in 8 bytes, and on the last slot of the array."""
+    element, values = shape.element, chain(shape.op, shape.element, 1)
+    for slot in (*range(max(2, 8 // element.size)), LAST):
+        call = Call(shape.op, slot, values.operands[0], values.start)
+        title = "one call on the last slot of an array" if slot == LAST else "one call"
+        yield _scenario(title, shape, {slot: values.start}, [[call]])
+    if element.is_float and element.size == 2:
+        call = Call(shape.op, 0, values.operands[0], values.start)
+        starts = {0: values.start, 1: pattern_of(element, -0.0)}
+        yield _scenario("one call beside a -0.0", shape, starts, [[call]])
+
+
+def _on_one_slot(shape: Shape, threads: int, turns: int) -> Iterator[Scenario]:
+    op, element = shape.op, shape.element
+    values = chain(op, element, threads * turns)
+    calls: list[list[Call]] = [[] for _ in range(threads)]
+    for at, operand in enumerate(values.operands):
+        turn, thread = divmod(at, threads)
+        # Every first CAS expects the start. A second one expects what another thread wrote.
+        expected = values.operands[thread - 1 if thread else threads - 1] if turn else values.start
+        calls[thread].append(Call(op, 0, operand, expected))
+    title = f"{threads} threads"
+    if not op.only_reads:
+        if not is_one_block(shape):
+            yield _scenario(f"{title} in different blocks", shape, {0: values.start}, calls)
+        yield _scenario(f"{title} in one block", shape, {0: values.start}, calls, one_block=True)
+    if op.is_one_way and threads == 2:
+        yield _against_our_opposite(shape, turns)
+
+
+def _against_our_opposite(shape: Shape, turns: int) -> Scenario:
+    """A load races against our stores, and a store against our loads, so that tearing shows."""
+    operands = unlike_operands(shape.element)[1][:turns]
+    store_order, load_order = ("relaxed", None) if shape.op.only_reads else (None, "relaxed")
+    stores = [Call(_STORE, 0, operand, our_order=store_order) for operand in operands]
+    loads = [Call(_LOAD, 0, our_order=load_order)] * turns
+    starts = {0: pattern_of(shape.element, START)}
+    return _scenario("one thread that stores and one that loads", shape, starts, [stores, loads])
+
+
+def _special_starts(shape: Shape) -> Iterator[Scenario]:
+    op, element = shape.op, shape.element
+    if op.only_reads:
+        return
+    pairs = unlike_operands(element) if op.takes else [(0, 0)]
+    for start in special_starts(element):
+        for operands in pairs:
+            calls = [[Call(op, 0, operand, start)] for operand in operands]
+            title = f"2 threads on a slot with {value_text(element, start)}"
+            yield _scenario(title, shape, {0: start}, calls)
+
+
+def _neighbours(shape: Shape) -> Iterator[Scenario]:
+    """Two threads at once, on slots that may share a word."""
+    op, values = shape.op, chain(shape.op, shape.element, 2)
+    if op.only_reads:
+        return
+    for other in range(1, max(2, 8 // shape.element.size)):
+        first = Call(op, 0, values.operands[0], values.start)
+        second = Call(op, other, values.operands[1], values.start)
+        starts = {0: values.start, other: values.start}
+        yield _scenario("2 threads on neighbouring slots", shape, starts, [[first], [second]])
+
+
+def _long_waits(shape: Shape) -> Iterator[Scenario]:
+    """These find a loop that gives up."""
+    op, element = shape.op, shape.element
+    if op.only_reads:
+        return
+    values = chain(op, element, DEFEATS + 1)
+    changes = min(DEFEATS, len(set(values.held)) - 1)  # `or` has only so many bits to set
+    unlucky = Call(op, 0, values.operands[changes], values.start)
+    rivals = [Call(op, 0, values.operands[at], values.held[at]) for at in range(changes)]
+    title = f"one call that loses up to {changes} times in a row"
+    scenario = _scenario(title, shape, {0: values.start}, [[unlucky], rivals])
+    yield replace(scenario, scheduling=Scheduling.DEFEATS)
+    if element.size < 4:
+        calls = [[unlucky], [replace(call, slot=1) for call in rivals]]
+        scenario = _scenario(
+            f"{title} to a neighbour", shape, dict.fromkeys((0, 1), values.start), calls
+        )
+        yield replace(scenario, scheduling=Scheduling.DEFEATS)
+    title = "one thread that stops for a long time in mid-call"
+    scenario = _scenario(title, shape, {0: values.start}, [[unlucky], rivals[:1]])
+    yield replace(scenario, scheduling=Scheduling.STALLS)
+
+
+def _warps(shape: Shape) -> Iterator[Scenario]:
+    op, element = shape.op, shape.element
+    values = chain(op, element, WARP)
+    warps = {
+        "the first 5 lanes of a warp": range(5),
+        "every other lane of a warp": range(1, WARP, 2),
+        "a full warp": range(WARP),
+    }
+    spreads = {"on one slot": 1, "on different slots": WARP, "on 3 slots": 3}
+    for who, lanes in warps.items():
+        for where, slots in spreads.items():
+            threads = tuple(
+                Thread(0, lane, (Call(op, lane % slots, values.operands[lane], values.start),))
+                for lane in lanes
+            )
+            starts = {} if op.only_reads else dict.fromkeys(range(slots), values.start)
+            title = f"{who} {where}"
+            yield Scenario(title, element, _array(element, starts), threads, Scheduling.WARP)
+
+
+def _message_passing(shape: Shape) -> Iterator[Scenario]:
+    """One thread writes data and then a flag. Another that sees the flag must see the data.
+
+    The flag is slot 0. The backend's function takes one side, and we take the other.
+    """
+    op, element = shape.op, shape.element
+    values = chain(op, element, 1)
+    changing, idle = (
+        Call(op, 0, values.operands[0], values.start),
+        idle_call(op, element, values.start),
+    )
+    zero, one, unused = (pattern_of(element, number) for number in (0, 1, 77))
+    write_data = Call(_STORE, LAST, one, our_order="relaxed")
+    read_data = Call(_LOAD, LAST, our_order="relaxed")
+
+    def passing(start: int, send: Call, receive: Call, note: str | None = None) -> Scenario:
+        title = f"data in slot {LAST} that is passed on through slot 0"
+        calls = [[write_data, send], [receive, read_data]]
+        scenario = _scenario(title, shape, {0: start, LAST: zero}, calls)
+        return replace(scenario, orders_slots=True, note=note)
+
+    is_cas = "expected" in op.takes
+    if shape.order in ("release", "acq_rel", "seq_cst") and not op.only_reads:
+        yield passing(values.start, changing, Call(_LOAD, 0, our_order="acquire"))
+        if idle and not is_cas and op.returns:
+            receive = Call(_EXCHANGE, 0, unused, our_order="acquire")
+            yield passing(values.start, idle, receive, NO_RELEASE)
+    if shape.order in ("acquire", "acq_rel", "seq_cst") and op.returns:
+        send = Call(_STORE, 0, values.start, our_order="release")
+        yield passing(unused, send, changing)
+        if idle and not op.only_reads:
+            yield passing(unused, send, idle, NO_ACQUIRE if is_cas else None)
