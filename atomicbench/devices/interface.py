@@ -18,20 +18,24 @@ class Pace:
 
     shortest_s: float  # whole passes are repeated to last this long
     longest_s: float  # a longer pass is cut into slices
-    min_launches: int
+    min_launches: int  # in a sample
     pairs: int = 1  # samples of each backend in a visit, where the budget has room for them
     gap_s: float = 0  # from one of a case's visits to the next, at least
 
 
 class Timing(NamedTuple):
+    """How long one sample took."""
+
     seconds: float
     doubt: str = ""  # why the sample should be taken again
     clocks_mhz: tuple[int, int] | None = None  # a GPU's cores and memory, as it ended
 
 
 class Counts(NamedTuple):
+    """What a counting kernel found."""
+
     operations: int
-    changed: int
+    changed: int  # operations that changed their slot
 
 
 class Race(NamedTuple):
@@ -43,43 +47,52 @@ class Race(NamedTuple):
 
 
 class LaunchLimits(NamedTuple):
-    """The sizes of launch that suit some work."""
+    """How small and how large a launch of some work should be, in operations."""
 
     fill: int  # operations that give every thread something to do
-    most: int
+    most: int  # that one launch can take
     rivals: int | None  # threads that run at once, where that is bounded
     unfilled: str  # what to say of a launch under `fill`, with a place for the {cause}
 
 
 class Device(Hashable, Protocol):
+    """Somewhere that kernels run. It knows nothing of what makes a result right or a time fair."""
+
     kind: str
     arch: str
     pace: Pace
-    code_copies: int  # how many places a kernel takes turns to run from
-    caches_without_atomics: Sequence[str]
+    code_copies: int  # loaded copies of a kernel that visits use in turn, since addresses matter
+    caches_without_atomics: Sequence[str]  # the levels that an atomic passes by
     default_n: int
     default_budget_s: float
     clock: Callable[[], float]  # the host's, for budgets and timeouts
 
-    def describe(self) -> DeviceFacts: ...
+    def describe(self) -> DeviceFacts:
+        """What a saved run records of the device."""
 
     def warm_up(self) -> None:
         """Launch something, which proves that the device works."""
 
     def caches(self) -> dict[str, int]:
-        """Bytes in each level, nearest first."""
+        """The size in bytes of each cache level, by name, nearest first."""
 
-    def free_bytes(self) -> int: ...
+    def free_bytes(self) -> int:
+        """The memory that is left for slots."""
 
     def load(self, kernel: Any) -> Any:
-        """A toolchain's kernel, made ready for `run`."""
+        """Make a toolchain's kernel ready for `run` or `record`. Raises `Failure` if refused."""
 
     def room_for(self, kernel: Any, work: Work) -> int | None:
-        """The blocks of it that run at once, if its registers or its memory make that fewer."""
+        """How many blocks of this kernel run at once, or None if it is the usual number.
 
-    def launch_limits(self, work: Work) -> LaunchLimits: ...
+        A kernel that needs many registers, or much shared memory, leaves room for fewer.
+        """
 
-    def split(self, work: Work, size: int) -> CopySplit: ...
+    def launch_limits(self, work: Work) -> LaunchLimits:
+        """The sizes of launch that this device can take and fill."""
+
+    def split(self, work: Work, size: int) -> CopySplit:
+        """How a launch of `size` operations is shared among the copies of the array."""
 
     def run(self, kernel: Any, work: Work, launches: Sequence[Launch]) -> Timing:
         """Reset the slots and the counts, then time the launches together."""
@@ -91,23 +104,28 @@ class Device(Hashable, Protocol):
         """What the last `run` of a counting kernel found."""
 
     def race(self) -> Race | None:
-        """None if threads cannot run at once."""
+        """The size of race that finds collisions here, or None if threads cannot run at once."""
 
     def forces_retries(self) -> bool:
-        """Whether a race now defeats one call's CAS several times."""
+        """Whether a race can, at present, make one call's CAS fail several times in a row."""
 
     def record(
         self, kernel: Any, slots: NDArray[Any], tape: NDArray[Any], shape: Shape, loads: bool
     ) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Play a tape of shape (races, threads, turns, 4), and return the slots and the tape."""
+        """Make the calls on a tape. Returns the final slots, and the tape with what they returned.
+
+        The tape has the shape (races, threads, turns, 4); toolchains/interface.py names its four
+        words. With `loads`, each call expects what it has just read from its slot.
+        """
 
     def blocks(self, work: Work, size: int) -> int | None:
-        """The grid of a launch, where there is one."""
+        """The number of blocks in a launch of `size` operations, or None on the CPU."""
 
     def move(self) -> None:
         """Put the slots and the threads somewhere else, where their place is known to matter."""
 
-    def pause(self, seconds: float) -> None: ...
+    def pause(self, seconds: float) -> None:
+        """Leave the device idle for this long."""
 
     def watch(self) -> Callable[[], list[str]]:
         """Start looking for disturbances. The function that is returned names them."""

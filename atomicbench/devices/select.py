@@ -14,10 +14,15 @@ def device_kind(name: str) -> str:
 
 
 def open_device(name: str) -> Device:
+    """The device for a value of --device. Raises `UsageError` if it cannot be used."""
     if device_kind(name) == "cpu":
         from atomicbench.devices.cpu.device import CpuDevice
 
         return CpuDevice()
+    return _open_gpu(name)
+
+
+def _open_gpu(name: str) -> Device:
     driver, index = find_driver(), int(name.partition(":")[2] or 0)
     if not driver.gpus:
         raise UsageError(

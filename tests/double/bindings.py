@@ -10,14 +10,15 @@ from pathlib import Path
 from unittest.mock import patch
 
 import ptx
-from gpu import ATTRIBUTES, Gpu
+from gpu import Gpu, attribute
 
 from atomicbench.cache import cached
 from atomicbench.listing import sass
 from atomicbench.probes import kernels
 from atomicbench.toolchains import cuda_mlir, cuda_numba, cuda_triton
 
-ILLEGAL_ADDRESS, NOT_READY, HOST_TO_DEVICE = 700, 600, 1
+NO_BINARY_FOR_GPU, NOT_READY, ILLEGAL_ADDRESS = 209, 600, 700
+HOST_TO_DEVICE = 1
 gpu = Gpu()
 ptx_of_kernel = {}  # we are handed machine code, and run the PTX that it came from
 _keep_alive = []
@@ -45,16 +46,24 @@ def _ptx_of_cubin(cubin, fresh=None):
     return cached(("ptx", cubin), lambda: fresh).decode()
 
 
+class Refused(Exception):
+    pass
+
+
 def _load_file(path, *_):
-    return gpu.new(Path(ctypes.string_at(path).decode()).read_bytes())
+    """A cubin that holds the text in $DOUBLE_REFUSES is refused."""
+    cubin = Path(ctypes.string_at(path).decode()).read_bytes()
+    if (text := os.environ.get("DOUBLE_REFUSES")) and text.encode() in cubin:
+        raise Refused
+    return gpu.new(cubin)
 
 
 DRIVER = {
-    "cuDeviceGetAttribute": _returning(lambda number, *_: ATTRIBUTES.get(number, 0), ctypes.c_int),
+    "cuDeviceGetAttribute": _returning(lambda number, *_: attribute(number), ctypes.c_int),
     "cuMemAlloc_v2": _returning(lambda size, *_: gpu.allocate(size)),
     "cuMemFree_v2": lambda address, *_: gpu.free(address),
     "cuCtxSynchronize": lambda *_: gpu.wait(),
-    "cuStreamSynchronize": lambda *_: gpu.wait(),
+    "cuStreamSynchronize": lambda stream, *_: gpu.wait(stream),
     "cuModuleLoad": _returning(_load_file),
     "cuModuleLoadData": _returning(lambda *_: gpu.new()),
     "cuLibraryLoadData": _returning(lambda *_: gpu.new()),
@@ -72,6 +81,8 @@ DRIVER = {
 def _driver_call(name, arguments):
     try:
         DRIVER[name.decode()](*arguments.contents)
+    except Refused:
+        return NO_BINARY_FOR_GPU
     except Exception:
         traceback.print_exc()
         return ILLEGAL_ADDRESS
@@ -89,7 +100,7 @@ RUNTIME = {
     "_ensure_context": _nothing,
     "runtimeGetVersion": lambda *_: 13000,
     "driverGetVersion": lambda *_: 13000,
-    "deviceGetAttribute": lambda number, *_: ATTRIBUTES.get(number, 0),
+    "deviceGetAttribute": lambda number, *_: attribute(number),
     "deviceGetPCIBusId": lambda *_: "0000:00:00.0",
     "getDeviceProperties": lambda *_: {"name": b"test double, whose times are no measurements"},
     "memGetInfo": lambda *_: (1 << 30, 1 << 30),
@@ -98,21 +109,21 @@ RUNTIME = {
     "memcpyAsync": lambda to, source, size, kind, stream, *_: gpu.copy(
         to, source, size, kind == HOST_TO_DEVICE, stream
     ),
-    "memsetAsync": lambda address, byte, size, *_: gpu.set(address, byte, size),
+    "memsetAsync": lambda address, byte, size, stream, *_: gpu.set(address, byte, size, stream),
     "memcpy": lambda to, source, size, kind, *_: (
-        gpu.copy(to, source, size, kind == HOST_TO_DEVICE, 0) or gpu.wait()
+        gpu.copy(to, source, size, kind == HOST_TO_DEVICE, 0) or gpu.wait(0)
     ),
     "streamCreateWithFlags": lambda *_: gpu.new(),
     "streamCreateWithPriority": lambda *_: gpu.new(),
     "streamIsCapturing": lambda *_: 0,
     "streamDestroy": _nothing,
-    "streamSynchronize": lambda *_: gpu.wait(),
+    "streamSynchronize": lambda stream, *_: gpu.wait(stream),
     "deviceSynchronize": lambda *_: gpu.wait(),
     "eventCreateWithFlags": lambda *_: gpu.new(),
     "eventDestroy": _nothing,
     "eventRecord": lambda event, stream, *_: gpu.record(event, stream),
     "eventQuery": lambda event, *_: 0 if gpu.has_happened(event) else NOT_READY,
-    "eventSynchronize": lambda *_: gpu.wait(),
+    "eventSynchronize": lambda event, *_: gpu.wait_for_event(event),
     "eventElapsedTime": lambda start, end, *_: gpu.elapsed_ms(start, end),
 }
 _C_TYPES = {
@@ -164,11 +175,11 @@ def _raise_faults_at_waits():
 
     class Event(cupy.cuda.Event):
         def synchronize(self):
-            gpu.wait()
+            gpu.wait_for_event(self.ptr)
 
     class Stream(cupy.cuda.Stream):
         def synchronize(self):
-            gpu.wait()
+            gpu.wait(self.ptr)
 
     cupy.cuda.Event, cupy.cuda.Stream = Event, Stream
     cupy.cuda.set_allocator(None)  # its pool would hide accesses out of bounds

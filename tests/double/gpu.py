@@ -1,12 +1,17 @@
-"""A very small GPU. Work is queued, and runs when something waits for it."""
+"""A very small GPU. Each stream queues its work, which runs when something waits for it."""
 
 import bisect
 import ctypes
+import fcntl
 import itertools
 import json
 import os
+from collections import defaultdict
+from dataclasses import dataclass, field
 
-ATTRIBUTES = {  # by the numbers of CUdevice_attribute
+from atomicbench.units import ceil_div
+
+SMALL = {  # by the numbers of CUdevice_attribute
     1: 1024,  # threads in a block
     2: 1024,  # block size along x
     5: 2**31 - 1,  # grid size along x
@@ -24,9 +29,23 @@ ATTRIBUTES = {  # by the numbers of CUdevice_attribute
     97: 64 << 10,  # shared memory in a block that asks for more
     106: 16,  # blocks in an SM
 }
+# With $DOUBLE_CARD set to h100. Only a small N runs in good time on so many threads.
+H100 = SMALL | {16: 132, 38: 50 << 20, 39: 2048, 81: 228 << 10, 97: 227 << 10, 106: 32, 111: 1024}
 LAUNCH_NS, INSTRUCTION_NS = 1000, 10
 MAX_DYNAMIC_SHARED, REGISTERS_PER_BLOCK = 8, 1 << 16
 POISON, ALIGNMENT = b"\xcd", 256
+
+
+def attribute(number):
+    return (H100 if os.environ.get("DOUBLE_CARD") == "h100" else SMALL).get(number, 0)
+
+
+@dataclass
+class Stream:
+    """No stream waits for another, so each has a clock of its own."""
+
+    queue: list = field(default_factory=list)
+    now_ns: int = 0
 
 
 class Gpu:
@@ -34,8 +53,17 @@ class Gpu:
         self.objects, self.registers, self._most_shared = {}, {}, {}
         self._handles = itertools.count(0x1000, 0x10)
         self._allocations, self._starts = {}, []
-        self._queue, self._stamps = [], {}
-        self._now_ns, self._fault = 0, None
+        self._streams, self._stream_of_event, self._stamps = defaultdict(Stream), {}, {}
+        self._fault = self._lock = None
+
+    def take(self):
+        """Make a context. With $DOUBLE_EXCLUSIVE, a lock file, only one process may have one."""
+        if self._lock is None and (path := os.environ.get("DOUBLE_EXCLUSIVE")):
+            self._lock = os.open(path, os.O_CREAT)
+            try:
+                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                self._fault = RuntimeError("another process has the exclusive card")
 
     def log(self, call, **details):
         if path := os.environ.get("DOUBLE_LOG"):
@@ -48,6 +76,7 @@ class Gpu:
         return handle
 
     def allocate(self, size):
+        self.take()
         self.log("allocate", size=size)
         memory = ctypes.create_string_buffer(POISON * (size + ALIGNMENT))
         skipped = -ctypes.addressof(memory) % ALIGNMENT
@@ -58,7 +87,7 @@ class Gpu:
 
     def free(self, address):
         self.log("free", size=len(self._allocations[address]))
-        self._run_queue()  # as cudaFree does
+        self._run(self._streams)  # as cudaFree does
         del self._allocations[address]
         self._starts.remove(address)
 
@@ -75,29 +104,37 @@ class Gpu:
             ctypes.memmove(target, source, size)
 
         self.log("copy", stream=stream)
-        self._queue.append(work)
+        self._streams[stream].queue.append(work)
 
-    def set(self, address, byte, size):
+    def set(self, address, byte, size, stream):
         def work():
             self.memory(address, size)[:] = bytes([byte]) * size
 
-        self._queue.append(work)
+        self._streams[stream].queue.append(work)
 
-    def allow_shared(self, handle, attribute, size):
-        assert attribute == MAX_DYNAMIC_SHARED and size <= ATTRIBUTES[97]
+    def allow_shared(self, handle, setting, size):
+        assert setting == MAX_DYNAMIC_SHARED and size <= attribute(97)
         self._most_shared[handle] = size
+
+    def _block_registers(self, handle, threads):
+        return ceil_div(threads, 32) * 32 * max(32, self.registers.get(handle, 0))
 
     def resident_per_sm(self, handle, threads, shared_bytes):
         """An SM has 32 registers for each thread, as a real one has. Any block fits once."""
-        each = -(-threads // 32) * 32 * max(32, self.registers.get(handle, 0))
-        limits = ATTRIBUTES[39] * 32 // each, ATTRIBUTES[81] // max(1, shared_bytes)
-        return max(1, min(limits)) if each <= REGISTERS_PER_BLOCK else 0
+        registers = self._block_registers(handle, threads)
+        if registers > REGISTERS_PER_BLOCK:
+            return 0
+        by_registers = attribute(39) * 32 // registers
+        by_memory = attribute(81) // max(1, shared_bytes + attribute(111))
+        return max(1, min(by_registers, by_memory, attribute(106)))
 
     def launch(self, handle, blocks, threads, shared_bytes, stream, parameters):
-        if not (blocks > 0 and 0 < threads <= ATTRIBUTES[1]):
+        if not (blocks > 0 and 0 < threads <= attribute(1)):
             raise ValueError(f"cannot launch {blocks} blocks of {threads}")
+        if self._block_registers(handle, threads) > REGISTERS_PER_BLOCK:
+            raise ValueError(f"a block of {threads} needs too many registers")
         kernel = self.objects[handle]
-        if shared_bytes > self._most_shared.get(handle, ATTRIBUTES[8]):
+        if shared_bytes > self._most_shared.get(handle, attribute(8)):
             raise ValueError(f"{kernel.name} has not asked for {shared_bytes} B of shared memory")
         pointers = (ctypes.c_size_t * len(kernel.parameters)).from_address(parameters or 0)
         arguments = [
@@ -107,16 +144,18 @@ class Gpu:
 
         def work():
             executed = kernel.run(blocks, threads, shared_bytes, arguments, self.memory)
-            self._now_ns += LAUNCH_NS + INSTRUCTION_NS * executed
+            self._streams[stream].now_ns += LAUNCH_NS + INSTRUCTION_NS * executed
 
         shape = {"blocks": blocks, "threads": threads, "arguments": arguments}
         self.log("launch", stream=stream, kernel=kernel.name, handle=handle, **shape)
-        self._queue.append(work)
+        self._streams[stream].queue.append(work)
 
     def record(self, event, stream):
         self.log("record", stream=stream)
         self._stamps.pop(event, None)
-        self._queue.append(lambda: self._stamps.update({event: self._now_ns}))
+        self._stream_of_event[event] = stream
+        own = self._streams[stream]
+        own.queue.append(lambda: self._stamps.update({event: own.now_ns}))
 
     def has_happened(self, event):
         return event in self._stamps
@@ -124,16 +163,21 @@ class Gpu:
     def elapsed_ms(self, start, end):
         return (self._stamps[end] - self._stamps[start]) / 1e6
 
-    def wait(self):
+    def wait(self, stream=None):
+        """For one stream, or else for the whole device."""
         self.log("wait")
-        self._run_queue()
+        self._run(self._streams if stream is None else [stream])
         if self._fault:
             raise self._fault
 
-    def _run_queue(self):
-        queue, self._queue = self._queue, []
-        try:
-            for work in [] if self._fault else queue:
-                work()
-        except Exception as error:
-            self._fault = error
+    def wait_for_event(self, event):
+        self.wait(self._stream_of_event[event])
+
+    def _run(self, streams):
+        for stream in list(streams):
+            queue = self._streams[stream].queue
+            try:
+                while queue and not self._fault:
+                    queue.pop(0)()
+            except Exception as error:
+                self._fault = error

@@ -38,7 +38,8 @@ CUresult cuGetExportTable(const void **table, const CUuuid *id) { return unsuppo
 CUresult cuInit(unsigned flags) { return setting("DOUBLE_INIT_STATUS", CUDA_SUCCESS); }
 CUresult cuDriverGetVersion(int *version) SUCCEED(*version = setting("DOUBLE_DRIVER", CUDA_VERSION))
 CUresult cuGetErrorName(CUresult error, const char **text) SUCCEED(*text = "CUDA_ERROR_DOUBLE")
-CUresult cuGetErrorString(CUresult error, const char **text) SUCCEED(*text = "a fault in the double")
+CUresult cuGetErrorString(CUresult error, const char **text)
+  SUCCEED(*text = error == CUDA_ERROR_NO_BINARY_FOR_GPU ? "no image for the double" : "a fault in the double")
 CUresult cuDeviceGetCount(int *count) SUCCEED(*count = 1)
 CUresult cuDeviceGet(CUdevice *device, int index) SUCCEED(*device = 0)
 CUresult cuDeviceGetName(char *name, int size, CUdevice d) SUCCEED(snprintf(name, size, "double"))
@@ -49,6 +50,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute a, CUdevice d) {
   const int capability = setting("DOUBLE_CAPABILITY", 90);
   if (a == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) SUCCEED(*value = capability / 10)
   if (a == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR) SUCCEED(*value = capability % 10)
+  if (a == CU_DEVICE_ATTRIBUTE_COMPUTE_MODE)
+    SUCCEED(*value = getenv("DOUBLE_EXCLUSIVE") ? CU_COMPUTEMODE_EXCLUSIVE_PROCESS : 0)
   ASK_PYTHON(W(value), a)
 }
 

@@ -1,9 +1,11 @@
-"""Python runs this at start-up. Only atomicbench's worker, and a benchmark's part, touch a GPU."""
+"""Python runs this at start-up. Only atomicbench's worker and two benchmarks ask about a GPU."""
 
 import sys
 import warnings
 
-if {"atomicbench.measure.worker", "benchmarks.gpu.part"} & {*sys.orig_argv}:
+ASK_ABOUT_A_GPU = {"atomicbench.measure.worker", "benchmarks.gpu.profiler_peer", "probes:probes"}
+
+if ASK_ABOUT_A_GPU & {*sys.orig_argv}:
     import bindings
 
     bindings.install()

@@ -12,18 +12,34 @@ from typing import NamedTuple
 from atomicbench.errors import UsageError, one_line
 
 _NO_DEVICE, _STUB_LIBRARY = 100, 34  # what cuInit returns
-_CAPABILITY = 75, 76  # the attributes for its two parts
+_COMPUTE_MODE, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 20, 75, 76  # numbers of attributes
 
 
 class Driver(NamedTuple):
+    """What the driver says without a context, and so without taking a GPU."""
+
     gpus: int
     cuda: int  # the newest CUDA that it supports, as 13000 for 13.0
     capabilities: Sequence[int] = ()  # of each GPU, as 75 for 7.5
 
     def newest_extra(self, index: int) -> int:
-        """CUDA 13 needs driver 580, and has dropped the architectures before sm_75."""
-        too_old = 0 < self.cuda < 13000 or any(c < 75 for c in self.capabilities[index:][:1])
-        return 12 if too_old else 13
+        """12 or 13. CUDA 13 needs driver 580, and has dropped the GPUs before sm_75."""
+        driver_is_old = 0 < self.cuda < 13000
+        gpu_is_old = index < len(self.capabilities) and self.capabilities[index] < 75
+        return 12 if driver_is_old or gpu_is_old else 13
+
+
+def gpu_attribute(number: int, index: int = 0) -> int:
+    """A `CUdevice_attribute` of a GPU that `find_driver` has counted. This makes no context."""
+    library, device, value = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_int()
+    library.cuDeviceGet(ctypes.byref(device), index)
+    library.cuDeviceGetAttribute(ctypes.byref(value), number, device)
+    return value.value
+
+
+def is_exclusive(index: int = 0) -> bool:
+    """Whether only one process at a time may use this GPU."""
+    return gpu_attribute(_COMPUTE_MODE, index) != 0
 
 
 @cache
@@ -45,15 +61,11 @@ def find_driver() -> Driver:
             f"the NVIDIA driver does not start (CUDA error {status}); see what `nvidia-smi` says, "
             "or add --device cpu"
         )
-
-    def capability(index: int) -> int:
-        device, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
-        library.cuDeviceGet(ctypes.byref(device), index)
-        for part, attribute in zip((major, minor), _CAPABILITY, strict=True):
-            library.cuDeviceGetAttribute(ctypes.byref(part), attribute, device)
-        return 10 * major.value + minor.value
-
-    return Driver(count.value, version.value, [*map(capability, range(count.value))])
+    capabilities = [
+        10 * gpu_attribute(_CAPABILITY_MAJOR, index) + gpu_attribute(_CAPABILITY_MINOR, index)
+        for index in range(count.value)
+    ]
+    return Driver(count.value, version.value, capabilities)
 
 
 def install_command(index: int = 0) -> str:
@@ -74,7 +86,7 @@ def require_gpu_packages(index: int = 0) -> None:
 
 @contextmanager
 def gpu_set_up(index: int = 0) -> Iterator[None]:
-    """An import proves nothing, so whatever fails in here is blamed on the installation."""
+    """Turn any error of the first compile or launch into advice on installing the packages."""
     try:
         yield
     except UsageError:
@@ -87,6 +99,7 @@ def gpu_set_up(index: int = 0) -> Iterator[None]:
 
 
 def require_matching_cupy(driver: Driver, index: int) -> None:
+    """Refuse two CuPy wheels at once, or one for a CUDA that is too new for this GPU."""
     names = {str(package.metadata["Name"]).lower().replace("_", "-") for package in distributions()}
     wheels = sorted(name for name in names if name.startswith("cupy-cuda"))
     if len(wheels) > 1 or (wheels == ["cupy-cuda13x"] and driver.newest_extra(index) < 13):

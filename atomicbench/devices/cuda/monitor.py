@@ -19,7 +19,7 @@ IDLE_BYTES = 128 << 20  # a process with a context holds more
 
 
 def _query(nvml: Any, names: Sequence[str], *arguments: Any) -> Callable[[], Any] | None:
-    """The first of these calls that the package, the driver and the GPU all have."""
+    """The first of the named NVML functions that works here, bound to `arguments`."""
     for name in names:
         with suppress(AttributeError, nvml.NVMLError):
             query = partial(getattr(nvml, name), *arguments)
@@ -29,7 +29,7 @@ def _query(nvml: Any, names: Sequence[str], *arguments: Any) -> Callable[[], Any
 
 
 def _is_in_container() -> bool:
-    """NVML may list only the processes that have a number in our namespace."""
+    """Whether we may be in a container, where NVML does not list the processes outside it."""
     try:
         return PID_NAMESPACE.stat().st_ino != _FIRST_PID_NAMESPACE
     except OSError:
@@ -37,6 +37,8 @@ def _is_in_container() -> bool:
 
 
 class Monitor:
+    """Make it before taking the GPU, so that all the memory then in use is someone else's."""
+
     def __init__(self, pci_bus_id: str) -> None:
         self.driver: str | None = None
         self._reasons = self._processes = None
@@ -60,10 +62,11 @@ class Monitor:
 
     @property
     def works(self) -> bool:
+        """Whether both throttling and other processes would be seen."""
         return bool(self._reasons and self._processes)
 
     def cautions(self) -> list[str]:
-        """The list of processes is no proof that we are alone, so this says what is known."""
+        """Sentences for the report on why we may not have had the GPU to ourselves."""
         found = []
         if self._held_by_others > IDLE_BYTES:
             held = units.size(self._held_by_others)
@@ -75,6 +78,7 @@ class Monitor:
         return found
 
     def throttles(self) -> set[str]:
+        """A note for each cause that is lowering the GPU's clocks now."""
         if self._reasons:
             with suppress(self._error):
                 reasons = self._reasons()
@@ -86,6 +90,7 @@ class Monitor:
         return set()
 
     def clocks_mhz(self) -> tuple[int, int] | None:
+        """The clocks of the SMs and of the memory now."""
         cores, memory = self._clocks
         if cores and memory:
             with suppress(self._error):
@@ -93,6 +98,7 @@ class Monitor:
         return None
 
     def sharing(self) -> set[str]:
+        """A note if another process has the GPU open now."""
         if self._processes:
             with suppress(self._error):
                 if len(self._processes()) > 1:

@@ -1,8 +1,8 @@
-"""The one stream that every backend launches on, and the events that time it."""
+"""Loading kernels, and the stream on which they are launched and timed."""
 
 import tempfile
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,39 +11,61 @@ import numpy as np
 from numpy.typing import NDArray
 
 from atomicbench.devices.interface import Timing
+from atomicbench.errors import Failure
 from atomicbench.toolchains import nvrtc
+from atomicbench.units import ceil_div
 
-DELAY_NS_PER_LAUNCH = 200_000  # well over what Numba's launcher takes
+DELAY_NS_PER_LAUNCH = 200_000  # well over what the host takes to queue one
 MAX_DELAY_FACTOR = 16
+FILL_BLOCKS, FILL_BLOCK_SIZE = 1024, 256  # at most
 
 
 def load_kernels(cubin: bytes, *names: str) -> list[Any]:
-    """A `cupy.RawKernel` for each name."""
+    """A `cupy.RawKernel` for each name. Raises `Failure` if the driver refuses the cubin."""
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
         file.write(cubin)
         file.flush()
-        module = cupy.RawModule(path=file.name)
-        return [module.get_function(name) for name in names]
+        try:
+            module = cupy.RawModule(path=file.name)
+            return [module.get_function(name) for name in names]
+        except cupy.cuda.driver.CUDADriverError as error:
+            raise Failure(f"the driver refused its code: {error}") from None
 
 
 class Stream:
+    """A CUDA stream. Each launch, copy and event names it, whichever CuPy takes as current."""
+
     def __init__(self, arch: str) -> None:
         self._arch = arch
         self.raw = cupy.cuda.Stream(non_blocking=True)
-        self.raw.use()
+        self.raw.use()  # for the probes' launches
         self._start, self._end = cupy.cuda.Event(), cupy.cuda.Event()
-        self._delay_factor = 1
+        self._delay_factor = 1  # it grows while the host fails to stay ahead
 
     @cached_property
-    def _support(self) -> list[Any]:
-        text = Path(__file__).with_name("support.cu").read_text()
-        return load_kernels(nvrtc.own_cubin(text, self._arch), "fill", "delay")
+    def _support(self) -> dict[str, Any]:
+        """The kernels of support.cu, by name."""
+        text, names = Path(__file__).with_name("support.cu").read_text(), ("fill", "delay")
+        kernels = load_kernels(nvrtc.own_cubin(text, self._arch), *names)
+        return dict(zip(names, kernels, strict=True))
+
+    def bind(
+        self,
+        function: Any,
+        blocks: int,
+        block_size: int,
+        arguments: Sequence[Any],
+        shared_bytes: int = 0,
+    ) -> Callable[[], None]:
+        """A function that queues one launch of a `RawKernel` on this stream."""
+        grid = (blocks,), (block_size,)
+        return partial(function, *grid, tuple(arguments), shared_mem=shared_bytes, stream=self.raw)
 
     def fill(self, words: Any, pattern: int) -> None:
         """Set every element of a uint64 array."""
-        blocks = min(1024, -(-words.size // 256))
+        blocks = min(FILL_BLOCKS, ceil_div(words.size, FILL_BLOCK_SIZE))
         arguments = words, np.uint64(words.size), np.uint64(pattern)
-        self._support[0]((blocks,), (min(256, words.size),), arguments)
+        self.bind(self._support["fill"], blocks, min(FILL_BLOCK_SIZE, words.size), arguments)()
 
     def upload(self, host: NDArray[Any], into: Any = None) -> Any:
         array = cupy.empty(host.shape, host.dtype) if into is None else into
@@ -58,16 +80,23 @@ class Stream:
         return host
 
     def time(self, launches: Sequence[Callable[[], object]]) -> Timing:
-        """A delay that lets the host get ahead, an event, the launches, an event, one wait."""
+        """Take one sample: the time between two events that enclose the launches.
+
+        A kernel that only waits comes first. It lets the host queue everything before the GPU
+        begins, so that the sample holds no time in which the GPU waited for the host.
+        """
         delay_ns = DELAY_NS_PER_LAUNCH * (1 + len(launches)) * self._delay_factor
-        self._support[1]((1,), (1,), (np.uint64(delay_ns),))
-        self._start.record(self.raw)
-        for launch in launches:
-            launch()
-        self._end.record(self.raw)
-        late = self._start.done  # the GPU began before all was queued, so it may have idled
+        with self.raw:  # for CuPy's own functions, which cannot be told a stream
+            self.bind(self._support["delay"], 1, 1, [np.uint64(delay_ns)])()
+            self._start.record(self.raw)
+            for launch in launches:
+                launch()
+            self._end.record(self.raw)
+            host_was_late = self._start.done
         self._end.synchronize()
-        factor = self._delay_factor * 2 if late else self._delay_factor - 1
-        self._delay_factor = max(1, min(factor, MAX_DELAY_FACTOR))
         seconds = cupy.cuda.get_elapsed_time(self._start, self._end) / 1000
-        return Timing(seconds, "the host did not stay ahead of the GPU" if late else "")
+        if host_was_late:
+            self._delay_factor = min(2 * self._delay_factor, MAX_DELAY_FACTOR)
+            return Timing(seconds, "the host did not stay ahead of the GPU")
+        self._delay_factor = max(1, self._delay_factor - 1)
+        return Timing(seconds)
