@@ -48,6 +48,7 @@ PARTS = {
 # Names that stand for parts.
 _ALIASES = {
     "gpu": [*proof.PARTS],
+    **proof.GROUPS,
     "repeats": ["repeats-one-thread", "repeats-two-threads"],
 }
 
@@ -73,7 +74,7 @@ def run(name: str) -> bool:
 def main(words: list[str]) -> int:
     parser = argparse.ArgumentParser("python -m benchmarks")
     every = [*PARTS, *proof.PARTS]
-    parser.add_argument("parts", nargs="*", help=f"gpu, or any of {', '.join(every)}")
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join([*_ALIASES, *every])}")
     parser.add_argument("--output", type=Path, default="gpu-proof", help="the GPU parts' folder")
     parser.add_argument("--tiny", action="store_true", help="rehearse the GPU parts")
     asked = parser.parse_intermixed_args(words)

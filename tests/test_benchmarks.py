@@ -1,10 +1,12 @@
 """The benchmark's GPU parts must work on the first try. No figure here is a measurement."""
 
+import io
 import json
 import os
 import re
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 from conftest import ROOT, needs
@@ -12,12 +14,15 @@ from conftest import ROOT, needs
 from atomicbench.devices.cuda.installation import find_driver
 from benchmarks import __main__ as command
 from benchmarks.gpu import accuracy, proof
+from benchmarks.gpu.record import Record
 from benchmarks.tools import Unfinished
 
 
-def test_every_gpu_part_on_the_double(double, tmp_path):
+@pytest.mark.time_limit(600)
+def test_every_gpu_part_on_an_exclusive_card(double, tmp_path):
+    """Any process that kept its context would make the next one fail."""
     script = [sys.executable, "-m", "benchmarks", "gpu", "--tiny", "--output", tmp_path]
-    environment = os.environ | double.environment
+    environment = os.environ | double.environment | {"DOUBLE_EXCLUSIVE": str(tmp_path / "lock")}
     done = subprocess.run(script, cwd=ROOT, env=environment, capture_output=True, text=True)
     parts = json.loads((tmp_path / "proof.json").read_text())["parts"]
     problems = {name: part["problem"] for name, part in parts.items() if part["problem"]}
@@ -35,23 +40,44 @@ def test_every_gpu_part_on_the_double(double, tmp_path):
         *[("1", "0")] * 2,
     ]
     assert any(row["share"] for row in parts["gpu-probes"]["rows"])
+    # Events on another stream than the launches would enclose no time.
+    _, *timed = parts["gpu-contention"]["runs"]
+    values = [case["results"][0]["value"] for run in timed for case in run["cases"]]
+    assert (len(values), min(values) > 50) == (4, True)
 
 
 def test_the_gpu_parts_fit_their_time():
-    limits = [part.limit_s for part in proof.PARTS.values()]
-    assert (max(limits) < 8 * 60, sum(limits) <= 25 * 60) == (True, True)
+    def limit_s(names):
+        return sum(proof.PARTS[name].limit_s for name in names)
+
+    assert limit_s(proof.PARTS) <= 25 * 60
+    assert max(map(limit_s, proof.GROUPS.values())) <= 10 * 60 - 5
+    in_groups = [name for names in proof.GROUPS.values() for name in names]
+    assert (in_groups, in_groups[0]) == (list(proof.PARTS), "gpu-headline")
+
+
+def test_a_part_saves_each_case_before_its_sweep_ends(scripted, monkeypatch):
+    for name, value in scripted("cuda").environment.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.syspath_prepend(ROOT / "tests/scripted")
+    pipe = io.StringIO()
+    with closing(Record(tiny=True, pipe=pipe).sweep(types="int32", ops="add,sub")) as cases:
+        next(cases)
+        (run,) = json.loads(pipe.getvalue())["runs"]
+    assert ([case["params"]["op"] for case in run["cases"]], run["complete"]) == (["add"], False)
 
 
 def test_a_gpu_part_that_hangs_or_crashes_keeps_its_rows(monkeypatch, tmp_path):
     (tmp_path / "benchmarks/gpu").mkdir(parents=True)
     (tmp_path / "benchmarks/gpu/part.py").write_text(
         "import sys, time\n"
-        'print(\'["rows", {"column": "kept"}]\', flush=True)\n'
+        'print(\'{"rows": [{"column": "kept"}]}\', flush=True)\n'
         "time.sleep(60 * (sys.argv[1] == 'hangs'))"
     )
     (tmp_path / "benchmarks/__init__.py").touch()
     monkeypatch.setattr(proof, "HERE", tmp_path / "benchmarks")
-    monkeypatch.setattr(proof, "PARTS", {n: proof.Part(n, 3, "") for n in ("hangs", "crashes")})
+    parts = {"hangs": proof.Part("hangs", 2, "", ""), "crashes": proof.Part("crashes", 60, "", "")}
+    monkeypatch.setattr(proof, "PARTS", parts)
     assert [proof.Proof(tmp_path, False).run(name) for name in proof.PARTS] == [False, False]
     page = (tmp_path / "proof.md").read_text()
     assert re.findall("out of time|crashed|kept", page) == [
@@ -65,12 +91,13 @@ def test_a_gpu_part_that_hangs_or_crashes_keeps_its_rows(monkeypatch, tmp_path):
 @needs("nvcc")
 @pytest.mark.gpu
 def test_the_nvcc_peer_builds_and_says_why_it_cannot_run():
-    arguments = "float64", "native" if find_driver().gpus else "sm_90", 10**6, 4, 256, 100
+    work = accuracy.PeerWork(n=10**6, blocks=4, block_size=256, slots=100)
+    arguments = "float64", "native" if find_driver().gpus else "sm_90", work
     if find_driver().gpus:
-        assert accuracy._nvcc_ns(*arguments) > 0
+        assert accuracy.nvcc_ns(*arguments) > 0
     else:
         with pytest.raises(Unfinished, match=r"float64 failed: .*(driver|device)"):
-            accuracy._nvcc_ns(*arguments)
+            accuracy.nvcc_ns(*arguments)
 
 
 def test_a_part_that_fails_keeps_its_rows_and_the_other_parts(monkeypatch, capsys):

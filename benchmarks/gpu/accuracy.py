@@ -1,15 +1,17 @@
 """Our GPU times beside an nvcc-built program and cupyx.profiler.benchmark, and our verdicts."""
 
-import statistics
+import sys
+from collections import Counter
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
-
+from atomicbench import Sweep
+from atomicbench.results.run import Case
 from atomicbench.results.statistics import verdict
 from atomicbench.results.verdicts import estimate_of
-from benchmarks.gpu.runs import TINY, Items, require_right, sweep
+from benchmarks.gpu.record import INT32_ADD, TINY, Record
 from benchmarks.tools import SCRATCH, Unfinished, counts, output, require
 
 C_TYPES = {"int32": "int", "float64": "double"}
@@ -17,79 +19,84 @@ PEER = Path(__file__).with_name("peer.cu")
 # N for each array size. A peer times one launch, latency and all, so it must last milliseconds.
 N_FOR_SLOTS = {1: 5 * 10**7, 100: 10**9, 10**6: 2 * 10**9}
 REPEATS = 11
+PLANTED_SLOWDOWNS, THRESHOLD = (0, 0.025, 0.03), 0.02
+
+
+class PeerWork(NamedTuple):
+    """The first arguments of either peer's program."""
+
+    n: int
+    blocks: int
+    block_size: int
+    slots: int
 
 
 @cache
-def _program(element: str, arch: str) -> Path:
+def _nvcc_program(element: str, arch: str) -> Path:
     nvcc, path = require("nvcc", "the CUDA toolkit"), SCRATCH / element
     options = "-O2", f"-arch={arch}", f"-DELEMENT={C_TYPES[element]}"
     output(nvcc, *options, "-o", path, PEER)
     return path
 
 
-def _nvcc_ns(element: str, arch: str, n: int, blocks: int, threads: int, slots: int) -> float:
-    return float(output(_program(element, arch), n, blocks, threads, slots, REPEATS))
+def nvcc_ns(element: str, arch: str, work: PeerWork) -> float:
+    return float(output(_nvcc_program(element, arch), *work, REPEATS))
 
 
-def _profiler_ns(element: str, n: int, blocks: int, threads: int, slots: int) -> float:
-    import cupy
-    from cupyx.profiler import benchmark
-
-    source = PEER.read_text()
-    kernel = cupy.RawKernel(source, "add", options=(f"-DELEMENT={C_TYPES[element]}",))
-    array = cupy.zeros(slots, element)
-    arguments = array, np.uint32(n), np.uint32(slots), array.dtype.type(1)
-    timed = benchmark(kernel, ((blocks,), (threads,), arguments), n_repeat=REPEATS, n_warmup=1)
-    wanted = np.array(-(-n // slots) * (1 + REPEATS)).astype(element)
-    if array.get()[0] != wanted:
-        raise Unfinished("the kernel under cupyx.profiler.benchmark did not do its work")
-    return 1e9 * statistics.median(timed.gpu_times[0]) / n
+def profiler_ns(element: str, work: PeerWork) -> float:
+    program = sys.executable, "-m", "benchmarks.gpu.profiler_peer"
+    return float(output(*program, element, C_TYPES[element], *work, REPEATS))
 
 
-def accuracy(tiny: bool) -> Items:
-    """Each run ends before its peers start, so that one process at a time works on the GPU."""
-    problems = []
-    for slots, n in {5: 600}.items() if tiny else N_FOR_SLOTS.items():
-        options = {"n": n, "types": [*C_TYPES][tiny:], "ops": "add", "array_size": slots}
-        yield (run := sweep(False, budget=1, **(TINY if tiny else {}) | options))
-        require_right(run.results())
-        for case in run.cases:
-            element, arch = case.params["type"], run.context["device"]["arch"]
-            work = n, case.results[0].extra["blocks"], case.params["block_size"], slots
-            peers = {"cupyx": _profiler_ns(element, *work)}
+def accuracy(record: Record) -> None:
+    """Each sweep and each peer is a process that ends before the next takes the GPU."""
+    n_for_slots, types = N_FOR_SLOTS, list(C_TYPES)
+    if record.tiny:
+        n_for_slots, types = {5: TINY["n"]}, ["float64"]
+    nvcc_problems = []
+    for slots, n in n_for_slots.items():
+        cases = list(record.sweep(n=n, types=types, ops="add", array_size=slots, budget=1))
+        record.require_right()
+        arch = record.runs[-1].context["device"]["arch"]
+        for case in cases:
+            element = case.params["type"]
+            work = PeerWork(n, case.results[0].extra["blocks"], case.params["block_size"], slots)
+            peers = {"cupyx": profiler_ns(element, work)}
             try:
-                peers["nvcc"] = _nvcc_ns(element, arch, *work)
+                peers["nvcc"] = nvcc_ns(element, arch, work)
             except Unfinished as problem:
-                problems.append(problem)
+                nvcc_problems.append(problem)
             for result in case.results:
-                yield {
+                row = {
                     "case": f"{element} add, array {slots:,}",
                     "backend": result.backend,
                     "ours (Gop/s)": f"{1 / result.value:.4g}",
-                    **{f"over {name}": f"{result.value / ns:.3f}" for name, ns in peers.items()},
                 }
-    if problems:
-        raise problems[0]
+                ratios = {f"over {name}": f"{result.value / ns:.3f}" for name, ns in peers.items()}
+                record.add(row | ratios)
+    if nvcc_problems:
+        raise nvcc_problems[0]
 
 
-def verdicts(tiny: bool) -> Items:
-    """`cupy,cupy`, as it ran and with the second one's samples scaled.
+def _verdict_with_slowdown(case: Case, slowdown: float) -> str:
+    """Scaling samples does not change when a case stops, so a real run would have said this."""
+    first, second = case.results
+    slowed = replace(second, samples=[sample * (1 + slowdown) for sample in second.samples])
+    return verdict(estimate_of(case, slowed, first), THRESHOLD)
 
-    Scaling does not change when a case stops, so this is what a run would have said.
-    """
+
+def verdicts(record: Record) -> None:
+    """How often `cupy,cupy` gets each verdict, as it ran and with the second one made slower."""
     options = {"n": counts(3, 2 * 10**7), "budget": 0.3, "timeout": 2}
-    if tiny:
-        options = TINY | {"n": 64, "types": "int32", "ops": "add", "samples": 8}
-    yield (run := sweep(False, backends="cupy,cupy", **options))
-    require_right(run.results())
-    for slowdown in (0, 0.025, 0.03):
-        said = [
-            verdict(
-                estimate_of(case, replace(b, samples=[t * (1 + slowdown) for t in b.samples]), a),
-                0.02,
-            )
-            for case in run.cases
-            for a, b in [case.results]
-        ]
-        tally = {word: str(said.count(word)) for word in ("slower", "faster", "same", "unclear")}
-        yield {"planted slowdown": f"{slowdown:.1%}"} | tally
+    if record.tiny:
+        options = TINY | INT32_ADD | {"n": 64, "samples": 8}
+    rows = {slowdown: {"planted slowdown": f"{slowdown:.1%}"} for slowdown in PLANTED_SLOWDOWNS}
+    tallies = {slowdown: Counter[str]() for slowdown in PLANTED_SLOWDOWNS}
+    for row in rows.values():
+        record.add(row)
+    for case in record.cases("sweep", Sweep(device="cuda", backends="cupy,cupy", **options)):
+        record.require_right()
+        for slowdown, tally in tallies.items():
+            tally[_verdict_with_slowdown(case, slowdown)] += 1
+            cells = {word: str(tally[word]) for word in ("slower", "faster", "same", "unclear")}
+            record.extend_row(rows[slowdown], cells)

@@ -7,54 +7,70 @@ from xml.etree import ElementTree
 
 from atomicbench import Sweep
 from atomicbench.devices.cpu import machine
-from benchmarks.gpu.runs import Items
-from benchmarks.tools import HERE, SCRATCH, Row, Unfinished, finished
+from atomicbench.devices.cuda.installation import is_exclusive
+from benchmarks.gpu.record import Record
+from benchmarks.tools import HERE, SCRATCH, Row, Unfinished
 
 TESTS = HERE.parent / "tests"
-FAULTY = ("racy.hpp", "racy.py", "idle.hpp", "unsigned_min.hpp")
-MAX_AT_ONCE = 8  # their time goes on compiling
+FAULTY = ("racy.hpp", "idle.hpp", "racy.py", "unsigned_min.hpp")
+MAX_AT_ONCE = 8  # test files; their time goes on compiling
+ALL_PASSED, SOME_FAILED, NONE_CHOSEN = 0, 1, 5  # pytest's exit statuses
 
 
-def faults(tiny: bool) -> Items:
-    options = {"types": "int32", "ops": "min"} if tiny else {"types": "int32,float64"}
-    files = [TESTS / "backends" / name for name in FAULTY[:: 1 + tiny]]
-    run = finished("check", Sweep(device="cuda", backends=files, **options))
-    yield run
-    tried = [result for result in run.results() if result.status != "unsupported"]
-    for name in (file.name for file in files):
-        own = [result for result in tried if result.backend == name]
-        caught = [result for result in own if result.status == "wrong"]
+def faults(record: Record) -> None:
+    names, options = FAULTY, {"types": "int32,float64"}
+    if record.tiny:
+        names, options = FAULTY[:2], {"types": "int32", "ops": "min"}
+    missed = []
+    for name in names:
+        sweep = Sweep(device="cuda", backends=[TESTS / "backends" / name], **options)
+        results = [case.results[0] for case in record.cases("check", sweep)]
+        tried = [result for result in results if result.status != "unsupported"]
+        caught = [result for result in tried if result.status == "wrong"]
+        missed += [result for result in tried if result.status != "wrong"]
         example = caught[0].notes[0] if caught else ""
-        yield {"file": name, "caught": f"{len(caught)} of {len(own)}", "for example": example}
-    if missed := [result for result in tried if result.status != "wrong"]:
+        record.add({"file": name, "caught": f"{len(caught)} of {len(tried)}", "example": example})
+    if missed:
         raise Unfinished(f"{missed[0].backend} is {missed[0].status}, and should be wrong")
 
 
-def _tested(name: str, chosen: str) -> Row:
+def _run_test_file(name: str, keyword: str) -> Row | None:
+    """The file's row, or None if it has no test for a GPU."""
     report = SCRATCH / f"{name}.xml"
-    options = "-m", "gpu", "-k", chosen, f"--junitxml={report}", f"--basetemp={SCRATCH / name}"
-    done = subprocess.run(
-        [sys.executable, "-m", "pytest", TESTS / name, *options], capture_output=True
-    )
-    if done.returncode not in (0, 1, 5):  # 5 is a file with no such test
+    options = "-m", "gpu", "-k", keyword, f"--junitxml={report}", f"--basetemp={SCRATCH / name}"
+    command = [sys.executable, "-m", "pytest", TESTS / name, *options]
+    done = subprocess.run(command, capture_output=True)
+    if done.returncode not in (ALL_PASSED, SOME_FAILED, NONE_CHOSEN):
         return {"file": name, "failed": f"pytest exited {done.returncode}: {done.stdout[-300:]!r}"}
-    cases = [*ElementTree.parse(report).iter("testcase")]
-    ends = [(case.get("name"), end) for case in cases for end in case]
-    failed = [f"{n}: {end.get('message', '')[:300]}" for n, end in ends if end.tag != "skipped"]
-    counts = {
-        "passed": str(sum(not len(case) for case in cases)),
-        "skipped": str(len(ends) - len(failed)),
+    passed, skipped, failures = 0, 0, []
+    for test in ElementTree.parse(report).iter("testcase"):
+        outcome = next(iter(test), None)
+        if outcome is None:
+            passed += 1
+        elif outcome.tag == "skipped":
+            skipped += 1
+        else:
+            failures.append(f"{test.get('name')}: {outcome.get('message', '')[:300]}")
+    if not (passed or skipped or failures):
+        return None
+    return {
+        "file": name,
+        "passed": str(passed),
+        "skipped": str(skipped),
+        "failed": "; ".join(failures),
     }
-    return {"file": name, **counts, "failed": "; ".join(failed)} if cases else {}
 
 
-def tests(tiny: bool) -> Items:
-    names = ["test_checks.py"] if tiny else sorted(path.name for path in TESTS.glob("test_*.py"))
-    rows = []
-    with ThreadPoolExecutor(min(MAX_AT_ONCE, machine.usable_cores())) as pool:
-        for done in as_completed(pool.submit(_tested, name, "flag" * tiny) for name in names):
+def tests(record: Record) -> None:
+    names, keyword = sorted(path.name for path in TESTS.glob("test_*.py")), ""
+    if record.tiny:
+        names, keyword = ["test_results.py"], "skipping_work"
+    at_once = 1 if is_exclusive() else min(MAX_AT_ONCE, machine.usable_cores())
+    with ThreadPoolExecutor(at_once) as pool:
+        for done in as_completed(pool.submit(_run_test_file, name, keyword) for name in names):
             if row := done.result():
-                rows.append(row)
-                yield row
-    if any(row["failed"] for row in rows) or not any(int(row["passed"]) for row in rows):
-        raise Unfinished("a test failed, or none ran")
+                record.add(row)
+    if any(row["failed"] for row in record.rows):
+        raise Unfinished("a test failed")
+    if not any(int(row["passed"]) for row in record.rows):
+        raise Unfinished("no test ran")

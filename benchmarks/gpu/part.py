@@ -1,32 +1,32 @@
-"""One part, in its own process. It prints a line of JSON for each row and run, and one to end."""
+"""`python -m benchmarks.gpu.part MODULE:FUNCTION [tiny]` runs one part for proof.py.
 
-import json
+It prints a line of JSON whenever the part's record changes. The last line holds `problem`.
+This process never takes the GPU itself, or the runs that it starts would find the card shared.
+"""
+
 import os
 import pkgutil
 import sys
 import traceback
 
-from atomicbench import Run, UsageError, render
+from atomicbench import UsageError
 from atomicbench.errors import one_line
+from benchmarks.gpu.record import Record
 from benchmarks.tools import Unfinished
 
 
 def main(function: str, tiny: bool) -> None:
-    with open(os.dup(1), "w") as lines:
-        os.dup2(2, 1)  # whatever else prints is no row
-        problem = None
+    with open(os.dup(1), "w") as pipe:
+        os.dup2(2, 1)  # whatever else prints must not reach proof.py
+        record, problem = Record(tiny, pipe), None
         try:
-            for item in pkgutil.resolve_name(f"benchmarks.gpu.{function}")(tiny):
-                saved = (
-                    ["runs", json.loads(render(item, "json"))] if isinstance(item, Run) else None
-                )
-                print(json.dumps(saved or ["rows", item]), file=lines, flush=True)
+            pkgutil.resolve_name(f"benchmarks.gpu.{function}")(record)
         except (Unfinished, UsageError) as error:
             problem = str(error)
         except Exception as error:
             traceback.print_exc()
             problem = one_line(error)
-        print(json.dumps(["problem", problem]), file=lines, flush=True)
+        record.send(problem=problem)
 
 
 if __name__ == "__main__":

@@ -2,113 +2,122 @@
 
 import os
 import time
-from dataclasses import replace
 from importlib.util import find_spec
-from unittest.mock import Mock
 
-from atomicbench import Sweep
-from atomicbench.measure import sweep as sweep_command
 from atomicbench.options.advice import Advice
 from atomicbench.report import causes
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.axis_labels import case_name
 from atomicbench.report.workload_lines import percent
 from atomicbench.results.advice import choice
-from atomicbench.results.records import keys_of
-from atomicbench.results.run import Run, advice_of
-from benchmarks.gpu.runs import TINY, Items, notes, rate, require_right, sweep
-from benchmarks.tools import SCRATCH, finished
+from atomicbench.results.run import Case, advice_of, case_key
+from benchmarks.gpu.record import INT32_ADD, TINY, Record, notes, rate, rates
+from benchmarks.tools import SCRATCH
 
-# In 8-byte words: on another page, and at another place in a page.
-SKIPPED = 0, (3 << 20 | 0x2A00) // 8
-_ONE = {"types": "int32", "ops": "add"}
+# From the start of the slots' allocation. The second is on another page, and elsewhere in a page.
+OFFSETS_BYTES = 0, (3 << 20) + 0x2A00
+ARRAY_SIZES = sorted({100, *(4**k for k in range(9))})
 VARIANTS = [
     {"backends": "cupy,numba-native", "types": "float32,float64", "ops": "sub,min"},
     {"backends": "cupy,triton", "types": "int32,float32", "ops": "add,max"},
     {"backends": "cupy,triton", "types": "float32,float16,bfloat16,float16x2,bfloat16x2", "ops": "add", "order": "relaxed"},
-    {"backends": "cupy,libcu++", "order": "relaxed,acquire,release,acq_rel,seq_cst", **_ONE},
-    {"backends": "cupy", "order": "relaxed,acq_rel", "scope": "block,device,system", **_ONE},
+    {"backends": "cupy,libcu++", "order": "relaxed,acquire,release,acq_rel,seq_cst", **INT32_ADD},
+    {"backends": "cupy", "order": "relaxed,acq_rel", "scope": "block,device,system", **INT32_ADD},
     {"backends": "cupy", "types": "uint32", "ops": "load,store,inc-wrap,and,xor"},
 ]  # fmt: skip
 
 
-def headline(tiny: bool) -> Items:
-    os.environ["ATOMICBENCH_CACHE"], runs = str(SCRATCH / "cache"), []
-    for cache in ("empty", "filled"):
-        start = time.monotonic()
-        runs.append(sweep(tiny, **_ONE) if tiny else sweep(tiny, n=1e9, block_size=256))
-        yield runs[-1]
-        yield {"case": f"wall time, {cache} cache", "verdict": f"{time.monotonic() - start:.0f} s"}
-    for first, second in zip(*(run.cases for run in runs), strict=True):
-        pairs = zip(first.results, second.results, strict=True)
-        moved = (f"{b.value / a.value:.3f}" if a.value and b.value else "n/a" for a, b in pairs)
-        yield {
-            "case": case_name(first.params, ["type", "op"]),
-            **{f"{result.backend} (Gop/s)": rate(result) for result in first.results},
-            "verdict": phrases.verdict(first, first.results[1], str),
-            "again": phrases.verdict(second, second.results[1], str),
-            "second times over first": " / ".join(moved),
-            "changed": " / ".join(percent(result.changed) for result in first.results),
+def _verdict(case: Case) -> str:
+    return "".join(phrases.verdict(case, result, str) for result in case.results[1:])
+
+
+def _time_ratios(first: Case, second: Case) -> str:
+    pairs = zip(first.results, second.results, strict=True)
+    return " / ".join(
+        f"{b.value / a.value:.3f}" if a.value and b.value else "n/a" for a, b in pairs
+    )
+
+
+def headline(record: Record) -> None:
+    """The default sweep from an empty kernel cache, and then again."""
+    os.environ["ATOMICBENCH_CACHE"] = str(SCRATCH / "cache")
+    options = INT32_ADD if record.tiny else {"n": 1e9, "block_size": 256}
+    start, earlier = time.monotonic(), {}
+    for case in record.sweep(**options):
+        row = {
+            "case": case_name(case.params, ["type", "op"]),
+            **rates(case),
+            "changed": " / ".join(percent(result.changed) for result in case.results),
+            "verdict": _verdict(case),
         }
-    require_right(result for run in runs for result in run.results())
+        record.add(row)
+        earlier[case_key(case.params)] = case, row
+    wall_time = {"case": "wall time", "verdict": f"{time.monotonic() - start:.0f} s"}
+    record.add(wall_time)
+
+    start = time.monotonic()
+    for case in record.sweep(**options):
+        first, row = earlier[case_key(case.params)]
+        cells = {"again": _verdict(case), "second times over first": _time_ratios(first, case)}
+        record.extend_row(row, cells)
+    record.extend_row(wall_time, {"again": f"{time.monotonic() - start:.0f} s"})
+    record.require_right()
 
 
-def contention(tiny: bool) -> Items:
-    """The job runs in this process, so that the slots can be moved."""
-    options = {"device": "cuda", "backends": "cupy", "n": 2e8, "budget": 0.5, **_ONE}
-    options |= TINY if tiny else {}
-    probe = sweep_command.resolve(Sweep(**options))
-    block_size = probe.settings.block_size[0]
-    threads = probe.device.resident_blocks(block_size) * block_size
-    context, cases = keys_of(sweep_command.describe(probe)), []
-    for slots in [1, threads] if tiny else sorted({100, threads, *(4**k for k in range(9))}):
-        row = {"slots": f"{slots:,}"}
-        for skipped in reversed(SKIPPED):
-            job = sweep_command.resolve(Sweep(array_size=slots, **options))
-            # One allocation, so the addresses are as far apart as said.
-            job = replace(job, device=probe.device)
-            job.device.skipped_words = skipped // (1000 if tiny else 1)
-            (case,) = sweep_command.measure(job, [0], {}, Mock())[0]
-            case.params["offset_bytes"] = 8 * job.device.skipped_words
-            cases.append(case)
-            row[f"Gop/s at byte {case.params['offset_bytes']}"] = rate(case.results[0])
-        yield row
-    yield (run := Run("sweep", {}, context, cases, complete=True))
-    require_right(run.results())
+def contention(record: Record) -> None:
+    """From one slot to one for each thread, at each of two addresses."""
+    options = {"backends": "cupy", "n": 2e8, "budget": 0.5, **INT32_ADD}
+    (usual,) = record.sweep(**options)
+    record.require_right()
+    threads = usual.results[0].extra["blocks"] * usual.params["block_size"]
+    sizes = [1, threads] if record.tiny else sorted({*ARRAY_SIZES, threads})
+    rows = {slots: {"slots": f"{slots:,}"} for slots in sizes}
+    for row in rows.values():
+        record.add(row)
+    for offset in OFFSETS_BYTES:
+        os.environ["ATOMICBENCH_SKIPPED_WORDS"] = str(offset // 8)
+        for case in record.sweep(array_size=sizes, **options):
+            cell = {f"Gop/s at byte {offset:,}": rate(case.results[0])}
+            record.extend_row(rows[case.params["array_size"]], cell)
+    record.require_right()
 
 
-def variants(tiny: bool) -> Items:
-    results = []
+def _one_case_of(options: dict[str, str]) -> dict[str, str]:
+    """For a rehearsal: the first backend, and the last value of each other list."""
+    last = {name: values.split(",")[-1] for name, values in options.items()}
+    return last | {"backends": options["backends"].split(",")[0]}
+
+
+def variants(record: Record) -> None:
     for options in VARIANTS:
         if "triton" in options["backends"] and not find_spec("triton"):
-            yield {"case": "triton", "notes": "it is not installed"}
+            record.add({"case": "triton", "notes": "it is not installed"})
             options = options | {"backends": "cupy"}
-        if tiny:  # the first backend, and the last of the other lists
-            options = {k: v.split(",")[-(k != "backends")] for k, v in options.items()}
-        yield (run := sweep(tiny, n=2e8, budget=0.5, timeout=4, **options))
-        results += run.results()
-        for case in run.cases:
-            yield {
+        if record.tiny:
+            options = _one_case_of(options)
+        for case in record.sweep(n=2e8, budget=0.5, timeout=4, **options):
+            row = {
                 "case": case_name(case.params, ["type", "op", "order", "scope"]),
                 "Gop/s": ", ".join(f"{r.backend} {rate(r)}" for r in case.results),
-                "verdict": "".join(phrases.verdict(case, r, str) for r in case.results[1:]),
+                "verdict": _verdict(case),
                 "why": causes.cause(case, str),
                 "notes": notes(case),
             }
-    require_right(results)
+            record.add(row)
+    record.require_right()
 
 
-def advice(tiny: bool) -> Items:
+def advice(record: Record) -> None:
     options = {"pattern": "random,zipf,runs", "array_size": "256,1e6", "n": 5e7, "budget": 1}
-    if tiny:
+    if record.tiny:
         options = TINY | {"pattern": "zipf", "array_size": 5, "backends": "private"}
-    yield (run := finished("advise", Advice(device="cuda", **options)))
-    for case in run.cases:
+    for case in record.cases("advise", Advice(device="cuda", **options)):
         chosen, ceiling = choice(case), advice_of(case).ceiling
-        yield {
+        row = {
             "keys": case_name(case.params, ["pattern", "array_size"]),
             "use": chosen.backend if chosen else "",
-            **{f"{result.backend} (Gop/s)": rate(result) for result in case.results},
+            **rates(case),
             "ceiling": f"{1 / ceiling:.3g}" if ceiling else "",
         }
-    require_right(run.results())
+        record.add(row)
+    record.require_right()
