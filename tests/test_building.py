@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import subprocess
 
 import pytest
@@ -10,13 +9,15 @@ from conftest import ONE, needs_cuda_packages
 
 
 @pytest.mark.parametrize("python", [False, True])
-@pytest.mark.twin
-def test_init_writes_a_backend_that_works(device, tmp_path, python):
+def test_init_writes_a_screenful_that_works(device, tmp_path, python):
     on_cpu = device.cxx == "cxx"
     name = "mine" + (".py" if python else ".hpp" if on_cpu else ".cuh")
-    said = device("init", name, *["--device", "cpu"] * (python and on_cpu), cwd=tmp_path).out
-    options = shlex.split(said.partition("run: ")[2])[1:]
-    done = device.sweep(*options, "--types", "float32", "--ops", "add,cas", cwd=tmp_path)
+    said = device("init", name, "--device", "cpu" if on_cpu else "cuda", cwd=tmp_path).out
+    text = (tmp_path / name).read_text()
+    assert (text.count("\n") <= 40, "mylib" in text) == (True, True)
+    on_model = f"atomicbench check --device model --backends {name}"
+    assert (on_model in said, on_model in text) == (not on_cpu, not on_cpu)
+    done = device.sweep("--backends", name, "--types", "float32", "--ops", "add,cas", cwd=tmp_path)
     assert [r["status"] for r in done.results(name)] == ["ok", "ok"]
     assert "already exists" in device("init", name, cwd=tmp_path).refusal()
 
