@@ -1,90 +1,130 @@
-"""`--against REF`: each backend gets a twin that is built from that commit, as its baseline."""
+"""`--against REF`: each of the user's backends gets a baseline that is built from that commit."""
 
 import re
 import shutil
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from difflib import SequenceMatcher
 from itertools import pairwise
 from pathlib import Path
 
 from atomicbench import git
 from atomicbench.errors import UsageError
-from atomicbench.options.backends import Backend, Past
+from atomicbench.options.backends import SUFFIXES, Backend, read_source
+from atomicbench.options.checkout import Checkout, check_out
+from atomicbench.workload.operations import OPERATIONS
 
-_WITH_PATH = re.compile(r"(-[IL]|-isystem=?|-iquote|-idirafter|-include|--[\w-]+=|@|)([^-].*)")
+_FLAG_WITH_PATH = re.compile(
+    r"(?P<option>-[IL]|-isystem=?|-iquote|-idirafter|-include|--[\w-]+=|@|)(?P<path>[^-].*)"
+)
+_FUNCTION = "(?:" + "|".join(op.function for op in OPERATIONS.values()) + ")"
+# As C++ defines a function, and as Python defines, assigns or imports one.
+_DEFINITION = re.compile(
+    rf"[\w>] +{_FUNCTION} *\([^;{{}}]*\)[^;{{}}]*\{{|^(def +)?{_FUNCTION} *[(=]"
+    rf"|^from .* import .*\b{_FUNCTION}\b",
+    re.MULTILINE,
+)
 
 
 def with_twins(backends: Sequence[Backend], ref: str) -> list[Backend]:
+    """Put each of the user's backends after itself as it was at `ref`."""
+    own = [backend for backend in backends if not backend.is_built_in]
+    if not own:  # then the library is behind a built-in one, such as libcu++
+        own = [backend for backend in backends if backend.has_includes and backend.build.include]
+    if not own:
+        raise UsageError("--against: there is no file of yours to build; name it with --backends")
+    found = []
     try:
-        return [*_with_twins(backends, ref)]
+        checkout = check_out(_repository(own), ref)
+        for backend in backends:
+            if backend in own:
+                baseline = _baseline(backend, checkout)
+                found += [baseline, replace(backend, baseline=baseline)]
+            else:
+                found.append(backend)
     except UsageError as error:
         raise UsageError(f"--against: {error}") from None
-
-
-def _with_twins(backends: Sequence[Backend], ref: str) -> Iterator[Backend]:
-    own = [backend for backend in backends if not backend.is_built_in]
-    own = own or [b for b in backends if b.has_includes and b.build.include]  # such as libcu++
-    if not own:
-        raise UsageError("there is no file of yours to build; name it with --backends")
-    past = _check_out(_repository(own), ref)
-    for backend in backends:
-        if backend in own:
-            twin = _twin(backend, past)
-            yield from (twin, replace(backend, baseline=twin))
-        else:
-            yield backend
+    return found
 
 
 def _repository(backends: Sequence[Backend]) -> Path:
-    """The one that we are in, if it holds any of their files; so a submodule follows its parent."""
-    paths = [backend.path for backend in backends if not backend.is_built_in]
-    paths = [Path(f).resolve() for backend in backends for f in backend.build.include] + paths
+    """The repository that holds their files.
+
+    That of the current folder comes first, so that a submodule has the commit that its parent had.
+    """
+    given = [folder for backend in backends for folder in backend.build.include]
+    given += [backend.build.file for backend in backends if not backend.is_built_in]
+    paths = [Path(name).resolve() for name in given]
+    links = [Path(name).parent.resolve() for name in given if Path(name).is_symlink()]
     here = git.root_of(Path.cwd())
-    if here and any(path.is_relative_to(here) for path in paths):
+    if here and any(path.is_relative_to(here) for path in paths + links):
         return here
     if root := next(filter(None, map(git.root_of, paths)), here):
         return root
     raise UsageError("neither the backend nor its headers are in a git repository; run this in one")
 
 
-def _check_out(root: Path, ref: str) -> Past:
-    """In the worker's temporary folder, which goes when it does."""
-    commit, tree = git.commit_of(root, ref), Path(tempfile.gettempdir()).resolve() / "against"
-    ignored = [path for path in git.ignored(root) if path.name != "__pycache__"]
-    git.export(root, commit, tree)
-    past = Past(ref, commit, root, tree, ignored)
-    for path in ignored:  # generated headers, which no commit has
-        link = past.place(path)
-        if link.parent.resolve().is_relative_to(tree) and not (link.exists() or link.is_symlink()):
-            link.parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(path)
-    return past
+def _baseline(backend: Backend, checkout: Checkout) -> Backend:
+    build = backend.build
+    include = [str(checkout.counterpart_by_name(folder)) for folder in build.include]
+    flags = [_old_flag(flag, before, checkout) for before, flag in pairwise(("", *build.flags))]
+    return Backend(
+        label=f"{backend.label} at {checkout.ref}",
+        path=backend.path if backend.is_built_in else _old_file(backend, checkout),
+        build=replace(build, include=tuple(include), flags=tuple(flags)),
+        device=backend.device,
+        checkout=checkout,
+    )
 
 
-def _twin(backend: Backend, past: Past) -> Backend:
-    path, build = backend.path if backend.is_built_in else past.place(backend.path), backend.build
-    if path.is_symlink() and not path.resolve().is_relative_to(past.tree):  # git ignores it
-        path.unlink()
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        past.borrowed.add(Path(shutil.copyfile(backend.path, path)))
-    include = tuple(str(past.place(Path(folder).resolve())) for folder in build.include)
-    flags = tuple(_placed(*pair, past) for pair in pairwise(("", *build.flags)))
-    label = f"{backend.label} at {past.ref}"
-    return Backend(label, path, replace(build, include=include, flags=flags), backend.device, past)
+def _old_file(backend: Backend, checkout: Checkout) -> Path:
+    """The backend's file as the commit has it, under whatever name. A new one is copied in."""
+    path = checkout.counterpart_by_name(backend.build.file)
+    if path.is_symlink() and checkout.is_ignored(path.resolve()):
+        path.unlink()  # a copy finds the commit's files beside it, as the original would not
+    if path.exists():
+        return path.resolve()
+    if former := _before_rename(backend, checkout):
+        return former
+    path.parent.mkdir(parents=True, exist_ok=True)
+    checkout.borrowed.add(Path(shutil.copyfile(backend.path, path)).resolve())
+    return path.resolve()
 
 
-def _placed(previous: str, flag: str, past: Past) -> str:
-    match = _WITH_PATH.fullmatch(flag)
-    if not match or not Path(match[2]).exists():
+def _before_rename(backend: Backend, checkout: Checkout) -> Path | None:
+    """Of the files that lost their atomic_ functions in the change, the one most like this backend.
+
+    Git's own search for renames misses a file that was not yet added, or was mostly rewritten.
+    """
+
+    def defines_operations(path: Path | None) -> bool:
+        return bool(path and _DEFINITION.search(read_source(path)))
+
+    def likeness(path: Path) -> float:
+        return SequenceMatcher(a=read_source(path).split(), b=backend.text.split()).ratio()
+
+    candidates = [
+        changed.old
+        for changed in checkout.changed_files
+        if changed.old
+        and changed.name.suffix.lower() in SUFFIXES[backend.device]
+        and defines_operations(changed.old)
+        and not defines_operations(changed.new)
+    ]
+    return max(candidates, key=likeness, default=None)
+
+
+def _old_flag(flag: str, flag_before: str, checkout: Checkout) -> str:
+    """The flag with the commit's path, if it names one in the working tree."""
+    match = _FLAG_WITH_PATH.fullmatch(flag)
+    if not match or not Path(match["path"]).exists():
         return flag
-    path = Path(match[2]).resolve()
-    placed = past.place(path)
-    linked = "-L" in (previous, match[1]) or path.suffix in (".a", ".o", ".so")
-    if linked and placed != path and (placed.resolve() != placed or not placed.exists()):
+    path, old = Path(match["path"]).resolve(), checkout.counterpart_by_name(match["path"])
+    is_linked = "-L" in (flag_before, match["option"]) or path.suffix in (".a", ".o", ".so")
+    is_committed = old.exists() and not checkout.is_in_working_tree(old.resolve())
+    if is_linked and checkout.is_in_working_tree(path) and not is_committed:
         raise UsageError(
-            f"{match[2]} is built from the working tree, and {past.ref} has none of its own; build "
-            "both, and give each a [backend.NAME] table"
+            f"{match['path']} is built from the working tree, and {checkout.ref} has none of its "
+            "own; build both, and give each a [backend.NAME] table"
         )
-    return f"{match[1]}{placed}"
+    return f"{match['option']}{old}"

@@ -3,11 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from atomicbench.errors import UsageError, nearest
+from atomicbench.options.checkout import Checkout
 from atomicbench.workload.elements import ELEMENTS
 from atomicbench.workload.operations import OPERATIONS
 
@@ -26,12 +27,29 @@ DEFAULT = {"cpu": ("numba", "cxx"), "cuda": ("numba", "cupy")}
 NAMES = {name for files in BUILT_IN.values() for name in files}
 SUFFIXES: dict[str, tuple[str, ...]] = {"cpu": (".py", ".hpp", ".h", ".hh", ".hxx", ".cpp", ".cc")}
 SUFFIXES["cuda"] = (*SUFFIXES["cpu"], ".cuh", ".cu")
+# Flags that name no file, and that decide whether a library's headers compile, or to what.
+HOST_SWITCHES = ("-fopenmp", "-fopenmp-simd", "-pthread", "-mcx16", "-fpermissive")
+NVCC_SWITCHES = tuple(
+    f"{dashes}{name}"
+    for name in (
+        "expt-relaxed-constexpr",
+        "expt-extended-lambda",
+        "extended-lambda",
+        "allow-unsupported-compiler",
+    )
+    for dashes in ("-", "--")
+)
 
 _DEVICES = Path(__file__).parent.parent / "devices"
 _DECLARATION = re.compile(r"^[ \t]*(?:#|//)[ \t]*atomicbench:[ \t]*(.*)$", re.MULTILINE)
 _IMPORTED = re.compile(r"^(?:from|import) +(\w+)", re.MULTILINE)
 TAKES = re.compile(r"takes +(order|scope)(?:, *(order|scope))?")
 _DECLARED = re.compile(r"(integer-view|unreliable) +([\w,]+)(?: +([\w,]+))? *(?:: *(.*))?")
+
+
+def read_source(path: Path) -> str:
+    """A source file's text, for searching. Compilers allow any bytes in a comment."""
+    return path.read_text("utf-8-sig", "replace")
 
 
 @dataclass(frozen=True)
@@ -47,33 +65,13 @@ class Build:
     @property
     def is_cacheable(self) -> bool:
         """A flag can name a file that no key would cover: a library, a profile, more flags."""
-        return all(flag.startswith("-std=") for flag in self.flags)
+        switches = HOST_SWITCHES + NVCC_SWITCHES
+        return all(flag.startswith(("-std=", "-U")) or flag in switches for flag in self.flags)
 
     @property
     def arguments(self) -> list[str]:
         includes = [f"-I{Path(folder).resolve()}" for folder in self.include]
         return [*includes, *(f"-D{define}" for define in self.define), *self.flags]
-
-
-@dataclass(frozen=True, eq=False)
-class Past:
-    """A commit's files, beside the working tree that they are set against."""
-
-    ref: str
-    commit: str
-    root: Path  # of the working tree
-    tree: Path
-    ignored: list[Path]  # in the working tree, which `tree` links to
-    borrowed: set[Path] = field(default_factory=set)  # backend files that the commit lacks
-
-    def place(self, path: Path) -> Path:
-        """Where a path in the working tree is in the commit. Any other stays."""
-        inside = path.is_relative_to(self.root) and not path.is_relative_to(self.tree)
-        return self.tree / path.relative_to(self.root) if inside else path
-
-    def named(self, text: str) -> str:
-        """With the commit's files named as git names them."""
-        return text.replace(f"{self.tree}/", f"{self.ref}:").replace(str(self.tree), f"{self.ref}:")
 
 
 @dataclass(frozen=True)
@@ -82,13 +80,19 @@ class Backend:
     path: Path
     build: Build
     device: str
-    past: Past | None = None  # the commit that it is built from
-    baseline: "Backend | None" = None  # itself as it was, where the first backend is not that
+    # Under --against, a baseline has the first of these, and the working tree's backend the second.
+    checkout: Checkout | None = None
+    baseline: "Backend | None" = None
+
+    @property
+    def compared_commit(self) -> Checkout | None:
+        """The commit of --against, if this backend is either side of that comparison."""
+        return self.baseline.checkout if self.baseline else self.checkout
 
     @cached_property
     def has_includes(self) -> bool:
         """Whether it may read other files that a user can change."""
-        return not self.is_built_in or "#include" in self._text
+        return not self.is_built_in or "#include" in self.text
 
     @property
     def is_built_in(self) -> bool:
@@ -99,7 +103,7 @@ class Backend:
         """`c++`, or the package that compiles a Python file, as its own imports show."""
         if self.path.suffix.lower() != ".py":
             return "c++"
-        imported = _IMPORTED.findall(self._text)
+        imported = _IMPORTED.findall(self.text)
         return next((n for n in ("numba", "numba_cuda_mlir", "triton") if n in imported), "numba")
 
     def declares(self, what: str, op: str, element: str) -> str | None:
@@ -107,17 +111,17 @@ class Backend:
         return self.declarations.get((what, op, element))
 
     @cached_property
-    def _text(self) -> str:
-        return self.path.read_text("utf-8-sig", "replace")
+    def text(self) -> str:
+        return read_source(self.path)
 
     @cached_property
     def takes(self) -> set[str]:
         """Which of `order` and `scope` it says that it takes."""
-        lines = (TAKES.fullmatch(text.strip()) for text in _DECLARATION.findall(self._text))
+        lines = (TAKES.fullmatch(text.strip()) for text in _DECLARATION.findall(self.text))
         taken = {word for line in lines if line for word in line.groups() if word}
         for word in taken:
             way = f"ATOMICBENCH_{word.upper()}" if self.language == "c++" else "make_atomic"
-            if way not in self._text:
+            if way not in self.text:
                 raise UsageError(f"{self.path} says that it takes the {word}; use {way} in it")
         return taken
 
@@ -125,7 +129,7 @@ class Backend:
     def declarations(self) -> dict[tuple[str, str, str], str]:
         """Comments of the form `atomicbench: unreliable min,max float32: the reason`."""
         found: dict[tuple[str, str, str], str] = {}
-        for text in _DECLARATION.findall(self._text):
+        for text in _DECLARATION.findall(self.text):
             if TAKES.fullmatch(text.strip()):
                 continue
             match = _DECLARED.fullmatch(text.strip())

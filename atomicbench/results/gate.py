@@ -96,7 +96,9 @@ class Gate:
         if after.status == "unsupported" and before.status == "ok":
             return Ruling(FAILED, "it is unsupported, and its baseline is not")
         if before.failed:
-            mended = self.kind == "check" and after.status == "ok"
+            # A limit asks for the code to be compared, and a baseline in error has none to show.
+            lacks_code = self.limit is not None and before.status != "wrong"
+            mended = self.kind == "check" and after.status == "ok" and not lacks_code
             return Ruling(PASSED if mended else UNJUDGED, _status("its baseline", before))
         rulings = [*self._on_code(before, after), Ruling(PASSED) if self.kind in UNTIMED else time]
         return min(rulings, key=lambda ruling: (FAILED, UNJUDGED, PASSED).index(ruling.outcome))
@@ -146,6 +148,8 @@ def _in_case(gate: Gate, case: Case, result: Result) -> Ruling:
     baseline = baseline_of(case, result)
     if baseline is result or backend_of(result).baseline not in (None, baseline.backend):
         return Ruling(UNJUDGED, "its baseline is missing")
+    if (reason := backend_of(result).not_compared) and not result.failed:
+        return Ruling(UNJUDGED, reason)
     time = gate.on_time(result.ratio, result.interval)
     if is_identical(result, baseline):
         time = Ruling(PASSED, IDENTICAL)

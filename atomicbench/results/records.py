@@ -38,6 +38,7 @@ class CheckFacts:
 @dataclass(frozen=True)
 class BackendFacts:
     baseline: str | None = None  # the backend that it is set against, if that is not the first
+    not_compared: str | None = None  # why its two sides are not the two versions of --against
     diagnostics: list[str] | None = None  # of a failed build
 
 

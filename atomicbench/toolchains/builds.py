@@ -2,16 +2,20 @@
 
 import os
 import re
+import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import cast
 
 from atomicbench.errors import Failure, Unsupported
 from atomicbench.listing import host, sass
 from atomicbench.listing.flow import Listing
 from atomicbench.options.backends import Backend
+from atomicbench.toolchains import cxx_common, helper_process, python_file, python_imports
 from atomicbench.toolchains.interface import (
     TIMED,
     GpuKernel,
@@ -19,6 +23,7 @@ from atomicbench.toolchains.interface import (
     Kernel,
     Program,
     Request,
+    Sources,
     Toolchain,
 )
 from atomicbench.workload.work import Shape
@@ -36,6 +41,9 @@ TOOLCHAINS = (
 MAX_BUILDERS = 8  # each may hold a compiler of several hundred megabytes
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 _BUILDERS = ThreadPoolExecutor(min(_CORES or 1, MAX_BUILDERS))
+_TEXT_LOCKS: dict[tuple[Backend, str, str], threading.Lock] = {}
+_given_up: dict[Backend, Failure] = {}
+_CUDA_CODE = re.compile(r"__device__|\batomic[A-Z]|numba\.cuda")
 
 
 def toolchain_for(backend: Backend) -> Toolchain:
@@ -52,23 +60,80 @@ def request_for(
     return Request(backend, shape, arch, entries, block_size if compiled_in else None)
 
 
+def give_up(backend: Backend, failure: Failure) -> None:
+    """From now on, every build of this backend fails in this way without being tried."""
+    _given_up[backend] = failure
+
+
 def _build(request: Request) -> Program:
     backend, shape = request.backend, request.shape
-    for axis in ("order", "scope"):
-        if getattr(shape, axis) and axis not in backend.takes:
-            raise Unsupported(f"its file lacks the comment 'atomicbench: takes {axis}'")
+    if backend in _given_up:
+        raise _given_up[backend]
+    if axis := _axis_not_taken(request):
+        raise Unsupported(f"its file lacks the comment 'atomicbench: takes {axis}'")
     try:
+        if backend.language == "c++" and (not backend.is_built_in or backend.build.include):
+            # A file that cannot compile at all fails here, once for all of its cases.
+            compile_text(backend, request.arch, cxx_common.preamble(backend, shape))
         built = toolchain_for(backend).build(request)
     except Failure as failure:
-        said = [str(failure), *failure.diagnostics]
-        said = [*map(backend.past.named, said)] if backend.past else said
-        if backend.device == "cpu" and re.search(r"__device__|\batomic[A-Z]|numba\.cuda", said[0]):
-            said[0] = f"this is CUDA code, so it needs --device cuda: {said[0]}"
-        raise type(failure)(said[0]).of_build(said[1:], failure.log) from None
+        raise _reworded(failure, backend) from None
     if shape.consumes and not built.returns:
         cure = "return the old value" if shape.op.only_reads else "drop --result used"
         raise Unsupported(f"it returns nothing, so there is no result to use; {cure}")
     return built
+
+
+def _axis_not_taken(request: Request) -> str | None:
+    asked = [axis for axis in ("order", "scope") if getattr(request.shape, axis)]
+    return next((axis for axis in asked if axis not in request.backend.takes), None)
+
+
+def _reworded(failure: Failure, backend: Backend) -> Failure:
+    """With a commit's files named as git names them, and the cure for CUDA code on the CPU."""
+    message, diagnostics = str(failure), failure.diagnostics
+    if checkout := backend.checkout:
+        message = checkout.with_git_names(message)
+        diagnostics = [checkout.with_git_names(line) for line in diagnostics]
+    if backend.device == "cpu" and _CUDA_CODE.search(message):
+        message = f"this is CUDA code, so it needs --device cuda: {message}"
+    return type(failure)(message).of_build(diagnostics, failure.log)
+
+
+def compile_text(backend: Backend, arch: str, text: str) -> Sources:
+    """Compile C++ as the backend is compiled, once for each text. Raises `Failure` if it fails."""
+    with _TEXT_LOCKS.setdefault((backend, arch, text), threading.Lock()):
+        outcome = _compiled_text(backend, arch, text)
+    if isinstance(outcome, Failure):
+        raise outcome
+    return outcome
+
+
+@cache
+def _compiled_text(backend: Backend, arch: str, text: str) -> Sources | Failure:
+    try:
+        return toolchain_for(backend).sources(backend, arch, text)
+    except Failure as failure:
+        return failure
+
+
+def read_by_file_alone(backend: Backend, archs: Sequence[str]) -> set[Path]:
+    """What the file includes or imports before any kernel is made. Raises `Failure`."""
+    if backend.language != "c++":
+        return set(helper_process.call_once(python_file.imported_files, backend))
+    text = cxx_common.preamble(backend)
+    return {path for arch in archs for path in compile_text(backend, arch, text).files}
+
+
+def sources_of(request: Request) -> Sources:
+    """Under --against, what was read for a kernel whose build has been tried."""
+    backend = request.backend
+    if backend.language != "c++":
+        return Sources(python_imports.files_read(backend))
+    if backend not in _given_up and not _axis_not_taken(request):
+        with suppress(Failure):
+            return compile_text(backend, request.arch, cxx_common.preamble(backend, request.shape))
+    return Sources(frozenset())
 
 
 @cache

@@ -2,16 +2,15 @@
 
 import os
 from functools import cache
-from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
 from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
-from atomicbench.toolchains import extras, helper_process
+from atomicbench.toolchains import extras
 from atomicbench.toolchains.cuda_numba import nvvm_inputs
 from atomicbench.toolchains.interface import GpuKernel, Program, Request, own_sources
-from atomicbench.toolchains.python_file import build_for_gpu, compile_backend, imported_files
+from atomicbench.toolchains.python_file import build_for_gpu, compile_backend
 from atomicbench.workload.work import Shape
 
 
@@ -21,10 +20,6 @@ def in_background(backend: Backend) -> bool:
 
 def describe(backend: Backend) -> BuildFacts:
     return BuildFacts(compiler=extras.release(backend, "numba-cuda-mlir", "mlir"))
-
-
-def sources(backend: Backend, arch: str) -> list[Path]:
-    return helper_process.call_once(imported_files, backend)
 
 
 def as_memref(address: int, size: int, itemsize: int) -> tuple[int, ...]:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from importlib.metadata import version
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
@@ -15,13 +14,12 @@ import numpy as np
 from atomicbench.cache import stamp
 from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
-from atomicbench.toolchains import extras, helper_process
+from atomicbench.toolchains import extras
 from atomicbench.toolchains.interface import GpuKernel, Program, Request
 from atomicbench.toolchains.python_file import (
     build_for_gpu,
     compile_backend,
     generated,
-    imported_files,
     numba_inputs,
 )
 from atomicbench.workload.work import Shape
@@ -46,10 +44,6 @@ def release() -> str:
 def as_numba_array(address: int, size: int, itemsize: int) -> tuple[int, ...]:
     """Its owner twice, which a kernel ignores, then count, item size, data, shape and stride."""
     return 0, 0, size, itemsize, address, size, itemsize
-
-
-def sources(backend: Backend, arch: str) -> list[Path]:
-    return helper_process.call_once(imported_files, backend)
 
 
 def build(request: Request) -> Program:

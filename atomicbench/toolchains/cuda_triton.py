@@ -11,13 +11,12 @@ from typing import Any
 from atomicbench.errors import Unsupported
 from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
-from atomicbench.toolchains import extras, helper_process
+from atomicbench.toolchains import extras
 from atomicbench.toolchains.interface import RECORDED, GpuKernel, Program, Request, own_sources
 from atomicbench.toolchains.python_file import (
     build_for_gpu,
     compile_backend,
     function_of,
-    imported_files,
 )
 from atomicbench.workload.work import Shape
 
@@ -36,10 +35,6 @@ def in_background(backend: Backend) -> bool:
 
 def describe(backend: Backend) -> BuildFacts:
     return BuildFacts(compiler=extras.release(backend, "triton", "triton"))
-
-
-def sources(backend: Backend, arch: str) -> list[Path]:
-    return helper_process.call_once(imported_files, backend)
 
 
 def build(request: Request) -> Program:

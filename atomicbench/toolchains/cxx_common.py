@@ -70,6 +70,18 @@ def build_program(request: Request, compile: Callable[[Request], Built]) -> Prog
     return program
 
 
+def preamble(backend: Backend, shape: Shape | None = None) -> str:
+    """A kernel's source as far as the backend's file. It alone decides which headers are read."""
+    lines = []
+    if shape and shape.order:
+        lines.append(f"#define ATOMICBENCH_ORDER {_ORDERS[shape.order]}")
+    if shape and shape.scope:
+        lines.append(f"#define ATOMICBENCH_SCOPE {_SCOPES[shape.scope]}")
+    if shape and shape.element.header:
+        lines.append(f"#include <{shape.element.header}>")
+    return "\n".join([*lines, f'#include "{backend.path}"', ""])
+
+
 def source(backend: Backend, shape: Shape, loop: Path) -> str:
     element, op = shape.element, shape.op
     switches = {name: value for name, value in vars(shape).items() if isinstance(value, bool)}
@@ -77,9 +89,6 @@ def source(backend: Backend, shape: Shape, loop: Path) -> str:
     switches |= {"only_reads": op.only_reads, "returns": op.returns}
     switches |= {"half": element.is_half, "undoes": shape.undoes}
     switches["walks"] = op.operands.walks_bits
-    asked = [f"#define ATOMICBENCH_ORDER {_ORDERS[shape.order]}"] if shape.order else []
-    asked += [f"#define ATOMICBENCH_SCOPE {_SCOPES[shape.scope]}"] if shape.scope else []
-    asked += [f"#include <{element.header}>"] if element.header else []
     defines = {
         "CALL": f"{op.function}({', '.join(['slot', *(f'U({name})' for name in op.takes)])})",
         "LEAVES": op.leaves,
@@ -91,7 +100,7 @@ def source(backend: Backend, shape: Shape, loop: Path) -> str:
         **{name.upper(): str(value).lower() for name, value in switches.items()},
     }
     lines = [f"#define ATOMICBENCH_{name} {value}" for name, value in defines.items()]
-    return "\n".join([*asked, f'#include "{backend.path}"', *lines, f'#include "{loop}"', ""])
+    return preamble(backend, shape) + "\n".join([*lines, f'#include "{loop}"', ""])
 
 
 def repeating(command: Sequence[str], text: str) -> str:
@@ -106,11 +115,11 @@ def run_compiler(command: Sequence[str], text: str = "", shape: Shape | None = N
     return done.stdout
 
 
-def headers(command: Sequence[str], backend: Backend, language: str) -> list[Path]:
-    """Those that the compiler reads for the backend's file."""
-    rule = run_compiler([*command, "-M", "-x", language, "-"], f'#include "{backend.path}"\n')
+def files_in_rule(rule: str) -> frozenset[Path]:
+    """The files in a Makefile rule, as a compiler writes it for -MD."""
     words = re.findall(r"(?:\\[ #]|[^\s\\])+", rule.partition(": ")[2])
-    return [Path(re.sub(r"\\(?=[ #])|\$(?=\$)", "", word)) for word in words]
+    paths = (Path(re.sub(r"\\(?=[ #])|\$(?=\$)", "", word)) for word in words)
+    return frozenset(path.resolve() for path in paths if path.is_file())
 
 
 def without_worker_folder(key: object) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -15,7 +16,14 @@ from atomicbench.results.records import BuildFacts
 from atomicbench.toolchains import cxx_common, shared_library
 from atomicbench.toolchains.cxx_common import compiler_stamp, find_compiler, run_compiler
 from atomicbench.toolchains.host_target import processor
-from atomicbench.toolchains.interface import LOOPS, HostKernel, Program, Request, own_sources
+from atomicbench.toolchains.interface import (
+    LOOPS,
+    HostKernel,
+    Program,
+    Request,
+    Sources,
+    own_sources,
+)
 from atomicbench.workload.work import Shape
 
 LOOP = LOOPS / "host_loop.hpp"
@@ -59,9 +67,32 @@ def describe(backend: Backend) -> BuildFacts:
     return cxx_common.describe(backend, version_of(backend.build.compiler))
 
 
-def sources(backend: Backend, arch: str) -> list[Path]:
-    program = _compiler(backend.build.compiler)[0]
-    return cxx_common.headers([*program, *FLAGS, *backend.build.arguments], backend, "c++")
+def sources(backend: Backend, arch: str, text: str) -> Sources:
+    program, own = _compiler(backend.build.compiler)[0], backend.build.arguments
+    # Warnings are off, since -Werror could object to a function that only a kernel calls.
+    check = ["-fsyntax-only", "-w", "-MD", "-MF", "-"]
+    rule = run_compiler([*program, *FLAGS, *own, *check, "-x", "c++", "-"], text)
+    linked = _linked_libraries(program, own) if backend.compared_commit else frozenset()
+    return Sources(cxx_common.files_in_rule(rule), linked=linked)
+
+
+def _linked_libraries(program: Sequence[str], own: Sequence[str]) -> frozenset[Path]:
+    """The files that the linker takes for the user's `-lname`, `name.a` and the like."""
+    flags = " ".join(own)
+    names = re.findall(r"(?<!\w)-l[ :]?([\w.+-]+)|([\w.+-]+)\.(?:a|o|so|dylib)\b", flags)
+    stems = {_library_stem("".join(name)) for name in names}
+    if not stems:
+        return frozenset()
+    with tempfile.TemporaryDirectory() as folder:
+        empty = Path(folder, "empty.s")
+        empty.touch()
+        trace = run_compiler([*program, "-shared", "-Wl,-t", "-o", f"{folder}/a", str(empty), *own])
+    paths = (Path(line) for line in trace.splitlines())
+    return frozenset(p.resolve() for p in paths if _library_stem(p.name) in stems and p.is_file())
+
+
+def _library_stem(name: str) -> str:
+    return name.removeprefix("lib").partition(".")[0]
 
 
 def build(request: Request) -> Program:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import cache, partial
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from llvmlite import binding
@@ -11,10 +10,9 @@ from llvmlite import binding
 from atomicbench.cache import cached
 from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
-from atomicbench.toolchains import helper_process
 from atomicbench.toolchains.host_target import processor, target_machine
 from atomicbench.toolchains.interface import TIMED, HostKernel, Program, Request
-from atomicbench.toolchains.python_file import compile_backend, imported_files, numba_inputs
+from atomicbench.toolchains.python_file import compile_backend, numba_inputs
 from atomicbench.workload.work import Shape
 
 _loaded: list[Any] = []  # code is unmapped when its engine is collected
@@ -26,10 +24,6 @@ def in_background(backend: Backend) -> bool:
 
 def describe(backend: Backend) -> BuildFacts:
     return BuildFacts(compiler=f"numba {version('numba')}, llvmlite {version('llvmlite')}")
-
-
-def sources(backend: Backend, arch: str) -> list[Path]:
-    return helper_process.call_once(imported_files, backend)
 
 
 def build(request: Request) -> Program:

@@ -16,6 +16,7 @@ from atomicbench.workload.work import Shape
 TIMED, COUNTED, RECORDED = "atomicbench_timed", "atomicbench_counted", "atomicbench_recorded"
 SIGN, GOLDEN = 1 << 31, 0x9E3779B9  # a thread's number times GOLDEN gives it a half's first sign
 LOOPS = Path(__file__).with_name("loops")
+PACKAGE = Path(__file__).resolve().parents[1]
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,20 @@ class Program:
     libcudacxx: str | None = None  # the version of its headers, if they were included
 
 
+@dataclass(frozen=True)
+class Sources:
+    """The files that a build reads, with their links resolved."""
+
+    files: frozenset[Path]  # the backend's own, and its headers or modules
+    # These two are listed only under --against.
+    bundled: frozenset[Path] = frozenset()  # the headers that we give NVRTC from the CUDA toolkit
+    linked: frozenset[Path] = frozenset()  # the libraries that the user's flags name
+
+    @property
+    def all_files(self) -> frozenset[Path]:
+        return self.files | self.bundled | self.linked
+
+
 class Toolchain(Protocol):
     def in_background(self, backend: Backend) -> bool:
         """Whether `build` may run in a thread, beside others."""
@@ -69,8 +84,8 @@ class Toolchain(Protocol):
     def describe(self, backend: Backend) -> BuildFacts:
         """The compiler and the options that it takes. Raises `UsageError` if it is missing."""
 
-    def sources(self, backend: Backend, arch: str) -> list[Path]:
-        """The headers or modules that the backend's file reads. Raises `Failure` if it cannot."""
+    def sources(self, backend: Backend, arch: str, text: str) -> Sources:
+        """Only for C++: compile `text`, and say what that read. Raises `Failure` if it cannot."""
 
     def build(self, request: Request) -> Program:
         """Raises `Failure` if the backend does not compile."""
@@ -79,7 +94,7 @@ class Toolchain(Protocol):
 @cache
 def own_sources() -> str:
     """For a key: all of our code that can go into a kernel."""
-    package = Path(__file__).parents[1]
-    paths = (path for name in ("toolchains", "devices") for path in (package / name).rglob("*"))
+    folders = (PACKAGE / name for name in ("toolchains", "devices", "workload"))
+    paths = (path for folder in folders for path in folder.rglob("*"))
     texts = [path.read_bytes() for path in sorted(paths) if path.suffix in (".py", ".hpp", ".cuh")]
     return hashlib.sha256(b"\0".join(texts)).hexdigest()

@@ -2,6 +2,8 @@
 
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from atomicbench.cache import cached
@@ -10,7 +12,7 @@ from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
 from atomicbench.toolchains import cxx_common
 from atomicbench.toolchains.cxx_common import compiler_stamp, find_compiler, run_compiler
-from atomicbench.toolchains.interface import GpuKernel, Program, Request
+from atomicbench.toolchains.interface import GpuKernel, Program, Request, Sources
 from atomicbench.toolchains.nvrtc import LOOP, OPTIONS, options_with
 
 
@@ -28,8 +30,26 @@ def _command(backend: Backend, arch: str) -> list[str]:
     return [*program, f"-arch={arch}", *options_with(backend.build.arguments)]
 
 
-def sources(backend: Backend, arch: str) -> list[Path]:
-    return cxx_common.headers(_command(backend, arch), backend, "cu")
+def sources(backend: Backend, arch: str, text: str) -> Sources:
+    with _unit(text) as unit:
+        rule, output = unit.with_suffix(".d"), unit.with_suffix(".ptx")
+        check = ["-ptx", "-w", "-MD", "-MF", str(rule), "-o", str(output)]
+        run_compiler([*_command(backend, arch), *check, str(unit)])
+        return Sources(cxx_common.files_in_rule(rule.read_text()) - {unit.resolve()})
+
+
+@contextmanager
+def _unit(text: str) -> Iterator[Path]:
+    """A temporary file with this source. A failure's log is given the command that writes it."""
+    with tempfile.TemporaryDirectory() as folder:
+        unit = Path(folder, "kernel.cu")
+        unit.write_text(text)
+        try:
+            yield unit
+        except Failure as failure:
+            log = failure.log.replace(f"{folder}/", "")
+            failure.log = f"cat >kernel.cu <<'END'\n{text}END\n{log}"
+            raise
 
 
 def build(request: Request) -> Program:
@@ -40,18 +60,11 @@ def _compile(request: Request) -> cxx_common.Built:
     own, shape = request.backend.build, request.shape
     program, version = find_compiler(own.compiler)
     command = _command(request.backend, request.arch)
-    text = cxx_common.source(request.backend, shape, LOOP)
-    with tempfile.TemporaryDirectory() as folder:
-        unit, output = Path(folder, "kernel.cu"), Path(folder, "kernel.cubin")
-        unit.write_text(text)
+    with _unit(cxx_common.source(request.backend, shape, LOOP)) as unit:
+        output = unit.with_suffix(".cubin")
 
         def run(*more: str) -> str:
-            try:
-                return run_compiler([*command, *more, str(unit)], shape=shape)
-            except Failure as failure:  # the folder will be gone
-                log = failure.log.replace(f"{folder}/", "")
-                failure.log = f"cat >kernel.cu <<'END'\n{text}END\n{log}"
-                raise
+            return run_compiler([*command, *more, str(unit)], shape=shape)
 
         def make() -> bytes:
             run("-cubin", "-o", str(output))
@@ -60,7 +73,7 @@ def _compile(request: Request) -> cxx_common.Built:
         if not own.is_cacheable or any(name.startswith("NVCC_") for name in os.environ):
             cubin = make()  # those variables hold flags, or name the host's compiler
         else:  # the preprocessed text stands for every header, wherever it was included from
-            key = run("-E").replace(folder, ""), command, version, compiler_stamp(program)
+            key = run("-E").replace(str(unit.parent), ""), command, version, compiler_stamp(program)
             cubin = cached(cxx_common.without_worker_folder(key), make)
     target = request.arch, request.shape.shared
     return cubin, {entry: GpuKernel(cubin, entry, *target) for entry in request.entries}

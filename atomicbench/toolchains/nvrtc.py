@@ -4,7 +4,6 @@ CuPy's own cache does not look at included headers, so it would time a stale ker
 Building here also means that `inspect` reads the very code that the sweep launches.
 """
 
-import re
 from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -15,15 +14,20 @@ from cuda.bindings import nvrtc
 from atomicbench.cache import cached, stamp
 from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
-from atomicbench.toolchains import cxx_common
+from atomicbench.toolchains import cxx_common, nvrtc_headers
 from atomicbench.toolchains.diagnostics import failure
-from atomicbench.toolchains.interface import LOOPS, GpuKernel, Program, Request, own_sources
+from atomicbench.toolchains.interface import (
+    LOOPS,
+    GpuKernel,
+    Program,
+    Request,
+    Sources,
+    own_sources,
+)
 from atomicbench.workload.work import Shape
 
 OPTIONS = ("--std=c++17", "-ftz=true")
 LOOP = LOOPS / "cuda_loop.cuh"
-_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc")
-_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?:[<"]([^>"\n]+)|(\w))', re.MULTILINE)
 
 
 def options_with(own: Sequence[str]) -> list[str]:
@@ -48,21 +52,11 @@ def architectures() -> list[str]:
     return [f"sm_{number}" for number in nvrtc.nvrtcGetSupportedArchs()[1]]
 
 
-def sources(backend: Backend, arch: str) -> list[Path]:
-    """NVRTC cannot list them, so this follows every #include, whatever condition it is under."""
-    words = "\n".join(backend.build.arguments)
-    folders = [*map(Path, re.findall(r"^(?:-I|--include-path)[=\n]?(.+)", words, re.MULTILINE))]
-    found = [backend.path]
-    for path in found:
-        for name, by_macro in _INCLUDE.findall(path.read_text("utf-8", "replace")):
-            places = [folder / name for folder in (path.parent, *folders)]
-            if by_macro:  # it could be any
-                places = [
-                    p for f in (path.parent, *folders) for p in f.rglob("*") if p.suffix in _HEADERS
-                ]
-            files = [place.resolve() for place in places if place.is_file()]
-            found += [file for file in dict.fromkeys(files) if file not in found]
-    return found
+def sources(backend: Backend, arch: str, text: str) -> Sources:
+    if not backend.is_built_in or backend.build.include:  # our own files are known to compile
+        cubin_of(text, arch, [*backend.build.arguments, "-w"])
+    toolkit = _header_folders() if backend.compared_commit else []
+    return nvrtc_headers.reachable(backend, [Path(folder).resolve() for folder in toolkit])
 
 
 def build(request: Request) -> Program:

@@ -32,7 +32,7 @@ from atomicbench.devices.interface import MAX_LAUNCH_OPS, Counts, LaunchLimits, 
 from atomicbench.errors import Failure, Unsupported
 from atomicbench.results.records import BuildFacts, DeviceFacts
 from atomicbench.toolchains import builds
-from atomicbench.toolchains.interface import TIMED, HostKernel, Program, Request
+from atomicbench.toolchains.interface import TIMED, HostKernel, Program, Request, Sources
 from atomicbench.workload.work import CopySplit
 
 SCRIPT = {}
@@ -52,8 +52,8 @@ class Toolchain:
     def describe(self, backend):
         return BuildFacts(compiler="scripted")
 
-    def sources(self, backend, arch):
-        return []
+    def sources(self, backend, arch, text):
+        return Sources(frozenset())
 
     def build(self, request):
         if failure := {"unsupported": Unsupported, "error": Failure}.get(
