@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from atomicbench.errors import Failure
-from atomicbench.measure.job import Faults, Job, Key, Observer
+from atomicbench.measure.job import BUILDING, Faults, Job, Key, Observer
 from atomicbench.measure.watch import COMPILE_S
 from atomicbench.options.backends import Backend
 from atomicbench.options.cases import shape_of
@@ -65,7 +65,7 @@ def build_all(requests: Mapping[Key, Request], faults: Faults, observer: Observe
         else:
             here.append(key)
     for key in here + in_background:
-        observer.step(key, COMPILE_S)
+        observer.step(key, COMPILE_S, BUILDING)
         with suppress(Failure):  # it is raised again where the program is used
             build(requests[key], observer)
     observer.step(None, COMPILE_S)

@@ -12,9 +12,9 @@ from atomicbench.listing import sass
 from atomicbench.measure import resolving
 from atomicbench.measure.building import BackendJob, build, requests_for
 from atomicbench.measure.context import context_with_backends
-from atomicbench.measure.job import CasesByGroup, Faults, Observer
+from atomicbench.measure.job import BUILDING, CasesByGroup, Faults, Observer
 from atomicbench.measure.kernel_facts import attach_code
-from atomicbench.measure.watch import blaming
+from atomicbench.measure.watch import COMPILE_S, blaming
 from atomicbench.options import cases
 from atomicbench.options.backends import is_for_gpu_only
 from atomicbench.options.sweep import Inspection
@@ -83,6 +83,7 @@ def measure(
         with blaming(result, observer, key):
             if key in faults:
                 raise Failure(faults[key].reason)
+            observer.step(key, COMPILE_S, BUILDING)
             program = build(requests[key], observer)
             if requests[key].shape.op.returns and not program.returns:
                 result.notes.append("it returns nothing")

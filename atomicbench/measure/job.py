@@ -28,6 +28,8 @@ class Fault(NamedTuple):
     may_narrow: bool = False  # whether another try could tell more exactly what went wrong
 
 
+BUILDING = "its build"  # what a step is `doing` while it waits for a compiler
+
 Faults = Mapping[Key, Fault]
 CasesByGroup = dict[int, list[Case]]
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from atomicbench.errors import UsageError
-from atomicbench.measure.job import CasesByGroup, Fault, Key
+from atomicbench.measure.job import BUILDING, CasesByGroup, Fault, Key
 from atomicbench.measure.pulse import Pulse, Step
 from atomicbench.options.settings import Settings
 from atomicbench.results import gate, verdicts
@@ -22,6 +22,7 @@ from atomicbench.results.run import Case, Result, Run, case_key
 
 _POLL_S = 0.25
 _START_S = 600
+_EXIT_S = 2  # for a worker that has closed its connection to end
 MAX_GROUPS = 48  # that the worker is offered at once
 # Each of these would time something other than compiled kernels launched asynchronously.
 _UNSET = ("NUMBA_ENABLE_CUDASIM", "NUMBA_DISABLE_JIT", "CUDA_LAUNCH_BLOCKING", "TRITON_INTERPRET")
@@ -38,11 +39,16 @@ Listener = Callable[[str, Any], None]  # ("expect", seconds), ("visiting", n) or
 
 @dataclass
 class _Fault(Exception):
+    """The worker crashed or hung in this step."""
+
     step: Step
     reason: str
+    is_hang: bool = False
 
 
 class _Worker:
+    """A running worker process. See worker.py for its side of the conversation."""
+
     def __init__(self, listen: Listener) -> None:
         self._listen = listen
         try:
@@ -69,35 +75,47 @@ class _Worker:
         theirs.close()
 
     def ask(self, *request: Any) -> Any:
+        """Send a request and return its answer. Progress on the way goes to the listener."""
         self._pulse.write(None, _START_S)
-        last, waited_s = None, 0.0
-        try:
+        with suppress(ConnectionError):  # `_receive` will say how it died
             self._connection.send(request)
-            while True:
-                if self._connection.poll(_POLL_S):
-                    kind, content = self._connection.recv()
-                    if kind == "done":
-                        return content
-                    if kind == "usage":
-                        raise UsageError(content)
-                    if kind == "fault":
-                        step = self._pulse.read()
-                        raise _Fault(
-                            step, f"{step.doing} failed: {content}" if step.doing else content
-                        )
-                    self._listen(kind, content)
-                    continue
-                # Polls are counted, not clock time, so that a suspended machine is no hang.
+        while True:
+            kind, content = self._receive()
+            if kind == "done":
+                return content
+            if kind == "usage":
+                raise UsageError(content)
+            if kind == "fault":
                 step = self._pulse.read()
-                last, waited_s = step, waited_s + _POLL_S if step == last else 0.0
-                if waited_s > step.allowed_s:
-                    late = f"did not return within {step.allowed_s:g} s"
-                    raise _Fault(step, f"{step.doing or 'it'} {late}")
-        except (EOFError, ConnectionError):
-            code = self._process.wait()
-            cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+                raise _Fault(step, f"{step.doing} failed: {content}" if step.doing else content)
+            self._listen(kind, content)
+
+    def _receive(self) -> Any:
+        """Wait for the next message. Raises `_Fault` if the worker dies, or overstays a step."""
+        last, waited_s = None, 0.0
+        while not self._connection.poll(_POLL_S):
+            if self._process.poll() is not None:  # a child of its own keeps the connection open
+                raise self._crash()
             step = self._pulse.read()
-            raise _Fault(step, f"{step.doing or 'it'} crashed ({cause})") from None
+            # Polls are counted, not clock time, so that a suspended machine is no hang.
+            waited_s = waited_s + _POLL_S if step == last else 0.0
+            last = step
+            if waited_s > step.allowed_s:
+                late = f"did not return within {step.allowed_s:g} s"
+                raise _Fault(step, f"{step.doing or 'it'} {late}", is_hang=True)
+        try:
+            return self._connection.recv()
+        except (EOFError, ConnectionError):
+            raise self._crash() from None
+
+    def _crash(self) -> _Fault:
+        try:
+            code = self._process.wait(_EXIT_S)
+            cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+        except subprocess.TimeoutExpired:
+            cause = "it closed the worker's connection"
+        step = self._pulse.read()
+        return _Fault(step, f"{step.doing or 'it'} crashed ({cause})")
 
     def close(self) -> None:
         with suppress(ProcessLookupError, PermissionError):
@@ -109,7 +127,10 @@ class _Worker:
 
 
 class Supervisor:
-    """Entering it resolves the options and describes the machine, in `run` and `groups`."""
+    """Runs one command in a worker, and collects what it finds in `run`.
+
+    Entering it resolves the options and describes the machine. `measure` then adds the cases.
+    """
 
     def __init__(
         self,
@@ -151,6 +172,7 @@ class Supervisor:
         self._worker = None
 
     def pending(self) -> list[int]:
+        """The numbers of the groups that `run` still lacks."""
         done = {case_key(case.params) for case in self.run.cases}
         return [
             number
@@ -192,9 +214,8 @@ class Supervisor:
             except _Fault as fault:
                 self._stop()
                 key = fault.step.key
-                is_new = key not in self._faults
-                if key is not None and (is_new or self._faults[key].may_narrow):
-                    self._faults[key] = Fault(fault.reason, is_new and fault.step.may_narrow)
+                if key is not None and (key not in self._faults or self._faults[key].may_narrow):
+                    self._blame(key, fault)
                     self._offer = 1 + sum(group < key.group for group in offered)
                 elif len(offered) > 1:  # nobody is to blame, so find the group
                     self._offer = 1
@@ -204,6 +225,15 @@ class Supervisor:
             else:
                 self._offer = min(2 * self._offer, MAX_GROUPS)
                 return batch
+
+    def _blame(self, key: Key, fault: _Fault) -> None:
+        may_narrow = fault.step.may_narrow and key not in self._faults
+        self._faults[key] = Fault(fault.reason, may_narrow)
+        if fault.is_hang and fault.step.doing == BUILDING:  # each other case could wait as long
+            untried = Fault(f"it was not tried, since in another case {fault.reason}")
+            for group, cases in enumerate(self.groups):
+                for case in range(len(cases)):
+                    self._faults.setdefault(Key(group, case, key.backend), untried)
 
     def _failed(self, params: dict[str, Any], reason: str) -> Case:
         return Case(params, [Result(label, "error", [reason]) for label in self.labels])

@@ -17,7 +17,10 @@ MIN_PATIENCE_S = 5  # allowed for a launch, however short the timeout is
 
 
 def announcer(observer: Observer, key: Key, timeout_s: float) -> Announce:
-    """One thread waits for nobody, so only a race is given as long as a timed launch."""
+    """Return the function through which the checks say what they are about to run for `key`.
+
+    Only a race may take as long as the timeout, since a single call waits for nobody.
+    """
 
     def announce(doing: str) -> None:
         allowed_s = max(MIN_PATIENCE_S, timeout_s if doing == HISTORIES else 0)
@@ -29,7 +32,11 @@ def announcer(observer: Observer, key: Key, timeout_s: float) -> Announce:
 def repeat_fault(
     fault: Fault, device: Device, request: Request, seed: int, announce: Announce
 ) -> NoReturn:
-    """If it narrows down to one call, that takes this worker down too, with a better reason."""
+    """Fail with the reason for which an earlier worker went down.
+
+    If that reason can be narrowed, first make the calls one at a time. The fatal one takes this
+    worker down too, and the supervisor then knows which it was.
+    """
     if fault.may_narrow:
         find_fatal_call(device, request, seed, announce)
     raise Failure(fault.reason)
@@ -42,6 +49,7 @@ def fail(result: Result, failure: Failure) -> None:
 
 @contextmanager
 def blaming(result: Result, observer: Observer, key: Key) -> Iterator[None]:
+    """Put a `Failure` of the body into `result`, and have a crash or a hang blamed on `key`."""
     observer.step(key, COMPILE_S)
     try:
         yield

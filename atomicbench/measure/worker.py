@@ -11,6 +11,7 @@ import signal
 import sys
 import threading
 import traceback
+from contextlib import suppress
 from dataclasses import asdict
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -42,9 +43,9 @@ class _Observer:
             self._connection.send(("detail", line))
 
 
-def _end_with_supervisor(folder: Path) -> None:
-    """Our standard input closes when the supervisor dies, even of SIGKILL."""
-    os.read(sys.stdin.fileno(), 1)
+def _end_with_supervisor(lifeline: int, folder: Path) -> None:
+    """Wait until the supervisor's pipe closes, as it does even on SIGKILL, and then clean up."""
+    os.read(lifeline, 1)
     shutil.rmtree(folder, ignore_errors=True)
     os.killpg(0, signal.SIGKILL)
 
@@ -63,18 +64,20 @@ def _serve(connection: Connection, folder: Path) -> None:
 
 def main() -> None:
     connection, folder = Connection(int(sys.argv[1])), Path(sys.argv[2])
-    watcher = threading.Thread(target=_end_with_supervisor, args=(folder,))
+    # Standard input is the supervisor's pipe, on which a backend's `input()` would wait for ever.
+    lifeline = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    watcher = threading.Thread(target=_end_with_supervisor, args=(lifeline, folder))
     watcher.start()
-    try:
-        _serve(connection, folder)
-    except UsageError as error:
-        connection.send(("usage", str(error)))
-    except (EOFError, ConnectionError):
-        pass
-    except Exception as error:
-        if os.environ.get("ATOMICBENCH_DEBUG"):
-            traceback.print_exc()
-        connection.send(("fault", one_line(error)))
+    with suppress(OSError):  # the supervisor is gone, and the watcher is about to end us
+        try:
+            _serve(connection, folder)
+        except UsageError as error:
+            connection.send(("usage", str(error)))
+        except BaseException as error:  # a backend's `sys.exit` too, or nobody would answer
+            if os.environ.get("ATOMICBENCH_DEBUG"):
+                traceback.print_exc()
+            connection.send(("fault", one_line(error)))
     watcher.join()
 
 
