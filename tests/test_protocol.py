@@ -24,6 +24,7 @@ class Script:
 
     def __init__(self, n=10**7, fill=1):
         self.now, self.calls, self.limits = 0.0, [], Limits(n, 2**31, 2**62, fill)
+        self.visit = 0
 
     def entry(self, name, ns_per_op, overhead_s=0.0, doubt="", check=lambda launches: None):
         def run(launches):
@@ -38,7 +39,7 @@ class Script:
             self.now += 1  # a first launch that takes a second
 
         subject = SimpleNamespace(limits=self.limits, run=run, check=check, vet=vet)
-        subject.arrive = lambda visit: None
+        subject.arrive = lambda visit: setattr(self, "visit", visit)
         subject.compile, subject.facts = (
             lambda: self.calls.append((name, "compile")),
             lambda _: Findings(),
@@ -115,6 +116,19 @@ def test_a_lower_threshold_is_sampled_until_it_can_say_same(threshold):
     script.measure([a, b], threshold=threshold, budget_s=2)
     assert verdict(over_visits(ratios(b.ns_per_op, a.ns_per_op), a.visits), threshold) == "same"
     assert script.now - 2 < (0.2 if threshold == 0.02 else 0.7)
+
+
+@pytest.mark.parametrize(("baselines", "settles"), [({"new": "old"}, False), ({}, True)])
+def test_a_backend_is_sampled_until_the_ratio_to_its_own_baseline_is_narrow(baselines, settles):
+    """Each stays within 1% of the first, but they swing against each other by more."""
+    script = Script(n=10**5)
+    first = script.entry("first", lambda _: 3)
+    old, new = (
+        script.entry(name, lambda _, sign=sign: 3 + sign * [0, 0.024, -0.024][script.visit % 3])
+        for name, sign in (("old", 1), ("new", -1))
+    )
+    script.measure([first, old, new], baselines=baselines, budget_s=1)
+    assert (script.visit + 1 == 8) == settles
 
 
 def test_a_quadratic_backend_gets_its_own_short_slices_and_says_so():

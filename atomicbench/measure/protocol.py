@@ -75,7 +75,11 @@ class Measurement:
     """
 
     def __init__(
-        self, subjects: Mapping[Key, Subject], rules: Rules, faults: Faults, observer: Observer
+        self,
+        subjects: Mapping[Key, Subject],
+        rules: Rules,
+        faults: Faults,
+        observer: Observer,
     ) -> None:
         self.rules, self._observer = rules, observer
         self.entries = [Entry(key, subject) for key, subject in subjects.items()]
@@ -247,14 +251,21 @@ class Measurement:
         return timing.seconds
 
     def _within(self, wanted: float) -> bool:
+        """Whether every interval that a verdict rests on is this close to its median, each way.
+
+        That is each backend's ratio to its own baseline, or its time if a case has no ratio.
+        """
         for case in self._cases.values():
-            live = self._live(case)
-            series = [ratios(entry.ns_per_op, live[0].ns_per_op) for entry in live[1:]]
-            found = [
-                over_visits(one, live[0].visits) for one in series or [e.ns_per_op for e in live]
-            ]
-            if not all(one and one.narrower_than(wanted) for one in found):
-                return False
+            live = {entry.key.backend: entry for entry in self._live(case)}
+            series = []
+            for label, entry in live.items():
+                baseline = live.get(self.rules.baselines.get(label, case[0].key.backend))
+                if baseline and baseline is not entry:
+                    series.append((ratios(entry.ns_per_op, baseline.ns_per_op), entry.visits))
+            for values, visits in series or [(e.ns_per_op, e.visits) for e in live.values()]:
+                found = over_visits(values, visits)
+                if not (found and found.narrower_than(wanted)):
+                    return False
         return True
 
     def conclude(self) -> None:

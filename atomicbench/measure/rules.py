@@ -1,8 +1,8 @@
 """The limits within which the protocol measures one group of cases."""
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 from atomicbench.devices.interface import Device, Pace
 from atomicbench.measure.watch import MIN_PATIENCE_S
@@ -19,6 +19,8 @@ class Rules:
     timeout_s: float  # after this, a case stops
     threshold: float = 2 * PRECISION  # a smaller difference makes no winner
     limit: float | None = None  # of a gate, which fails an interval that is too wide to judge
+    # By label, for each backend whose baseline is not the first backend.
+    baselines: Mapping[str, str] = field(default_factory=dict)
     iterations: int | None = None  # launches in a sample, if the user chose them
     samples: int | None = None  # of each backend, if the user chose them
     spares_timeout: bool = False  # whether a backend that cannot reach N may stop before it

@@ -92,7 +92,8 @@ def _common_value(axis: str, groups: list[list[cases.Params]]) -> tuple[int] | N
 def _rules(job: SweepJob, group: int) -> Rules:
     limit = parsers.fraction(job.settings.fail_above) if job.settings.fail_above else None
     rules = rules_for(job.settings, job.device, group)
-    return replace(rules, limit=limit, longer_pass="raise --n")
+    baselines = {b.label: b.baseline.label for b in job.backends if b.baseline}
+    return replace(rules, limit=limit, baselines=baselines, longer_pass="raise --n")
 
 
 def _subjects(
