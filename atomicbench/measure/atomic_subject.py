@@ -17,17 +17,24 @@ from atomicbench.measure.watch import repeat_fault
 from atomicbench.results.records import ByteCounts
 from atomicbench.toolchains import builds
 from atomicbench.toolchains.interface import COUNTED, TIMED, Request
+from atomicbench.units import ceil_div
 from atomicbench.workload.byte_counts import count_bytes
 from atomicbench.workload.work import Launch, Work
 
 
 @cache
-def _loaded(device: Device, request: Request, entry: str, copy: int = 0) -> Any:
+def _loaded(device: Device, request: Request, entry: str, copy: int) -> Any:
+    """A kernel, loaded once. Each `copy` lies at its own place in memory."""
     return device.load(builds.program(request).kernels[entry])
 
 
+def calls_per_turn(work: Work) -> int:
+    """Calls in one turn of the timed loop: two where each call is followed by its opposite."""
+    return 2 if work.undoes else 1
+
+
 def with_room_for(device: Device, requests: Iterable[Request], work: Work) -> Work:
-    """Every backend gets the grid that all of them fit, so that each has the same contention."""
+    """Limit the work to a grid that all these backends fit, so that they contend alike."""
     rooms = []
     for request in requests:
         with suppress(Failure):
@@ -36,6 +43,8 @@ def with_room_for(device: Device, requests: Iterable[Request], work: Work) -> Wo
 
 
 class AtomicSubject:
+    """A `Subject` whose kernel is the timed loop around one backend's function."""
+
     def __init__(
         self,
         device: Device,
@@ -52,12 +61,18 @@ class AtomicSubject:
         self._blocks_share_slots = request.shape.scope == "block" and not work.shared
         self._any_block_size = replace(work, block_size=1)  # so that cases share what is expected
         self._sizes = sizes = device.launch_limits(work)
-        exact = work.exact_ops(n, copies=sizes.fill // work.block_size if work.shared else 1)
+        self._calls = calls = calls_per_turn(work)
+        copies = sizes.fill // work.block_size if work.shared else 1  # of the array
         # An index buffer over a small array is covered long before its end.
         cover = min(work.pattern.period, 64 * work.pattern.array_size)
-        self._calls = calls = 1 + work.undoes  # in one turn of the loop
-        self.limits = Limits(n, sizes.most, exact, calls * sizes.fill, calls * cover)
-        self._rounded = False
+        self.limits = Limits(
+            n=n,
+            most_per_launch=sizes.most,
+            most_per_sample=work.exact_ops(n, copies),
+            fill=calls * sizes.fill,
+            cover=calls * cover,
+        )
+        self._rounded = False  # whether a sample's sums were too large for its type to hold
 
     def compile(self) -> None:
         self._timed = _loaded(self._device, self._request, TIMED, 0)
@@ -69,13 +84,12 @@ class AtomicSubject:
             )
 
     def vet(self) -> None:
-        checking = self._device, self._request, self._seed, self._announce
         if self._fault:
-            repeat_fault(self._fault, *checking)
-        self.verified = verify(*checking)
+            repeat_fault(self._fault, self._device, self._request, self._seed, self._announce)
+        self.verified = verify(self._device, self._request, self._seed, self._announce)
 
     def arrive(self, visit: int) -> None:
-        """From another place in memory, and warmed by a short launch."""
+        """Switch to the next copy of the kernel, and warm it with a short launch."""
         device = self._device
         self._timed = _loaded(device, self._request, TIMED, visit % device.code_copies)
         self.run([Launch(0, min(FIRST_PILOT_OPS, self.limits.n))])
@@ -84,8 +98,14 @@ class AtomicSubject:
         return self._device.run(self._timed, self._work, self._turns(launches))
 
     def _turns(self, launches: Launches) -> Launches:
+        """The same launches, counted in turns of the loop and not in calls."""
         calls = self._calls
-        return [Launch(first // calls, -(-size // calls), at) for first, size, at in launches]
+        if calls == 1:
+            return launches
+        return [
+            Launch(launch.first // calls, ceil_div(launch.size, calls), launch.before)
+            for launch in launches
+        ]
 
     def check(self, launches: Launches) -> None:
         device, work = self._device, self._work
@@ -95,17 +115,23 @@ class AtomicSubject:
         try:
             check_slots(self._any_block_size, dealt, device.slots(), self._sizes.rivals)
         except Wrong:
-            rivals = work.block_size if work.shared else min(self._sizes.fill, dealt[0][0].size + 1)
+            turns = self._turns(launches)[0].size
+            rivals = work.block_size if work.shared else min(self._sizes.fill, turns + 1)
             if not work.undoes or rivals <= work.element.exact_count:
                 raise
             self._rounded = True
 
     def facts(self, plan: Plan) -> Findings:
-        device, work = self._device, self._work
-        countable = self.verified.returns_old or not work.op.returns
-        changed, notes = self._changed(plan) if countable else None, []
-        if work.undoes:  # the timed slots show it better than a count does
-            changed = None if self._rounded or self._blocks_share_slots else 1.0
+        turns = ceil_div(plan.launch_ops, self._calls)
+        return Findings(
+            changed=self._changed(plan),
+            notes=self._notes(plan),
+            blocks=self._device.blocks(self._work, turns),
+            bytes=self._bytes(plan),
+        )
+
+    def _notes(self, plan: Plan) -> list[str]:
+        work, notes = self._work, []
         if self._rounded:
             notes.append(
                 f"some timed calls were lost, as they are once a slot passes "
@@ -114,10 +140,8 @@ class AtomicSubject:
         if self._blocks_share_slots:
             notes.append("it was checked within one block, and its timed slots were not checked")
         if self._room:
-            notes.append(
-                f"its registers or shared memory let only {self._room:,} blocks run at once"
-                + ", so no backend has more in this case" * (not work.full_grid)
-            )
+            note = f"its registers or shared memory let only {self._room:,} blocks run at once"
+            notes.append(note if work.full_grid else f"{note}, so no backend has more in this case")
         if plan.launch_ops < self.limits.fill:
             cause = "N is too small" if plan.slices == 1 else "a larger launch would take too long"
             notes.append(self._sizes.unfilled.format(cause=cause))
@@ -129,12 +153,21 @@ class AtomicSubject:
         one_turn = work.threads * work.block_size
         if work.threads > 1 and pattern.indices is None and pattern.period % one_turn == 0:
             notes.append("the array is a multiple of threads × block size, so no slot is shared")
-        blocks = device.blocks(work, -(-plan.launch_ops // self._calls))
-        return Findings(notes, changed, blocks, self._bytes(plan))
+        return notes
 
-    def _changed(self, plan: Plan) -> float:
+    def _changed(self, plan: Plan) -> float | None:
+        """The share of calls that changed their slot, or None if that cannot be known."""
+        work = self._work
+        can_count = self.verified.returns_old or not work.op.returns
+        counted = self._count_changes(plan) if can_count else None
+        if work.undoes:  # the timed slots show it better than a count does
+            return None if self._rounded or self._blocks_share_slots else 1.0
+        return counted
+
+    def _count_changes(self, plan: Plan) -> float:
+        """Run one sample through the counting copy of the loop."""
         launches = self._turns(next(plan.samples()))
-        self._device.run(_loaded(self._device, self._request, COUNTED), self._work, launches)
+        self._device.run(_loaded(self._device, self._request, COUNTED, 0), self._work, launches)
         counts, operations = self._device.counts(), sum(launch.size for launch in launches)
         if counts.operations != operations:
             raise Wrong(f"{counts.operations:,} operations ran, not {operations:,}")
@@ -143,10 +176,13 @@ class AtomicSubject:
     def _bytes(self, plan: Plan) -> ByteCounts:
         work = self._work
         size = plan.launch_ops if work.shared else plan.n
-        turns = -(-size // self._calls)
+        turns = ceil_div(size, self._calls)
         counts = count_bytes(work, turns, self._device.split(work, turns))
-        passed = self._device.caches_without_atomics
-        caches = (cache for cache in self._device.caches().items() if cache[0] not in passed)
-        fits = next((level for level, holds in caches if counts["touched"] <= holds), "memory")
+        levels_that_hold_it = [
+            level
+            for level, nbytes in self._device.caches().items()
+            if counts["touched"] <= nbytes and level not in self._device.caches_without_atomics
+        ]
+        fits = levels_that_hold_it[0] if levels_that_hold_it else "memory"
         # In shared memory the slots that a block gets depend on the slice; the first one stands in.
         return ByteCounts(**counts, fits=fits, estimate=size != plan.n)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from atomicbench.checks.verify import HISTORIES, Announce, Verified
 from atomicbench.devices import select
 from atomicbench.devices.interface import Device
-from atomicbench.errors import Wrong
+from atomicbench.errors import Failure, Wrong
 from atomicbench.measure import resolving
-from atomicbench.measure.atomic_subject import AtomicSubject
+from atomicbench.measure.atomic_subject import AtomicSubject, calls_per_turn
 from atomicbench.measure.building import BackendJob, build_all, requests_for
 from atomicbench.measure.context import context_with_backends
 from atomicbench.measure.job import CasesByGroup, Fault, Faults, Observer
@@ -72,11 +72,13 @@ def measure(
 
 def _check(job: CheckJob, request: Request, announce: Announce, fault: Fault | None) -> Verified:
     """Make a sweep's checks, then run the timed loop briefly: a compiler can break that alone."""
+    if fault and not fault.may_narrow:
+        raise Failure(fault.reason)
     shape, slots = request.shape, Cyclic(cases.DEFAULT_ARRAY_SIZE)
     block_size = request.block_size or BLOCK_SIZE
     work = Work(shape.element, shape.op, slots, block_size, shared=shape.shared, most_blocks=BLOCKS)
-    twice_round = 2 * (1 + work.undoes) * job.device.launch_limits(work).fill
-    n = twice_round + slots.array_size + 1
+    one_turn = calls_per_turn(work) * job.device.launch_limits(work).fill  # of every thread
+    n = 2 * one_turn + slots.array_size + 1
     subject = AtomicSubject(job.device, request, work, n, job.settings.seed, announce, fault)
     subject.compile()
     subject.vet()

@@ -76,7 +76,7 @@ def _read_listings(
 
 
 def _not_as_asked(shape: Shape, facts: CodeFacts, listing: Listing) -> str | None:
-    """A compiler or a library can drop an order or a scope that it was given."""
+    """Say how the code lacks the order or the scope that was asked for, if it does."""
     if facts.mechanism not in ("native", "rmw", "cas-loop"):
         return None
     if shape.scope and facts.scope and not shape.shared and shape.scope not in facts.scope:
@@ -87,7 +87,7 @@ def _not_as_asked(shape: Shape, facts: CodeFacts, listing: Listing) -> str | Non
 
 
 def _withdraw(result: Result, reason: str) -> None:
-    """Its time is not that of the case."""
+    """Make a result `unsupported` and drop its figures, since they are not those of its case."""
     kept = {key: value for key, value in result.extra.items() if key == "baseline"}
     blank = Result(result.backend, "unsupported", [reason], result.metric, extra=kept)
     vars(result).update(vars(blank))
@@ -107,7 +107,10 @@ def _facts(result: Result, request: Request, own: Listing, baseline: Listing | N
 def _with_other_spelling(
     result: Result, request: Request, facts: CodeFacts, own: Listing, respelt: Listing
 ) -> CodeFacts:
-    """If `long` compiles differently, the digest covers both, so nothing is wrongly identical."""
+    """Add a note if the element's other C name, such as `long`, compiles differently.
+
+    The digest then covers both, so that no two backends are wrongly called identical.
+    """
     other = facts_of(respelt, request.shape.op, own, request.shape.indexed)
     if other.same_loop and replace(other, same_loop=facts.same_loop) == facts:
         return facts

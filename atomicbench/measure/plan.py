@@ -1,4 +1,8 @@
-"""How large launches and samples are: pilots find the cost, and a plan cuts the pass to suit."""
+"""Choosing the size of launches and samples.
+
+A pass is all N operations. Trial launches, called pilots, find what one operation costs. A plan
+then cuts the pass into slices, each of which is one launch.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -8,6 +12,7 @@ from typing import NamedTuple
 
 from atomicbench.devices.interface import Pace
 from atomicbench.results.statistics import MIN_VISITS
+from atomicbench.units import ceil_div
 from atomicbench.workload.work import Launch
 
 MAX_SAMPLE_S = 1.0
@@ -20,16 +25,20 @@ _WARP = 32
 
 @dataclass(frozen=True)
 class Limits:
+    """The sizes, in operations, that a subject can run and that suit it."""
+
     n: int  # operations in a pass
     most_per_launch: int
-    most_per_sample: int
+    most_per_sample: int  # beyond this, what a sample leaves could not be checked exactly
     fill: int = 1  # operations that give every thread something to do
     cover: int = 1  # operations that touch the whole working set
 
 
 class Pilot(NamedTuple):
+    """What the pilots found."""
+
     s_per_op: float
-    most: int  # the cost is unknown beyond this size
+    most: int  # operations in a launch; beyond this the cost is unknown
 
 
 def pilot(time_s: Callable[[int], float], limits: Limits, pace: Pace, ceiling_s: float) -> Pilot:
@@ -51,11 +60,14 @@ def pilot(time_s: Callable[[int], float], limits: Limits, pace: Pace, ceiling_s:
         elif elapsed >= wanted_s and (size >= limits.cover or elapsed > ceiling_s / 2):
             return Pilot(elapsed / size, limits.most_per_launch)
         else:
-            size = min(most, int(size * min(max(1.1 * wanted_s / elapsed, 2), 10)))
+            growth = min(max(1.1 * wanted_s / elapsed, 2), 10)
+            size = min(most, int(size * growth))
 
 
 @dataclass(frozen=True)
 class Plan:
+    """How a pass is cut into launches, and how many of them are timed together."""
+
     n: int
     slices: int  # of a pass
     iterations: int  # launches in a sample
@@ -66,15 +78,17 @@ class Plan:
 
     @property
     def samples_per_pass(self) -> int:
-        return -(-self.slices // self.iterations)
+        return ceil_div(self.slices, self.iterations)
 
     def _edge(self, index: int) -> int:
+        """The first operation of a slice. Long slices start on a warp, as a whole pass does."""
         edge = index * self.n // self.slices
-        whole_warps = self.launch_ops >= 100 * _WARP and index < self.slices
-        return edge - edge % _WARP if whole_warps else edge  # as in a whole pass
+        if self.launch_ops >= 100 * _WARP and index < self.slices:
+            return edge - edge % _WARP
+        return edge
 
     def samples(self) -> Iterator[tuple[Launch, ...]]:
-        """Consecutive slices, pass after pass. Those of one pass add up to exactly N."""
+        """Each sample's launches, without end. The slices of one pass add up to exactly N."""
         for start in count(0, self.iterations):
             launches, before = [], 0
             for index in range(start, start + self.iterations):
@@ -93,21 +107,28 @@ def plan(
     iterations: int | None,
     samples: int | None,
 ) -> Plan:
-    """`sample_s` is the longest that a sample may take."""
+    """Cut the pass to suit the cost. `sample_s` is the longest that a sample may take.
+
+    `iterations` and `samples` are the user's choices, if any.
+    """
     n, launches = limits.n, iterations or pace.min_launches
-    exact = min(limits.most_per_launch, limits.most_per_sample // launches)
-    ceiling = min(exact if n <= exact else exact - 2 * _WARP, cost.most)  # an edge can move
-    ceiling = max(1, min(ceiling, int(sample_s / launches / cost.s_per_op)))
-    launch_s = (pace.shortest_s / pace.min_launches, pace.longest_s / pace.min_launches)
-    shortest, longest = (int(seconds / cost.s_per_op) for seconds in launch_s)
-    wanted = max(
-        min(max(n // (MIN_VISITS * launches), shortest), longest),  # one pass fills the visits
-        -(-n // ((samples or SAMPLES_PER_PASS) * launches)),
-        limits.cover,
-        MIN_WAVES * limits.fill,
-    )
-    slices = max(1, n // wanted, -(-n // ceiling))
-    if slices == 1 and not iterations:
+
+    # The largest launch that can be checked, whose cost is known, and that ends in time.
+    checkable = min(limits.most_per_launch, limits.most_per_sample // launches)
+    if n > checkable:
+        checkable -= 2 * _WARP  # a slice can grow by this when its edges move to a warp
+    in_time = int(sample_s / launches / cost.s_per_op)
+    largest = max(1, min(checkable, cost.most, in_time))
+
+    # The launch that we would like: one pass fills the visits, as far as the device's pace allows.
+    shortest = int(pace.shortest_s / pace.min_launches / cost.s_per_op)
+    longest = int(pace.longest_s / pace.min_launches / cost.s_per_op)
+    paced = min(max(n // (MIN_VISITS * launches), shortest), longest)
+    few_enough_samples = ceil_div(n, (samples or SAMPLES_PER_PASS) * launches)
+    wanted = max(paced, few_enough_samples, limits.cover, MIN_WAVES * limits.fill)
+
+    slices = max(1, n // wanted, ceil_div(n, largest))
+    if slices == 1 and not iterations:  # a short pass is repeated
         enough = min(int(pace.shortest_s / (n * cost.s_per_op)), limits.most_per_sample // n)
         launches = max(launches, min(enough, MAX_CALIBRATED_ITERATIONS))
     return Plan(n, slices, launches)

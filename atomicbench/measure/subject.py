@@ -12,9 +12,11 @@ Launches = Sequence[Launch]
 
 
 class Findings(NamedTuple):
+    """What a subject knows of its own work, for its result."""
+
     notes: Sequence[str] = ()
-    changed: float | None = None
-    blocks: int | None = None
+    changed: float | None = None  # the share of operations that changed their slot
+    blocks: int | None = None  # in the grid of a launch
     bytes: ByteCounts | None = None
 
 
@@ -23,7 +25,8 @@ class Subject(Protocol):
 
     limits: Limits
 
-    def compile(self) -> None: ...
+    def compile(self) -> None:
+        """Build and load the kernel. This may take as long as a compiler needs."""
 
     def vet(self) -> None:
         """Launch for the first time, and make the checks that need no timed work."""
@@ -35,6 +38,7 @@ class Subject(Protocol):
         """Reset, then time the launches together."""
 
     def check(self, launches: Launches) -> None:
-        """Judge what the last `run` left."""
+        """Raise `Wrong` unless the last `run`, of these launches, left what it should."""
 
-    def facts(self, plan: Plan) -> Findings: ...
+    def facts(self, plan: Plan) -> Findings:
+        """Called once, after the last sample."""

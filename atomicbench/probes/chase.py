@@ -16,6 +16,7 @@ from atomicbench.options.probe import Probe
 from atomicbench.probes import levels
 from atomicbench.probes.kernels import (
     GPU_BLOCK_SIZE,
+    NO_LIMIT,
     STEP_WEIGHT,
     Arguments,
     GpuKernels,
@@ -24,12 +25,14 @@ from atomicbench.probes.kernels import (
     ProbeCase,
     Words,
 )
+from atomicbench.units import ceil_div
 from atomicbench.workload.work import Launch
 
 MIN_STEPS = 256  # in a pass, so that a launch is not mostly its start
 
 
 def _widths(probe: Probe, kernels: Kernels) -> list[tuple[dict[str, int], int]]:
+    """Each number of threads to measure, with the params that name it."""
     if not isinstance(kernels, GpuKernels):
         if probe.blocks:
             raise UsageError("--blocks is for a GPU; use --threads on the CPU")
@@ -43,9 +46,11 @@ def _widths(probe: Probe, kernels: Kernels) -> list[tuple[dict[str, int], int]]:
 
 
 def cases(probe: Probe, device: Any, kernels: Kernels) -> Iterator[ProbeCase]:
-    axes = probe.dataset_size or ["L2", "memory"], probe.request_size or [64], probe.stride or [0]
     for level, request, stride, (width, threads) in itertools.product(
-        *axes, _widths(probe, kernels)
+        probe.dataset_size or ["L2", "memory"],
+        probe.request_size or [64],
+        probe.stride or [0],
+        _widths(probe, kernels),
     ):
         requests = levels.working_set(level, device, "--dataset-size") // request
         if request % 8 or not 0 < requests < 2**31:
@@ -61,16 +66,23 @@ def cases(probe: Probe, device: Any, kernels: Kernels) -> Iterator[ProbeCase]:
         subjects = partial(
             _subjects, kernels, requests, request // 8, stride, threads, probe.seed, notes
         )
-        metric = Metric("throughput", "GB/s", threads * request)
-        yield ProbeCase(params, metric, subjects, requests * (3 * request + 40))
+        yield ProbeCase(
+            params=params,
+            metric=Metric("throughput", "GB/s", per_op=threads * request),
+            subjects=subjects,
+            nbytes=requests * (3 * request + 40),  # with NumPy's copies, while it is being linked
+        )
 
 
 def _notes(device: Any, requests: int, request: int, threads: int) -> list[str]:
     if threads > requests:
         return ["there are more threads than requests, so they share them"]
-    nbytes, caches = requests * request, device.caches().items() if device.kind == "cpu" else ()
-    nearer = [level for level, size in caches if nbytes / threads <= size < nbytes]
-    return [f"one thread's share of the dataset fits {level}" for level in nearer[:1]]
+    nbytes = requests * request
+    if device.kind == "cpu":
+        for level, size in device.caches().items():
+            if nbytes / threads <= size < nbytes:
+                return [f"one thread's share of the dataset fits {level}"]
+    return []
 
 
 def order(requests: int, stride: int, seed: int) -> Words:
@@ -90,7 +102,7 @@ def _subjects(
     seed: int,
     notes: list[str],
 ) -> list[Subject]:
-    """The threads take the order in turns: a request links to the one `threads` further on.
+    """Link the requests so that each points to the one `threads` further on in the order.
 
     A request's other words hold 1, and the next address is made from the sum, so all are read.
     """
@@ -108,15 +120,15 @@ def _subjects(
         ends = ((launch.first + launch.size) * threads + np.arange(threads)) % requests
         return int(addresses[ends].sum()) + threads * launch.size * STEP_WEIGHT
 
-    lap = -(-requests // threads)
-    steps = lap * -(-MIN_STEPS // lap) + 1  # whole laps would end where doing nothing does
+    lap = ceil_div(requests, threads)
+    steps = lap * ceil_div(MIN_STEPS, lap) + 1  # whole laps would end where doing nothing does
     return [
         KernelSubject(
             kernels=kernels,
             name="chase",
             threads=threads,
             data=kernels.buffer(requests, lambda _: addresses),
-            limits=Limits(steps, 2**31, 2**62),
+            limits=Limits(n=steps, most_per_launch=2**31, most_per_sample=NO_LIMIT),
             arguments=lambda launch: Arguments(
                 launch.size, launch.first * threads % requests, requests, words, c=STEP_WEIGHT
             ),

@@ -4,12 +4,21 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from atomicbench.measure.plan import Limits
 from atomicbench.measure.record import Metric
 from atomicbench.measure.subject import Subject
 from atomicbench.options.cases import Params
 from atomicbench.options.probe import Probe
-from atomicbench.probes.kernels import Arguments, GpuKernels, Kernels, KernelSubject, ProbeCase
+from atomicbench.probes.kernels import (
+    NO_LIMIT,
+    Arguments,
+    GpuKernels,
+    Kernels,
+    KernelSubject,
+    ProbeCase,
+)
 
 CHAINS = 12
 STEPS = {"cpu": 1 << 22, "cuda": 1 << 15}  # in a pass; float32 counts exactly to 2^24
@@ -17,6 +26,7 @@ _UNITS = {"float32": "GFLOP/s", "float64": "GFLOP/s", "int32": "GIOP/s"}
 
 
 def _widths(probe: Probe, kernels: Kernels, element: str) -> list[tuple[Params, int]]:
+    """Each number of threads to measure, with the params that name it."""
     if not isinstance(kernels, GpuKernels):
         return [({"threads": count}, int(count)) for count in probe.threads or ()]
     whole = kernels.resident_threads(f"multiply_add_{element}")
@@ -24,12 +34,15 @@ def _widths(probe: Probe, kernels: Kernels, element: str) -> list[tuple[Params, 
 
 
 def cases(probe: Probe, device: Any, kernels: Kernels) -> Iterator[ProbeCase]:
-    for widths in zip(*(_widths(probe, kernels, element) for element in _UNITS), strict=True):
+    widths_by_element = [_widths(probe, kernels, element) for element in _UNITS]
+    for widths in zip(*widths_by_element, strict=True):  # the same width for each element
         for (params, threads), (element, unit) in zip(widths, _UNITS.items(), strict=True):
-            lanes = CHAINS * threads * (kernels.vector_bytes() * 8 // int(element[-2:]) or 1)
-            subjects = partial(_subjects, kernels, element, threads, lanes, STEPS[device.kind])
+            per_vector = max(1, kernels.vector_bytes() // np.dtype(element).itemsize)
+            lanes = CHAINS * threads * per_vector
             yield ProbeCase(
-                params | {"measure": element}, Metric("peak_rate", unit, 2 * lanes), subjects
+                params=params | {"measure": element},
+                metric=Metric("peak_rate", unit, per_op=2 * lanes),
+                subjects=partial(_subjects, kernels, element, threads, lanes, STEPS[device.kind]),
             )
 
 
@@ -43,7 +56,7 @@ def _subjects(
             name=f"multiply_add_{element}",
             threads=threads,
             data=kernels.buffer(1),
-            limits=Limits(steps, steps, 2**62),
+            limits=Limits(n=steps, most_per_launch=steps, most_per_sample=NO_LIMIT),
             arguments=lambda launch: Arguments(launch.size, a=1, b=1),
             total=lambda launch: launch.size * lanes,
         )

@@ -29,9 +29,12 @@ MAX_WARM_UP_OPS = 1 << 22  # more lines than any cache holds
 # A walk that skips whole laps ends in the right place, so it also adds `c` for each step that it
 # took. This one is odd and large, so that no error in the place makes up for one in the steps.
 STEP_WEIGHT = 0x9E3779B97F4A7C15
+NO_LIMIT = 2**62  # on the operations in a sample
 
 
 class Arguments(NamedTuple):
+    """One launch. Each kernel gives `a`, `b` and `c` its own meaning: see cpu.cpp."""
+
     size: int
     first: int = 0
     period: int = 0
@@ -41,6 +44,8 @@ class Arguments(NamedTuple):
 
 
 class CpuKernels:
+    """The kernels of cpu.cpp, and the buffers that they work on."""
+
     label, line_bytes = "cxx", 64
 
     def __init__(self, device: Any, compiler: str | None) -> None:
@@ -53,7 +58,9 @@ class CpuKernels:
     @cached_property
     def _code(self) -> bytes:
         text = Path(__file__).with_name("cpu.cpp").read_text()
-        return host_cxx.library(text, self._compiler, ["-ffp-contract=fast", "-falign-loops=64"])[1]
+        flags = "-ffp-contract=fast", "-falign-loops=64"
+        _assembly, binary = host_cxx.library(text, self._compiler, flags)
+        return binary
 
     def compile(self) -> None:
         self._load("chase")
@@ -89,6 +96,8 @@ class CpuKernels:
 
 
 class GpuKernels:
+    """The kernels of gpu.cu. The methods that `CpuKernels` has too mean the same here."""
+
     label, line_bytes = "cupy", 128
 
     def __init__(self, device: Any) -> None:
@@ -111,7 +120,7 @@ class GpuKernels:
         self._load("chase")
 
     def resident_threads(self, *names: str) -> int:
-        """Those that run at once, in any of these kernels."""
+        """The most threads that can run at once in every one of these kernels."""
         each = (self._device.resident_blocks(GPU_BLOCK_SIZE, 0, self._load(n)) for n in names)
         return int(min(each)) * GPU_BLOCK_SIZE
 
@@ -133,7 +142,7 @@ class GpuKernels:
         return words
 
     def launcher(self, name: str, threads: int, data: Any, launch: Arguments) -> Callable[[], None]:
-        """Up to 1024 threads are one block, and so stay on one SM."""
+        """A function that makes this launch. Up to 1024 threads are one block, on one SM."""
         block = threads if threads <= 1024 and name != "chase" else GPU_BLOCK_SIZE
         arguments = self.sums, data, *map(np.uint64, launch)
         return partial(self._load(name), (threads // block,), (block,), arguments)
@@ -193,8 +202,11 @@ class KernelSubject:
 
 
 class ProbeCase(NamedTuple):
+    """One row of a probe, before anything is allocated for it."""
+
     params: Params
     metric: Metric
     subjects: Callable[[], list[Subject]]  # one for each backend; this allocates
     nbytes: int = 0  # a case that needs more than is free is skipped
-    doubts: Callable[[float], list[str]] | None = None  # on what a figure stands for; may measure
+    # Given the measured figure, notes on what it stands for. This may measure again.
+    doubts: Callable[[float], list[str]] | None = None

@@ -1,4 +1,4 @@
-"""The working set that shows a cache level, and whether it really did."""
+"""Choosing a working set that lies in one cache level, and checking afterwards that it did."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +13,10 @@ GAP = {"cpu": 2, "cuda": STEP}
 
 
 def working_set(name: str, device: Any, flag: str) -> int:
-    """Well inside a level. Others share it, and its latency climbs long before it is full."""
+    """The bytes for a size or a level that `flag` names.
+
+    A level gets much less than it holds, since its latency climbs long before it is full.
+    """
     caches = device.caches()
     if name not in caches:
         return level_bytes(name, caches, flag)
@@ -26,7 +29,7 @@ def working_set(name: str, device: Any, flag: str) -> int:
 
 
 def doubts(name: str, device: Any, read_ns: Callable[[int], float], shown_ns: float) -> list[str]:
-    """Why a level's row is not that level's figure.
+    """A note, if reads show that a level's working set did not really lie in that level.
 
     `read_ns` measures a working set's read latency again, and `shown_ns` is the one in the table.
     """

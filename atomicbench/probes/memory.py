@@ -18,6 +18,7 @@ from atomicbench.options.probe import Probe
 from atomicbench.probes import levels
 from atomicbench.probes.kernels import (
     MAX_WARM_UP_OPS,
+    NO_LIMIT,
     STEP_WEIGHT,
     Arguments,
     GpuKernels,
@@ -34,8 +35,8 @@ GPU_PIECE_BYTES = 16
 MAX_BYTES = 16 << 30
 # A GPU empties L1 between launches, so a pass has enough laps to make the first one negligible.
 PASS_OPS = 1 << 20
-QUICK_HOPS = 1 << 15
-_salts = itertools.count(1)
+QUICK_HOPS = 1 << 15  # in a launch that only checks a cache level
+_marks = itertools.count(1)  # a value for each sample of writes
 
 
 def cases(probe: Probe, device: Any, kernels: Kernels) -> Iterator[ProbeCase]:
@@ -68,14 +69,18 @@ def cases(probe: Probe, device: Any, kernels: Kernels) -> Iterator[ProbeCase]:
             "write_bandwidth": partial(_writes, threads),
         }
         for name, build in builders.items():
-            metric = Metric(name, "GB/s", CHUNK_BYTES) if "bandwidth" in name else Metric(name)
-            params = {"level": level, "working_set_bytes": nbytes, "measure": name}
-            noted = partial(doubts, level, name)
-            yield ProbeCase(params, metric, partial(build, kernels, nbytes), 3 * nbytes, noted)
+            is_rate = "bandwidth" in name
+            yield ProbeCase(
+                params={"level": level, "working_set_bytes": nbytes, "measure": name},
+                metric=Metric(name, "GB/s", per_op=CHUNK_BYTES) if is_rate else Metric(name),
+                subjects=partial(build, kernels, nbytes),
+                nbytes=3 * nbytes,  # with NumPy's copies, while it is being filled
+                doubts=partial(doubts, level, name),
+            )
 
 
 def _read_ns(kernels: Kernels, seed: int, nbytes: int) -> float:
-    """A quick figure, which only decides on a note."""
+    """A quick figure for the latency of a read in this many bytes. It only decides on a note."""
     (chase,) = _chase("read_latency", seed, kernels, max(CHUNK_BYTES, nbytes))
     hops = min(QUICK_HOPS, 8 * nbytes // kernels.line_bytes)
     chase.vet()
@@ -83,12 +88,16 @@ def _read_ns(kernels: Kernels, seed: int, nbytes: int) -> float:
 
 
 def _limits(period: int, wanted: int = PASS_OPS) -> Limits:
-    """Whole laps and one more operation. Whole laps alone would end where doing nothing does."""
-    return Limits(period * max(1, wanted // period) + 1, MAX_LAUNCH, 2**62)
+    """A pass of about `wanted` operations: whole laps of the working set, and one more operation.
+
+    Without that one, a kernel that did nothing would end in the right place.
+    """
+    laps = max(1, wanted // period)
+    return Limits(n=laps * period + 1, most_per_launch=MAX_LAUNCH, most_per_sample=NO_LIMIT)
 
 
 def _chase(name: str, seed: int, kernels: Kernels, nbytes: int) -> list[Subject]:
-    """One random cycle through the lines. Each holds the address of the next."""
+    """Follow one random cycle through the cache lines, each of which points to the next."""
     lines, line_bytes = nbytes // kernels.line_bytes, kernels.line_bytes
     offsets = (np.random.default_rng(seed).permutation(lines) * line_bytes).astype(np.uint64)
 
@@ -117,7 +126,7 @@ def _chase(name: str, seed: int, kernels: Kernels, nbytes: int) -> list[Subject]
 
 
 def _reads(threads: int, past_l1: bool, kernels: Kernels, nbytes: int) -> list[Subject]:
-    """Word j holds j, so that any stretch has a known sum."""
+    """Stream through a buffer whose word j holds j, so that any stretch has a known sum."""
     words, chunks = nbytes // 8, nbytes // CHUNK_BYTES
     data = kernels.buffer(words, lambda _: np.arange(words, dtype=np.uint64))
 
@@ -150,24 +159,26 @@ class _Writer(KernelSubject):
     """Each sample writes a value of its own, and the words that hold it are counted."""
 
     words_per_op: int
-    salt: int = 0
+    mark: int = 0  # what the last sample wrote
 
     def vet(self) -> None:
-        """Reading a large buffer back takes longer than a kernel may. The samples are checked."""
+        """Only warm up. Reading a large buffer back now would be taken for a hang."""
         self.run([Launch(0, min(self.lap, MAX_WARM_UP_OPS))])
 
     def run(self, launches: Launches) -> Timing:
-        self.salt = next(_salts)
-        salted = [self.arguments(launch)._replace(b=self.salt) for launch in launches]
-        return self.kernels.time(self.name, self.threads, self.data, salted)
+        self.mark = next(_marks)
+        marked = [self.arguments(launch)._replace(b=self.mark) for launch in launches]
+        return self.kernels.time(self.name, self.threads, self.data, marked)
 
     def check(self, launches: Launches) -> None:
         super().check(launches)
-        reached = np.zeros(2 * self.lap, bool)
+        reached = np.zeros(2 * self.lap, bool)  # two laps, so that no launch has to wrap
         for launch in launches:
-            reached[launch.first % self.lap :][: min(launch.size, self.lap)] = True
-        wanted = int(reached.reshape(2, -1).any(axis=0).sum()) * self.words_per_op
-        found = np.count_nonzero(self.kernels.read(self.data) == self.salt)
+            start = launch.first % self.lap
+            reached[start : start + min(launch.size, self.lap)] = True
+        in_either_lap = reached[: self.lap] | reached[self.lap :]
+        wanted = np.count_nonzero(in_either_lap) * self.words_per_op
+        found = np.count_nonzero(self.kernels.read(self.data) == self.mark)
         if found != wanted:
             raise Wrong(f"{found:,} words were written, not {wanted:,}")
 
@@ -189,7 +200,7 @@ def _writes(threads: int, kernels: Kernels, nbytes: int) -> list[Subject]:
 
 
 def _scattered_writes(kernels: Kernels, nbytes: int) -> list[Subject]:
-    """Steps of the golden section visit every line, each far from the last."""
+    """Write to every cache line in turn. Steps of the golden section keep them far apart."""
     lines, line_words = nbytes // kernels.line_bytes, kernels.line_bytes // 8
     step = next(s for s in itertools.count(int(0.618 * lines)) if math.gcd(s, lines) == 1)
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from atomicbench.devices.cpu import machine
-from atomicbench.devices.cpu.team import Team, aligned
+from atomicbench.devices.cpu.team import PAGE, Team, aligned
 from atomicbench.devices.interface import MAX_LAUNCH_OPS, Counts, LaunchLimits, Pace, Race, Timing
 from atomicbench.results.records import DeviceFacts
 from atomicbench.toolchains import host_numba
@@ -20,14 +20,16 @@ from atomicbench.workload.work import CopySplit, Launch, Shape, Work
 
 # One thread soon pulls ahead in min and max, so many short races collide more than one long one.
 RACE = Race(threads=2, turns=256, wanted=150)
-CONTESTS = 16
-PAGE, PLACES = 4096, 256  # the array starts on any of these pages
+CONTESTS = 16  # races of contest.py, in one call of `forces_retries`
+PLACES = 256  # the array starts on any of this many pages
 NAP_S = 0.002  # longer than a host keeps an idle core waiting
 MIN_CORE_SHARE = 0.8  # below this, something else had our cores
 
 
 @cache
 def _contest() -> int:
+    """The address of contest.py's kernel."""
+
     def function() -> Any:
         from atomicbench.devices.cpu import contest
 
@@ -37,10 +39,11 @@ def _contest() -> int:
 
 
 class CpuDevice:
+    """See `interface.Device` for what each method must do."""
+
     kind, arch = "cpu", platform.machine()
-    pace = Pace(
-        shortest_s=0.0002, longest_s=0.0002, min_launches=1, pairs=25, gap_s=0.1
-    )  # short ones pair best
+    # The shorter two backends' samples are, the more alike the machine is during both.
+    pace = Pace(shortest_s=0.0002, longest_s=0.0002, min_launches=1, pairs=25, gap_s=0.1)
     code_copies = 4
     caches_without_atomics: Sequence[str] = ()
     default_n = 10**7
@@ -52,9 +55,9 @@ class CpuDevice:
         self._memory = aligned(0)
         self._slots: NDArray[Any] = self._memory
         self.clock = time.perf_counter
-        self._offset = 0
-        self._wanted_s = 0.0  # processor time that the teams so far should have had
-        self._since = 0.0
+        self._offset = 0  # of the slots in `_memory`
+        self._due_to_past_teams_s = 0.0  # processor time that they should have had
+        self._team_started_s = 0.0
 
     def describe(self) -> DeviceFacts:
         return DeviceFacts(
@@ -68,7 +71,7 @@ class CpuDevice:
         )
 
     def warm_up(self) -> None:
-        """Our own native code is compiled now, or that time would count as a backend's hang."""
+        """Compile our own native code now. Later, the wait would be taken for a backend's hang."""
         Team(1).close()
         _contest()
 
@@ -93,9 +96,10 @@ class CpuDevice:
         return CopySplit(1, max(1, size))
 
     def team(self, threads: int) -> Team:
+        """The running team, which is replaced if it has another number of threads."""
         if self._team is None or self._team.threads != threads:
             self.rest()
-            self._team, self._since = Team(threads), time.perf_counter()
+            self._team, self._team_started_s = Team(threads), time.perf_counter()
         return self._team
 
     def run(self, kernel: int, work: Work, launches: Sequence[Launch]) -> Timing:
@@ -106,7 +110,7 @@ class CpuDevice:
         self._slots = self._memory[self._offset :][:nbytes].view(work.element.bits.name)
         slots = self._slots.ctypes.data
         indices = 0 if pattern.indices is None else pattern.indices.ctypes.data
-        rows = [
+        rows = [  # each is the `Arguments` of host_loop.hpp
             (
                 slots, indices, launch.size, work.block_size, work.threads,
                 launch.first % pattern.period, pattern.period, pattern.array_size,
@@ -121,8 +125,14 @@ class CpuDevice:
         return self._slots[None, :]
 
     def counts(self) -> Counts:
+        operations, changed = self._reported()
+        return Counts(operations=operations, changed=changed)
+
+    def _reported(self) -> list[int]:
+        """The first two words of the threads' reports, each summed over the threads."""
         assert self._team
-        return Counts(*self._team.reports[:, :2].sum(axis=0, dtype=np.uint64).tolist())
+        sums: list[int] = self._team.reports[:, :2].sum(axis=0, dtype=np.uint64).tolist()
+        return sums
 
     def race(self) -> Race | None:
         return RACE if len(machine.cores()) >= RACE.threads else None
@@ -132,7 +142,8 @@ class CpuDevice:
         slot, turns = aligned(8), RACE.turns
         rows = [(slot.ctypes.data, race * turns, turns) for race in range(CONTESTS)]
         self.team(RACE.threads).time(_contest(), rows)
-        return self.counts().operations >= CONTESTS / 2
+        third_tries, _ = self._reported()
+        return third_tries >= CONTESTS / 2
 
     def record(
         self, kernel: int, slots: NDArray[Any], tape: NDArray[Any], shape: Shape, loads: bool
@@ -150,10 +161,11 @@ class CpuDevice:
         return None
 
     def move(self) -> None:
-        """A line's slice of the last cache follows from its physical address.
+        """Put the slots on another page, and let several threads sleep briefly.
 
-        A virtual machine's cores move too: the host places them anew when they have slept, and
-        how near they are can change a contended ratio threefold.
+        A line's physical address decides which part of the last cache holds it. The host of a
+        virtual machine places its cores anew when they have slept, and how near they are to each
+        other can change a contended ratio threefold.
         """
         if self._team and self._team.threads > 1:
             self.pause(NAP_S)
@@ -165,25 +177,27 @@ class CpuDevice:
 
     def watch(self) -> Callable[[], list[str]]:
         """A team never sleeps, so any processor time that it lacks went to someone else."""
-        wanted_s, had_s = self._wanted(), time.process_time()
+        due_before_s, had_before_s = self._due_s(), time.process_time()
 
         def disturbances() -> list[str]:
             if self._team and self._team.threads > machine.usable_cores():
                 return ["there were more threads than cores; lower --threads"]
             if self._team and self._team.threads > (alike := machine.alike_cores()):
                 return [f"some threads ran on efficiency cores; use --threads {alike} at most"]
-            if time.process_time() - had_s < MIN_CORE_SHARE * (self._wanted() - wanted_s):
+            had_s = time.process_time() - had_before_s
+            if had_s < MIN_CORE_SHARE * (self._due_s() - due_before_s):
                 return ["the CPU was busy with other work; stop it and run again"]
             return []
 
         return disturbances
 
-    def _wanted(self) -> float:
+    def _due_s(self) -> float:
+        """The processor time that all teams so far would have had on an idle machine."""
         threads = self._team.threads if self._team else 0
-        return self._wanted_s + threads * (time.perf_counter() - self._since)
+        return self._due_to_past_teams_s + threads * (time.perf_counter() - self._team_started_s)
 
     def rest(self) -> None:
-        self._wanted_s = self._wanted()
+        self._due_to_past_teams_s = self._due_s()
         if self._team:
             self._team.close()
         self._team = None

@@ -19,6 +19,7 @@ ASSUMED_CACHES = {"L1": 32 << 10, "L2": 1 << 20, "L3": 32 << 20}
 
 
 def _sysctl(name: str) -> str:
+    """A system setting on macOS. Elsewhere, nothing."""
     if platform.system() != "Darwin":
         return ""
     return subprocess.run(["sysctl", "-n", name], capture_output=True, text=True).stdout.strip()
@@ -29,13 +30,17 @@ def can_pin() -> bool:
 
 
 def _listed(text: str) -> set[int]:
-    """Such as `0-3,8`."""
+    """The CPUs in a list such as `0-3,8`."""
     spans = re.findall(r"(\d+)(?:-(\d+))?", text)
     return {cpu for first, last in spans for cpu in range(int(first), int(last or first) + 1)}
 
 
 def _efficiency_cores(cpus: Sequence[int]) -> set[int]:
-    """Intel lists them, and Arm gives them a lower capacity. Favoured cores differ by far less."""
+    """Those of `cpus` that are efficiency cores.
+
+    Intel lists them, and Arm gives them a lower capacity. The margin of 10% keeps out performance
+    cores that merely boost less than their neighbours.
+    """
     capacity = {cpu: int(read(CPUS / f"cpu{cpu}/cpu_capacity") or 1) for cpu in cpus}
     slower = {cpu for cpu in cpus if capacity[cpu] < 0.9 * max(capacity.values())}
     return slower | (_listed(read(ATOM_CORES)) & {*cpus})
@@ -53,8 +58,8 @@ def cores() -> list[int]:
         core = read(CPUS / f"cpu{cpu}/topology/thread_siblings_list") or str(cpu)
         siblings.setdefault(core, []).append(cpu)
     slower = _efficiency_cores(allowed)
-    ranked = ((cpu in slower, at, cpu) for cpus in siblings.values() for at, cpu in enumerate(cpus))
-    return [cpu for _, _, cpu in sorted(ranked)]
+    place = {cpu: at for cpus in siblings.values() for at, cpu in enumerate(cpus)}  # in its core
+    return sorted(allowed, key=lambda cpu: (cpu in slower, place[cpu], cpu))
 
 
 @cache
@@ -75,7 +80,7 @@ def free_bytes() -> int:
 
 
 def model() -> str:
-    """Linux gives an Arm processor only numbers, which LLVM knows the names of."""
+    """The processor's name. For an Arm processor Linux has only numbers, so LLVM is asked."""
     facts = dict(re.findall(r"^(.+?)\s*: (.+)$", read(CPU_INFO), re.MULTILINE))
     if "CPU part" in facts and (name := processor()[1]) != "generic":
         return name

@@ -18,23 +18,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from atomicbench.devices.cpu import machine
-from atomicbench.devices.cpu import team_layout as t
+from atomicbench.devices.cpu import team_layout as layout
 from atomicbench.devices.interface import Timing
 from atomicbench.toolchains import host_numba
 
 MAX_LATE_START = 0.1  # of a sample's time
+PAGE = 4096
 
 
 def aligned(nbytes: int) -> NDArray[np.uint8]:
     """Zeroed memory that starts on a page, with every page touched."""
-    raw = np.empty(nbytes + 8192, np.uint8)
+    raw = np.empty(nbytes + 2 * PAGE, np.uint8)
     raw.fill(0)
-    start = -raw.ctypes.data % 4096
+    start = -raw.ctypes.data % PAGE
     return raw[start : start + nbytes]
 
 
 @cache
 def _member() -> Any:
+    """team_member.py's function, compiled. A call of it releases Python's lock."""
+
     def function() -> Any:
         from atomicbench.devices.cpu import team_member
 
@@ -44,10 +47,21 @@ def _member() -> Any:
     return ctypes.CFUNCTYPE(None, *[ctypes.c_uint64] * 3)(address)
 
 
+@cache
+def _c_function(name: str) -> int:
+    """The address of a function of the C library."""
+    return ctypes.cast(ctypes.CDLL(None)[name], ctypes.c_void_p).value or 0
+
+
 def _pin(cores: Sequence[int]) -> None:
     if machine.can_pin():
         with suppress(OSError):  # the core was taken away during the run
             os.sched_setaffinity(0, cores)
+
+
+def _nanoseconds(report: list[int], word: int) -> int:
+    """The time in the `timespec` that begins at this word."""
+    return report[word] * 10**9 + report[word + 1]
 
 
 class Team:
@@ -56,17 +70,17 @@ class Team:
     def __init__(self, threads: int) -> None:
         self.threads = threads
         self._member = _member()
-        self._order = aligned(8 * t.ORDER_WORDS).view(np.uint64)
-        self.reports = aligned(8 * t.REPORT_WORDS * threads).view(np.uint64).reshape(threads, -1)
+        self._order = aligned(8 * layout.ORDER_WORDS).view(np.uint64)
+        self.reports = (
+            aligned(8 * layout.REPORT_WORDS * threads).view(np.uint64).reshape(threads, -1)
+        )
         self._addresses = self._order.ctypes.data, self.reports.ctypes.data
-        libc = ctypes.CDLL(None)
-        for word, function in ((t.YIELD, libc.sched_yield), (t.CLOCK, libc.clock_gettime)):
-            self._order[word] = ctypes.cast(function, ctypes.c_void_p).value or 0
         # A thread that yields to a busy neighbour misses the start, so only a crowded team does.
-        if threads <= len(machine.cores()):
-            self._order[t.YIELD] = 0
-        self._order[t.THREADS] = threads
-        self._order[t.CLOCK_ID] = time.CLOCK_MONOTONIC_RAW  # on macOS, the one with nanoseconds
+        if threads > len(machine.cores()):
+            self._order[layout.YIELD] = _c_function("sched_yield")
+        self._order[layout.CLOCK] = _c_function("clock_gettime")
+        self._order[layout.THREADS] = threads
+        self._order[layout.CLOCK_ID] = time.CLOCK_MONOTONIC_RAW  # on macOS it has nanoseconds
         self._helpers = [
             threading.Thread(target=self._serve, args=(me,), daemon=True)
             for me in range(1, threads)
@@ -77,29 +91,33 @@ class Team:
 
     def _serve(self, me: int) -> None:
         _pin([machine.cores()[me % len(machine.cores())]])
-        self._join(me)
+        self._take_part(me)
 
-    def _join(self, me: int) -> None:
+    def _take_part(self, me: int) -> None:
         order, reports = self._addresses
-        self._member(order, me, reports + 8 * t.REPORT_WORDS * me)
+        self._member(order, me, reports + 8 * layout.REPORT_WORDS * me)
 
     def time(self, kernel: int, rows: Sequence[Sequence[int]]) -> Timing:
-        """From the first thread's start to the last thread's end."""
+        """Launch the kernel with each row, and time from the first start to the last end."""
         table = array("Q")
         for row in rows:
-            table.extend([*row, *[0] * (t.ROW_WORDS - len(row))])
-        self._order[t.KERNEL : t.LAUNCHES + 1] = kernel, table.buffer_info()[0], len(rows)
+            table.extend(row)
+            table.extend([0] * (layout.ROW_WORDS - len(row)))
+        self._order[layout.KERNEL] = kernel
+        self._order[layout.ROWS] = table.buffer_info()[0]
+        self._order[layout.LAUNCHES] = len(rows)
         self.reports.fill(0)
-        self._join(0)
-        stamps = self.reports[:, t.STARTED : t.ENDED + 2].tolist()
-        starts = [seconds * 10**9 + ns for seconds, ns, _, _ in stamps]
-        elapsed_ns = max(seconds * 10**9 + ns for _, _, seconds, ns in stamps) - min(starts)
-        late = max(starts) - min(starts) > MAX_LATE_START * elapsed_ns
-        return Timing(elapsed_ns / 1e9, "its threads did not overlap" if late else "")
+        self._take_part(0)
+        reports = self.reports.tolist()
+        starts_ns = [_nanoseconds(report, layout.STARTED) for report in reports]
+        ends_ns = [_nanoseconds(report, layout.ENDED) for report in reports]
+        elapsed_ns = max(ends_ns) - min(starts_ns)
+        is_late = max(starts_ns) - min(starts_ns) > MAX_LATE_START * elapsed_ns
+        return Timing(elapsed_ns / 1e9, "its threads did not overlap" if is_late else "")
 
     def close(self) -> None:
-        self._order[t.STOP] = 1
-        self._join(0)
+        self._order[layout.STOP] = 1
+        self._take_part(0)
         for helper in self._helpers:
             helper.join()
         _pin(machine.cores())

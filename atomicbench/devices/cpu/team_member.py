@@ -4,7 +4,7 @@ from typing import Any
 
 from numba import carray, njit, types
 
-from atomicbench.devices.cpu import team_layout as t
+from atomicbench.devices.cpu import team_layout as layout
 from atomicbench.toolchains.loops.host_intrinsics import call, load_acquire, pointer, take_ticket
 
 uint64 = types.uint64
@@ -21,20 +21,28 @@ def _meet(address: Any, threads: Any, yield_function: Any) -> None:
 
 
 def member(address: Any, me: Any, report: Any) -> None:
-    """Thread 0 takes part in one sample and returns. The others do so until they are stopped."""
-    order = carray(pointer(address), t.ORDER_WORDS, uint64)
-    threads, pause = order[t.THREADS], order[t.YIELD]
+    """Run a sample's launches between two readings of the clock. This is where the CPU is timed.
+
+    Thread 0 returns after one sample. The others wait for the next, until they are stopped.
+    """
+    order = carray(pointer(address), layout.ORDER_WORDS, uint64)
+    threads, yield_function = order[layout.THREADS], order[layout.YIELD]
     while True:
-        _meet(address, threads, pause)
-        if order[t.STOP]:
+        _meet(address, threads, yield_function)
+        if order[layout.STOP]:
             return
-        kernel, rows, launches = order[t.KERNEL], order[t.ROWS], order[t.LAUNCHES]
+        kernel, rows, launches = order[layout.KERNEL], order[layout.ROWS], order[layout.LAUNCHES]
         for launch in range(launches):
-            _meet(address, threads, pause)
+            _meet(address, threads, yield_function)
             if launch == 0:
-                call(order[t.CLOCK], order[t.CLOCK_ID], report + uint64(8 * t.STARTED), 0)
-            call(kernel, rows + uint64(launch * 8 * t.ROW_WORDS), me, report)
-        call(order[t.CLOCK], order[t.CLOCK_ID], report + uint64(8 * t.ENDED), 0)
-        _meet(address, threads, pause)
+                call(
+                    order[layout.CLOCK],
+                    order[layout.CLOCK_ID],
+                    report + uint64(8 * layout.STARTED),
+                    0,
+                )
+            call(kernel, rows + uint64(launch * 8 * layout.ROW_WORDS), me, report)
+        call(order[layout.CLOCK], order[layout.CLOCK_ID], report + uint64(8 * layout.ENDED), 0)
+        _meet(address, threads, yield_function)
         if me == 0:
             return
