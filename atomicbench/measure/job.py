@@ -5,9 +5,8 @@ A command is a module with the three functions of `Command`. `supervisor.COMMAND
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from atomicbench.options.cases import Params
 from atomicbench.options.settings import Settings
 from atomicbench.results.records import Context
 from atomicbench.results.run import Case, Result
@@ -39,7 +38,7 @@ class Job:
     """What a command is going to do. A command adds what else it needs in a subclass."""
 
     settings: Settings  # with every default made explicit
-    groups: list[list[Params]]  # the cases; those of one group are measured and saved together
+    groups: list[list[dict[str, Any]]]  # each case's params; a group is measured as a whole
     labels: list[str]  # of the backends, the baseline first
     notes: Sequence[str] = ()  # on the whole run
 
@@ -52,7 +51,7 @@ class Job:
             for label in self.labels
         ]
 
-    def params(self, key: Key) -> Params:
+    def params(self, key: Key) -> dict[str, Any]:
         return self.groups[key.group][key.case]
 
     def cases(self, results: Mapping[Key, Result]) -> CasesByGroup:
