@@ -47,6 +47,20 @@ def test_a_run_is_saved_whichever_standard_streams_are_closed(scripted, tmp_path
     assert done.out == "" if 1 in closed else done.json["complete"]
 
 
+def test_an_import_that_blocks_is_that_backends_error_after_one_wait(cpu, tmp_path):
+    (tmp_path / "stuck.py").write_text(
+        "import threading\nprint('x', file=open('tries', 'a'), flush=True)\n"
+        "threading.Event().wait()\n"
+    )
+    env = with_worker_patched(tmp_path, "watch.MIN_IMPORT_S = 0")
+    options = "--backends", "cxx,stuck.py", "--timeout", "4"
+    done = cpu.sweep(*TWO_CASES, *options, cwd=tmp_path, env=env)
+    said = "importing stuck.py did not end within 4 s; see what it waits for, or raise --timeout"
+    assert [(r["status"], r["notes"]) for r in done.results("stuck.py")] == [("error", [said])] * 2
+    assert [r["status"] for r in done.results("cxx")] == ["ok", "ok"]
+    assert (tmp_path / "tries").read_text() in ("", "x\n")
+
+
 @pytest.mark.parametrize("command", ["check", "inspect"])
 def test_a_compiler_that_never_returns_is_waited_for_once(cpu, tmp_path, command):
     compiler = tmp_path / "stuck"

@@ -11,6 +11,7 @@ from pathlib import Path
 from atomicbench import git
 from atomicbench.devices.cuda.installation import gpu_set_up
 from atomicbench.measure.building import BackendJob
+from atomicbench.measure.watch import limiting_import
 from atomicbench.options.cases import index_files
 from atomicbench.options.sweep import Sweep
 from atomicbench.results.records import UNKNOWN, BuildFacts, Context, DeviceFacts, IndexFacts
@@ -46,8 +47,12 @@ def new_context(
 def context_with_backends(job: BackendJob, device: DeviceFacts, archs: Sequence[str]) -> Context:
     """A new context that also has each backend's compiler, and digests of what it reads."""
     notes = list(job.notes)
+    built = {}
     with gpu_set_up() if device.kind == "cuda" else nullcontext():
-        built = {b.label: provenance.describe(b, archs, notes) for b in job.backends}
+        for backend in job.backends:
+            is_imported = backend.language != "c++" and backend.has_includes
+            with limiting_import(backend, job.settings.timeout) if is_imported else nullcontext():
+                built[backend.label] = provenance.describe(backend, archs, notes)
     for backend in job.backends:
         if backend.baseline and _read_the_same(built[backend.baseline.label], built[backend.label]):
             notes.append(f"No file that {backend.label} reads differs from {job.settings.against}.")

@@ -1,19 +1,24 @@
 """Blaming a hang or a crash on one backend, and where possible on one call."""
 
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from typing import NoReturn
 
 from atomicbench.checks.verify import HISTORIES, SINGLES, Announce, find_fatal_call
 from atomicbench.devices.interface import Device
 from atomicbench.errors import Failure
 from atomicbench.measure.job import Fault, Key, Observer
+from atomicbench.options.backends import Backend
 from atomicbench.results.records import BackendFacts
 from atomicbench.results.run import Result, attach
+from atomicbench.toolchains import builds
 from atomicbench.toolchains.interface import Request
 
 COMPILE_S = 600  # allowed for a build, and for our own work between steps
 MIN_PATIENCE_S = 5  # allowed for a launch, however short the timeout is
+MIN_IMPORT_S = 10  # and for importing a Python file, with Numba and whatever else it imports
 
 
 def announcer(observer: Observer, key: Key, timeout_s: float) -> Announce:
@@ -40,6 +45,34 @@ def repeat_fault(
     if fault.may_narrow:
         find_fatal_call(device, request, seed, announce)
     raise Failure(fault.reason)
+
+
+@contextmanager
+def limiting_import(backend: Backend, timeout_s: float) -> Iterator[None]:
+    """Give up on a backend whose file is still being imported after the timeout.
+
+    The body must wait for another process to do the import. It is interrupted with a `Failure`.
+    """
+    allowed_s = max(MIN_IMPORT_S, timeout_s)
+    seconds = count(1)  # of ticks and not of the clock, so that being suspended is no hang
+
+    def tick(*_: object) -> None:
+        if next(seconds) >= allowed_s:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            failure = Failure(
+                f"importing {backend.path.name} did not end within {allowed_s:g} s; see what it "
+                "waits for, or raise --timeout"
+            )
+            builds.give_up(backend, failure)
+            raise failure
+
+    previous = signal.signal(signal.SIGALRM, tick)
+    signal.setitimer(signal.ITIMER_REAL, 1, 1)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
 
 
 def fail(result: Result, failure: Failure) -> None:
