@@ -7,9 +7,38 @@ from atomicbench.version import __version__ as __version__
 
 TYPE_CHECKING = False  # until `__main__` runs, Ctrl-C gives a traceback, so little is imported
 if TYPE_CHECKING:
-    from atomicbench.api import Run, Sweep, UsageError, load, render, run
+    from atomicbench.api import (
+        Run,
+        Sweep,
+        UsageError,
+        advise,
+        check,
+        inspect,
+        load,
+        plot,
+        render,
+        run,
+    )
 
-__all__ = ["Run", "Sweep", "UsageError", "load", "render", "run"]
+__all__ = [
+    "Run",
+    "Sweep",
+    "UsageError",
+    "advise",
+    "check",
+    "inspect",
+    "load",
+    "plot",
+    "render",
+    "run",
+]
+
+# These public functions share their names with folders. Python binds a folder to its name here when
+# it first imports it, and never again. So import each now, while it is empty, and free the name.
+_ALSO_FOLDERS = ["advise"]
+for _name in _ALSO_FOLDERS:
+    __import__(f"{__name__}.{_name}")
+    del globals()[_name]
 
 
 def __getattr__(name: str) -> object:

@@ -1,30 +1,164 @@
-"""Running a sweep from Python."""
+"""The commands as Python functions.
+
+Bad options or set-up raise `UsageError`. A backend that fails has that status in its result. With
+`output`, a run is saved there as its cases finish.
+"""
 
 import os
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from atomicbench.errors import UsageError
+from atomicbench.errors import UsageError, nearest
 from atomicbench.measure.supervisor import Supervisor
+from atomicbench.options.advice import Advice
 from atomicbench.options.command import command_for
-from atomicbench.options.sweep import Sweep, inputs_of
-from atomicbench.report import render
+from atomicbench.options.settings import Settings
+from atomicbench.options.sweep import Inspection, Sweep, inputs_of
+from atomicbench.report import emit, render, require_picture_file
 from atomicbench.results.file import Saver, load
 from atomicbench.results.run import Run
 
-__all__ = ["Run", "Sweep", "UsageError", "load", "render", "run"]
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from numpy.typing import ArrayLike
+
+__all__ = [
+    "Run",
+    "Sweep",
+    "UsageError",
+    "advise",
+    "check",
+    "inspect",
+    "load",
+    "plot",
+    "render",
+    "run",
+]
+
+FileName = str | os.PathLike[str]
+S = TypeVar("S", bound=Settings)
+_ARRAY_NAME = "keys"  # what a run calls the pattern that was given as an array
 
 Run._repr_markdown_ = render  # type: ignore[attr-defined]  # so that a notebook shows the table
 
 
-def run(sweep: Sweep, *, output: str | os.PathLike[str] | None = None) -> Run:
-    """Measure the sweep. With `output`, save the run there as its cases finish.
+def run(sweep: Sweep, *, output: FileName | None = None) -> Run:
+    """Measure the sweep."""
+    return _finished("sweep", sweep, output)
 
-    Bad options or set-up raise `UsageError`. A backend that fails has that status in its result.
+
+def check(sweep: Sweep | None = None, *, output: FileName | None = None, **options: Any) -> Run:
+    """Check that each backend is right, with no timing.
+
+    `options` are the flags of `atomicbench check`, and replace those of the sweep.
     """
-    saver = Saver(Path(output), "output", inputs_of(sweep)) if output else None
-    with Supervisor("sweep", sweep) as supervisor:
-        supervisor.run.context["command"] = command_for("sweep", supervisor.run.options, sweep)
+    return _finished("check", _settings(Sweep, options, sweep), output)
+
+
+def inspect(sweep: Sweep | None = None, *, output: FileName | None = None, **options: Any) -> Run:
+    """Find what each backend compiles to. This needs no GPU.
+
+    `options` are the flags of `atomicbench inspect`, and replace those of the sweep.
+    """
+    return _finished("inspect", _settings(Inspection, options, sweep), output)
+
+
+def advise(
+    keys: "ArrayLike | FileName | None" = None, *, output: FileName | None = None, **options: Any
+) -> Run:
+    """Find the fastest correct way to scatter these keys: an array, a file or a pattern's name.
+
+    `options` are the flags of `atomicbench advise`. `emit="fast.py"` writes the winner's code.
+    """
+    if keys is not None and "pattern" in options:
+        raise UsageError("advise takes keys or a pattern, not both; drop one")
+    if keys is None:
+        return _advised(options, output)
+    if isinstance(keys, str | os.PathLike):
+        return _advised(options | {"pattern": keys}, output)
+
+    # The worker is another process, and reads the keys from a file as it would a user's.
+    with tempfile.TemporaryDirectory(prefix="atomicbench-") as folder:
+        file = os.path.join(folder, "keys.npy")
+        _save_keys(keys, file)
+        try:
+            return _advised(options | {"pattern": file}, output, _name_the_array)
+        except UsageError as error:
+            raise UsageError(str(error).replace(file, _ARRAY_NAME)) from None
+
+
+def plot(runs: Run | Sequence[Run], path: FileName | None = None) -> "Figure":
+    """Draw one timed run or several, as `--plot` does. With `path`, save it as a .png or .svg."""
+    from atomicbench.report import plot as plots
+
+    listed = [runs] if isinstance(runs, Run) else runs
+    if path is None:
+        return plots.draw(listed)
+    require_picture_file(os.fspath(path))
+    return plots.save(listed, Path(path))
+
+
+def _settings(kind: type[S], options: Mapping[str, Any], base: Sweep | None = None) -> S:
+    """A command's settings: those of `base`, with `options` in their place."""
+    names = [spec.name for spec in fields(kind)]
+    for name in options:
+        if name not in names:
+            raise UsageError(f"there is no option {name}; did you mean {nearest(name, names)}?")
+    if base is not None and not isinstance(base, Sweep):
+        raise UsageError(f"{base!r} is no Sweep; pass one, or pass options by name")
+    inherited = {} if base is None else vars(base)
+    return kind(**{**inherited, **options})
+
+
+def _finished(
+    kind: str,
+    settings: Settings,
+    output: FileName | None,
+    amend: Callable[[Run], None] | None = None,
+) -> Run:
+    """Run a command to its end. `amend` may change the run each time that it has grown."""
+    saver = Saver(Path(output), "output", inputs_of(settings)) if output else None
+    with Supervisor(kind, settings) as supervisor:
+        supervisor.run.context["command"] = command_for(kind, supervisor.run.options, settings)
         for _ in supervisor.measure():
+            if amend:
+                amend(supervisor.run)
             if saver:
                 saver.save(supervisor.run)
     return supervisor.run
+
+
+def _advised(
+    options: Mapping[str, Any], output: FileName | None, amend: Callable[[Run], None] | None = None
+) -> Run:
+    advice = _settings(Advice, options)
+    emit.require_free(advice.emit, [*inputs_of(advice), os.fspath(output or "")])
+    advised = _finished("advise", advice, output, amend)
+    if advice.emit:
+        emit.write(advised, Path(advice.emit))
+    return advised
+
+
+def _save_keys(keys: "ArrayLike", file: str) -> None:
+    import numpy as np
+
+    try:
+        np.save(file, np.asarray(keys), allow_pickle=False)
+    except (TypeError, ValueError, RuntimeError):
+        raise UsageError(
+            f"keys is a {type(keys).__name__} that NumPy cannot read as numbers; pass an array of "
+            "integers in the host's memory"
+        ) from None
+
+
+def _name_the_array(advised: Run) -> None:
+    """Take the temporary file's name out of a run, so that two runs on one array compare."""
+    advised.options["pattern"] = [_ARRAY_NAME]
+    advised.context.pop("command", None)
+    (facts,) = advised.context["index_files"].values()
+    advised.context["index_files"] = {_ARRAY_NAME: facts}
+    for case in advised.cases:
+        case.params["pattern"] = _ARRAY_NAME

@@ -264,4 +264,4 @@ def test_from_python(tmp_path):
     assert atomicbench.load(tmp_path / "run.json") == run
     assert [len(result.samples) for result in run.cases[0].results] == [9, 9]
     assert run._repr_markdown_() == atomicbench.render(run)
-    assert atomicbench.__all__ == ["Run", "Sweep", "UsageError", "load", "render", "run"]
+    assert {"Run", "Sweep", "UsageError", "load", "render", "run"} <= {*atomicbench.__all__}

@@ -6,10 +6,8 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-from atomicbench import files
-from atomicbench.errors import UsageError
 from atomicbench.options.settings import Output
-from atomicbench.report import gate_line, render
+from atomicbench.report import gate_line, render, require_picture_file
 from atomicbench.report.markup import printable
 from atomicbench.results.gate import Gate
 from atomicbench.results.run import Run
@@ -24,11 +22,7 @@ def say(line: str) -> None:
 def require_plottable(output: Output, taken: Sequence[str | None]) -> None:
     """Refuse now what would otherwise fail after the run, or overwrite one of its files."""
     if output.plot:
-        files.require_writable(Path(output.plot), "--plot", [*taken, output.output])
-        if Path(output.plot).suffix.lower() not in (".png", ".svg"):
-            raise UsageError(
-                f"--plot: {output.plot} is no .png or .svg; give it one of those endings"
-            )
+        require_picture_file(output.plot, [*taken, output.output])
 
 
 def print_report(text: str, format: str) -> None:

@@ -1,34 +1,13 @@
 """`advise --emit`."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
-from atomicbench import files
 from atomicbench.cli.console import say
-from atomicbench.errors import UsageError
-from atomicbench.results.advice import choice
-from atomicbench.results.run import Run, strategy_of
+from atomicbench.report import emit
+from atomicbench.results.run import Run
 
-
-def require_free(name: str | None, taken: Sequence[str | None]) -> None:
-    """Even what we emitted may have been edited since."""
-    if name:
-        files.require_writable(Path(name), "--emit", taken)
-        if Path(name).is_file() and Path(name).stat().st_size:
-            raise UsageError(
-                f"--emit: {name} already exists; name another file, or delete it first"
-            )
+require_free = emit.require_free
 
 
 def write(run: Run, path: Path) -> None:
-    (case,) = run.cases
-    with_source = [result for result in case.results if strategy_of(result).source]
-    winner, written = choice(case), choice(case, with_source)
-    if not (with_source and winner and written):
-        say(f"{path} was not written, since no strategy of ours passed.")
-        return
-    files.replace(path, "\n".join([*map(str, strategy_of(written).source or ()), ""]).encode())
-    instead = f" {winner.backend} won, but is one call, which the table names." * (
-        winner is not written
-    )
-    say(f"Wrote {written.backend} to {path}.{instead}")
+    say(emit.write(run, path))

@@ -1,7 +1,10 @@
 """Runs as text and as pictures. Nothing here knows how a figure was measured."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
+from atomicbench import files
+from atomicbench.errors import UsageError
 from atomicbench.options.settings import Output
 from atomicbench.results.run import Run
 
@@ -22,3 +25,10 @@ def render(
         return markdown.render(listed, bytes, all_rows)
     export = {"json": exports.as_json, "csv": exports.as_csv, "gbench": exports.as_gbench}[format]
     return export(listed)
+
+
+def require_picture_file(name: str, taken: Sequence[str | None] = ()) -> None:
+    """Refuse a name that a plot cannot be saved under. `taken` are the command's other files."""
+    files.require_writable(Path(name), "--plot", taken)
+    if Path(name).suffix.lower() not in (".png", ".svg"):
+        raise UsageError(f"--plot: {name} is no .png or .svg; give it one of those endings")

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -14,14 +15,29 @@ from atomicbench.report.markup import printable
 from atomicbench.report.plot import bars, curves
 from atomicbench.results.run import UNTIMED, Run, device_of
 
+# A `$` in a label is text, and an SVG keeps its text as text.
+_STYLE: Any = {"text.parse_math": False, "svg.fonttype": "none"}
 
-def save(runs: Sequence[Run], path: Path, wait: bool = True) -> None:
+
+class _Picture(Figure):
+    """A figure that a notebook displays, though pyplot did not make it."""
+
+    def encoded(self, format: str) -> bytes:
+        picture = io.BytesIO()
+        with matplotlib.rc_context(_STYLE):
+            self.savefig(picture, format=format, dpi=120)
+        return picture.getvalue()
+
+    def _repr_png_(self) -> bytes:
+        return self.encoded("png")
+
+
+def draw(runs: Sequence[Run]) -> _Picture:
     runs = [run for run in runs if run.cases]
     if not runs or runs[0].kind in UNTIMED:
         raise UsageError("--plot: there are no timings to draw; give a run that was timed")
-    # A `$` in a label is text, and an SVG keeps its text as text.
-    with matplotlib.rc_context({"text.parse_math": False, "svg.fonttype": "none"}):
-        figure = Figure(layout="constrained")
+    with matplotlib.rc_context(_STYLE):
+        figure = _Picture(layout="constrained")
         axis = next(filter(None, map(curves.axis_of, runs)), None)
         shown, total = curves.draw(figure, runs, axis) if axis else bars.draw(figure, runs)
         devices = dict.fromkeys(
@@ -30,6 +46,10 @@ def save(runs: Sequence[Run], path: Path, wait: bool = True) -> None:
         cut = f" (the first {shown} of {total} panels)" if shown < total else ""
         partial = "" if all(run.complete for run in runs) else " (incomplete)"
         figure.suptitle("; ".join(devices) + cut + partial)
-        picture = io.BytesIO()
-        figure.savefig(picture, format=path.suffix[1:].lower(), dpi=120)
-    files.replace(path, picture.getvalue(), wait)
+    return figure
+
+
+def save(runs: Sequence[Run], path: Path, wait: bool = True) -> Figure:
+    figure = draw(runs)
+    files.replace(path, figure.encoded(path.suffix[1:].lower()), wait)
+    return figure
