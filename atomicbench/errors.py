@@ -29,6 +29,12 @@ class Unsupported(Failure):
     status = "unsupported"
 
 
+class Unknown(Failure):
+    """The model of a GPU met something that it does not know, or ran out of states."""
+
+    status = "unknown"
+
+
 def nearest(word: str, valid: Iterable[str], likeness: float = 0) -> str:
     """The valid word that is most like `word`, or nothing if it is less alike than this."""
     return "".join(difflib.get_close_matches(word.lower(), list(valid), n=1, cutoff=likeness))
