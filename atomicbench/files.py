@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import TextIO
 
 from atomicbench.errors import UsageError
 
@@ -23,12 +24,21 @@ def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
         raise UsageError(f"cannot read {path}: {error.strerror}; check the path") from None
     if too_large or len(data) > max_bytes:
         raise UsageError(f"{path} is over the limit of {max_bytes >> 20} MiB; use a smaller file")
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if utf16 else "utf-8-sig")
+        text = data.decode(_encoding(data))
     except UnicodeDecodeError as error:
         raise UsageError(f"{path} is not text at byte {error.start}; save it as UTF-8") from None
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def open_text(path: Path) -> TextIO:
+    """For a file too large to hold as one string. A byte that is not text reads as U+FFFD."""
+    with path.open("rb") as file:
+        return path.open(encoding=_encoding(file.read(2)), errors="replace")
+
+
+def _encoding(start: bytes) -> str:
+    return "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
 
 
 def is_stream(path: Path) -> bool:

@@ -40,7 +40,7 @@ _OF_TIMING_TABLES = ("plot", "bytes", "all_rows")
 # The commands that time nothing accept these, so that one command line serves all three.
 _OF_TIMING = (
     *("n", "block_size", "array_size", "request_size", "stride", "operand", "grid", "threads"),
-    *("column", "skip_lines", "iterations", "samples", "budget", "threshold"),
+    *("column", "row", "skip_lines", "iterations", "samples", "budget", "threshold"),
 )
 
 

@@ -172,7 +172,11 @@ def groups_of(sweep: Sweep, device: Capacity) -> list[list[Params]]:
 
 def index_files(sweep: Sweep) -> dict[str, IndexFile]:
     names = (name for name in sweep.pattern if name not in PATTERNS)
-    return {name: read_indices(Path(name), sweep.column, sweep.skip_lines) for name in names}
+    return {name: read_indices(Path(name), *_file_options(sweep)) for name in names}
+
+
+def _file_options(sweep: Sweep) -> tuple[str | None, int | None, int | None]:
+    return sweep.column, sweep.skip_lines, sweep.row
 
 
 def _or_default(axis: Sequence[Any] | None) -> Sequence[Any]:
@@ -258,5 +262,5 @@ def work_of(params: Params, sweep: Sweep) -> Work:
     shape, seed = shape_of(params, sweep), sweep.seed
     request_slots = params.get("request_size", 0) // shape.element.size or 1
     layout = params["array_size"], request_slots, params.get("stride", 1)
-    pattern = _pattern(params["pattern"], *layout, seed, sweep.column, sweep.skip_lines)
+    pattern = _pattern(params["pattern"], *layout, seed, *_file_options(sweep))
     return Work(shape.element, shape.op, pattern, shared=shape.shared, **_set_by(params, "work"))

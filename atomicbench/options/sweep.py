@@ -153,6 +153,12 @@ class Sweep(Settings):
         "NAME",
         "For an index file: a column's name, its position from 0, or all; or an array in a .npz.",
     )
+    row: int | None = option(
+        None,
+        parsers.count(least=0),
+        "NUMBER",
+        "For a NumPy index file: the row to take, from 0, as in an edge list of 2 × E.",
+    )
     skip_lines: int | None = option(
         None,
         parsers.count(10**6, least=0),
@@ -204,8 +210,11 @@ class Sweep(Settings):
         super().__post_init__()
         if (self.stride or self.request_size) and "strided" not in self.pattern:
             raise UsageError("--stride and --request-size shape one pattern; add --pattern strided")
-        if (self.column or self.skip_lines) and {*self.pattern} <= {*PATTERNS}:
-            raise UsageError("--column and --skip-lines are for an index file; add --pattern FILE")
+        for_a_file = self.column or self.skip_lines or self.row is not None
+        if for_a_file and {*self.pattern} <= {*PATTERNS}:
+            raise UsageError(
+                "--column, --row and --skip-lines are for an index file; add --pattern FILE"
+            )
         object.__setattr__(self, "backend", {k: _table(k, v) for k, v in self.backend.items()})
         ops = (name for word in self.ops for name in (self._ALL_OPS if word == "all" else [word]))
         object.__setattr__(self, "ops", tuple(dict.fromkeys(ops)))

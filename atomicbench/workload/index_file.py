@@ -1,5 +1,6 @@
 """A user's own indices, from NumPy's files or from text."""
 
+import csv
 import zipfile
 import zlib
 from functools import cache
@@ -13,10 +14,10 @@ from atomicbench import units
 from atomicbench.errors import UsageError
 from atomicbench.files import MAX_FILE_BYTES
 from atomicbench.workload import index_text
-from atomicbench.workload.index_text import FIX, pick
 from atomicbench.workload.work import MAX_SLOTS
 
 PADDING = -1
+_FIX = f"an index is a whole number from 0 to {MAX_SLOTS - 1}, or {PADDING} for padding"
 
 
 class IndexFile(NamedTuple):
@@ -25,17 +26,29 @@ class IndexFile(NamedTuple):
 
 
 @cache
-def read_indices(path: Path, column: str | None = None, skip_lines: int | None = None) -> IndexFile:
+def read_indices(
+    path: Path, column: str | None = None, skip_lines: int | None = None, row: int | None = None
+) -> IndexFile:
     notes: list[str] = []
-    if path.suffix.lower() in (".npy", ".npz"):
-        values = _read_numpy(path, column, notes)
-    else:
-        values = index_text.read(path, column, skip_lines, notes)
-    values = values.ravel().astype(np.float64)
+    try:
+        if path.suffix.lower() in (".npy", ".npz"):
+            found = _read_numpy(path, column, row, notes)
+        elif row is not None:
+            raise UsageError("--row is for a .npy or .npz; in text, choose with --column")
+        else:
+            _require_small(path.stat().st_size)
+            found = index_text.read(path, column, skip_lines or 0, notes)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+    except (csv.Error, UnicodeError) as error:
+        raise UsageError(f"{path} is no table ({error}); write one index per line") from None
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}; check the path") from None
+    values = np.asarray(found, np.float64).ravel()
     valid = (values >= PADDING) & (values < MAX_SLOTS) & (values == np.floor(values))
     if not valid.all():
         position = int(valid.argmin())
-        raise UsageError(f"{path}: entry {position + 1} is {values[position]:.15g}; {FIX}")
+        raise UsageError(f"{path}: entry {position + 1} is {values[position]:.15g}; {_FIX}")
     indices = values[values != PADDING].astype(np.uint32)
     if not len(indices):
         raise UsageError(f"{path} holds no indices; write one per line")
@@ -44,45 +57,52 @@ def read_indices(path: Path, column: str | None = None, skip_lines: int | None =
     return IndexFile(indices, notes)
 
 
-def _read_numpy(path: Path, column: str | None, notes: list[str]) -> NDArray[Any]:
+def _read_numpy(path: Path, column: str | None, row: int | None, notes: list[str]) -> Any:
     try:
         values = np.load(path, mmap_mode="r")
         if isinstance(values, np.lib.npyio.NpzFile):
             with values as archive:
-                values, column = _member(path, archive, column, notes)
+                values, column = _member(archive, column, notes)
     except UsageError:
         raise
     except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error):
-        raise UsageError(
-            f"{path} is no {path.suffix} array of numbers; write it with numpy.save"
-        ) from None
+        raise UsageError("it is no array of numbers; write it with numpy.save") from None
     if values.dtype.kind not in "iuf":
-        raise UsageError(f"{path} holds {values.dtype} values; {FIX}")
-    _require_small(path, values.nbytes)
-    if column not in (None, "all"):
-        values = values.reshape(-1, values.shape[-1] if values.ndim > 1 and values.size else 1)
-        values = values[:, pick(path, column, [""] * values.shape[1])]
-        notes.append(f"column {column}")
-    elif values.size != max(values.shape, default=1):
-        notes.append(f"an array of {' × '.join(map(str, values.shape))}, read row by row")
-    return np.asarray(values)
+        raise UsageError(f"it holds {values.dtype} values; {_FIX}")
+    _require_small(values.nbytes)
+    if values.size != max(values.shape, default=1):
+        how = (
+            ", read row by row; --row or --column takes one"
+            if row is None and column in (None, "all")
+            else ""
+        )
+        notes.append(f"an array of {' × '.join(map(str, values.shape))}{how}")
+    table = values.reshape(-1, values.shape[-1] if values.ndim > 1 and values.size else 1)
+    if row is not None:
+        rows = table if values.ndim > 1 else table.T
+        if column or row >= len(rows):
+            raise UsageError(f"give --row one from 0 to {len(rows) - 1}, and choose no column")
+        notes.append(f"row {row}")
+        return rows[row]
+    if column in (None, "all"):
+        return values
+    notes.append(f"column {column}")
+    return table[:, index_text.pick(column, [""] * table.shape[1])]
 
 
-def _member(
-    path: Path, archive: Any, column: str | None, notes: list[str]
-) -> tuple[NDArray[Any], str | None]:
+def _member(archive: Any, column: str | None, notes: list[str]) -> tuple[NDArray[Any], str | None]:
     """`column` is an array's name, or `NAME:COLUMN`. Returns the array and its column."""
     names = archive.files
     name, _, within = (column, "", "") if column in names else (column or "").partition(":")
     if name not in names and len(names) == 1 and not within:
         name, within = names[0], name
     if name not in names:
-        raise UsageError(f"{path} holds the arrays {', '.join(names)}; pick one with --column NAME")
-    _require_small(path, sum(m.file_size for m in archive.zip.filelist if m.filename[:-4] == name))
+        raise UsageError(f"it holds the arrays {', '.join(names)}; pick one with --column NAME")
+    _require_small(sum(m.file_size for m in archive.zip.filelist if m.filename[:-4] == name))
     notes.append(f"the array {name}")
     return np.asarray(archive[name]), within or None
 
 
-def _require_small(path: Path, nbytes: int) -> None:
+def _require_small(nbytes: int) -> None:
     if nbytes > MAX_FILE_BYTES:
-        raise UsageError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB; use fewer indices")
+        raise UsageError(f"it is over {MAX_FILE_BYTES >> 20} MiB; use fewer indices")

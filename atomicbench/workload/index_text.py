@@ -1,174 +1,150 @@
 """Finding the indices in a text file or a CSV. `csv` and NumPy do the parsing."""
 
 import csv
-import io
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from itertools import chain
+from itertools import islice, pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from atomicbench import units
+from atomicbench import files, units
 from atomicbench.errors import UsageError
-from atomicbench.files import read_text
-from atomicbench.workload.work import MAX_SLOTS
 
-FIX = f"an index is a whole number from 0 to {MAX_SLOTS - 1}, or -1 for padding"
-MAX_HEADING_LINES = 20
-_NUMBER = re.compile(r"[-+]?[0-9]+\.?[0-9]*([eE][-+]?[0-9]+)?")
-_FAILED_FORMULA = r'#(?:[A-Z¡¿/0]+[!?]|N/?[ADV])(?![^,;\t"\n ])'
-_COMMENT = re.compile(rf'(?=#)(?<![^\W\d])(?<!")(?!{_FAILED_FORMULA})#.*')
-# A cell that stands where a number should, and so is never taken for a heading.
-_VALUE = re.compile(rf"[-+]?[0-9][0-9\s.,'eE+-]*|{_FAILED_FORMULA}|(?i:nan|n/?a|null|none|-?inf)|")
+_MISSING = re.compile(r"#?n/?[adv]|nan|null|none|-?inf|#(div/0|name|null|num|ref|value)[!?]", re.I)
+_WORD = re.compile(r"#|\b[^\W\d]|\d-\d\d-")  # or a date
+_END_COMMENT = re.compile(r'(?<=[\d ]) *#([^,;\t"]*| [^\d"][^"]*)$')
+Row = tuple[int, list[str]]  # the number of its line, and its cells
 
 
-class _Row(NamedTuple):
-    line: int
-    cells: list[str]
-
-
-def pick(path: Path, column: str | None, names: Sequence[str]) -> int:
-    """The position of the column with that name or that position."""
-    for choices in ([name.lower() for name in names], [*map(str, range(len(names)))]):
+def pick(column: str | None, names: Sequence[str]) -> int:
+    """The position of the column that has this name or this position."""
+    for choices in ([name.lower() for name in names], [str(at) for at in range(len(names))]):
         if column and column.lower() in choices:
             return choices.index(column.lower())
-    listed = ", ".join(name or str(at) for at, name in enumerate(names[:12]))
-    problem = f"has no column {column!r}" if column else "is a table"
-    raise UsageError(f"{path} {problem}; give --column one of {listed}, or all to go row by row")
+    listed = ", ".join(name[:40] or str(at) for at, name in enumerate(names[:12]))
+    problem = f"there is no column {column!r}" if column else "it is a table, or has decimal commas"
+    raise UsageError(f"{problem}; give --column one of {listed}, or all")
 
 
-def read(path: Path, column: str | None, skip: int | None, notes: list[str]) -> NDArray[Any]:
-    text = read_text(path).replace("−", "-")
-    text = _COMMENT.sub("", text) if "#" in text else text
-    if skip:
-        text = "\n" * skip + "".join(text.split("\n", skip)[skip:])
-    start = text.rfind("\n", 0, len(text.rstrip(",;\t \n"))) + 1  # a spreadsheet leaves blank rows
-    last_line = text[start:].partition("\n")[0].rstrip()
-    delimiter = next((d for d in "\t;," if d in re.sub('"[^"]*"', "", last_line)), " ")
-    try:
-        rows = _rows(text, delimiter)
-        last = next(_rows(last_line, delimiter), _Row(0, [""])).cells
-        header, first = _heading(rows, last, skip, notes)
-        if first is None:
-            return np.empty(0)
-        if not column and len(last) == 1 and (plain := _plain(text, first)) is not None:
-            return plain
-        return _cells(path, [first, *rows], header, delimiter, column, notes)
-    except csv.Error as error:
-        raise UsageError(f"{path} is no table ({error}); write one index per line") from None
+def read(path: Path, column: str | None, skip: int, notes: list[str]) -> Any:
+    """The numbers in the chosen column. The file's layout is taken from its first 1,000 lines."""
+    start = list(islice((pair for pair in _lines(path, skip) if pair[1] != "#"), 1000))
+    mark = max("\t;, ", key=lambda mark: _table_rows([line[:999] for _, line in start], mark))
+    rows, header = _sample(start, mark), list[str]()
+    if not rows:
+        return []
+    if length := _heading_length(rows, column):
+        (skip, header), rows = rows[length - 1], rows[length:]
+        notes.append(f"the heading ends at line {skip}, with {mark.join(header)[:40]!r}")
+    (line, first), (_, last) = rows[0], rows[-1]
+    if not skip and first in (["0"], ["0", "1"]):
+        notes.append(f"if line {line} is the header that pandas writes, add --skip-lines {line}")
+    names = header if len(header) == len(first) or _has_name(header, column) else [""] * len(first)
+    filled = [at for at, cell in enumerate(first) if cell]
+    if column == "all" or (len(rows) == 1 and names is not header and not column):
+        columns = list(range(filled[-1] + 1))
+        return _load(_lines(path, skip), line, mark, len(columns), columns, notes)
+    columns = sorted(_values(first[: len(names)]) | _values(last[: len(names)])) or [0]
+    if header[:1] == [""] and len(columns) > 1:
+        del columns[0]  # pandas' row labels
+    at = pick(column, names) if column or len(columns) > 1 else columns[0]
+    if len(filled) > 1:
+        notes.append(f"column {names[at] or at}")
+    chosen = "".join(f" {cells[at]} " for _, cells in rows if at < len(cells))
+    if re.search(r" \d+ ", chosen) and (dotted := re.search(r" [1-9]\d?\d?\.000 ", chosen)):
+        raise UsageError(f"it has{dotted[0]}among whole numbers; use no thousands separator")
+    return _load(_lines(path, skip), line, mark, len(names), [at], notes)
 
 
-def _rows(text: str, delimiter: str) -> Iterator[_Row]:
-    """Those that hold something. `""` is how pandas writes a missing value."""
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    for cells in reader:
-        found = [cell.strip() for cell in cells]
-        if any(found) or (cells == [""] and delimiter == " " and '""' in text):
-            yield _Row(
-                reader.line_num, [*filter(None, found)] or [""] if delimiter == " " else found
-            )
+def _lines(path: Path, skip: int) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank, with their numbers. A `# ` comment is cut to its `#`."""
+    with files.open_text(path) as file:
+        for number, line in islice(enumerate(file, 1), skip, None):
+            text = line.strip(" \n").replace("−", "-")
+            if "#" in text:
+                text = "#" if text.split()[0] == "#" else _END_COMMENT.sub("", text)
+            if text.strip(" \t,;"):
+                yield number, text
 
 
-def _heading(
-    rows: Iterator[_Row], last: list[str], skip: int | None, notes: list[str]
-) -> tuple[list[str], _Row | None]:
-    """Pass the titles and the header: rows with words where the last row has numbers."""
-    numeric = [at for at, cell in enumerate(last) if cell and _VALUE.fullmatch(cell)] or [0]
-    passed: list[_Row] = []
-    for row in rows:
-        cells = [row.cells[at] for at in numeric if at < len(row.cells)]
-        titled = len(row.cells) != len(last) and any(re.match(r"[^\W\d]{2}", c) for c in row.cells)
-        of_pandas = not passed and row.cells == ["", *map(str, range(len(last) - 1))] != [""]
-        worded = not all(map(_VALUE.fullmatch, cells))
-        worded |= not any(cells) and any(map(str.isalpha, "".join(row.cells)))
-        if len(passed) == MAX_HEADING_LINES or not (worded or titled or of_pandas):
+def _cells(line: str, mark: str) -> list[str]:
+    return [c.strip() for c in next(csv.reader([line], delimiter=mark, skipinitialspace=True))]
+
+
+def _table_rows(lines: Sequence[str], mark: str) -> int:
+    """The most rows of one width that hold a number. The right delimiter gives the most."""
+    rows = (_cells(line, mark) for line in lines)
+    widths = Counter(len(r) for r in rows if any(re.fullmatch(r"[-+\d.eE]+", cell) for cell in r))
+    return max(widths.values(), default=0)
+
+
+def _values(cells: Sequence[str]) -> set[int]:
+    """The positions of the cells that are meant as numbers, even bad ones such as 0x1f or N/A."""
+    wordless = {at for at, c in enumerate(cells) if re.search(r"\d", c) and not _WORD.search(c)}
+    return wordless | {at for at, cell in enumerate(cells) if _MISSING.fullmatch(cell)}
+
+
+def _has_name(cells: Sequence[str], column: str | None) -> bool:
+    return bool(column and not column.isdigit() and column.lower() in map(str.lower, cells))
+
+
+def _sample(lines: Sequence[tuple[int, str]], mark: str) -> list[Row]:
+    """A line that starts with `#` is a row, as `#ff0000,5` is, if it is as wide as the others."""
+    rows = [(number, cells) for number, line in lines if any(cells := _cells(line, mark))]
+    hashed = {n for n, cells in rows if cells[0].startswith("#") and not _MISSING.match(cells[0])}
+    widths = {len(cells) for number, cells in rows if number not in hashed and _values(cells)}
+    return [(n, cells) for n, cells in rows if n not in hashed or widths <= {len(cells)} - {1}]
+
+
+def _heading_length(rows: Sequence[Row], column: str | None) -> int:
+    """How many rows are titles and header. The last row shows where data has its numbers."""
+    width, numeric, length, has_header = len(rows[-1][1]), _values(rows[-1][1]), 0, False
+    chosen = {int(column)} if column and column.isdecimal() else numeric
+    for count, ((line, cells), (next_line, _)) in enumerate(pairwise(rows), 1):
+        if _has_name(cells, column) or (width > 1 and cells == ["", *map(str, range(width - 1))]):
+            return count
+        values = _values(cells)
+        if numeric <= values and (len(cells) == width or (len(cells) < width and 0 in values)):
             break
-        passed.append(row)
-    else:
-        return [], passed[0] if passed else None  # which is then refused by its line
-    if passed:
-        notes.append(
-            f"{units.plural(len(passed), 'line')} of heading, up to line {passed[-1].line}"
-        )
-    elif skip is None and row.cells == [*map(str, range(len(last)))] and len(last) < 3:
-        notes.append(
-            f"line {row.line} was read as data; if it is the header that pandas writes, add "
-            f"--skip-lines {row.line}"
-        )
-    return passed[-1].cells if passed and len(passed[-1].cells) == len(last) else [], row
+        is_title = (len(cells) != width or next_line > line + 1) and _WORD.search(" ".join(cells))
+        if is_title or (all(cells) and not values) or not (has_header or chosen & values):
+            length, has_header = count, not is_title and all(cell[:1].isalpha() for cell in cells)
+    return length
 
 
-def _plain(text: str, first: _Row) -> NDArray[Any] | None:
-    """The usual file, of one whole number on each line, is read quickly."""
-    body = text.split("\n", first.line - 1)[-1].rstrip()
-    with suppress(ValueError, OverflowError):
-        if "." not in body:
-            values = np.loadtxt(io.StringIO(body), np.int64, comments=None, ndmin=2)
-            return values if values.shape[1] == 1 else None
-    return None
-
-
-def _cells(
-    path: Path,
-    rows: list[_Row],
-    header: list[str],
-    delimiter: str,
-    column: str | None,
+def _load(
+    lines: Iterator[tuple[int, str]],
+    first: int,
+    mark: str,
+    width: int,
+    at: list[int],
     notes: list[str],
-) -> NDArray[Any]:
-    if len(rows) == 1 and not header and not column:
-        line, cells = rows[0]
-        written = delimiter.join(cells)
-        if re.fullmatch(r"\d{1,3}(,\d{3}|(,\d{3})*,0\d\d(,\d{3})*)", written):
-            raise _bad_cell(path, line, written)
-        rows = [_Row(line, [cell]) for cell in (cells if cells[-1] else cells[:-1])]
-    width = len(header or rows[0].cells)
-    filled = [at for at in range(width) if any(any(row.cells[at : at + 1]) for row in rows)]
-    for line, cells in rows:
-        if any(cells[width:]) or len(cells) <= max(filled, default=0):
-            raise UsageError(
-                f"{path}: line {line} has {units.plural(len(cells), 'value')} and the first has "
-                f"{width}; write one per line, with no decimal commas or thousands separators"
-            )
-    chosen = filled if column == "all" else [_choose(path, rows, header, filled, column)]
-    if len(filled) > 1 and column != "all":
-        notes.append(f"column {(header and header[chosen[0]]) or chosen[0]}")
-    found = [(line, "".join(cells[at : at + 1])) for line, cells in rows for at in chosen]
-    some_whole = any("." not in cell for _, cell in found)
-    for line, cell in found:
-        if not _NUMBER.fullmatch(cell) or (some_whole and re.fullmatch(r"[1-9]\d?\d?\.000", cell)):
-            raise _bad_cell(path, line, cell)
-    return np.array([cell for _, cell in found], np.float64)
+) -> Any:
+    """The columns `at` of a table that is `width` cells wide and begins at line `first`."""
+    delimiter, number, text, rows, comments = mark.strip(" ") or None, 0, "", 0, 0
 
+    def data() -> Iterator[str]:
+        nonlocal number, text, rows, comments
+        for number, text in lines:
+            is_row = text[0] != "#" or _MISSING.fullmatch(text) or (mark in text and 0 not in at)
+            if number < first or not is_row:
+                comments += 1
+                continue
+            if '"' not in text and len(text.rstrip(" \t,;").split(delimiter, width)) > width:
+                raise ValueError
+            rows += 1
+            yield text.replace(f'{mark} "', f'{mark}"')
 
-def _choose(
-    path: Path, rows: list[_Row], header: list[str], filled: list[int], column: str | None
-) -> int:
-    names = header or [""] * len(rows[0].cells)
-    if column:
-        return pick(path, column, names)
-    numbered = header[:1] == [""]  # pandas' row labels
-    ends = (rows[0].cells, rows[-1].cells)
-    numeric = [at for at in filled[numbered:] if any(_VALUE.fullmatch(row[at]) for row in ends)]
-    if len(numeric) == 1 or len(filled) < 2:
-        return next(chain(numeric, filled, [0]))
-    if not header and len(names) == 2:
-        raise UsageError(
-            f"{path} is a table of two columns from line {rows[0].line}, or has decimal commas; "
-            "give --column 0, 1 or all"
-        )
-    return pick(path, None, names)
-
-
-def _bad_cell(path: Path, line: int, cell: str) -> UsageError:
-    cause = ""
-    if cell.startswith("#"):
-        cause = ", a spreadsheet's error"
-    elif re.fullmatch(r"[0-9]+([,.'\s][0-9]+)+", cell):
-        cause = ", which may be a decimal mark or a thousands separator"
-    found = f"{cell[:40]!r}{cause}" if cell else "an empty cell"
-    return UsageError(f"{path}: line {line} has {found}; {FIX}")
+    try:
+        table = np.loadtxt(data(), float, None, delimiter, usecols=at, ndmin=2, quotechar='"')
+    except ValueError:
+        fix = "write one whole number, with no decimal comma or thousands separator"
+        raise UsageError(f"line {number} is {text[:60]!r}; {fix}, or give --skip-lines") from None
+    if comments:
+        notes.append(f"passed over {units.plural(comments, 'line')} of comment")
+    if rows > len(table):
+        notes.append(f"took {units.plural(rows - len(table), 'line')} as the rest of a quoted cell")
+    return table
