@@ -63,3 +63,15 @@ def test_the_slots_can_be_moved_within_their_allocation(double, tmp_path):
     calls = map(json.loads, log.read_text().splitlines())
     addresses = [c["arguments"][0] for c in calls if c.get("kernel") == "atomicbench_timed"]
     assert {address % 256 for address in addresses} == {24}
+
+
+def test_a_lost_add_to_a_half_is_excused_only_by_the_rivals_of_its_own_slot(double, tmp_path):
+    """A bfloat16 counts to 256. The grid has more threads than that, but five slots share them."""
+    (tmp_path / "mine.cuh").write_text(
+        "using T = __nv_bfloat16; __device__ T atomic_add(T* p, T v) {"
+        " return blockDim.x == 160 && v > T(0) && threadIdx.x == 9 ? *p : atomicAdd(p, v); }"
+    )
+    options = "--backends", tmp_path / "mine.cuh", "--types", "bfloat16", "--ops", "add"
+    options += "--block-size", "160", "--n", "641", "--array-size", "5"
+    (result,) = double.sweep(*options, env=H100).results()
+    assert (result["status"], result["notes"][0][-11:]) == ("wrong", ".0, not 0.0")

@@ -115,11 +115,19 @@ class AtomicSubject:
         try:
             check_slots(self._any_block_size, dealt, device.slots(), self._sizes.rivals)
         except Wrong:
-            turns = self._turns(launches)[0].size
-            rivals = work.block_size if work.shared else min(self._sizes.fill, turns + 1)
-            if not work.undoes or rivals <= work.element.exact_count:
+            if not work.undoes or self._rivals_of_one_slot(launches) <= work.element.exact_count:
                 raise
             self._rounded = True
+
+    def _rivals_of_one_slot(self, launches: Launches) -> int:
+        """How many of the threads that run at once are at the hottest slot together.
+
+        Each may have added to a half and not yet undone it, so enough of them make a sum round.
+        """
+        work, pattern = self._work, self._work.pattern
+        turns = self._turns(launches)[0].size
+        threads = work.block_size if work.shared else min(self._sizes.fill, turns + 1)
+        return min(threads, pattern.most_visits * ceil_div(threads, pattern.period))
 
     def facts(self, plan: Plan) -> Findings:
         turns = ceil_div(plan.launch_ops, self._calls)

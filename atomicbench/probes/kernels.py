@@ -6,7 +6,7 @@ from `first` on, over the buffer `data`, and adds to its thread's word of `sums`
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -145,7 +145,7 @@ class GpuKernels:
         """A function that makes this launch. Up to 1024 threads are one block, on one SM."""
         block = threads if threads <= 1024 and name != "chase" else GPU_BLOCK_SIZE
         arguments = self.sums, data, *map(np.uint64, launch)
-        return partial(self._load(name), (threads // block,), (block,), arguments)
+        return self._stream.bind(self._load(name), threads // block, block, arguments)
 
     def time(self, name: str, threads: int, data: Any, launches: Sequence[Arguments]) -> Timing:
         self._used = self.sums[:threads]

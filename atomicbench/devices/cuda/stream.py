@@ -38,7 +38,6 @@ class Stream:
     def __init__(self, arch: str) -> None:
         self._arch = arch
         self.raw = cupy.cuda.Stream(non_blocking=True)
-        self.raw.use()  # for the probes' launches
         self._start, self._end = cupy.cuda.Event(), cupy.cuda.Event()
         self._delay_factor = 1  # it grows while the host fails to stay ahead
 
