@@ -16,7 +16,7 @@ _IN_BYTES = ("request_size", "working_set_bytes", "size_bytes")
 # Of the axes that a run sweeps, the first of these goes across the table and along a plot.
 _ACROSS = (
     *("measure", "block_size", "array_size", "threads", "blocks", "n", "stride", "request_size"),
-    *("working_set_bytes", "pattern", "memory"),
+    *("working_set_bytes", "pattern", "memory", "width"),
     *(axis.param for axis in AXES.values() if axis.param not in NAMING_AXES),
 )
 

@@ -17,12 +17,15 @@ from atomicbench.workload import index_text
 from atomicbench.workload.work import MAX_SLOTS
 
 PADDING = -1
+_NUMPY_ENDINGS = (".npy", ".npz")
 _FIX = f"an index is a whole number from 0 to {MAX_SLOTS - 1}, or {PADDING} for padding"
 
 
 class IndexFile(NamedTuple):
-    indices: NDArray[np.uint32]
+    indices: NDArray[np.uint32]  # with no padding
     notes: list[str]  # on how it was read
+    entries: NDArray[Any]  # the indices with their padding
+    dtype: str | None  # NumPy's name for the type of integer in the file, if the file says
 
 
 @cache
@@ -31,7 +34,7 @@ def read_indices(
 ) -> IndexFile:
     notes: list[str] = []
     try:
-        if path.suffix.lower() in (".npy", ".npz"):
+        if path.suffix.lower() in _NUMPY_ENDINGS:
             found = _read_numpy(path, column, row, notes)
         elif row is not None:
             raise UsageError("--row is for a .npy or .npz; in text, choose with --column")
@@ -54,7 +57,10 @@ def read_indices(
         raise UsageError(f"{path} holds no indices; write one per line")
     if dropped := len(values) - len(indices):
         notes.append(f"dropped {units.plural(dropped, 'value')} of {PADDING} as padding")
-    return IndexFile(indices, notes)
+    has_integer_type = path.suffix.lower() in _NUMPY_ENDINGS and found.dtype.kind in "iu"
+    dtype = found.dtype.name if has_integer_type else None
+    entries = values.astype(np.int32) if dropped else indices
+    return IndexFile(indices, notes, entries, dtype)
 
 
 def _read_numpy(path: Path, column: str | None, row: int | None, notes: list[str]) -> Any:
