@@ -10,7 +10,7 @@ import typer
 
 import atomicbench
 from atomicbench import units
-from atomicbench.cli import console, emit
+from atomicbench.cli import console
 from atomicbench.cli.flags import given, make, with_flags
 from atomicbench.cli.progress import Progress
 from atomicbench.errors import UsageError
@@ -21,7 +21,7 @@ from atomicbench.options.config import read_config
 from atomicbench.options.probe import Probe
 from atomicbench.options.settings import Output, Settings, flag
 from atomicbench.options.sweep import Inspection, Sweep, inputs_of
-from atomicbench.report import axis_labels
+from atomicbench.report import axis_labels, emit
 from atomicbench.report.markup import plain, table
 from atomicbench.results import file
 from atomicbench.results.gate import gate_of
@@ -158,7 +158,7 @@ def _execute(
         status = _measure(supervisor, progress, saver)
     console.deliver([run], output if run.cases else Output(format=output.format), status == 130)
     if emitted and run.complete:
-        emit.write(run, Path(emitted))
+        console.say(emit.write(run, Path(emitted)))
     failed = int(any(result.failed for result in run.results()) or bool(unchecked_backends(run)))
     if gate := gate_of(run):
         failed = console.judge(gate, output.format)
