@@ -129,14 +129,16 @@ def _load(
     def data() -> Iterator[str]:
         nonlocal number, text, rows, comments
         for number, text in lines:
-            is_row = text[0] != "#" or _MISSING.fullmatch(text) or (mark in text and 0 not in at)
-            if number < first or not is_row:
+            may_be_comment = text[0] == "#" and not _MISSING.fullmatch(text)
+            if number < first or (may_be_comment and (mark not in text or 0 in at)):
                 comments += 1
                 continue
-            if '"' not in text and len(text.rstrip(" \t,;").split(delimiter, width)) > width:
+            if '"' in text:
+                text = text.replace(f'{mark} "', f'{mark}"')
+            elif text.count(mark) >= width and text.rstrip(" \t,;").split(delimiter)[width:]:
                 raise ValueError
             rows += 1
-            yield text.replace(f'{mark} "', f'{mark}"')
+            yield text
 
     try:
         table = np.loadtxt(data(), float, None, delimiter, usecols=at, ndmin=2, quotechar='"')
