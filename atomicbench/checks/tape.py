@@ -1,4 +1,4 @@
-"""Running calls from a tape, which is how every check reaches a device."""
+"""Making a backend's calls from a tape. Single operations and histories reach a device this way."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,11 +8,16 @@ from numpy.typing import NDArray
 
 from atomicbench.checks.semantics import Values, bits
 from atomicbench.devices.interface import Device
+from atomicbench.toolchains import builds
+from atomicbench.toolchains.interface import RECORDED, Request
 from atomicbench.workload.work import Shape
+
+# The words of one call on a tape. Before the call is made, RETURNED says whether it is ours.
+SLOT, VALUE, EXPECTED, RETURNED = range(4)
 
 
 class Calls(NamedTuple):
-    """The slots before and after, and the calls, by race, thread and turn."""
+    """What a tape did: the slots before and after, and each call by race, thread and turn."""
 
     initial: Values
     final: Values
@@ -23,10 +28,12 @@ class Calls(NamedTuple):
 
 @dataclass(frozen=True)
 class Player:
+    """One backend's function on one type, loaded on a device."""
+
     device: Device
-    kernel: Any  # the recording one, loaded
+    kernel: Any  # the recording one
     shape: Shape
-    returns_old: bool  # if not, only the slots are judged
+    returns_old: bool  # whether it reliably returns the old value; if not, only slots are judged
 
     def play(
         self,
@@ -36,35 +43,74 @@ class Player:
         expected: Values | None,
         ours: NDArray[np.bool_] | bool = False,
     ) -> Calls:
-        """With no `expected`, each call loads its own from the slot.
+        """Make a call for each item of `value`, whose axes are race, thread and turn.
 
-        A call that is `ours` is a store of our own where the backend loads, or the other way round.
+        With no `expected`, each call expects what it has just read from its slot. A call that is
+        `ours` is a store of our own where the backend has a load, and a load where it has a store.
         """
         if value.itemsize < self.shape.element.size:
             return self._play_pairs(initial, slot, value, expected)
         tape = np.zeros((*value.shape, 4), np.uint64)
-        tape[..., 0], tape[..., 1], tape[..., 3] = slot, bits(value), ours
+        tape[..., SLOT] = slot
+        tape[..., VALUE] = bits(value)
+        tape[..., RETURNED] = ours
         if expected is not None:
-            tape[..., 2] = bits(expected)
+            tape[..., EXPECTED] = bits(expected)
         final, tape = self.device.record(
             self.kernel, bits(initial), tape, self.shape, loads=expected is None
         )
-        expected, returned = (tape[..., at].astype(final.dtype).view(value.dtype) for at in (2, 3))
-        return Calls(initial, final.view(value.dtype), expected, value, returned)
+        return Calls(
+            initial=initial,
+            final=final.view(value.dtype),
+            expected=tape[..., EXPECTED].astype(final.dtype).view(value.dtype),
+            value=value,
+            returned=tape[..., RETURNED].astype(final.dtype).view(value.dtype),
+        )
 
     def _play_pairs(
         self, initial: Values, slot: NDArray[Any], value: Values, expected: Values | None
     ) -> Calls:
-        """A pair is atomic half by half, so each call carries two races or two single calls."""
+        """Play halves on a type that is a pair of them, which is atomic only half by half.
+
+        One call carries two neighbouring races. If there is only one race, it carries two turns.
+        """
         axis = 0 if len(value) > 1 else 2
 
-        def packed(lanes: Values) -> Values:
-            return np.moveaxis(np.moveaxis(lanes, axis, -1).copy().view(np.uint32), -1, axis)
+        def viewed_as(dtype: Any, values: Values) -> Values:
+            """Join or split neighbours along `axis`."""
+            return np.moveaxis(np.moveaxis(values, axis, -1).copy().view(dtype), -1, axis)
 
-        def apart(pairs: Values) -> Values:
-            return np.moveaxis(np.moveaxis(pairs, axis, -1).copy().view(value.dtype), -1, axis)
+        lower_halves = np.broadcast_to(slot, value.shape).take(range(0, value.shape[axis], 2), axis)
+        pairs = self.play(
+            initial=initial.view(np.uint32),
+            slot=lower_halves // 2,
+            value=viewed_as(np.uint32, value),
+            expected=None if expected is None else viewed_as(np.uint32, expected),
+        )
+        return Calls(
+            initial=initial,
+            final=pairs.final.view(value.dtype),
+            expected=viewed_as(value.dtype, pairs.expected),
+            value=value,
+            returned=viewed_as(value.dtype, pairs.returned),
+        )
 
-        first = np.broadcast_to(slot, value.shape).take(range(0, value.shape[axis], 2), axis)
-        given = None if expected is None else packed(expected)
-        calls = self.play(initial.view(np.uint32), first // 2, packed(value), given)
-        return Calls(initial, calls.final.view(value.dtype), *map(apart, calls[2:]))
+
+def player_for(device: Device, request: Request) -> Player:
+    """Load the request's recording kernel. Raises `Failure` if it was not built."""
+    kernel = device.load(builds.program(request).kernels[RECORDED])
+    return Player(device, kernel, request.shape, returns_old(request))
+
+
+def returns_old(request: Request) -> bool:
+    """Whether the function returns something, and its file does not call that unreliable."""
+    return builds.program(request).returns and why_unreliable(request) is None
+
+
+def why_unreliable(request: Request) -> str | None:
+    """The file's reason for distrusting the function's returned values, if it gives one."""
+    shape = request.shape
+    reason = request.backend.declares("unreliable", shape.op.name, shape.element.name)
+    if reason == "":
+        return "its file says that the returned value is unreliable"
+    return reason

@@ -1,58 +1,68 @@
-"""All the checks that need no timed work, for one backend's function on one type."""
+"""The checks that come before any timing, for one backend's function on one type."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from atomicbench.checks import singles, special_values
-from atomicbench.checks.histories import NO_RETRIES, check_histories
-from atomicbench.checks.tape import Player
+from atomicbench.checks.histories import NO_RETRIES, Coverage, check_histories
+from atomicbench.checks.tape import player_for, why_unreliable
 from atomicbench.devices.interface import Device
 from atomicbench.results.doubts import UNCHECKED
 from atomicbench.toolchains import builds
-from atomicbench.toolchains.interface import RECORDED, Request
+from atomicbench.toolchains.interface import Request
 
+# A check says what it is about to run, so that a hang or a crash can be blamed on that.
+Announce = Callable[[str], None]
 SINGLES, HISTORIES = "one of its single operations", "a race between threads"
-Announce = Callable[[str], None]  # what a hang or a crash would now be blamed on
-
-_verified: dict[tuple[Any, Request], "Verified"] = {}
 
 
 class Verified(NamedTuple):
+    """What the checks found out about a function that passed them."""
+
     notes: list[str]
-    special_values: dict[str, str]
+    special_values: dict[str, str]  # what it does where right implementations differ, by topic
     returns_old: bool
 
 
-def _player(device: Device, request: Request) -> tuple[Player, str | None]:
-    """And why its returned values cannot be used, if they cannot."""
-    program, shape = builds.program(request), request.shape
-    reason = request.backend.declares("unreliable", shape.op.name, shape.element.name)
-    if reason is not None:
-        reason = reason or "its file says that the returned value is unreliable"
-    kernel = device.load(program.kernels[RECORDED])
-    return Player(device, kernel, shape, program.returns and reason is None), reason
+_verified: dict[tuple[Device, Request], Verified] = {}  # many cases of a sweep share one kernel
 
 
 def verify(device: Device, request: Request, seed: int, announce: Announce) -> Verified:
-    """Raises `Wrong`. Single operations come first, so that "not atomic" means only that."""
-    if (device, request) in _verified:
-        return _verified[device, request]
-    player, unreliable = _player(device, request)
+    """Check single operations and then races, once for each kernel. Raises `Wrong`.
+
+    That order means that a function is called "not atomic" only if it is right on one thread.
+    """
+    if (device, request) not in _verified:
+        _verified[device, request] = _verify(device, request, seed, announce)
+    return _verified[device, request]
+
+
+def _verify(device: Device, request: Request, seed: int, announce: Announce) -> Verified:
+    player = player_for(device, request)
     announce(SINGLES)
     calls = singles.check_singles(player, seed)
-    may_give_up = not request.backend.is_built_in
-    limit = check_histories(player, seed, lambda: announce(HISTORIES), may_give_up)
-    notes, doubt = ([limit], unreliable) if limit == NO_RETRIES else ([], limit or unreliable)
-    if request.shape.op.returns and not builds.program(request).returns:
+    coverage = check_histories(
+        player, seed, lambda: announce(HISTORIES), may_give_up=not request.backend.is_built_in
+    )
+    behaviour = special_values.behaviour(request.shape, calls)
+    return Verified(_notes(request, coverage), behaviour, player.returns_old)
+
+
+def _notes(request: Request, coverage: Coverage) -> list[str]:
+    """What the checks could not establish."""
+    op, notes = request.shape.op, []
+    why_unchecked = coverage.why_unchecked or why_unreliable(request)
+    if coverage.lacks_retries:
+        notes.append(NO_RETRIES)
+    if op.returns and not builds.program(request).returns:
         notes.append("it returns nothing, so only its slots were checked")
-        if request.shape.op.operands.only_stores_operands:
-            doubt = doubt or "later calls can hide a lost update from the slots"
-    if doubt:
-        notes.append(f"{UNCHECKED}: {doubt}")
-    found = Verified(notes, special_values.behaviour(request.shape, calls), player.returns_old)
-    return _verified.setdefault((device, request), found)
+        if op.operands.only_stores_operands and not why_unchecked:
+            why_unchecked = "later calls can hide a lost update from the slots"
+    if why_unchecked:
+        notes.append(f"{UNCHECKED}: {why_unchecked}")
+    return notes
 
 
 def find_fatal_call(device: Device, request: Request, seed: int, announce: Announce) -> None:
-    """After `SINGLES` took a worker down: the same again, with each call announced."""
-    singles.one_at_a_time(_player(device, request)[0], seed, announce)
+    """Repeat the single operations, announcing each, after they hung or crashed as a batch."""
+    singles.one_at_a_time(player_for(device, request), seed, announce)
