@@ -1,4 +1,4 @@
-"""An operation's row, worked out in NumPy, and how values and calls are written for a person."""
+"""What an operation should do, worked out in NumPy, and how to write its calls for a person."""
 
 from collections.abc import Callable
 from typing import Any, cast
@@ -14,7 +14,7 @@ Test = Callable[[Values, Values], NDArray[np.bool_]]
 
 
 def dtype_of(element: Element) -> np.dtype[Any]:
-    """That of one lane, for a pair."""
+    """NumPy's type for the element, or for one lane of a pair."""
     if element.lane.name == "bfloat16":
         import ml_dtypes
 
@@ -23,6 +23,7 @@ def dtype_of(element: Element) -> np.dtype[Any]:
 
 
 def bits(values: Values) -> NDArray[Any]:
+    """The same memory, viewed as unsigned integers."""
     return values.view(f"u{values.itemsize}")
 
 
@@ -39,6 +40,10 @@ def leaves(
     less: Test = np.less,
     same: Test = same_bits,
 ) -> Values:
+    """What each call should leave in a slot that holds `old`.
+
+    `less` and `same` stand in for the comparisons, to try how else a right backend may make them.
+    """
     names = {"old": old, "expected": expected, "value": value}
     names |= {"zero": np.zeros(1, old.dtype), "one": np.ones(1, old.dtype)}
     with np.errstate(all="ignore"):
@@ -50,20 +55,22 @@ def leaves(
 
 def is_subnormal(values: Values) -> NDArray[np.bool_]:
     """From the bits, since a library built with -ffast-math can make this process flush them."""
-    size = bits(values) << 1 >> 1
-    found: NDArray[np.bool_] = (size > 0) & (size < ELEMENTS[values.dtype.name].lowest)
+    element = ELEMENTS[values.dtype.name]
+    magnitude = bits(values) << 1 >> 1  # without the sign
+    found: NDArray[np.bool_] = (magnitude > 0) & (magnitude < element.lowest)
     return found
 
 
 def shown(value: Any) -> str:
-    """With enough digits to give the same bits back."""
+    """A NumPy number as text, with enough digits to give the same bits back."""
     if value != value:
         return f"NaN ({int(bits(np.array(value))):#x})"
-    return str(float(value) if value.itemsize == 2 else value)
+    is_half = value.itemsize == 2 and value.dtype.kind not in "iu"
+    return str(float(value) if is_half else value)
 
 
 def call(shape: Shape, expected: Any, value: Any) -> str:
+    """A call as text, such as `atomic_add(slot, 3)`."""
     operands = {"expected": expected, "value": value}
-    return (
-        f"{shape.op.function}({', '.join(['slot', *(shown(operands[n]) for n in shape.op.takes)])})"
-    )
+    arguments = ["slot", *(shown(operands[name]) for name in shape.op.takes)]
+    return f"{shape.op.function}({', '.join(arguments)})"

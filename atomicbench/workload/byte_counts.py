@@ -11,7 +11,7 @@ CLASSES = ("read", "written", "modify_written", "atomic_modify_written")
 
 
 def visits_of(pattern: Pattern, launch: Launch, split: CopySplit) -> tuple[Ints, Ints]:
-    """Each slot's visits in the launch, and its visits up to the launch's end."""
+    """Each slot's visits in the launch, and those of the pass up to then: a row for each copy."""
     edges = np.minimum(np.arange(split.copies + 1) * split.span, launch.size)
     before = pattern.visits_before(launch.first + edges)
     return before[1:] - before[:-1], before[1:]

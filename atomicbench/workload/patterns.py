@@ -7,6 +7,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from atomicbench.units import ceil_div
+
 Ints = NDArray[np.int64]
 
 # Longer than a GPU has resident threads, so that they do not share positions.
@@ -16,6 +18,8 @@ MEAN_RUN = 32
 
 @dataclass(frozen=True)
 class Cyclic:
+    """Operation k goes to slot `k mod array_size`."""
+
     array_size: int
     indices = None
 
@@ -91,10 +95,11 @@ Pattern = Cyclic | Indexed
 
 def buffer_entries(array_size: int) -> int:
     """The length of the `random`, `runs` and `zipf` buffers."""
-    return -(-MIN_BUFFER_ENTRIES // array_size) * array_size
+    return ceil_div(MIN_BUFFER_ENTRIES, array_size) * array_size
 
 
 def generate(name: str, array_size: int, seed: int) -> Indexed:
+    """The index buffer of the pattern `random`, `runs` or `zipf`."""
     rng = np.random.default_rng(seed)
     entries = buffer_entries(array_size)
     if name == "random":  # every slot equally often, so that the whole array is the working set
