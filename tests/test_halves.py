@@ -4,13 +4,7 @@ import pytest
 from conftest import needs_cuda_packages, needs_triton
 from runs import case, run
 
-from atomicbench import Sweep, UsageError, render
-
-
-@pytest.mark.parametrize("name", ["int16", "uint8", "short", "unsigned char", "i16", "int8_t"])
-def test_a_narrow_integer_is_not_supported(name):
-    with pytest.raises(UsageError, match=f"{name} is not supported"):
-        Sweep(types=name)
+from atomicbench import render
 
 
 def test_the_cpu_has_no_halves(scripted):

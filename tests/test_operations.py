@@ -4,9 +4,9 @@ import pytest
 from conftest import BACKENDS, needs_cuda_packages, two_cores
 from test_inspect import opcodes, x86_only
 
-from atomicbench.workload.operations import DEFAULT_OPS, OPERATIONS
+from atomicbench.workload.operations import ALL_OPS, DEFAULT_OPS
 
-NEW = ",".join(op for op in OPERATIONS if op not in DEFAULT_OPS)
+NEW = ",".join(op for op in ALL_OPS if op not in DEFAULT_OPS)
 
 
 def test_all_leaves_out_what_means_nothing(scripted):
@@ -15,10 +15,10 @@ def test_all_leaves_out_what_means_nothing(scripted):
         "cxx"
     )
     assert [(r["type"], r["op"]) for r in results] == [
-        *(("uint64", op) for op in OPERATIONS),
+        *(("uint64", op) for op in ALL_OPS),
         *(("float32", op) for op in (*DEFAULT_OPS, "load", "store", "inc", "dec")),
     ]
-    assert (len(OPERATIONS), {r["status"] for r in results}) == (15, {"ok"})
+    assert (len(ALL_OPS), {r["status"] for r in results}) == (15, {"ok"})
     for command in ([], ["check"], ["inspect"]):
         refusal = cli(*command, "--ops", "xor", "--types", "float32").refusal()
         assert "xor does not take float32" in refusal

@@ -31,6 +31,7 @@ FUNCTIONS = {
     **{"add": np.add, "sub": np.subtract, "inc": np.add, "dec": np.subtract},
     **{"min": np.minimum, "max": np.maximum, "xor": np.bitwise_xor, "load": lambda old, _: old},
     **dict.fromkeys(["exchange", "store"], lambda _, new: new),
+    "mul": np.multiply,
     "inc-wrap": lambda old, limit: 0 if old >= limit else int(old) + 1,
     "dec-wrap": lambda old, limit: limit if old == 0 or old > limit else int(old) - 1,
 }
@@ -49,10 +50,13 @@ def replay(work, dealt, order=lambda operations: operations):
     for launch, split in dealt:
         for i in order(range(launch.size)):
             at = i // split.span, slot_of(work.pattern, launch.first + i)
-            operand = (work.operand + (launch.before + i) * work.step) & work.element.mask
+            counter = (work.operand + (launch.before + i) * work.step) & work.element.counter.mask
+            operand = counter >> work.element.counter_shift
+            if work.op.name in ("min", "max") and operand == work.initial:
+                bits[at], operand = work.initial, operand ^ 1
             value = np.array(operand, bits.dtype).view(values.dtype)
             if work.op.name == "cas":
-                bits[at] += bits.dtype.type(1)
+                bits[at] = (int(bits[at]) + 1) & work.element.mask
             elif work.op.name in ("and", "or"):
                 place = operand >> work.element.place_shift
                 done = (int(bits[at]) ^ work.initial) * (place > 0) | 1 << place

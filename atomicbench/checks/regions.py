@@ -7,41 +7,46 @@ import numpy as np
 
 from atomicbench.checks.semantics import Values, bits, dtype_of, is_subnormal
 from atomicbench.checks.singles import edges_of
-from atomicbench.workload.elements import Element
+from atomicbench.workload.elements import Element, boundaries
 from atomicbench.workload.operands.kind import RaceRound
 from atomicbench.workload.operations import Operation
 
 
 def _regions(element: Element, count: int, rng: np.random.Generator) -> Iterator[Values]:
-    """`count` values from each. None is NaN or subnormal, and none has both zeros."""
+    """`count` values from each region. None is NaN or subnormal, and none has both zeros."""
     dtype, word = np.dtype(element.name), np.dtype(element.bits.name)
-    edges, half = edges_of(element), 4 * element.size
-    if element.is_float:
-        edges = edges[np.isfinite(edges) & ~is_subnormal(edges)]
-        edges = edges[(edges == 0) | (np.abs(edges) > 1e-30)]  # or a difference could be subnormal
-        centres = np.array([s * size for size in (1, 1e-20, 2**24, 1e38) for s in (1, -1)], dtype)
-    else:
-        powers = (sign << k for k in (16, 31, 32, 53, 63) if k < 2 * half for sign in (1, -1))
-        centres = np.array([*{0, *(power & element.mask for power in powers)}], word).view(dtype)
     # Neighbours, which a lost bit of precision confuses, and values that differ in both halves.
-    for reach in (count, 1 << half + 6):
-        for centre in bits(centres):
+    for reach in (count, 1 << (element.width // 2 + 6)):
+        for centre in bits(_centres(element)):
             yield (rng.integers(-reach, reach, count).astype(word) + centre).view(dtype)
-    for _ in range(3):
-        anything = rng.integers(element.mask, size=count, dtype=word, endpoint=True).view(dtype)
+    for _ in range(3):  # the whole range
         if element.is_float:
-            anything = np.ldexp(rng.uniform(-1, 1, count), rng.integers(-60, 60, count))
-        yield anything.astype(dtype)
-    for reach in (2, count, count << 8):  # whole numbers across zero
+            yield np.ldexp(rng.uniform(-1, 1, count), rng.integers(-60, 60, count)).astype(dtype)
+        else:
+            yield rng.integers(element.mask, size=count, dtype=word, endpoint=True).view(dtype)
+    for reach in (2, count, 256 * count):  # whole numbers across zero
         yield rng.integers(-reach, reach, count, endpoint=True).astype(dtype)
     for constant in (1, -1, 2, 1001):
         yield np.full(count, constant).astype(dtype)
-    for lacking in (0, 1):
-        yield rng.choice(edges[(edges != 0) | (np.signbit(edges) != lacking)], count)
+    edges = edges_of(element)
+    if element.is_float:
+        edges = edges[np.isfinite(edges) & ~is_subnormal(edges)]
+        edges = edges[(edges == 0) | (np.abs(edges) > 1e-30)]  # or a difference could be subnormal
+    for keeps_negative_zero in (True, False):  # the edges, with one of the two zeros
+        yield rng.choice(edges[(edges != 0) | (np.signbit(edges) == keeps_negative_zero)], count)
+
+
+def _centres(element: Element) -> Values:
+    """The values that races cluster around."""
+    if element.is_float:
+        sizes = 1, 1e-20, 2**24, 1e38
+        return np.array([sign * size for size in sizes for sign in (1, -1)], element.name)
+    powers = {(sign << k) & element.mask for k in boundaries(element.width) for sign in (1, -1)}
+    return np.array([0, *sorted(powers)], element.bits.name).view(element.name)
 
 
 def _half_regions(element: Element, count: int, rng: np.random.Generator) -> Iterator[Values]:
-    """A half has so few patterns that most ranges would reach infinity or the subnormals."""
+    """As `_regions`, for a half. It has so few patterns that those would reach infinity."""
     dtype = dtype_of(element)
     low, high = bits(np.array([0.125, 2**14], dtype)).tolist()
     for start in (low, element.one, high - count):

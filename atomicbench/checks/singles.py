@@ -1,9 +1,8 @@
 """Single operations: one thread, and a slot for each pair of edge values or of random ones."""
 
 from collections.abc import Callable
-from functools import lru_cache, reduce
+from functools import lru_cache
 from itertools import product
-from operator import or_
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,13 +19,15 @@ from atomicbench.checks.semantics import (
 )
 from atomicbench.checks.tape import Calls, Player
 from atomicbench.errors import Wrong
-from atomicbench.workload.elements import Element
+from atomicbench.workload.elements import WORD_BYTES, Element
 from atomicbench.workload.work import Shape
 
 RANDOM_PAIRS = 256
+NEIGHBOUR_CALLS = 256
 
 
 def edges_of(element: Element) -> Values:
+    """The values that code tends to get wrong, in the type of one lane."""
     return np.array(element.edges, element.bits.name).view(dtype_of(element))
 
 
@@ -34,17 +35,18 @@ def edges_of(element: Element) -> Values:
 def _operands(element: Element, takes_expected: bool, seed: int) -> tuple[Values, Values, Values]:
     """Slots, expected values and operands. Together they fit a block's shared memory."""
     edges, rng = bits(edges_of(element)), np.random.default_rng(seed)
-    anything = rng.integers(element.mask, size=(2, RANDOM_PAIRS), dtype=edges.dtype, endpoint=True)
-    flips = np.array([1 << bit for bit in range(8 * element.size)], edges.dtype)
-    old, value = np.concatenate(
-        [np.array([*product(edges, edges)]).T, anything, [anything[0, : len(flips)]] * 2], axis=1
+    edge_pairs = np.array(list(product(edges, edges))).T
+    random_pairs = rng.integers(
+        element.mask, size=(2, RANDOM_PAIRS), dtype=edges.dtype, endpoint=True
     )
-    value[-len(flips) :] ^= flips  # near neighbours, in every bit
+    single_bits = np.array([1 << bit for bit in range(element.width)], edges.dtype)
+    some = random_pairs[0, : element.width]
+    pairs_one_bit_apart = np.array([some, some ^ single_bits])
+    old, value = np.hstack([edge_pairs, random_pairs, pairs_one_bit_apart])
+    expected = old
     if takes_expected:  # each pair swaps once, and is then the slot and a wrong expectation
         desired = bits(np.full(len(old), 42, element.name))
         old, expected, value = np.hstack([[old, old, value], [old, value, desired]])
-    else:
-        expected = old
     found = np.array([old, expected, value]).view(dtype_of(element))
     if element.is_float:  # a signalling NaN may become quiet just by being passed
         with np.errstate(invalid="ignore"):
@@ -53,12 +55,12 @@ def _operands(element: Element, takes_expected: bool, seed: int) -> tuple[Values
 
 
 def check_singles(player: Player, seed: int) -> Calls:
+    """Make one call on each of many slots, from one thread. Raises `Wrong`, or returns them."""
     shape = player.shape
-    if shape.element.size < 4:
-        _check_neighbours(player)
+    if shape.element.size < WORD_BYTES:
+        _check_neighbours(player, seed)
     old, expected, value = _operands(shape.element.lane, "expected" in shape.op.takes, seed)
-    played = player.play(old, np.arange(len(old)), value[None, None], expected[None, None])
-    calls = Calls(*(np.ravel(part) for part in played))
+    calls = _play(player, old, np.arange(len(old)), expected, value)
     right = _may_leave(shape, calls)
     if player.returns_old:
         right &= _alike(calls.returned, old, _has_subnormal(shape, calls))
@@ -67,39 +69,64 @@ def check_singles(player: Player, seed: int) -> Calls:
     return calls
 
 
+def _play(
+    player: Player, initial: Values, slots: NDArray[np.intp], expected: Values, value: Values
+) -> Calls:
+    """One thread makes these calls in order. They come back as flat arrays."""
+    played = player.play(initial, slots, value[None, None], expected[None, None])
+    return played._replace(
+        expected=played.expected.ravel(),
+        value=played.value.ravel(),
+        returned=played.returned.ravel(),
+    )
+
+
 def one_at_a_time(player: Player, seed: int, announce: Callable[[str], None]) -> None:
-    """So that a hang or a crash can be blamed on one call."""
+    """Announce each single operation and launch it alone, to find which hangs or crashes."""
     shape = player.shape
     operands = _operands(shape.element.lane, "expected" in shape.op.takes, seed)
     for old, expected, value in zip(*operands, strict=True):
         announce(f"{call(shape, expected, value)} on a slot with {shown(old)}")
-        slots, *given = (np.full(shape.element.lanes, one) for one in (old, value, expected))
-        player.play(slots, np.arange(len(slots)), *(one[None, None] for one in given))
+        lanes = shape.element.lanes
+        initial = np.full(lanes, old)
+        _play(player, initial, np.arange(lanes), np.full(lanes, expected), np.full(lanes, value))
 
 
-def _check_neighbours(player: Player) -> None:
-    """Hardware updates a half through its whole word. Every third slot gets a call."""
-    shape, edges = player.shape, edges_of(player.shape.element)
-    initial = np.resize(edges[~np.isnan(edges)], 24 * len(edges))
-    called = np.arange(1, len(initial), 3)
-    value = np.resize(np.array([3, -3, 0.5], edges.dtype), (1, 1, len(called)))
-    damaged = ~same_bits(player.play(initial, called, value, value).final, initial)
+def _check_neighbours(player: Player, seed: int) -> None:
+    """A slot that is smaller than a word is often updated through that word.
+
+    The calls are a slot more than 8 bytes apart. So they come at every offset in a word of either
+    size, and each word has one at most. No other slot may change.
+    """
+    shape, rng = player.shape, np.random.default_rng(seed)
+    edges, stride = edges_of(shape.element), 8 // shape.element.size + 1
+    edges = edges[edges == edges]  # without NaN
+    initial = rng.choice(edges, NEIGHBOUR_CALLS * stride)
+    called = np.arange(stride // 2, len(initial), stride)
+    value, expected = rng.choice(edges, NEIGHBOUR_CALLS), initial[called]
+    final = _play(player, initial, called, expected, value).final
+    damaged = ~same_bits(final, initial)
     damaged[called] = False
     if damaged.any():
-        at = int(damaged.argmax())
-        given = value[0, 0, at // 3]
+        victim = int(damaged.argmax())
+        nearest = victim // stride
+        slot = int(called[nearest])
         raise Wrong(
-            f"it damages its neighbour: {call(shape, given, given)} on a slot with "
-            f"{shown(initial[called[at // 3]])} changed the slot beside it, which had "
-            f"{shown(initial[at])}"
+            f"it damages its neighbour: {call(shape, expected[nearest], value[nearest])} on slot "
+            f"{slot} with {shown(initial[slot])}, at byte {slot * shape.element.size % WORD_BYTES} "
+            f"of its word, changed slot {victim} from {shown(initial[victim])} to "
+            f"{shown(final[victim])}"
         )
 
 
 def _has_subnormal(shape: Shape, calls: Calls) -> NDArray[np.bool_]:
-    if not shape.element.is_float:
-        return np.zeros(len(calls.initial), bool)
-    operands = calls.initial, calls.expected, calls.value
-    return reduce(or_, map(is_subnormal, (*operands, leaves(shape, *operands))))
+    """For each call, whether its slot, an operand or its right result is subnormal."""
+    found = np.zeros(len(calls.initial), bool)
+    if shape.element.is_float:
+        result = leaves(shape, calls.initial, calls.expected, calls.value)
+        for values in (calls.initial, calls.expected, calls.value, result):
+            found |= is_subnormal(values)
+    return found
 
 
 def _flushed(values: Values) -> Values:
@@ -107,6 +134,7 @@ def _flushed(values: Values) -> Values:
 
 
 def _alike(found: Values, wanted: Values, may_flush: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Whether the bits are the same. Any two NaNs are alike, and so is a flushed subnormal."""
     alike = same_bits(found, wanted)
     if found.dtype.kind not in "iu":
         alike |= np.isnan(found) & np.isnan(wanted)
@@ -115,9 +143,10 @@ def _alike(found: Values, wanted: Values, may_flush: NDArray[np.bool_]) -> NDArr
 
 
 def _may_leave(shape: Shape, calls: Calls) -> NDArray[np.bool_]:
-    """Bit for bit, except where right implementations differ.
+    """For each call, whether a right implementation could have left its slot so.
 
-    A comparison may go either way for a NaN or the two zeros, and subnormals may be flushed.
+    They differ: a comparison may go either way for a NaN or the two zeros, and subnormals may be
+    flushed to zero.
     """
     exact, may_flush = (calls.initial, calls.expected, calls.value), _has_subnormal(shape, calls)
     outcomes = [leaves(shape, *exact)]
@@ -125,25 +154,29 @@ def _may_leave(shape: Shape, calls: Calls) -> NDArray[np.bool_]:
         for old, expected, value in (exact, map(_flushed, exact)):
             outcomes.append(leaves(shape, old, expected, value))
             outcomes.append(leaves(shape, old, expected, value, lambda a, b: ~(b < a), np.equal))
-    return reduce(or_, (_alike(calls.final, wanted, may_flush) for wanted in outcomes))
+    right = np.zeros(len(calls.final), bool)
+    for wanted in outcomes:
+        right |= _alike(calls.final, wanted, may_flush)
+    return right
 
 
 def _counter_example(player: Player, calls: Calls, wrong: NDArray[np.intp]) -> str:
-    """The one that is shortest to write, among ordinary numbers if there is one."""
+    """Describe the wrong call that is shortest to write, among ordinary numbers if there is one."""
     shape = player.shape
 
     def oddness(at: int) -> tuple[int, int]:
         operands = calls.initial[at], calls.expected[at], calls.value[at]
         return sum(not 0 < abs(float(v)) < np.inf for v in operands), len(repr(operands))
 
-    plainest = min(wrong, key=oddness)
-    old, left, expected, value, returned = (part[plainest, None] for part in calls)
-    did, should = f"left {shown(left[0])}", f"leave {shown(leaves(shape, old, expected, value)[0])}"
+    at = min(wrong, key=oddness)
+    old, expected, value = calls.initial[at], calls.expected[at], calls.value[at]
+    right = leaves(shape, calls.initial, calls.expected, calls.value)[at]
+    did, should = f"left {shown(calls.final[at])}", f"leave {shown(right)}"
     if player.returns_old:
-        did += f" and returned {shown(returned[0])}"
-        should += f" and return {shown(old[0])}"
+        did += f" and returned {shown(calls.returned[at])}"
+        should += f" and return {shown(old)}"
+    where = "in one half, " if shape.element.lanes > 1 else ""
     return (
-        f"{'in one half, ' * (shape.element.lanes > 1)}"
-        f"{call(shape, expected[0], value[0])} on a slot with {shown(old[0])} {did}; it should "
+        f"{where}{call(shape, expected, value)} on a slot with {shown(old)} {did}; it should "
         f"{should} ({len(wrong):,} of {len(calls.value):,} single operations are wrong)"
     )

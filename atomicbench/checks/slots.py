@@ -80,6 +80,9 @@ class _Sample:
             total[: split.copies] += visits_of(self.work.pattern, launch, split)[0]
         return total
 
+    def counter_travel(self) -> int:
+        return abs(self.work.step) * max(launch.before + launch.size for launch, _ in self.dealt)
+
     def last_operands(self) -> Bits:
         work, element = self.work, self.element
         result = np.full(self._shape, self.initial)

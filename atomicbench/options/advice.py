@@ -76,6 +76,8 @@ class Advice(Sweep):
             )
         if halves := [name for name in self.types if ELEMENTS[name].is_half]:
             raise UsageError(f"--types: sums of {halves[0]} are not exact; use float32")
+        if narrow := [name for name in self.types if ELEMENTS[name].is_narrow]:
+            raise UsageError(f"--types: advise has no strategies for {narrow[0]}; use int32")
 
 
 def language_of(advice: Advice, device: str) -> str:

@@ -14,7 +14,7 @@ from atomicbench.options.against import with_twins
 from atomicbench.options.backends import NAMES, Backend, Build, find_backends
 from atomicbench.options.settings import Axis, Settings, axis, option
 from atomicbench.workload.elements import DEFAULT_TYPES, ELEMENTS
-from atomicbench.workload.operations import DEFAULT_OPS, OPERATIONS, ORDERS, SCOPES
+from atomicbench.workload.operations import ALL_OPS, DEFAULT_OPS, OPERATIONS, ORDERS, SCOPES
 
 PATTERNS = ("cyclic", "random", "runs", "zipf", "strided")
 _INT64_T = "long long" if sys.platform == "darwin" else "long"
@@ -25,16 +25,7 @@ _TYPE_SPELLINGS = {
     for element in ELEMENTS.values()
     for spelling in (*element.c_names, *element.aliases)
 } | {"int64_t": _INT64_T, "uint64_t": f"unsigned {_INT64_T}", "size_t": "unsigned long"}
-_NARROW_INTEGER = re.compile(r"(u?int|[iu])(8|16)(_t)?|((un)?signed +|u)?(char|short|byte)( +int)?")
 _OP_SPELLINGS = {alias: op.name for op in OPERATIONS.values() for alias in op.aliases}
-
-
-def _type(value: Any) -> str:
-    if _NARROW_INTEGER.fullmatch(str(value).strip().lower()):
-        raise UsageError(
-            f"{value} is not supported, nor is any 8- or 16-bit integer; use int32 or uint32"
-        )
-    return str(parsers.choice(ELEMENTS, _TYPE_SPELLINGS)(value))
 
 
 def _backend(value: Any) -> str:
@@ -85,13 +76,15 @@ class Sweep(Settings):
         doubling=True, version_1=256, work=lambda size: {"block_size": size}, together=True,
     )
     types: Sequence[str] = axis(
-        DEFAULT_TYPES, _type,
+        DEFAULT_TYPES, parsers.choice(ELEMENTS, _TYPE_SPELLINGS),
+        f"Also {', '.join(name for name, e in ELEMENTS.items() if e.is_narrow)}. "
         f"On a GPU also {', '.join(name for name, e in ELEMENTS.items() if e.is_half)}.",
         param="type", shape=lambda name: {"element": ELEMENTS[name]},
     )
     ops: Sequence[str] = axis(
         DEFAULT_OPS, parsers.choice([*OPERATIONS, "all"], _OP_SPELLINGS),
-        f"Also {', '.join(op for op in OPERATIONS if op not in DEFAULT_OPS)}, or all.",
+        f"Also {', '.join(op for op in OPERATIONS if op not in DEFAULT_OPS)}; "
+        "or all, which is all but mul.",
         param="op", shape=lambda name: {"op": OPERATIONS[name]},
     )
     backends: Sequence[str] | None = option(
@@ -204,7 +197,7 @@ class Sweep(Settings):
     # The C spellings that `types` was given in, which itself keeps only NumPy's names.
     c_types: Sequence[str] = ()
 
-    _ALL_OPS: ClassVar = tuple(OPERATIONS)  # what `--ops all` stands for
+    _ALL_OPS: ClassVar = ALL_OPS  # what `--ops all` stands for
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from atomicbench import units
 from atomicbench.report.markup import plain
 from atomicbench.results.run import DEFAULT_PARAMS, Case, Result, Run, code_of, device_of, launch_of
-from atomicbench.workload.elements import ELEMENTS
+from atomicbench.workload.elements import ELEMENTS, WORD_BYTES
 from atomicbench.workload.operations import OPERATIONS
 
 
@@ -58,7 +58,23 @@ def what_is_counted(runs: Sequence[Run]) -> Iterator[str]:
     elements = (ELEMENTS.get(case.params.get("type", "")) for case in timed)
     if any(element and element.lanes > 1 for element in elements):
         yield "A rate counts operations. On a pair, each of them updates two elements."
+    yield from _shared_words(timed)
     yield from _caveats(timed)
+
+
+def _shared_words(cases: Sequence[Case]) -> Iterator[str]:
+    """A line if slots of 8 or 16 bits had neighbours."""
+    per_word = {}
+    for case in cases:
+        element = ELEMENTS.get(case.params.get("type", ""))
+        if element and element.is_narrow and case.params.get("array_size") != 1:
+            per_word[element.name] = WORD_BYTES // element.size
+    if per_word:
+        counts = ", ".join(f"{slots} of {name}" for name, slots in per_word.items())
+        yield (
+            f"Neighbouring slots share a 32-bit word: {counts}. Where an atomic updates the whole "
+            "word, as on a GPU, threads on those neighbours contend with each other."
+        )
 
 
 def _caveats(cases: Sequence[Case]) -> Iterator[str]:

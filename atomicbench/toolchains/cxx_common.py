@@ -17,6 +17,7 @@ from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
 from atomicbench.toolchains.diagnostics import failure
 from atomicbench.toolchains.interface import TIMED, Kernel, Program, Request
+from atomicbench.toolchains.loops import macros
 from atomicbench.workload.work import Shape
 
 Built = tuple[bytes, Mapping[str, Kernel]]  # a binary, and the kernels in it
@@ -83,23 +84,7 @@ def preamble(backend: Backend, shape: Shape | None = None) -> str:
 
 
 def source(backend: Backend, shape: Shape, loop: Path) -> str:
-    element, op = shape.element, shape.op
-    switches = {name: value for name, value in vars(shape).items() if isinstance(value, bool)}
-    switches |= {"successor": op.operands.offers_successor, "overwrites": op.overwrites}
-    switches |= {"only_reads": op.only_reads, "returns": op.returns}
-    switches |= {"half": element.is_half, "undoes": shape.undoes}
-    switches["walks"] = op.operands.walks_bits
-    defines = {
-        "CALL": f"{op.function}({', '.join(['slot', *(f'U({name})' for name in op.takes)])})",
-        "LEAVES": op.leaves,
-        "TYPE": _spellings(shape)[0],
-        "OTHER_TYPE": _spellings(shape)[-1],
-        "BITS": element.bits.c_names[0],
-        "COUNTER": element.counter.c_names[0],
-        "START": f"{shape.timed_start}ull",
-        **{name.upper(): str(value).lower() for name, value in switches.items()},
-    }
-    lines = [f"#define ATOMICBENCH_{name} {value}" for name, value in defines.items()]
+    lines = macros.definitions(shape, _spellings(shape))
     return preamble(backend, shape) + "\n".join([*lines, f'#include "{loop}"', ""])
 
 

@@ -50,15 +50,18 @@ def compile_backend(backend: Backend, shape: Shape, build: Callable[[Shape], Pro
 
 
 def function_of(backend: Backend, shape: Shape) -> Any:
-    module, asked = run_file(backend.path), [*filter(None, (shape.order, shape.scope))]
-    if asked:
-        function = module.make_atomic(shape.op.name, shape.order, shape.scope)
-    else:
-        function = getattr(module, shape.op.function, None)
+    """The file's function for this operation, type, order and scope. Raises `Unsupported`."""
+    module, op, function = run_file(backend.path), shape.op, None
+    asked = ", ".join(filter(None, (shape.order, shape.scope)))
+    if hasattr(module, "make_for_type"):
+        function = module.make_for_type(op.name, shape.element.name, shape.order, shape.scope)
+    if function is None and asked:
+        function = module.make_atomic(op.name, shape.order, shape.scope)
+    elif function is None:
+        function = getattr(module, op.function, None)
     if function is None:
-        raise Unsupported(
-            f"the file has no {shape.op.function}{' for ' * bool(asked)}{', '.join(asked)}"
-        )
+        lacking = f"{op.function} for {asked}" if asked else op.function
+        raise Unsupported(f"the file has no {lacking}")
     return function
 
 

@@ -1,15 +1,19 @@
-"""The element types, a row each."""
+"""The element types, a row each. Values are held as bit patterns, so floats need no conversion."""
 
+import platform
+import sys
 from dataclasses import dataclass, field
 from functools import cached_property
+
+WORD_BYTES = 4  # the least that a GPU updates atomically
 
 
 @dataclass(frozen=True, eq=False)
 class Element:
-    """An element type. Values are held as bit patterns, so that floats need no conversion."""
+    """An element type. For a pair of halves, the patterns and the count are those of one lane."""
 
     name: str  # NumPy's and Numba's
-    size: int
+    size: int  # in bytes
     c_names: tuple[str, ...]  # a C++ backend may overload on any of these
     aliases: tuple[str, ...]
     lowest: int  # moving operands count through these patterns: no NaN, no subnormal
@@ -22,16 +26,25 @@ class Element:
     @property
     def kind(self) -> str:
         """`int`, `uint` or `float`; or `half`, for a 16-bit float or a pair of them."""
-        family = self.name.rstrip("0123456789x")
-        return "half" if "float16" in self.name else family
+        return "half" if "float16" in self.name else self.name.rstrip("0123456789")
+
+    @property
+    def is_float(self) -> bool:
+        """Halves are floats too."""
+        return "float" in self.name
 
     @property
     def is_half(self) -> bool:
         return self.kind == "half"
 
+    @property
+    def is_narrow(self) -> bool:
+        """Whether it is an 8- or 16-bit integer."""
+        return self.size < WORD_BYTES and not self.is_float
+
     @cached_property
     def lane(self) -> "Element":
-        """One half of a pair. A pair's patterns and its count are those of its lane."""
+        """One half of a pair. Any other element is its own lane."""
         return ELEMENTS.get(self.name.removesuffix("x2"), self)
 
     @property
@@ -57,77 +70,118 @@ class Element:
         """Of one lane."""
         return 1 << (self.lane.width - 1)
 
+    @property
+    def patterns(self) -> int:
+        """The steps from `lowest` to `highest`."""
+        return (self.highest - self.lowest) & self.mask
+
     def as_signed(self, pattern: int) -> int:
         """The signed integer that has these bits."""
         return pattern - (1 << self.width) if pattern >> (self.width - 1) else pattern
 
     @property
     def place_shift(self) -> int:
-        """A word shifted right by this names one of its own bits."""
-        return 8 * self.size - (8 * self.size - 1).bit_length()
-
-    @property
-    def is_float(self) -> bool:
-        return "float" in self.name
+        """A pattern shifted right by this is the place of one of its bits: 0 to `width - 1`."""
+        return self.width - (self.width - 1).bit_length()
 
     @cached_property
     def bits(self) -> "Element":
         """The unsigned type of the same size."""
-        return ELEMENTS.get(f"uint{8 * self.size}", _UINT16)
+        return ELEMENTS[f"uint{self.width}"]
 
     @property
     def counter(self) -> "Element":
-        """The type that a timed loop keeps its operand in."""
-        return ELEMENTS["uint32"] if self.is_half else self.bits
+        """The type of a timed loop's counter, whose top bits are the operand."""
+        return self.bits if self.size > WORD_BYTES else ELEMENTS["uint32"]
 
     @property
     def counter_shift(self) -> int:
-        """A half has too few patterns for each operation to get one, so it is a counter's top."""
-        return 16 * self.is_half
+        """The counter's bits below the operand. With them, an operand can move by less than 1."""
+        return self.counter.width - self.lane.width
+
+
+def boundaries(width: int) -> list[int]:
+    """Each k for which 2^k is the limit of a narrower type, of this one, or of a float's digits."""
+    if width < 8 * WORD_BYTES:
+        return [k for k in (7, 8, 15) if k < width]
+    return [k for k in (16, 24, 31, 32, 53, 63) if k < width]
 
 
 def _integer_edges(width: int) -> tuple[int, ...]:
-    """Around each boundary of a width, or of a float's precision."""
-    powers = (sign << k for k in (0, 16, 24, 31, 32, 53, 63) if k < width for sign in (1, -1))
+    """Both signs of 1 and of each boundary, and their neighbours."""
+    powers = (sign << k for k in (0, *boundaries(width)) for sign in (1, -1))
     return tuple(dict.fromkeys((at + step) % 2**width for at in powers for step in (0, -1, 1)))
 
 
-def _float_edges(width: int, fraction: int) -> tuple[int, ...]:
-    """Both signs of 0, 1 and its neighbours, 1.5, the extremes, infinity and two NaNs.
-
-    And of the number at which a sum of ones sticks, in a half or else in a float32.
-    """
-    unit, sign = 1 << fraction, 1 << width - 1
-    infinity = sign - unit
-    one, nan = infinity >> 1 & -unit, infinity + unit // 2
-    stuck = one + (24 if width > 16 else fraction + 1) * unit
-    sizes = 0, one, one - 1, one + 1, one + unit // 2, stuck, 1, unit - 1, unit, unit + 1
-    return tuple(
-        s + size for size in (*sizes, infinity - 1, infinity, nan, nan + 5) for s in (0, sign)
+def _integer(name: str, c_names: tuple[str, ...], aliases: tuple[str, ...]) -> Element:
+    width, signed = int(name.removeprefix("u").removeprefix("int")), name.startswith("int")
+    highest = 2 ** (width - 1) - 1 if signed else 2**width - 1
+    return Element(
+        name,
+        size=width // 8,
+        c_names=c_names,
+        aliases=aliases,
+        lowest=(highest + 1) % 2**width,
+        highest=highest,
+        one=1,
+        exact_count=min(highest, 2**62),
+        edges=_integer_edges(width),
     )
 
 
-_FLOAT16 = 0x0400, 0x7BFF, 0x3C00, 2048, _float_edges(16, 10), "cuda_fp16.h"
-_BFLOAT16 = 0x0080, 0x7F7F, 0x3F80, 256, _float_edges(16, 7), "cuda_bf16.h"
-_UINT16 = Element("uint16", 2, ("unsigned short",), (), 0, 2**16 - 1, 1, 2**16 - 1, ())
-# fmt: off
-ELEMENTS = {element.name: element for element in (
-    Element("int32", 4, ("int",), ("int32_t", "i32"),
-            2**31, 2**31 - 1, 1, 2**31 - 1, _integer_edges(32)),
-    Element("uint32", 4, ("unsigned int",), ("unsigned", "uint", "uint32_t", "u32"),
-            0, 2**32 - 1, 1, 2**32 - 1, _integer_edges(32)),
-    Element("int64", 8, ("long long", "long"), ("i64",),
-            2**63, 2**63 - 1, 1, 2**62, _integer_edges(64)),
-    Element("uint64", 8, ("unsigned long long", "unsigned long"), ("u64",),
-            0, 2**64 - 1, 1, 2**62, _integer_edges(64)),
-    Element("float32", 4, ("float",), ("f32",),
-            0x0080_0000, 0x7F7F_FFFF, 0x3F80_0000, 2**24, _float_edges(32, 23)),
-    Element("float64", 8, ("double",), ("f64",),
-            1 << 52, (0x7FF << 52) - 1, 0x3FF << 52, 2**53, _float_edges(64, 52)),
-    Element("float16", 2, ("__half",), ("half", "f16", "fp16"), *_FLOAT16),
-    Element("bfloat16", 2, ("__nv_bfloat16",), ("bf16",), *_BFLOAT16),
-    Element("float16x2", 4, ("__half2",), ("half2", "f16x2"), *_FLOAT16),
-    Element("bfloat16x2", 4, ("__nv_bfloat162",), ("bf16x2",), *_BFLOAT16),
-)}
-# fmt: on
+def _float(
+    name: str,
+    c_name: str,
+    aliases: tuple[str, ...],
+    width: int,
+    fraction_bits: int,
+    header: str = "",
+) -> Element:
+    """`width` is that of a lane."""
+    unit, sign = 1 << fraction_bits, 1 << (width - 1)  # adding `unit` to a pattern doubles it
+    infinity = sign - unit
+    one = (infinity // unit // 2) * unit
+    nan = infinity + unit // 2
+    # The number at which a sum of ones sticks: in this half, or else in a float32.
+    stuck = one + min(fraction_bits + 1, 24) * unit
+    near_one = one, one - 1, one + 1, one + unit // 2
+    tiny = 1, unit - 1, unit, unit + 1  # two subnormals and the two least normal numbers
+    sizes = 0, *near_one, stuck, *tiny, infinity - 1, infinity, nan, nan + 5
+    return Element(
+        name,
+        size=width // 8 * (2 if name.endswith("x2") else 1),
+        c_names=(c_name,),
+        aliases=aliases,
+        lowest=unit,
+        highest=infinity - 1,
+        one=one,
+        exact_count=2 * unit,
+        edges=tuple(signed + size for size in sizes for signed in (0, sign)),
+        header=header,
+    )
+
+
+# Plain `char` is a type of its own in C++. It is unsigned on Arm, except on macOS.
+_INT8_NAMES: tuple[str, ...] = ("signed char", "char")
+_UINT8_NAMES: tuple[str, ...] = ("unsigned char",)
+if platform.machine() == "aarch64" and sys.platform != "darwin":
+    _INT8_NAMES, _UINT8_NAMES = ("signed char",), ("unsigned char", "char")
+
+_ROWS = (
+    _integer("int32", ("int",), ("int32_t", "i32")),
+    _integer("uint32", ("unsigned int",), ("unsigned", "uint", "uint32_t", "u32")),
+    _integer("int64", ("long long", "long"), ("i64",)),
+    _integer("uint64", ("unsigned long long", "unsigned long"), ("u64",)),
+    _float("float32", "float", ("f32",), 32, 23),
+    _float("float64", "double", ("f64",), 64, 52),
+    _integer("int8", _INT8_NAMES, ("int8_t", "i8")),
+    _integer("uint8", _UINT8_NAMES, ("uchar", "uint8_t", "u8")),
+    _integer("int16", ("short",), ("short int", "signed short", "int16_t", "i16")),
+    _integer("uint16", ("unsigned short",), ("unsigned short int", "ushort", "uint16_t", "u16")),
+    _float("float16", "__half", ("half", "f16", "fp16"), 16, 10, "cuda_fp16.h"),
+    _float("bfloat16", "__nv_bfloat16", ("bf16",), 16, 7, "cuda_bf16.h"),
+    _float("float16x2", "__half2", ("half2", "f16x2"), 16, 10, "cuda_fp16.h"),
+    _float("bfloat16x2", "__nv_bfloat162", ("bf16x2",), 16, 7, "cuda_bf16.h"),
+)
+ELEMENTS = {element.name: element for element in _ROWS}
 DEFAULT_TYPES = ("int32", "uint32", "int64", "uint64", "float32", "float64")

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from atomicbench.workload.elements import Element
+from atomicbench.workload.operands.factor import Factor
 from atomicbench.workload.operands.kind import OperandKind
+from atomicbench.workload.operands.limit import Limit
 from atomicbench.workload.operands.ramp import OverwritingRamp, WinningRamp
 from atomicbench.workload.operands.repeated import Repeated
 from atomicbench.workload.operands.successor import Successor
@@ -12,32 +14,34 @@ from atomicbench.workload.operands.walking_bit import WalkingBit
 
 ORDERS = ("relaxed", "acquire", "release", "acq_rel", "seq_cst")
 SCOPES = ("block", "device", "system")
-LIMIT = 999  # of a timed counter that wraps
 
 
 @dataclass(frozen=True, eq=False)
 class Operation:
-    """`leaves` is the slot's new value, in an expression that is both Python and C++.
+    """An atomic operation: what it does to a slot, and how it is timed.
 
-    It may use `old`, the names in `takes`, `zero`, `one`, `+ - & | ^ ~`, `select(test, yes, no)`,
-    `less(a, b)`, and `same(a, b)`, which compares bits.
+    `leaves` is the slot's new value, in an expression that is both Python and C++. It may
+    use `old`, the names in `takes`, `zero`, `one`, `+ - * & | ^ ~`,
+    `select(test, yes, no)`, `less(a, b)`, and `same(a, b)`, which compares bits.
     """
 
     name: str
     leaves: str
     operands: OperandKind
     natively: tuple[str, ...] = ()  # the kinds of atomic instruction that do it with no loop
-    takes: tuple[str, ...] = ("value",)  # after the slot
+    takes: tuple[str, ...] = ("value",)  # its arguments after the slot
     aliases: tuple[str, ...] = ()
-    kinds: tuple[str, ...] = ("int", "uint", "float")  # of element
-    returns: bool = True  # the old value
+    kinds: tuple[str, ...] = ("int", "uint", "float")  # of the elements that it takes
+    returns: bool = True  # whether it returns the old value
 
     @property
     def function(self) -> str:
+        """The name that a backend defines."""
         return f"atomic_{self.name.replace('-', '_')}"
 
     @property
     def overwrites(self) -> bool:
+        """Whether the new value is independent of the old one, as in an exchange."""
         return "old" not in self.leaves
 
     @property
@@ -46,7 +50,7 @@ class Operation:
 
     @property
     def is_one_way(self) -> bool:
-        """A load or a store, and no read-modify-write."""
+        """Whether it is a load or a store, and so no read-modify-write."""
         return self.only_reads or not self.returns
 
     def accepts(self, element: Element) -> bool:
@@ -54,7 +58,7 @@ class Operation:
 
     @property
     def orders(self) -> list[str]:
-        """It takes a read to acquire, and a write to release."""
+        """The memory orders that it can have. Only a read can acquire, and only a write release."""
         lacking: tuple[str, ...] = ()
         if self.only_reads:
             lacking = ("release", "acq_rel")
@@ -88,15 +92,17 @@ OPERATIONS = {operation.name: operation for operation in (
     Operation("store", "value", OverwritingRamp(), ("store",), returns=False),
     Operation("inc", "old + one", Repeated(lambda count: count), ("add", "inc"), takes=()),
     Operation("dec", "old - one", Repeated(lambda count: -count), ("add", "dec"), takes=()),
-    Operation("inc-wrap", "select(less(old, value), old + one, zero)",
-              Repeated(lambda count: count % (LIMIT + 1), LIMIT), ("inc",),
+    Operation("inc-wrap", "select(less(old, value), old + one, zero)", Limit(1), ("inc",),
               aliases=("inc_wrap",), kinds=("uint",)),
     Operation("dec-wrap", "select(same(old, zero) | less(value, old), value, old - one)",
-              Repeated(lambda count: -count % (LIMIT + 1), LIMIT), ("dec",),
-              aliases=("dec_wrap",), kinds=("uint",)),
+              Limit(-1), ("dec",), aliases=("dec_wrap",), kinds=("uint",)),
     Operation("and", "old & value", WalkingBit(clears=True), ("and",), kinds=_INTEGERS),
     Operation("or", "old | value", WalkingBit(clears=False), ("or",), kinds=_INTEGERS),
     Operation("xor", "old ^ value", Repeated(lambda count: count % 2), ("xor",), kinds=_INTEGERS),
+    Operation("mul", "old * value", Factor(), aliases=("multiply",)),
 )}
 # fmt: on
 DEFAULT_OPS = ("add", "sub", "min", "max", "exchange", "cas")
+# What `--ops all` stands for. A gate fails a file that lacks an operation of its baseline's, so
+# adding one here would fail gates that pass today.
+ALL_OPS = tuple(name for name in OPERATIONS if name != "mul")

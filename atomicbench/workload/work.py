@@ -27,7 +27,7 @@ class Shape:
 
     @property
     def consumes(self) -> bool:
-        """A compiler may delete a load whose value goes unused."""
+        """Whether the loop uses each returned value. A compiler could delete an unused load."""
         return self.used or self.op.only_reads
 
     @property
@@ -40,15 +40,20 @@ class Shape:
         return self.op.operands.start(self.element)
 
     @property
+    def restarts_ramp(self) -> bool:
+        """Whether the timed loop stores `timed_start` whenever the operand has wrapped to it."""
+        return self.op.operands.restarts(self.element) and not self.op.operands.walks_bits
+
+    @property
     def flaw(self) -> str | None:
-        """Why it means nothing, if it does."""
+        """Why no kernel can have this shape, such as a float xor. None if one can."""
         if not self.op.accepts(self.element):
             return f"{self.op.name} does not take {self.element.name}"
         if self.order and self.order not in self.op.orders:
             return f"a {self.op.name} cannot be {self.order}"
-        return (
-            f"a {self.op.name} has no result to use" if self.used and not self.op.returns else None
-        )
+        if self.used and not self.op.returns:
+            return f"a {self.op.name} has no result to use"
+        return None
 
 
 class Launch(NamedTuple):
@@ -68,6 +73,8 @@ class CopySplit(NamedTuple):
 
 @dataclass(frozen=True)
 class Work:
+    """What a launch of a timed kernel is told at run time, apart from its size."""
+
     element: Element
     op: Operation
     pattern: Pattern
@@ -75,7 +82,7 @@ class Work:
     threads: int = 1
     shared: bool = False
     full_grid: bool = False
-    moving: bool = True
+    moving: bool = True  # whether the operand changes from call to call, where its kind lets it
     most_blocks: int | None = None  # on a GPU, where a kernel of the case leaves room for fewer
 
     @property
@@ -83,7 +90,7 @@ class Work:
         return self.op.operands.undoes(self.element)
 
     # As bit patterns: slots start at `initial`, and a sample's operation i has the counter
-    # `operand + i × step`. That is its operand, but for a half: see `Element.counter_shift`.
+    # `operand + i × step`. Its top bits are the operand: see `Element.counter_shift`.
     @cached_property
     def initial(self) -> int:
         return self.op.operands.start(self.element) * self.element.spread
@@ -99,6 +106,7 @@ class Work:
         return self.op.operands.counter_step(self.element, self.pattern.array_size)
 
     def first_operand(self, launch: Launch) -> int:
+        """The counter at the start of a launch. It keeps moving through a sample."""
         return (self.operand + launch.before * self.step) & self.element.counter.mask
 
     def exact_ops(self, n: int, copies: int = 1) -> int:

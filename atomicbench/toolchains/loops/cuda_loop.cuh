@@ -1,4 +1,4 @@
-// The CUDA C++ loop. cuda_loop.py is its twin, and a test holds the two to the same opcodes.
+// The CUDA C++ loop. cuda_loop.py is the same in Numba, and a test compares their opcodes.
 #include "step.hpp"
 
 namespace atomicbench {

@@ -1,4 +1,4 @@
-"""The Numba CUDA loop. cuda_loop.cuh is its twin, and a test holds the two to the same opcodes.
+"""The Numba CUDA loop. cuda_loop.cuh is the same in C++, and a test compares their opcodes.
 
 Numba widens every integer result to 64 bits. The casts back to `uint32` keep the loops equal.
 """
@@ -6,7 +6,7 @@ Numba widens every integer result to 64 bits. The casts back to `uint32` keep th
 from typing import Any
 
 from atomicbench.toolchains.interface import COUNTED, GOLDEN, RECORDED, SIGN
-from atomicbench.toolchains.loops.numba_step import Step, loop_switches
+from atomicbench.toolchains.loops.numba_step import Step, loop_switches, rare_value
 from atomicbench.workload.work import Shape
 
 
@@ -58,7 +58,8 @@ def _loop(cuda: Any, made: Step, shape: Shape, counted: bool) -> tuple[Any, Any]
     step, (loads, ours) = made.function, loop_switches(shape, counted)
     element, types, spread = made.element, made.types, shape.element.spread
     word, uint32, uint64 = getattr(types, shape.element.counter.name), types.uint32, types.uint64
-    half, undoes = shape.element.is_half, shape.undoes
+    shift, undoes, rare = shape.element.counter_shift, shape.undoes, rare_value(shape)
+    shifts = shift > 0
     indexed, shared, used = shape.indexed, shape.shared, shape.consumes and not counted
 
     def loop(
@@ -90,10 +91,10 @@ def _loop(cuda: Any, made: Step, shape: Shape, counted: bool) -> tuple[Any, Any]
         done = changed = uint64(0)
         while i < end:
             index = indices[position] if indexed else position
-            value = word((bits >> 16) * spread) if half else bits
+            value = word((bits >> shift) * spread) if shifts else bits
             before, after, _ = step(array, index, value, value, loads, ours)
             if undoes:
-                opposite = word(((bits ^ SIGN) >> 16) * spread)
+                opposite = word(((bits ^ SIGN) >> shift) * spread)
                 second = step(array, index, opposite, opposite, loads, ours)[0]
                 if used:
                     consumed = word(consumed ^ second)
@@ -111,7 +112,7 @@ def _loop(cuda: Any, made: Step, shape: Shape, counted: bool) -> tuple[Any, Any]
         if counted:
             cuda.atomic.add(counts, 0, done)
             cuda.atomic.add(counts, 1, changed)
-        if used and consumed == word(0x5BD1E995):  # keeps the value alive, and rarely stores
+        if used and consumed == word(rare):  # keeps the value alive, and rarely stores
             counts[3] = consumed
         if shared:
             cuda.syncthreads()

@@ -1,4 +1,4 @@
-// The C++ loop for the CPU. host_loop.py is its twin.
+// The C++ loop for the CPU. host_loop.py is the same in Numba.
 #include "step.hpp"
 
 namespace atomicbench {
@@ -24,8 +24,8 @@ ATOMICBENCH_INLINE void loop(const Arguments* arguments, u64 thread, u64* counts
     // the retry loop of a CAS, inside the timed path.
     asm volatile(".p2align 6");
     do {
-      const Change change =
-          step<counted>(a.slots + (ATOMICBENCH_INDEXED ? a.indices[position] : position), Bits(bits));
+      T* const slot = a.slots + (ATOMICBENCH_INDEXED ? a.indices[position] : position);
+      const Change change = step<counted>(slot, Counter(bits));
       if constexpr (counted) {
         done += 1;
         changed += change.after != change.before;

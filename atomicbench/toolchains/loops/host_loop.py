@@ -1,4 +1,4 @@
-"""The Numba loop for the CPU. host_loop.hpp is its twin, and says what the arguments are.
+"""The Numba loop for the CPU. host_loop.hpp is the same in C++, and says what the arguments are.
 
 Numba compiles each kind of loop once and each operation once, and LLVM then inlines one into the
 other. Compiling every pair whole takes several times as long.
@@ -36,18 +36,22 @@ _TARGET = Target(types, njit(inline="always"), partial(llvm_parts.parts, _LLVM))
 
 
 def loop(shape: Shape, entry: str) -> Function:
+    """The compiled kernel for this entry. It calls an `operation`, which is linked in later."""
     if entry == RECORDED:
         return _recorded()
     counted = entry == COUNTED
     used = shape.used and not counted
-    kept = (
-        shape.op.returns and (shape.op.overwrites or shape.op.only_reads) and not (used or counted)
-    )
-    return _loop(shape.indexed, counted, used, kept, *loop_switches(shape, counted))
+    could_be_simplified = shape.op.returns and (shape.op.overwrites or shape.op.only_reads)
+    kept = could_be_simplified and not (used or counted)
+    loads, ours = loop_switches(shape, counted)
+    return _loop(shape.indexed, counted, used, kept, loads, ours, shape.element.counter_shift)
 
 
 def drops_result(shape: Shape, entry: str) -> bool:
-    """Numba lowers an operation before we inline it. On x86, these become CAS loops if returned."""
+    """Whether the operation must be compiled to return nothing.
+
+    Numba lowers it before we inline it, and on x86 a bitwise atomic that returns is a CAS loop.
+    """
     return entry == TIMED and not shape.used and bool({"and", "or", "xor"} & {*shape.op.natively})
 
 
@@ -107,8 +111,16 @@ def _recorded() -> Function:
 
 @cache
 def _loop(
-    indexed: bool, counted: bool, used: bool, kept: bool, loads: bool, ours: bool
+    indexed: bool,
+    counted: bool,
+    used: bool,
+    kept: bool,
+    loads: bool,
+    ours: bool,
+    counter_shift: int,
 ) -> Function:
+    shift = np.uint64(counter_shift)
+
     def timed(arguments: Any, thread: Any, report: Any) -> None:
         a = carray(pointer(arguments), 10, types.uint64)
         slots, size, block_size, period, array_size = a[0], a[2], a[3], a[6], a[7]
@@ -125,7 +137,8 @@ def _loop(
             align_to_line()
             while True:
                 index = indices[position] if indexed else position
-                before, after, _ = _step(slots, array_size, index, bits, bits, loads, ours)
+                value = bits >> shift
+                before, after, _ = _step(slots, array_size, index, value, value, loads, ours)
                 if counted:
                     done += ONE
                     changed += ONE if after != before else ZERO

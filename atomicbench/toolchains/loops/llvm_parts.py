@@ -15,6 +15,7 @@ from atomicbench.workload.work import Shape
 _OPERATORS = {
     ast.Add: "add",
     ast.Sub: "sub",
+    ast.Mult: "mul",
     ast.BitAnd: "and_",
     ast.BitOr: "or_",
     ast.BitXor: "xor",
@@ -37,7 +38,7 @@ def volatile_load(builder: Any, pointer: Any) -> Any:
 
 @dataclass(frozen=True)
 class Llvm:
-    """What differs between the two."""
+    """What differs between Numba on the CPU and numba-cuda."""
 
     intrinsic: Callable[[Any], Any]
     load_relaxed: Callable[[Any, Any], Any]  # (builder, pointer to an integer)
@@ -70,7 +71,11 @@ def parts(target: Llvm, step: Step, shape: Shape) -> Parts:
         return target.intrinsic(typed)
 
     load_bits = on_slot(lambda builder, slot, _: target.load_relaxed(builder, slot))
-    store_bits, next_bit = on_slot(_store), on_slot(partial(_next_bit, target, shape))
+    store_bits = on_slot(_store)
+    if shape.restarts_ramp:
+        next_operand = on_slot(partial(_next_on_ramp, shape))
+    else:
+        next_operand = on_slot(partial(_next_bit, target, shape))
 
     @target.intrinsic
     def outcome(typing: Any, old: Any, expected: Any, value: Any) -> Any:
@@ -83,7 +88,7 @@ def parts(target: Llvm, step: Step, shape: Shape) -> Parts:
         step.returns = old != types.none
         return change(element if step.returns else old, element, element), generate
 
-    return Parts(from_bits, load_bits, store_bits, next_bit, outcome)
+    return Parts(from_bits, load_bits, store_bits, next_operand, outcome)
 
 
 def _store(builder: Any, slot: Any, value: Any) -> Any:
@@ -92,12 +97,22 @@ def _store(builder: Any, slot: Any, value: Any) -> Any:
 
 
 def _next_bit(target: Llvm, shape: Shape, builder: Any, slot: Any, counter: Any) -> Any:
+    """The operand of a `WalkingBit`."""
     word = counter.type
     start = word(shape.timed_start)
     place = builder.lshr(counter, word(shape.element.place_shift))
     with builder.if_then(builder.icmp_unsigned("==", place, word(0)), likely=False):
         builder.store(start, slot)
     return builder.xor(start, target.opaque(builder, builder.shl(word(1), place)))
+
+
+def _next_on_ramp(shape: Shape, builder: Any, slot: Any, operand: Any) -> Any:
+    """The operand of a `WinningRamp` that restarts."""
+    word = operand.type
+    has_wrapped = builder.icmp_unsigned("==", operand, word(shape.timed_start))
+    with builder.if_then(has_wrapped, likely=False):
+        builder.store(word(shape.timed_start), slot)
+    return builder.select(has_wrapped, word(shape.timed_start ^ 1), operand)
 
 
 def _emit(builder: Any, shape: Shape, names: dict[str, Any]) -> Any:
@@ -118,9 +133,8 @@ def _emit(builder: Any, shape: Shape, names: dict[str, Any]) -> Any:
             case ast.UnaryOp(ast.Invert(), operand):
                 return builder.not_(emit(operand))
             case ast.BinOp(left, sign, right):
-                return getattr(builder, "f" * real + _OPERATORS[type(sign)])(
-                    emit(left), emit(right)
-                )
+                name = _OPERATORS[type(sign)]
+                return getattr(builder, f"f{name}" if real else name)(emit(left), emit(right))
             case ast.Call(ast.Name(name), arguments):
                 return functions[name](*map(emit, arguments))
         raise NotImplementedError(ast.unparse(node))

@@ -1,4 +1,4 @@
-"""One operation of the workload, for the loops of every Numba. step.hpp is its twin."""
+"""One operation of the workload, for the loops of every Numba. step.hpp is the same in C++."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -12,15 +12,19 @@ from atomicbench.workload.work import Shape
 
 
 class Parts(NamedTuple):
-    from_bits: Any
+    """The pieces of a step that each Numba needs in its own intrinsics."""
+
+    from_bits: Any  # from bits to the element
     load_bits: Any  # these three take (array, index, bits), and return bits
     store_bits: Any
-    next_bit: Any
+    next_operand: Any  # from the top of the counter; it may first store in the slot
     outcome: Any  # of (returned, expected, value): the slot's bits before and after
 
 
 @dataclass(frozen=True)
 class Target:
+    """Which Numba a step is compiled by: its types, its inlining decorator and its parts."""
+
     types: Any
     inline: Callable[[Any], Any]
     parts: Callable[["Step", Shape], Parts]
@@ -28,11 +32,12 @@ class Target:
 
 
 class Step:
-    """`function(array, index, value, expected, loads, advances)`, all as bits.
+    """One call of a backend's function, wrapped so that a loop handles only bits.
 
-    With `loads`, it expects what it sees in the slot. With `ours`, it does the loop's own part: it
-    makes a `Successor` or a `WalkingBit`, or stores against a load, or loads against a store.
-    It returns the slot before and after, and what it expected.
+    `function(array, index, value, expected, loads, ours)` returns the slot before and after, and
+    what the call expected. With `loads`, it expects what it sees in the slot. With `ours`, it does
+    our own part: it makes the timed operand from `value`, or, in a race against a backend's load or
+    store, it does the opposite access.
     """
 
     def __init__(self, target: Target, backend: Backend, shape: Shape) -> None:
@@ -46,10 +51,15 @@ class Step:
 
 
 def loop_switches(shape: Shape, counted: bool) -> tuple[bool, bool]:
-    """`loads` and `ours`, in a loop over operations."""
-    successor = shape.op.operands.offers_successor
-    walks = shape.op.operands.walks_bits
-    return successor or (counted and not shape.op.returns), successor or walks
+    """The arguments `loads` and `ours` that a timed or a counting loop gives its `Step`."""
+    kind = shape.op.operands
+    loads = kind.offers_successor or (counted and not shape.op.returns)
+    return loads, kind.offers_successor or kind.restarts(shape.element)
+
+
+def rare_value(shape: Shape) -> int:
+    """A GPU loop stores what it consumed only if it is this, which the compiler cannot rule out."""
+    return 0x5BD1E995 & shape.element.mask
 
 
 def _make_step(step: Step, target: Target, backend: Backend, shape: Shape) -> Any:
@@ -57,29 +67,29 @@ def _make_step(step: Step, target: Target, backend: Backend, shape: Shape) -> An
     if inspect.isfunction(function):
         function = target.inline(function)
     bits = step.bits
-    from_bits, load_bits, store_bits, next_bit, outcome = target.parts(step, shape)
+    from_bits, load_bits, store_bits, next_operand, outcome = target.parts(step, shape)
 
-    def none(array: Any, index: Any, value: Any, expected: Any, loads: Any, ours: Any) -> Any:
+    def nullary(array: Any, index: Any, value: Any, expected: Any, loads: Any, ours: Any) -> Any:
         before, after = outcome(function(array, index), from_bits(value), from_bits(value))
         return before, after, bits(expected)
 
-    def one(array: Any, index: Any, value: Any, expected: Any, loads: Any, ours: Any) -> Any:
+    def unary(array: Any, index: Any, value: Any, expected: Any, loads: Any, ours: Any) -> Any:
         seen = load_bits(array, index, value) if loads else bits(expected)
         given = from_bits(value)
         before, after = outcome(function(array, index, given), given, given)
         return before, after, seen
 
-    def two(array: Any, index: Any, value: Any, expected: Any, loads: Any, ours: Any) -> Any:
+    def binary(array: Any, index: Any, value: Any, expected: Any, loads: Any, ours: Any) -> Any:
         seen = load_bits(array, index, value) if loads else bits(expected)
         wanted = from_bits(seen)
         given = from_bits(bits(seen + bits(1)) if ours else bits(value))
         before, after = outcome(function(array, index, wanted, given), wanted, given)
         return before, after, seen
 
-    call = target.inline((none, one, two)[len(shape.op.takes)])
+    call = target.inline((nullary, unary, binary)[len(shape.op.takes)])
 
-    def walk(array: Any, index: Any, value: Any, expected: Any, loads: Any, ours: Any) -> Any:
-        operand = next_bit(array, index, value) if ours else bits(value)
+    def restarting(array: Any, index: Any, value: Any, expected: Any, loads: Any, ours: Any) -> Any:
+        operand = next_operand(array, index, value) if ours else bits(value)
         return call(array, index, operand, expected, loads, False)
 
     def load(array: Any, index: Any, value: Any, expected: Any, loads: Any, ours: Any) -> Any:
@@ -97,4 +107,4 @@ def _make_step(step: Step, target: Target, backend: Backend, shape: Shape) -> An
 
     if shape.op.is_one_way:
         return target.inline(load if shape.op.only_reads else store)
-    return target.inline(walk) if shape.op.operands.walks_bits else call
+    return target.inline(restarting) if shape.op.operands.restarts(shape.element) else call

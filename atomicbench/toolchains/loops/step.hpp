@@ -1,5 +1,5 @@
 // One operation of the workload, for the CPU loop and the CUDA loop. The backend's file is
-// included first. cxx_common.py defines the ATOMICBENCH_ macros from the tables.
+// included first. macros.py defines the ATOMICBENCH_ macros from the tables.
 // No standard header is used, because NVRTC has none.
 #pragma once
 
@@ -79,7 +79,10 @@ template <class U> ATOMICBENCH_INLINE U opaque(U value) {
 ATOMICBENCH_INLINE void store_plainly(T* slot, Bits bits) { *slot = bit_cast<T>(bits); }
 
 // What an operation's row may use.
-template <class U> ATOMICBENCH_INLINE U select(bool test, U yes, U no) { return test ? yes : no; }
+// Arithmetic makes an `int` of a narrow integer, so the two sides can differ in type.
+template <class Yes, class No> ATOMICBENCH_INLINE auto select(bool test, Yes yes, No no) {
+  return test ? yes : no;
+}
 template <class U> ATOMICBENCH_INLINE bool less(U a, U b) { return a < b; }
 template <class U> ATOMICBENCH_INLINE bool same(U a, U b) {
   return bit_cast<Bits>(a) == bit_cast<Bits>(b);
@@ -108,13 +111,19 @@ ATOMICBENCH_INLINE Change apply(U* slot, [[maybe_unused]] const U expected, cons
   }
 }
 
+// One call of a timed loop. The kinds in workload/operands/ explain what it makes of the counter.
 template <bool counted> ATOMICBENCH_INLINE Change step(T* slot, Counter counter) {
-  Bits operand = ATOMICBENCH_HALF ? (counter >> 16) * 0x10001 : counter;  // in each lane
-  if constexpr (ATOMICBENCH_WALKS) {  // see WalkingBit
-    const Bits start = ATOMICBENCH_START;
-    const Bits place = operand >> (sizeof(Bits) == 4 ? 27 : 58);
+  constexpr Bits start = ATOMICBENCH_START;
+  Bits operand = (counter >> ATOMICBENCH_COUNTER_SHIFT) * ATOMICBENCH_SPREAD;  // in each lane
+  if constexpr (ATOMICBENCH_WALKS) {
+    const Bits place = operand >> ATOMICBENCH_PLACE_SHIFT;
     if (__builtin_expect(place == 0, 0)) store_plainly(slot, start);
-    operand = start ^ opaque(Bits(1) << place);
+    operand = start ^ opaque(Bits(Bits(1) << place));
+  } else if constexpr (ATOMICBENCH_RESTARTS_RAMP) {
+    if (__builtin_expect(operand == start, 0)) {
+      store_plainly(slot, start);
+      operand = start ^ 1;  // the next value, from either end
+    }
   }
   const bool loads = ATOMICBENCH_SUCCESSOR || (counted && !ATOMICBENCH_RETURNS);
   const Bits seen = loads ? load_relaxed(slot) : 0;

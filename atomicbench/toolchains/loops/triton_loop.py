@@ -1,4 +1,4 @@
-"""The Triton loop, with one element for each thread. cuda_loop.cuh and step.hpp are its twins.
+"""The Triton loop, with one element for each thread. It follows cuda_loop.cuh and step.hpp.
 
 A loop's test must be the same for a whole block. A mask would be a branch in the loop, and
 `tl.atomic_cas` takes none. So whole blocks of operations go round the loop, and a partial one
@@ -12,7 +12,7 @@ import triton.language as tl
 from triton.compiler import ASTSource
 
 from atomicbench.toolchains import interface
-from atomicbench.toolchains.loops.numba_step import loop_switches
+from atomicbench.toolchains.loops.numba_step import loop_switches, rare_value
 from atomicbench.toolchains.python_file import generated
 
 RETURNS_NOTHING = "atomicbench: it returns nothing"
@@ -42,6 +42,11 @@ def step(slots, index, value, expected, loads: tl.constexpr, ours: tl.constexpr)
             place, start = value >> {place_shift}, tl.full(value.shape, {start}, {bits})
             tl.store(word, start, mask=place == 0)
             value = start ^ tl.full(value.shape, 1, {bits}) << place
+    if {restarts_ramp}:
+        if ours:
+            has_wrapped = value == {start}
+            tl.store(word, value, mask=has_wrapped)
+            value ^= has_wrapped.to({bits})
     if loads:
         seen = tl.load(word, volatile=True)
     if {compares}:
@@ -75,7 +80,7 @@ def _less(a, b):
 
 @triton.jit
 def _same(a, b):
-    bits: tl.constexpr = tl.uint32 if a.dtype.primitive_bitwidth == 32 else tl.uint64
+    bits: tl.constexpr = tl.core.get_int_dtype(a.dtype.primitive_bitwidth, signed=False)
     return a.to(bits, bitcast=True) == b.to(bits, bitcast=True)
 
 
@@ -103,6 +108,7 @@ def _step(function, returns, shape):
         bits=bits,
         number=bits if element.is_half else lane,
         walks=op.operands.walks_bits,
+        restarts_ramp=shape.restarts_ramp,
         start=shape.timed_start,
         place_shift=element.place_shift,
         compares="expected" in op.takes,
@@ -119,13 +125,13 @@ def _step(function, returns, shape):
 @triton.jit
 def _operation(
     slots, index, bits,
-    STEP: tl.constexpr, LOADS: tl.constexpr, OURS: tl.constexpr, SPREAD: tl.constexpr,
-    UNDOES: tl.constexpr,
+    STEP: tl.constexpr, LOADS: tl.constexpr, OURS: tl.constexpr, SHIFT: tl.constexpr,
+    SPREAD: tl.constexpr, UNDOES: tl.constexpr,
 ):  # fmt: skip
-    value = (bits >> 16) * SPREAD if SPREAD else bits
+    value = (bits >> SHIFT) * SPREAD if SHIFT else bits
     before, after, _ = STEP(slots, index, value, value, LOADS, OURS)
     if UNDOES:
-        opposite = ((bits ^ _SIGN) >> 16) * SPREAD
+        opposite = ((bits ^ _SIGN) >> SHIFT) * SPREAD
         before ^= STEP(slots, index, opposite, opposite, LOADS, OURS)[0]
     return before.to(bits.dtype), (after != before).to(tl.uint64)
 
@@ -135,8 +141,8 @@ def loop(
     slots, indices, counts, size, span, stride, first, period, advance, array_size, operand,
     operand_step,
     BLOCK: tl.constexpr, STEP: tl.constexpr, LOADS: tl.constexpr, OURS: tl.constexpr,
-    SPREAD: tl.constexpr, UNDOES: tl.constexpr, INDEXED: tl.constexpr, COUNTED: tl.constexpr,
-    USED: tl.constexpr,
+    SHIFT: tl.constexpr, SPREAD: tl.constexpr, UNDOES: tl.constexpr, INDEXED: tl.constexpr,
+    COUNTED: tl.constexpr, USED: tl.constexpr, RARE: tl.constexpr,
 ):  # fmt: skip
     thread = tl.arange(0, BLOCK).to(tl.uint32)
     base = tl.program_id(0).to(tl.uint32) * BLOCK
@@ -151,7 +157,7 @@ def loop(
     whole = size - size % BLOCK
     while base < whole:
         index = tl.load(indices + position) if INDEXED else position
-        before, differs = _operation(slots, index, bits, STEP, LOADS, OURS, SPREAD, UNDOES)
+        before, differs = _operation(slots, index, bits, STEP, LOADS, OURS, SHIFT, SPREAD, UNDOES)
         done += 1
         changed += differs
         consumed ^= before
@@ -162,7 +168,7 @@ def loop(
     if base < size:
         inside = base + thread < size
         index = tl.where(inside, tl.load(indices + position) if INDEXED else position, array_size)
-        before, differs = _operation(slots, index, bits, STEP, LOADS, OURS, SPREAD, UNDOES)
+        before, differs = _operation(slots, index, bits, STEP, LOADS, OURS, SHIFT, SPREAD, UNDOES)
         done += inside.to(tl.uint64)
         changed += differs * inside.to(tl.uint64)
         consumed ^= before
@@ -172,7 +178,7 @@ def loop(
         tl.atomic_add(totals, done, sem="relaxed")
         tl.atomic_add(totals + 1, changed, sem="relaxed")
     elif USED:  # this keeps the value alive, and rarely stores
-        tl.store(totals + 3, consumed.to(tl.uint64), mask=consumed == 0x5BD1E995)
+        tl.store(totals + 3, consumed.to(tl.uint64), mask=consumed == RARE)
 
 
 @triton.jit
@@ -214,7 +220,8 @@ def source(function, returns, shape, entry, threads):
     else:
         kernel, types = loop, ["*u32", "*u64", *["u32"] * 7, *[f"u{8 * element.counter.size}"] * 2]
         constants["LOADS"], constants["OURS"] = loop_switches(shape, counted)
-        constants |= {"SPREAD": element.spread * element.is_half, "UNDOES": shape.undoes}
+        constants |= {"SHIFT": element.counter_shift, "SPREAD": element.spread}
+        constants |= {"UNDOES": shape.undoes, "RARE": rare_value(shape)}
         constants |= {"INDEXED": shape.indexed, "COUNTED": counted, "USED": shape.consumes}
     types = [_pointer_to(element.lane), *types, *["constexpr"] * len(constants)]
     signature = dict(zip(kernel.arg_names, types, strict=True))

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
     Array = NDArray[Any]
 
+UNLIMITED = 1 << 62  # operations
+
 
 class Sample(Protocol):
     """The calls of one timed sample. Arrays have a row for each copy and a column for each slot."""
@@ -31,6 +33,9 @@ class Sample(Protocol):
 
     def visits(self) -> Array:
         """How many turns of the loop went to each slot."""
+
+    def counter_travel(self) -> int:
+        """How far the loop's counter moved in all, as if it never wrapped."""
 
     def last_operands(self) -> Array:
         """The bits of the last operand that went to each slot, or `initial` if none did."""
@@ -81,7 +86,7 @@ class OperandKind:
         return element.lowest
 
     def first_counter(self, element: Element) -> int:
-        return element.lowest
+        return 0
 
     def counter_step(self, element: Element, array_size: int) -> int:
         return 0
@@ -100,7 +105,7 @@ class OperandKind:
 
     def exact_operations(self, element: Element) -> int:
         """The most operations in a sample, where `exact_visits` sets no limit."""
-        return (element.highest - element.lowest) & element.mask
+        return UNLIMITED
 
     def caveat(self, element: Element, moving: bool) -> str | None:
         """What the reader of a rate must know about the timed loop."""

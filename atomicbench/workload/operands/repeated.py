@@ -15,14 +15,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Repeated(OperandKind):
-    """Timed slots start at 0, and every operand is the same.
+    """Timed slots start at 0, and every operand is 1. A narrow integer simply wraps round.
 
     A sum of ones soon sticks in a half, so there each call is undone by the next. A slot then only
     counts the threads that are between their two calls, and half of them start with each sign.
     """
 
     total: Callable[[Any], Any] = field(repr=False)  # from calls on each slot to what they leave
-    operand: int = 1
 
     def start(self, element: Element) -> int:
         if self.undoes(element):  # -0.0, which a call and its opposite turn into 0.0
@@ -30,17 +29,13 @@ class Repeated(OperandKind):
         return 0
 
     def first_counter(self, element: Element) -> int:
-        operand = element.one if self.operand == 1 else self.operand
-        return operand << element.counter_shift
+        return element.one << element.counter_shift
 
     def undoes(self, element: Element) -> bool:
         return element.is_half
 
     def exact_visits(self, element: Element) -> int | None:
-        return None if self.undoes(element) else element.exact_count
-
-    def exact_operations(self, element: Element) -> int:
-        return 1 << 62
+        return None if element.is_half or element.is_narrow else element.exact_count
 
     def caveat(self, element: Element, moving: bool) -> str | None:
         if not self.undoes(element):

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from atomicbench.workload.operands.kind import OperandKind, Sample
+from atomicbench.workload.elements import Element
+from atomicbench.workload.operands.kind import UNLIMITED, OperandKind, Sample
 
 if TYPE_CHECKING:
     from atomicbench.workload.operands.kind import Array
@@ -18,6 +19,10 @@ class Successor(OperandKind):
     offers_successor = True
     only_stores_operands = True
 
+    def exact_operations(self, element: Element) -> int:
+        """A narrow slot wraps round. A float must not reach infinity."""
+        return UNLIMITED if element.is_narrow else element.patterns
+
     def serial_result(self, sample: Sample) -> Array:
         left: Array = sample.visits().astype(sample.element.bits.name) + sample.initial
         return left
@@ -26,9 +31,11 @@ class Successor(OperandKind):
         """An attempt fails only if another succeeds, and a success fails a rival once at most."""
         import numpy as np
 
-        attempts, swaps = serial - sample.initial, slots - sample.initial
-        fewest = np.ceil(attempts / rivals) if rivals else np.minimum(attempts, 1)
-        allowed: Array = (fewest <= swaps) & (swaps <= attempts)
+        attempts = sample.visits()
+        fewest = np.minimum(attempts, 1) if rivals is None else (attempts + rivals - 1) // rivals
+        # This wraps as the slot does. So with many attempts, a narrow slot may hold anything.
+        further_swaps = slots - sample.initial - fewest.astype(slots.dtype)
+        allowed: Array = further_swaps.astype(np.uint64) <= (attempts - fewest).astype(np.uint64)
         return allowed
 
     def expectation(self, sample: Sample, at: tuple[int, ...], rivals: int | None) -> str:

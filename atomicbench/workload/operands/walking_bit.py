@@ -31,7 +31,7 @@ class WalkingBit(OperandKind):
 
     def first_counter(self, element: Element) -> int:
         """It names bit 1, since bit 0 comes with the store."""
-        return 1 << element.place_shift
+        return 1 << (element.place_shift + element.counter_shift)
 
     def counter_step(self, element: Element, array_size: int) -> int:
         return ceil_div(self.first_counter(element), array_size)
@@ -42,6 +42,11 @@ class WalkingBit(OperandKind):
     def caveat(self, element: Element, moving: bool) -> str | None:
         if not moving:
             return None
+        if element.is_narrow:
+            return (
+                "So that `and` and `or` keep changing a narrow slot, one call in 8, or in 16 for "
+                "16-bit types, follows a plain store. That is timed too."
+            )
         return (
             "So that `and` and `or` keep changing their slots, one call in 32, or in 64 for 64-bit "
             "types, follows a plain store. That is timed too."

@@ -19,6 +19,8 @@ constexpr int read_order = order == __ATOMIC_RELEASE   ? __ATOMIC_RELAXED
                                                        : order;
 
 template <int size> struct Unsigned;
+template <> struct Unsigned<1> { using type = unsigned char; };
+template <> struct Unsigned<2> { using type = unsigned short; };
 template <> struct Unsigned<4> { using type = unsigned int; };
 template <> struct Unsigned<8> { using type = unsigned long long; };
 template <class T> using Bits = typename Unsigned<sizeof(T)>::type;
@@ -125,4 +127,11 @@ template <class T> inline T atomic_or(T* slot, T value) {
 
 template <class T> inline T atomic_xor(T* slot, T value) {
   return __atomic_fetch_xor(slot, value, builtin::order);
+}
+
+template <class T> inline T atomic_mul(T* slot, T value) {
+  // An integer product is unsigned, since a signed one may not overflow.
+  using Product = decltype(T() * 1ull);
+  const auto next = [=](T old) { return T(Product(old) * Product(value)); };
+  return builtin::update(slot, [](T) { return true; }, next);
 }

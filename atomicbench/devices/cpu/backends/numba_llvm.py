@@ -6,6 +6,8 @@ may keep either of -0.0 and 0.0.
 
 # atomicbench: takes order
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -13,7 +15,7 @@ from numba import types
 from numba.extending import intrinsic
 
 RELAXED = "monotonic"
-# For signed, unsigned and float elements.
+_SIGNED, _UNSIGNED, _FLOAT = range(3)  # the places in each row below
 _UPDATES = {
     "add": ("add", "add", "fadd"),
     "sub": ("sub", "sub", "fsub"),
@@ -33,21 +35,30 @@ def _cas(builder: Any, slot: Any, old: Any, new: Any, order: str) -> Any:
     return builder.cmpxchg(slot, old, new, order, on_failure)
 
 
-def _wrap(builder: Any, name: str, slot: Any, limit: Any, order: str) -> Any:
-    """A CAS loop. LLVM has these itself only from version 16."""
-    word, before = limit.type, builder.block
+def _wrapped(builder: Any, name: str, limit: Any, old: Any) -> Any:
+    """The next value of a counter. LLVM has these operations itself only from version 16."""
+    word = limit.type
+    if name == "inc-wrap":
+        new = builder.add(old, word(1))
+        return builder.select(builder.icmp_unsigned("<", old, limit), new, word(0))
+    new = builder.sub(old, word(1))  # below 0 lies the largest number, so one test serves
+    return builder.select(builder.icmp_unsigned("<", new, limit), new, limit)
+
+
+def _product(builder: Any, dtype: Any, factor: Any, old: Any) -> Any:
+    multiply = builder.fmul if isinstance(dtype, types.Float) else builder.mul
+    return builder.bitcast(multiply(builder.bitcast(old, factor.type), factor), old.type)
+
+
+def _cas_loop(builder: Any, slot: Any, next_bits: Callable[[Any], Any], order: str) -> Any:
+    """Replace the slot's bits by `next_bits` of them, and return those that were replaced."""
+    word, before = slot.type.pointee, builder.block
     first = builder.load_atomic(slot, RELAXED, word.width // 8)
     again, done = builder.append_basic_block(), builder.append_basic_block()
     builder.branch(again)
     builder.position_at_end(again)
     old = builder.phi(word)
-    if name == "inc-wrap":
-        new = builder.add(old, word(1))
-        new = builder.select(builder.icmp_unsigned("<", old, limit), new, word(0))
-    else:  # below 0 lies the largest number, so one comparison serves both rules
-        new = builder.sub(old, word(1))
-        new = builder.select(builder.icmp_unsigned("<", new, limit), new, limit)
-    outcome = _cas(builder, slot, old, new, order)
+    outcome = _cas(builder, slot, old, next_bits(old), order)
     old.add_incoming(first, before)
     old.add_incoming(builder.extract_value(outcome, 0), again)
     builder.cbranch(builder.extract_value(outcome, 1), done, again)
@@ -58,7 +69,8 @@ def _wrap(builder: Any, name: str, slot: Any, limit: Any, order: str) -> Any:
 def _emit(builder: Any, name: str, dtype: Any, slot: Any, values: Any, order: str) -> Any:
     element, bits = slot.type.pointee, ir.IntType(dtype.bitwidth)
     if name in _UPDATES:
-        kind = 2 if isinstance(dtype, types.Float) else 0 if dtype.signed else 1
+        is_float = isinstance(dtype, types.Float)
+        kind = _FLOAT if is_float else _SIGNED if dtype.signed else _UNSIGNED
         operand = values[0] if values else element(1)
         return builder.atomic_rmw(_UPDATES[name][kind], slot, operand, order)
     slot = builder.bitcast(slot, bits.as_pointer())  # cmpxchg takes integers only
@@ -69,8 +81,10 @@ def _emit(builder: Any, name: str, dtype: Any, slot: Any, values: Any, order: st
         found = builder.load_atomic(slot, order, dtype.bitwidth // 8)
     elif name == "store":
         builder.store_atomic(found := words[0], slot, order, dtype.bitwidth // 8)
+    elif name == "mul":
+        found = _cas_loop(builder, slot, partial(_product, builder, dtype, values[0]), order)
     else:
-        found = _wrap(builder, name, slot, words[0], order)
+        found = _cas_loop(builder, slot, partial(_wrapped, builder, name, words[0]), order)
     return builder.bitcast(found, element)
 
 
@@ -107,3 +121,4 @@ atomic_dec_wrap = make_atomic("dec-wrap")
 atomic_and = make_atomic("and")
 atomic_or = make_atomic("or")
 atomic_xor = make_atomic("xor")
+atomic_mul = make_atomic("mul")

@@ -95,3 +95,9 @@ template <class T> inline T atomic_or(T* slot, T value) {
 template <class T> inline T atomic_xor(T* slot, T value) {
   return std::atomic_ref<T>(*slot).fetch_xor(value, standard::order);
 }
+
+template <class T> inline T atomic_mul(T* slot, T value) {
+  // An integer product is unsigned, since a signed one may not overflow.
+  using Product = decltype(T() * 1ull);
+  return standard::update(slot, [=](T old) { return T(Product(old) * Product(value)); });
+}

@@ -94,6 +94,16 @@ PTX_UPDATE(atomicInc, unsigned, ".inc.u32", "r")
 PTX_UPDATE(atomicDec, unsigned, ".dec.u32", "r")
 PTX_BITS(short, "16", "h")
 
+// PTX has no 8-bit registers, so a byte travels in a 16-bit one.
+__device__ inline unsigned char load(unsigned char* slot) {
+  unsigned short found;
+  PTX_ON_SLOT(PTX("ld"), ".u8 %0, [%1];", "=h"(found))
+  return found;
+}
+__device__ inline void store(unsigned char* slot, unsigned char value) {
+  PTX_ON_SLOT(PTX_STORE, ".u8 [%0], %1;", , "h"((unsigned short)value))
+}
+
 #ifdef __CUDA_FP16_TYPES_EXIST__
 PTX_HALF(__half, unsigned short, f16, "h")
 PTX_HALF(__half2, unsigned, f16x2, "r")

@@ -65,3 +65,9 @@ template <class T> __device__ T atomic_inc_wrap(T* slot, T limit) {
 template <class T> __device__ T atomic_dec_wrap(T* slot, T limit) {
   return libcudacxx::update(slot, [=](T old) { return old == 0 || old > limit ? limit : T(old - 1); });
 }
+
+template <class T> __device__ T atomic_mul(T* slot, T value) {
+  // An integer product is unsigned, since a signed one may not overflow.
+  using Product = decltype(T() * 1ull);
+  return libcudacxx::update(slot, [=](T old) { return T(Product(old) * Product(value)); });
+}

@@ -1,11 +1,17 @@
-"""numba-cuda-mlir's `cuda.atomic`, as it comes, faults included. It has no load or store."""
+"""numba-cuda-mlir's `cuda.atomic`, as it comes, faults included. It has no load or store.
+
+Nor has it a multiply, or anything for 8- and 16-bit integers. Those are loops on its CAS.
+"""
 
 # atomicbench: takes order,scope
 # atomicbench: integer-view exchange,cas
 
 from typing import Any
 
-from numba_cuda_mlir import cuda
+from numba_cuda_mlir import cuda, types
+
+from atomicbench.devices.cuda.backends.numba_loops import Toolkit, make_loop
+from atomicbench.toolchains.loops.mlir_parts import bitcast, view_as
 
 
 def atomic_add(array: Any, index: Any, value: Any) -> Any:
@@ -64,3 +70,20 @@ def make_atomic(name: str, order: str | None, scope: str | None) -> Any:
     """It has only its own order and scope."""
     is_own = order in (None, "relaxed") and scope in (None, "device")
     return globals().get(f"atomic_{name.replace('-', '_')}") if is_own else None
+
+
+_inline = cuda.jit(device=True, inline="always")
+
+
+_TOOLKIT = Toolkit(
+    inline=_inline,
+    view=lambda name: view_as(getattr(types, name)),
+    bitcast=lambda source, result: bitcast(getattr(types, source), getattr(types, result)),
+    atomic=lambda name: _inline(make_atomic(name, None, None)),
+    load=_inline(lambda array, index: array[index]),
+)
+
+
+def make_for_type(name: str, type_name: str, order: str | None, scope: str | None) -> Any:
+    has_cas = make_atomic("cas", order, scope) is not None
+    return make_loop(_TOOLKIT, name, type_name) if has_cas else None

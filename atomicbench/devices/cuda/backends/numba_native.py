@@ -10,6 +10,7 @@ below 0.0, and a NaN is above infinity, or below minus infinity if its sign bit 
 # atomicbench: takes order,scope
 # atomicbench: integer-view exchange,cas
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from numba import cuda, types
 from numba.cuda.extending import overload
 
 from atomicbench.devices.cuda.backends import numba_builtin
+from atomicbench.devices.cuda.backends.numba_loops import make_loop
 from atomicbench.devices.cuda.backends.numba_ptx import make_atomic
 
 atomic_add = numba_builtin.atomic_add
@@ -30,6 +32,19 @@ atomic_or = numba_builtin.atomic_or
 atomic_xor = numba_builtin.atomic_xor
 atomic_load = make_atomic("load", None, None)
 atomic_store = make_atomic("store", None, None)
+
+
+def make_for_type(name: str, type_name: str, order: str | None, scope: str | None) -> Any:
+    """Multiply, and 8- and 16-bit integers, have no instruction to reach."""
+    kit = numba_builtin.TOOLKIT
+    if order or scope:
+        kit = replace(
+            kit,
+            atomic=lambda name: make_atomic(name, order, scope),
+            load=make_atomic("load", "relaxed", scope),
+            may_exit=order in (None, "relaxed"),
+        )
+    return make_loop(kit, name, type_name)
 
 
 def atomic_dec(array: Any, index: Any) -> Any:

@@ -9,6 +9,7 @@ from numba.core import cgutils
 from numba.cuda.extending import intrinsic
 
 _SCOPES = {"block": "cta", "device": "gpu", "system": "sys"}
+_REGISTERS = {16: "h", 32: "r", 64: "l"}  # their constraints, by width
 _PLAIN = {"exchange": "exch", "cas": "cas", "and": "and", "or": "or", "xor": "xor"}
 
 
@@ -31,21 +32,22 @@ def _asm(builder: Any, slot: Any, order: str, scope: str, opcode: str, *values: 
     if order == "seq_cst":  # PTX has no such access. This is what libcu++ makes of it.
         fence, order = f"fence.sc.{scope}; ", "relaxed" if head == "st" else "acquire"
     semantics = order if order == "volatile" else f"{order}.{scope}"
-    register, returns = "r" if word.width == 32 else "l", head != "st"
-    operands = [f"${at}" for at in range(returns + 1 + len(values))]
-    operands[returns] = f"[{operands[returns]}]"
-    constraints = [f"={register}"] * returns + ["l", *register * len(values), "~{memory}"]
+    held = ir.IntType(max(word.width, 16))  # PTX has no 8-bit registers
+    register, returns = _REGISTERS[held.width], head != "st"
+    outputs = [f"={register}"] if returns else []
+    constraints = [*outputs, "l", *(register for _ in values)]
+    operands = [f"${number}" for number in range(len(constraints))]
+    operands[len(outputs)] = f"[${len(outputs)}]"  # the address
 
     def access(space: str, number: int) -> Any:
-        address = builder.ptrtoint(
-            builder.addrspacecast(slot, word.as_pointer(number)), ir.IntType(64)
-        )
+        pointer = builder.addrspacecast(slot, word.as_pointer(number))
+        inputs = [builder.ptrtoint(pointer, ir.IntType(64))]
+        inputs += [builder.zext(value, held) for value in values]
         text = f"{fence}{head}.{semantics}.{space}.{tail}{word.width} {', '.join(operands)};"
-        kind = ir.FunctionType(
-            word if returns else ir.VoidType(), [address.type, *[word] * len(values)]
-        )
-        found = builder.asm(kind, text, ",".join(constraints), [address, *values], side_effect=True)
-        return found if returns else values[0]
+        kind = ir.FunctionType(held if returns else ir.VoidType(), [one.type for one in inputs])
+        clobbering = ",".join([*constraints, "~{memory}"])
+        found = builder.asm(kind, text, clobbering, inputs, side_effect=True)
+        return builder.trunc(found, word) if returns else values[0]
 
     byte = ir.IntType(8).as_pointer()
     kind = ir.FunctionType(ir.IntType(1), [byte])
@@ -103,7 +105,12 @@ def _emit(
 
 
 def make_atomic(name: str, order: str | None, scope: str | None) -> Any:
-    """With neither an order nor a scope, a load or a store is volatile, as in CUDA C++."""
+    """With neither an order nor a scope, a load or a store is volatile, as in CUDA C++.
+
+    It has no multiply, and for 8- and 16-bit integers only loads and stores: see numba_loops.py.
+    """
+    if name == "mul":
+        return None
     asked = order or ("relaxed" if scope else "volatile"), _SCOPES[scope or "device"]
 
     def typed(array: Any, values: int) -> Any:

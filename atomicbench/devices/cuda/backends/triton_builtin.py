@@ -1,7 +1,7 @@
 """Triton's atomics. With no --order they have Triton's own default, which is not relaxed.
 
 It has no sub, inc or dec, so those are adds, and it has no wrapping counters. Loads and stores are
-newer than 3.6.
+newer than 3.6. Multiply and 8- and 16-bit integers are loops on its CAS, from triton_loops.py.
 """
 
 # atomicbench: takes order,scope
@@ -10,6 +10,8 @@ from typing import Any
 
 import triton
 import triton.language as tl
+
+from atomicbench.devices.cuda.backends.triton_loops import make_loop
 
 _SCOPES = {"block": "cta", "device": "gpu", "system": "sys"}
 
@@ -43,6 +45,12 @@ def make_atomic(name: str, order: str | None, scope: str | None) -> Any:
 
     forms = {"sub": sub, "inc": count, "dec": count, "cas": cas, "load": load, "store": store}
     return triton.jit(forms.get(name, update))
+
+
+def make_for_type(name: str, type_name: str, order: str | None, scope: str | None) -> Any:
+    if order == "seq_cst":
+        return None
+    return make_loop(lambda name: make_atomic(name, order, scope), name, type_name)
 
 
 atomic_add = make_atomic("add", None, None)
