@@ -1,9 +1,10 @@
 import json
 import os
-import shutil
+import shlex
 import subprocess
 import sys
 from dataclasses import dataclass, field
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -49,8 +50,20 @@ def pytest_collection_modifyitems(items):
             item.add_marker("cuda")
 
 
-def needs(program):
-    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
+@cache
+def starts(*command):
+    """Being installed is not enough: a tool may lack a library, or be a version manager's stub."""
+    try:
+        quiet = {"stdin": subprocess.DEVNULL, "capture_output": True}
+        return subprocess.run(command, timeout=60, **quiet).returncode == 0
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+
+
+def needs(program, *arguments):
+    """Skip a test unless the outside tool runs with these arguments, or else with --version."""
+    command = program, *(arguments or ["--version"])
+    return pytest.mark.skipif(not starts(*command), reason=f"`{shlex.join(command)}` fails")
 
 
 @dataclass
@@ -135,7 +148,7 @@ def cpu():
 
 @pytest.fixture(scope="session")
 def double(tmp_path_factory):
-    if not (find_spec("cupy") and find_spec("numba_cuda") and shutil.which("gcc")):
+    if not (find_spec("cupy") and find_spec("numba_cuda") and starts("gcc", "--version")):
         pytest.skip("the test double needs the test extra and gcc")
     from cuda.pathfinder import find_nvidia_header_directory
 

@@ -1,4 +1,8 @@
-"""Fresh environments outside the checkout. These download packages: `pytest -m installs`."""
+"""Installs outside the checkout. These download packages: `pytest -m installs`.
+
+There is one environment for each Python. Each test makes it hold exactly what a fresh install
+would, but a package that stays need not be unpacked, or its kernels compiled, again.
+"""
 
 import json
 import os
@@ -8,12 +12,13 @@ import sys
 import tomllib
 
 import pytest
-from conftest import ROOT
+from conftest import ROOT, starts
 
-pytestmark = pytest.mark.installs
+pytestmark = [pytest.mark.installs, pytest.mark.time_limit(900)]
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 OLDEST = [requirement.replace(">=", "==") for requirement in PROJECT["dependencies"]]
+UV = sys.executable, "-m", "uv"
 GIT_URL = f"git+{ROOT.as_uri()}"  # what is committed
 
 
@@ -31,25 +36,32 @@ def wheel(tmp_path_factory):
     shutil.copytree(ROOT / "atomicbench", folder / "atomicbench")
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, folder)
-    output(sys.executable, "-m", "pip", "wheel", "--no-deps", ".", cwd=folder)
-    return next(folder.glob("*.whl"))
+    output(*UV, "build", "--python", sys.executable, "--wheel", cwd=folder)
+    return next(folder.glob("dist/*.whl"))
+
+
+@pytest.fixture(scope="module")
+def environments(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("environments")
+    yield folder
+    shutil.rmtree(folder)  # it has gigabytes
 
 
 @pytest.fixture
-def install(tmp_path):
+def install(environments, tmp_path):
     def make(version, *requirements):
-        own = "{}.{}".format(*sys.version_info) == version
-        python = sys.executable if own else shutil.which(f"python{version}")
-        if not python:
-            pytest.skip(f"python{version} is not installed")
-        scripts = tmp_path / "venv/bin"
-        output(python, "-m", "venv", "--without-pip", scripts.parent)
-        pip = sys.executable, "-m", "pip", "--python", scripts / "python"
-        output(*pip, "install", "--no-compile", *requirements)
+        is_ours = version == f"{sys.version_info.major}.{sys.version_info.minor}"
+        python = sys.executable if is_ours else f"python{version}"
+        if not starts(python, "--version"):
+            pytest.skip(f"{python} does not start")
+        scripts = environments / version / "bin"
+        if not scripts.exists():
+            output(python, "-m", "venv", "--without-pip", scripts.parent)
+        as_if_fresh = "--exact", "--upgrade", "--reinstall-package", "atomicbench"
+        output(*UV, "pip", "install", "--python", scripts / "python", *as_if_fresh, *requirements)
         return lambda *arguments: output(scripts / "atomicbench", *arguments, cwd=tmp_path)
 
-    yield make
-    shutil.rmtree(tmp_path)
+    return make
 
 
 def statuses(text):
@@ -87,16 +99,11 @@ def test_a_gpu_extra_compiles_every_kernel(install, wheel, extra):
 
 
 @pytest.mark.parametrize(
-    ("extra", "backend", "pin"),
-    [
-        ("triton", "triton", "triton==3.6.*"),
-        ("triton", "triton", "triton"),
-        ("mlir", "numba-mlir", "pip"),
-    ],
+    ("extra", "backend", "pins"),
+    [("triton", "triton", ["triton==3.6.*"]), ("triton", "triton", []), ("mlir", "numba-mlir", [])],
+    ids=["oldest-triton", "triton", "mlir"],
 )
-def test_another_toolchains_extra(install, wheel, extra, backend, pin):
-    options = "--arch", "sm_90", "--backends", backend, "--format", "json"
-    assert (
-        statuses(install("3.11", f"{wheel}[cuda13,{extra}]", pin)("inspect", *options))
-        == ["ok"] * 36
-    )
+def test_another_toolchains_extra(install, wheel, extra, backend, pins):
+    atomicbench = install("3.11", f"{wheel}[cuda13,{extra}]", *pins)
+    text = atomicbench("inspect", "--arch", "sm_90", "--backends", backend, "--format", "json")
+    assert statuses(text) == ["ok"] * 36

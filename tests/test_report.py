@@ -4,12 +4,11 @@ import io
 import json
 import re
 import subprocess
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
-from conftest import ROOT
+from conftest import ROOT, needs
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
@@ -19,7 +18,7 @@ from atomicbench import load, render
 from atomicbench.report import plot
 from atomicbench.report.markup import printable
 
-COMPARE_PY = Path("/usr/share/benchmark/compare.py")
+COMPARE_PY = "/usr/share/benchmark/compare.py"  # from libbenchmark-tools; it imports SciPy
 GFM = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
 
@@ -178,7 +177,7 @@ def test_csv_opens_in_pandas_and_holds_no_formula():
     assert list(frame)[:4] == ["run", "device", "type", "op"]
 
 
-@pytest.mark.skipif(not COMPARE_PY.exists(), reason="libbenchmark-tools is not installed")
+@needs("/usr/bin/python3", COMPARE_PY, "--help")
 def test_google_benchmarks_compare_py_reads_gbench(tmp_path):
     for name, time in (("before", 2.0), ("after", 3.0)):
         saved = run(case({"a": time, "b": "error"}))
