@@ -43,10 +43,11 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    """A test that needs any GPU toolchain gets the marker `cuda`."""
+    toolchains = needs_cuda_packages.mark, needs_triton.mark, needs_mlir.mark
     for item in items:
-        skips = (mark.kwargs.get("reason") for mark in item.iter_markers("skipif"))
         uses_double = item.get_closest_marker("gpu") or "double" in item.fixturenames
-        if uses_double or needs_cuda_packages.kwargs["reason"] in skips:
+        if uses_double or any(mark in toolchains for mark in item.iter_markers("skipif")):
             item.add_marker("cuda")
 
 

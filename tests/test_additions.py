@@ -42,7 +42,6 @@ def with_row(tmp_path):
     return add
 
 
-@pytest.mark.twin
 def test_an_operation(device, with_row, tmp_path):
     cli = with_row(device, "workload/operations.py", "for operation in (", NAND)
     on_cpu = device.cxx == "cxx"

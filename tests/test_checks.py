@@ -113,7 +113,6 @@ def test_right_code_of_other_styles_passes(cpu):
     assert {r["mechanism"] for r in done.results("no_early_exit.hpp")} == {"cas-loop"}
 
 
-@pytest.mark.twin
 def test_special_values_are_as_the_manual_says(device):
     text = (ROOT / "docs/backends.md").read_text()
     lines = text[text.index("| backends | a NaN operand") :].split("\n\n")[0].splitlines()

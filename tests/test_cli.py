@@ -244,7 +244,6 @@ def test_doctor_with_no_gpu_and_no_extras(cpu, tmp_path):
 
 
 @pytest.mark.gpu
-@pytest.mark.twin
 def test_doctor_with_a_gpu(gpu):
     works = {
         line[4:].partition(":")[0]: line[:2] == "ok" for line in gpu("doctor").out.splitlines()

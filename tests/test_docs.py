@@ -73,7 +73,6 @@ def test_comparing_two_versions_of_a_header(cpu, tmp_path):
 
 
 @pytest.mark.gpu
-@pytest.mark.twin
 def test_the_example_backends(gpu, tmp_path):
     (tmp_path / "mine.cuh").write_text(blocks("docs/backends.md", "cpp")[0])
     (tmp_path / "mine.py").write_text(blocks("docs/backends.md", "python")[0])

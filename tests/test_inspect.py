@@ -47,7 +47,7 @@ def has_division(result):
 
 
 @needs_cuda_packages
-@pytest.mark.parametrize("arch", [pytest.param("sm_80", marks=pytest.mark.twin), "sm_90", "sm_120"])
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90", "sm_120"])
 def test_the_gpu_kernels_compile_and_the_loops_are_equal(cpu, arch):
     found = pairs(cpu, "--arch", arch, *["--types", "int32,float64"] * (arch != "sm_90"))
     assert len(found) == (36 if arch == "sm_90" else 12)

@@ -27,7 +27,6 @@ def probe(device, *arguments):
     return done
 
 
-@pytest.mark.twin
 def test_memory(device):
     done = probe(device, "memory", "--sizes", "L1,5KiB", "--verbose")
     l1 = done.json["context"]["device"]["caches"]["L1"] // 2
@@ -42,7 +41,6 @@ def test_memory(device):
     assert "operations took" in done.err
 
 
-@pytest.mark.twin
 def test_compute(device):
     assert {r["measure"] for r in probe(device, "compute").results()} == {
         "float32",
@@ -51,7 +49,6 @@ def test_compute(device):
     }
 
 
-@pytest.mark.twin
 def test_chase(device):
     options = "--dataset-size", "6KiB", "--request-size", "8,48", "--stride", "0,6"
     assert {
@@ -59,7 +56,6 @@ def test_chase(device):
     } == {(size, stride) for size in (8, 48) for stride in (0, 6)}
 
 
-@pytest.mark.twin
 def test_alloc(device):
     results = probe(device, "alloc", "--sizes", "1,5000").results()
     assert {r["measure"] for r in results} == {

@@ -35,7 +35,6 @@ def test_every_case_works_in_both_backends(device):
 
 
 @two_cores
-@pytest.mark.twin
 def test_non_atomic_header_is_wrong_in_every_case(device):
     done = device.sweep("--backends", BACKENDS / "racy.hpp")
     assert list(statuses(done.results()).values()) == ["wrong"] * 36
@@ -46,7 +45,6 @@ def test_non_atomic_header_is_wrong_in_every_case(device):
 
 
 @two_cores
-@pytest.mark.twin
 def test_non_atomic_python_is_wrong(device):
     done = device.sweep("--backends", BACKENDS / "racy.py", "--types", "int32")
     assert [result["status"] for result in done.results()] == ["wrong"] * 6
@@ -74,7 +72,6 @@ def test_wrong_sign_is_wrong_and_missing_types_are_unsupported(device):
     assert [r["status"] for r in done.results()] == ["wrong", *["unsupported"] * 3]
 
 
-@pytest.mark.twin
 def test_crash_hang_and_compile_error_cost_their_own_rows(device):
     done = device.sweep(
         *("--backends", f"{device.cxx},{BACKENDS / 'faulty.hpp'}", "--types", "float32"),
@@ -96,7 +93,6 @@ def test_a_pass_is_exactly_n_at_any_block_size(device, block_size):
         assert (result["status"], result["operations"]) == ("ok", 1000)
 
 
-@pytest.mark.twin
 def test_every_pattern_passes_the_checks(device, tmp_path):
     (tmp_path / "keys.txt").write_text("3\n0\n3\n4\n3\n1\n3\n")
     patterns = f"random,runs,zipf,strided,{tmp_path / 'keys.txt'}"
@@ -118,7 +114,7 @@ def test_constant_operand_times_the_early_exit(device):
 @pytest.mark.gpu
 @pytest.mark.parametrize(
     ("pattern", "ops"),
-    [("cyclic", "sub,cas"), pytest.param("random", "exchange,or", marks=pytest.mark.twin)],
+    [("cyclic", "sub,cas"), ("random", "exchange,or")],
 )
 def test_shared_memory_and_full_grid(gpu, pattern, ops):
     options = "--memory", "global,shared", "--grid", "resident,full", "--pattern", pattern

@@ -25,7 +25,6 @@ def test_the_manuals_table_is_current():
 
 @needs_triton
 @needs_mlir
-@pytest.mark.twin
 def test_other_architectures(cpu):
     options = "--arch", "sm_80,sm_120", "--backends", "triton,numba-mlir"
     assert [r["mechanism"] for r in inspected(cpu, *options, *ONE)] == ["native"] * 4
