@@ -14,33 +14,40 @@ class Atomic(NamedTuple):
 
 @dataclass(frozen=True)
 class Instruction:
+    """One machine instruction. Others are named by their positions in the listing."""
+
     text: str
     opcode: str  # one name for spellings that do the same
-    successors: tuple[int, ...]  # the next one, and where it can jump
-    calls: tuple[int, ...] = ()
+    successors: tuple[int, ...]  # the next instruction, and those that it can jump to
+    calls: tuple[int, ...] = ()  # the first instruction of the function that it calls
     atomic: Atomic | None = None
     fence: str | None = None
-    access: Atomic | None = None  # a load or a store that would be atomic, were it to the slot
-    orders: tuple[str, ...] = ()  # of acquire, release and seq_cst, those that it can give
-    returns: bool = False  # always, or on a condition
-    stores: bool = False  # plainly, and through a pointer
-    stores_constant: bool = False  # anywhere but on the stack, as the release of a lock does
-    locks: bool = False  # a call that takes a library's lock
-    uses_data: bool = False  # a constant or a variable, whose value no instruction shows
-    calls_out: bool = False  # into code that the listing does not have
-    fallback: tuple[int, ...] = ()  # a successor that the slots' memory never takes
+    access: Atomic | None = None  # a load or a store that is atomic if its address is the slot's
+    orders: tuple[str, ...] = ()  # which of acquire, release and seq_cst it can provide
+    returns: bool = False  # whether it can leave its function
+    stores: bool = False  # whether it is a plain store through a pointer
+    stores_constant: bool = False  # whether it also stores a constant, as releasing a lock does
+    locks: bool = False  # whether it calls a library to take a lock
+    uses_data: bool = False  # whether it reads a constant or a variable that is not in the code
+    calls_out: bool = False  # whether it calls code that the listing does not have
+    fallback: tuple[int, ...] = ()  # a successor that only another kind of memory would take
 
 
 @dataclass(frozen=True)
 class Listing:
+    """A timed kernel, which has one main loop that makes an operation on each turn."""
+
     instructions: Sequence[Instruction]  # the entry is first
     registers: int | None = None
-    loop_starts_after: int | None = None  # a mark just before the loop over operations
+    loop_starts_after: int | None = None  # the position of a mark just before the main loop
 
     def reached(
         self, starts: Iterable[int], *edges: str, avoid: Collection[int | None] = ()
     ) -> set[int]:
-        """By way of successors, and of the fields that `edges` names."""
+        """The positions that can run from `starts` on, without passing those in `avoid`.
+
+        It follows each instruction's `successors`, and the further fields that `edges` names.
+        """
         seen: set[int] = set()
         pending = list(starts)
         while pending:
@@ -52,12 +59,16 @@ class Listing:
         return seen
 
     def _cycles(self, among: Iterable[int], avoid: Collection[int | None]) -> set[frozenset[int]]:
-        after = cache(lambda at: self.reached(self.instructions[at].successors, avoid=avoid))
-        turns = [  # every cycle has a step that does not go forwards
-            at
-            for at in among
-            if min(self.instructions[at].successors, default=at + 1) <= at and at in after(at)
-        ]
+        """The loops that turn back at one of `among`, and pass nothing in `avoid`."""
+
+        @cache
+        def after(at: int) -> set[int]:
+            return self.reached(self.instructions[at].successors, avoid=avoid)
+
+        def goes_back(at: int) -> bool:
+            return any(successor <= at for successor in self.instructions[at].successors)
+
+        turns = [at for at in among if goes_back(at) and at in after(at)]
         return {frozenset(other for other in after(at) if at in after(other)) for at in turns}
 
     def _with_callees(self, places: Collection[int]) -> list[int]:
@@ -65,7 +76,9 @@ class Listing:
         return sorted({*places} | self.reached(callees, "calls"))
 
     @cached_property
-    def _cycle(self) -> frozenset[int]:
+    def cycle(self) -> frozenset[int]:
+        """The positions of the main loop: the longest with an atomic, or else the longest."""
+
         def rank(cycle: frozenset[int]) -> tuple[bool, int]:
             whole = self._with_callees(cycle)
             return any(self.instructions[at].atomic for at in whole), len(whole)
@@ -75,31 +88,32 @@ class Listing:
 
     @cached_property
     def loop(self) -> list[Instruction]:
-        """The loop over operations, with the functions that it calls."""
-        return [self.instructions[at] for at in self._with_callees(self._cycle)]
+        """The main loop's instructions, with those of the functions that it calls."""
+        return [self.instructions[at] for at in self._with_callees(self.cycle)]
 
     @cached_property
-    def _end_tests(self) -> set[int]:
-        def ends(at: int) -> bool:  # a way out that only leads to an abort is no such test
-            out = self.reached({*self.instructions[at].successors} - self._cycle)
-            return any(self.instructions[other].returns for other in {at} | out)
+    def end_tests(self) -> set[int]:
+        """The positions at which the main loop can end. A way out to an abort does not count."""
 
-        return {*filter(ends, self._cycle)}
+        def can_end(at: int) -> bool:
+            outside = self.reached({*self.instructions[at].successors} - self.cycle)
+            return any(self.instructions[other].returns for other in {at} | outside)
+
+        return {at for at in self.cycle if can_end(at)}
 
     @cached_property
     def retried(self) -> list[Instruction]:
-        """What one operation can repeat: the cycles that pass no test for the loop's end."""
-        avoid = {self.loop_starts_after, *self._end_tests}
-        inner = self._cycles(self._with_callees(self._cycle), avoid)
+        """The instructions that one operation can repeat: inner loops that pass no end test."""
+        avoid = {self.loop_starts_after, *self.end_tests}
+        inner = self._cycles(self._with_callees(self.cycle), avoid)
         return [self.instructions[at] for at in self._with_callees(frozenset().union(*inner))]
 
     @cached_property
     def exits_early(self) -> bool:
-        """Whether the loop has atomics, and can also go round without one."""
-        atomic = {at for at in self._cycle if self.instructions[at].atomic}
-        avoid = {
-            self.loop_starts_after,
-            *atomic,
-            *(at for at in self._cycle if self.instructions[at].calls),
-        }
-        return bool(atomic) and any(c & self._end_tests for c in self._cycles(self._cycle, avoid))
+        """Whether the main loop has atomics, and can also make a turn without one."""
+        atomics = {at for at in self.cycle if self.instructions[at].atomic}
+        if not atomics:
+            return False
+        calls = {at for at in self.cycle if self.instructions[at].calls}
+        cycles = self._cycles(self.cycle, {self.loop_starts_after, *atomics, *calls})
+        return any(cycle & self.end_tests for cycle in cycles)

@@ -1,6 +1,7 @@
-"""The assembly that GCC, Clang and LLVM write for x86-64 and AArch64."""
+"""Reading the assembly that GCC, Clang and LLVM write for x86-64 and AArch64."""
 
 import re
+from typing import NamedTuple
 
 from atomicbench.listing.flow import Atomic, Instruction, Listing
 
@@ -13,10 +14,9 @@ _ENDS = re.compile(r"retq?|ud2|brk|int3")
 _ARM_ATOMICS = re.compile(
     r"cas\w*|stl?x[rp]\w*|swp\w*|(ld|st)(add|clr|eor|set|[su]m(ax|in)|f(add|m))\w*"
 )
-_X86_UNLOCKED = re.compile(
-    r"cmp[a-z]{1,3}xadd[lq]?|a(add|and|or|xor)[lq]?"
-)  # atomic with no prefix
-_KINDS = {  # the first that is found in an atomic's name
+# These are atomic without the prefix `lock`.
+_X86_UNLOCKED = re.compile(r"cmp[a-z]{1,3}xadd[lq]?|a(add|and|or|xor)[lq]?")
+_KINDS = {  # an atomic is of the first kind whose pattern is found in its name
     "cas": "cas|cmp|compare",
     "reserved": "^stl?x",
     "add": "add|sub|inc|dec",
@@ -30,7 +30,7 @@ _KINDS = {  # the first that is found in an atomic's name
 }
 _FENCES = re.compile(r"[mls]fence|clflush(opt)?|clwb|dmb|dsb|isb|dc")
 _ARM_UPDATE = r"(cas\w*?|swp|(ld|st)(add|clr|eor|set|[su]m(ax|in)|f(add|m\w+?)))"
-_ARM_ORDERS = {  # in an instruction's or a helper's name
+_ARM_ORDERS = {  # the names of the instructions and helpers that provide each order
     "acquire": rf"{_ARM_UPDATE}al?[bh]?|lda(x|p|pu)?[rp][bh]?|.*_(acq|acq_rel|sync)",
     "release": rf"{_ARM_UPDATE}a?l[bh]?|stl(x|u)?[rp][bh]?|.*_(rel|sync)",
     "seq_cst": rf"{_ARM_UPDATE}al[bh]?|ldar[bh]?|stlx?[rp][bh]?|.*_(acq_rel|sync)",
@@ -47,62 +47,88 @@ _CALLS = re.compile(r"callq?|blr?")
 _HELPER = re.compile(r"\b_?__(aarch64|atomic|sync)_\w+")  # an atomic in the compiler's library
 
 
+class _Assembly(NamedTuple):
+    lines: list[str]  # the instructions
+    labels: dict[str, list[int]]  # where each label stands; a numeric one can stand many times
+    marks: list[int]  # where the code is aligned to 64 bytes
+
+
 def read(assembly: str, entry: str) -> Listing:
+    """The file's instructions, rotated so that the function `entry` comes first."""
     lines, labels, marks = _split(assembly)
     start = labels.get(entry, labels.get(f"_{entry}", [0]))[0]  # macOS prefixes an underscore
 
     def rotated(at: int) -> int:
         return (at - start) % len(lines)
 
-    framed = any(re.fullmatch(r"movq? (%rsp, %rbp|rbp, rsp)", line) for line in lines)
-    stack = re.compile(rf"[(\[]%?(r?sp|x29{'|rbp' * framed})\b")
+    stack_registers = "r?sp|x29"
+    if any(re.fullmatch(r"movq? (%rsp, %rbp|rbp, rsp)", line) for line in lines):
+        stack_registers += "|rbp"  # it is the frame pointer
+    stack = re.compile(rf"[(\[]%?({stack_registers})\b")
     instructions = []
     for at, line in enumerate(lines):
-        words = line.split(" ", 2)
-        opcode = " ".join(words[:2]) if words[0] == "lock" else words[0]
-        operands = line.removeprefix(opcode)
+        _, operands = _parts(line)
         targets = [rotated(t) for t in _targets(operands, at, labels) if t < len(lines)]
-        jumps = _ALWAYS_JUMPS.fullmatch(opcode) or _MAY_JUMP.fullmatch(opcode)
-        ends = _ENDS.fullmatch(opcode) or _NEVER_RETURNS.search(operands)
-        goes_on = not (_ALWAYS_JUMPS.fullmatch(opcode) or (ends and not jumps))
-        successors = [rotated(at + 1)] * (goes_on and at + 1 < len(lines))
-        shown = line
-        if jumps and targets:  # label names differ between builds of the same code
-            shown = f"{line.rpartition(' ')[0]} {targets[0] - rotated(at):+d}"
-        unknown = not (targets or _HELPER.search(operands))
-        leaves = bool(jumps or _CALLS.fullmatch(opcode))
-        names_symbol = opcode in ("adr", "adrp") or bool(re.search(r"\brip\b|@|:tlsdesc", operands))
-        atomic, on_stack = _atomic(opcode, operands), bool(stack.search(operands))
-        fences = _FENCES.fullmatch(opcode) or (opcode.startswith("lock ") and not atomic)
-        stores = not (atomic or on_stack) and _writes_memory(opcode, operands)
-        loads = not (atomic or on_stack or stores or fences) and _reads_memory(opcode, operands)
-        accesses = (loads or stores) and not names_symbol
-        access = Atomic("store" if stores else "load", opcode) if accesses else None
-        instructions.append(
-            Instruction(
-                shown,
-                _unsized(opcode),
-                tuple(successors + (targets if jumps else [])),
-                tuple([] if jumps else targets),
-                atomic,
-                fence=(line if opcode in ("dmb", "dsb", "dc") else opcode) if fences else None,
-                access=access,
-                orders=_orders(line, atomic or access, bool(fences)),
-                returns=opcode.startswith("ret"),
-                stores=stores and not names_symbol,
-                stores_constant=stores and bool(re.search(r"\$|\b[wx]zr\b|\], -?\d+$", operands)),
-                locks=bool(_LOCKS.search(operands)),
-                uses_data=unknown and names_symbol and not leaves,
-                calls_out=unknown and leaves,
-            )
-        )
-    # Our loops follow a 64-byte alignment. The way back to it belongs to the loop over blocks.
+        following = rotated(at + 1) if at + 1 < len(lines) else None
+        on_stack = bool(stack.search(operands))
+        instructions.append(_instruction(line, rotated(at), following, targets, on_stack))
+    # Our main loops follow a 64-byte alignment. A jump back past it is the loop over blocks.
     mark = next((rotated(at) for at in marks if at > start), None)
     return Listing(instructions[start:] + instructions[:start], loop_starts_after=mark)
 
 
-def _split(assembly: str) -> tuple[list[str], dict[str, list[int]], list[int]]:
-    """The instructions, where each label in code stands, and where the alignment marks stand."""
+def _parts(line: str) -> tuple[str, str]:
+    """The opcode, with its prefix `lock` if it has one, and the operands."""
+    words = line.split(" ", 2)
+    opcode = " ".join(words[:2]) if words[0] == "lock" else words[0]
+    return opcode, line.removeprefix(opcode)
+
+
+def _instruction(
+    line: str, at: int, following: int | None, targets: list[int], on_stack: bool
+) -> Instruction:
+    """`targets` are the positions of the labels that its operands name."""
+    opcode, operands = _parts(line)
+    jumps = _ALWAYS_JUMPS.fullmatch(opcode) or _MAY_JUMP.fullmatch(opcode)
+    ends = _ENDS.fullmatch(opcode) or _NEVER_RETURNS.search(operands)
+    goes_on = not (_ALWAYS_JUMPS.fullmatch(opcode) or (ends and not jumps))
+    successors = [following] if goes_on and following is not None else []
+    text = line
+    if jumps and targets:
+        successors += targets
+        # Label names differ between builds of the same code, and distances do not.
+        text = f"{line.rpartition(' ')[0]} {targets[0] - at:+d}"
+    is_foreign = not (targets or _HELPER.search(operands))
+    jumps_or_calls = bool(jumps or _CALLS.fullmatch(opcode))
+    names_symbol = opcode in ("adr", "adrp") or bool(re.search(r"\brip\b|@|:tlsdesc", operands))
+    atomic = _atomic(opcode, operands)
+    fence = None
+    if _FENCES.fullmatch(opcode) or (opcode.startswith("lock ") and not atomic):
+        fence = line if opcode in ("dmb", "dsb", "dc") else opcode
+    stores = not (atomic or on_stack) and _writes_memory(opcode, operands)
+    loads = not (atomic or on_stack or stores or fence) and _reads_memory(opcode, operands)
+    access = None
+    if (loads or stores) and not names_symbol:
+        access = Atomic("store" if stores else "load", opcode)
+    return Instruction(
+        text=text,
+        opcode=_unsized(opcode),
+        successors=tuple(successors),
+        calls=() if jumps else tuple(targets),
+        atomic=atomic,
+        fence=fence,
+        access=access,
+        orders=_orders(line, atomic or access, is_fence=bool(fence)),
+        returns=opcode.startswith("ret"),
+        stores=stores and not names_symbol,
+        stores_constant=stores and bool(re.search(r"\$|\b[wx]zr\b|\], -?\d+$", operands)),
+        locks=bool(_LOCKS.search(operands)),
+        uses_data=is_foreign and names_symbol and not jumps_or_calls,
+        calls_out=is_foreign and jumps_or_calls,
+    )
+
+
+def _split(assembly: str) -> _Assembly:
     lines: list[str] = []
     labels: dict[str, list[int]] = {}
     marks, prefix, in_code = [], "", True
@@ -123,10 +149,11 @@ def _split(assembly: str) -> tuple[list[str], dict[str, list[int]], list[int]]:
         elif text and not text.startswith("."):
             lines.append(prefix + text)
             prefix = ""
-    return lines, labels, marks
+    return _Assembly(lines, labels, marks)
 
 
 def _targets(operands: str, at: int, labels: dict[str, list[int]]) -> list[int]:
+    """The positions of the labels that the instruction at `at` names."""
     found = []
     for symbol in _SYMBOL.findall(operands):
         if symbol[0].isdigit():  # `1b` and `1f`: the nearest `1:` backwards or forwards
@@ -139,7 +166,7 @@ def _targets(operands: str, at: int, labels: dict[str, list[int]]) -> list[int]:
 
 
 def _unsized(opcode: str) -> str:
-    """Without x86's size suffix: the compilers differ in how wide they keep a counter."""
+    """The opcode without x86's size suffix, since compilers keep a counter at different widths."""
     return re.sub(r"^(add|sub|mov|lea|xor|cmov(?:n?[abeglz]e?|n?[sp]))[lq]$", r"\1", opcode)
 
 
@@ -155,25 +182,35 @@ def _reads_memory(opcode: str, operands: str) -> bool:
     return bool(re.search(r"\([%,]|\[", operands)) and not re.match("lea|nop|prefetch|prfm", opcode)
 
 
-def _orders(line: str, touches: Atomic | None, fences: bool) -> tuple[str, ...]:
-    """On x86-64, only a store needs more than its plain instruction, and only for seq_cst."""
+def _orders(line: str, access: Atomic | None, is_fence: bool) -> tuple[str, ...]:
+    """The memory orders that an instruction can provide.
+
+    On x86-64 every access provides them all, except that a plain store only releases.
+    """
     if line.endswith(("ishld", "lfence")):
         return ("acquire",)
-    if fences or (touches and re.search(r"%|\b(ptr|PTR)\b|__atomic_|__sync_", line)):
-        return ("release",) if touches and touches.kind == "store" else tuple(_ARM_ORDERS)
-    name = touches.name if touches else ""
+    is_x86_or_library = re.search(r"%|\b(ptr|PTR)\b|__atomic_|__sync_", line)
+    if is_fence or (access and is_x86_or_library):
+        return ("release",) if access and access.kind == "store" else tuple(_ARM_ORDERS)
+    name = access.name if access else ""
     return tuple(order for order, names in _ARM_ORDERS.items() if re.fullmatch(names, name))
 
 
 def _atomic(opcode: str, operands: str) -> Atomic | None:
+    """The read-modify-write that this instruction is, or that it calls a helper for."""
     helper = _HELPER.search(operands)
     if helper and not re.search("load|store|lock_free|have_lse|feraise", helper[0]):
-        opcode = helper[0]
-    elif not (
-        (opcode.startswith("lock ") and not re.search(r"\brsp\b", operands))  # there it is a fence
-        or (opcode.startswith("xchg") and re.search(r"[(\[]", operands))
-        or _ARM_ATOMICS.fullmatch(opcode)
-        or _X86_UNLOCKED.fullmatch(opcode)
-    ):
+        name = helper[0]
+    elif _is_atomic(opcode, operands):
+        name = opcode
+    else:
         return None
-    return Atomic(next((k for k, words in _KINDS.items() if re.search(words, opcode)), ""), opcode)
+    return Atomic(next((k for k, words in _KINDS.items() if re.search(words, name)), ""), name)
+
+
+def _is_atomic(opcode: str, operands: str) -> bool:
+    if opcode.startswith("lock "):
+        return not re.search(r"\brsp\b", operands)  # on the stack it serves as a fence
+    if opcode.startswith("xchg"):
+        return bool(re.search(r"[(\[]", operands))  # with memory, and not between registers
+    return bool(_ARM_ATOMICS.fullmatch(opcode) or _X86_UNLOCKED.fullmatch(opcode))

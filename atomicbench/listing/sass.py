@@ -1,7 +1,6 @@
-"""NVIDIA's machine code, through nvdisasm."""
+"""Reading SASS, the machine code of NVIDIA's GPUs, through nvdisasm."""
 
 import re
-import struct
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from typing import NamedTuple
 
 from atomicbench.cache import cached
 from atomicbench.errors import UsageError
+from atomicbench.listing import cubin, nvidia_tools
 from atomicbench.listing.flow import Atomic, Instruction, Listing
 
 INSTRUCTION_BYTES = 16
@@ -18,13 +18,13 @@ _SCOPES = {"SYS": "system", "GPU": "device", "CTA": "block", "SM": "block"}
 _NOT_THE_OPERATION = {"E", "STRONG", "FTZ", "RN", *_SCOPES}
 # ptxas spells one integer add in any of these ways, to spread the work over its pipelines.
 _INTEGER_ADD = re.compile(r"(VIADD|IADD3?|LEA|MOV|IMAD)(\.(IADD|MOV|SHL|X|U32))*")
-_ATOMICS = ("RED", "REDG", "ATOM", "ATOMG", "ATOMS", "UBLKRED", "REDAS")
+_UNSCOPED = ("UBLKRED", "REDAS", "UTMAREDG", "SURED", "SUATOM")  # they need not show a scope
+ATOMICS = ("RED", "REDG", "ATOM", "ATOMG", "ATOMS", *_UNSCOPED)
 _ACCESSES = ("LD", "LDG", "ST", "STG")
 _KINDS = {"CAS": "cas", "CAST": "cas", "EXCH": "exchange", "POPC": "add"}
 _KINDS |= {word: word.lower() for word in ("ADD", "MIN", "MAX", "INC", "DEC", "AND", "OR", "XOR")}
 _FENCES = ("MEMBAR", "FENCE", "CCTL", "BAR")  # ERRBAR and CGAERRBAR only come with a MEMBAR
 _USER_BANK = re.compile(r"\bc\[0x0*[1-9a-f]")  # bank 0 has only the launch's own arguments
-_REGISTER_COUNT = 0x2F  # an attribute in a cubin's .nv.info section
 
 
 class Code(NamedTuple):
@@ -33,24 +33,15 @@ class Code(NamedTuple):
     shared: bool = False  # whether its slots are in shared memory
 
 
-def extract(cubin: bytes, kernel: str) -> Code:
-    """A kernel's instructions from an ELF file."""
-    (table,) = struct.unpack_from("<Q", cubin, 0x28)
-    entry_size, count, names_index = struct.unpack_from("<HHH", cubin, 0x3A)
-    headers = [struct.unpack_from("<IIQQQQII", cubin, table + i * entry_size) for i in range(count)]
-    names = cubin[headers[names_index][4] :]
-    sections = {
-        names[name : names.index(0, name)].decode(): (cubin[offset : offset + size], info)
-        for name, _, _, _, offset, size, _, info in headers
-    }
-    text, info = next(v for name, v in sections.items() if name.startswith(f".text.{kernel}"))
-    attribute = struct.pack("<BBHI", 4, _REGISTER_COUNT, 8, info & 0xFFFFFF)
-    _, found, rest = sections[".nv.info"][0].partition(attribute)
-    return Code(text, int.from_bytes(rest[:4], "little") if found else info >> 24 or None)
+def extract(binary: bytes, kernel: str) -> Code:
+    """A kernel's instructions and register count, from a cubin."""
+    sections = cubin.sections(binary)
+    own = next(found for name, found in sections.items() if name.startswith(f".text.{kernel}"))
+    return Code(own.data, cubin.registers(own, sections[".nv.info"]))
 
 
 def read(codes: Sequence[Code], arch: str) -> list[Listing]:
-    """nvdisasm takes most of a second to start, so it gets all the kernels as one stream."""
+    """A listing for each kernel. nvdisasm is slow to start, so it gets them all as one stream."""
     if not codes:
         return []
     stream = b"".join(code.text for code in codes)
@@ -68,33 +59,30 @@ def read(codes: Sequence[Code], arch: str) -> list[Listing]:
 
 
 def _with_fallbacks(instructions: list[Instruction], shared: bool) -> list[Instruction]:
-    """ptxas follows an atomic on a generic address with code for the other kinds of memory.
+    """Marks the code that ptxas puts after an atomic whose address could be in any memory.
 
-    The atomic sets a predicate, and a branch on that skips the rest. Global memory always takes
-    the branch. Shared memory does not, but never reaches the plain store, which is for local.
+    The atomic sets a predicate if it did the work, and a branch on that skips the fallback.
+    Global memory always takes the branch. Shared memory does not, but it never reaches the
+    fallback's plain store, which is for local memory.
     """
     for at, instruction in enumerate(instructions):
-        if not (done := re.search(r"\bATOM\.\S+ (P\d),", instruction.text)):
+        if not (generic := re.search(r"\bATOM\.\S+ (P\d),", instruction.text)):
             continue
-        uses = (u for u in range(at + 1, len(instructions)) if done[1] in instructions[u].text)
-        branch = instructions[use := next(uses, at)]
-        if branch.text.startswith(f"@{done[1]} BRA"):
+        done = generic[1]
+        uses = (use for use in range(at + 1, len(instructions)) if done in instructions[use].text)
+        first_use = next(uses, at)
+        branch = instructions[first_use]
+        if branch.text.startswith(f"@{done} BRA"):
             onward, jump = branch.successors
-            instructions[onward:jump] = [
-                replace(i, stores=False) for i in instructions[onward:jump]
-            ]
+            for skipped in range(onward, jump):
+                instructions[skipped] = replace(instructions[skipped], stores=False)
             if not shared:
-                instructions[use] = replace(branch, successors=(jump,), fallback=(onward,))
+                instructions[first_use] = replace(branch, successors=(jump,), fallback=(onward,))
     return instructions
 
 
 def find_nvdisasm() -> str:
-    from cuda.pathfinder import find_nvidia_binary_utility
-
-    program = find_nvidia_binary_utility("nvdisasm")
-    if not program:
-        raise UsageError("nvdisasm was not found; run `pip install nvidia-cuda-nvdisasm`")
-    return str(program)
+    return nvidia_tools.find("nvdisasm")
 
 
 def _disassemble(stream: bytes, arch: str) -> bytes:
@@ -109,47 +97,79 @@ def _disassemble(stream: bytes, arch: str) -> bytes:
     return done.stdout
 
 
-def _instruction(line: str, address: int, base: int, shared: bool) -> Instruction:
-    line = " ".join(line.split())
-    words = line.split(" ")
-    guarded = words[0].startswith("@")
-    opcode = words[guarded]
+def _name(opcode: str) -> str:
+    """An opcode without its scope, and without the modifiers that every atomic has."""
+    return ".".join(part for part in opcode.split(".") if part not in _NOT_THE_OPERATION)
+
+
+def _scope(opcode: str) -> str | None:
+    return next((_SCOPES[part] for part in opcode.split(".") if part in _SCOPES), None)
+
+
+def atomic_of(opcode: str) -> Atomic | None:
+    """What an opcode such as `REDG.E.ADD.STRONG.GPU` does, if it is a read-modify-write."""
     stem, *modifiers = opcode.split(".")
-    at = (address - base) // INSTRUCTION_BYTES
-    targets: tuple[int, ...] = ()
-    if stem in ("BRA", "CALL", "BSSY", "RET") and words[-1].startswith("0x"):
-        target = int(words[-1], 16)
-        line = f"{line.removesuffix(words[-1])}{(target - address) // INSTRUCTION_BYTES:+d}"
-        targets = ((target - base) // INSTRUCTION_BYTES,)
-    leaves = stem in ("EXIT", "RET", "BPT") or (opcode == "BRA" and len(words) == 2)
-    successors = () if leaves and not guarded else (at + 1,)
-    atomic = None
-    if stem in _ATOMICS:
-        name = ".".join([stem, *(m for m in modifiers if m not in _NOT_THE_OPERATION)])
-        unmarked = None if stem in ("UBLKRED", "REDAS") else "block"
-        scope = next((_SCOPES[m] for m in modifiers if m in _SCOPES), unmarked)
-        atomic = Atomic(next((_KINDS[m] for m in modifiers if m in _KINDS), ""), name, scope)
-    access = None
+    if stem not in ATOMICS:
+        return None
+    kind = next((_KINDS[modifier] for modifier in modifiers if modifier in _KINDS), "")
+    scope = _scope(opcode)
+    if scope is None and stem not in _UNSCOPED:
+        scope = "block"
+    return Atomic(kind, _name(opcode), scope)
+
+
+def _access_of(opcode: str, shared: bool) -> Atomic | None:
+    """A load or a store that is atomic: a strong one, or any where the slots are shared."""
+    stem, *modifiers = opcode.split(".")
     if (stem in ("LDS", "STS") and shared) or (stem in _ACCESSES and "STRONG" in modifiers):
-        scope = next((_SCOPES[m] for m in modifiers if m in _SCOPES), "block")
-        name = ".".join([stem, *(m for m in modifiers if m not in _NOT_THE_OPERATION)])
-        access = Atomic("load" if stem[0] == "L" else "store", name, scope)
-    # A block shares its L1, so within one there is nothing to invalidate.
-    acquires = stem == "CCTL" or any(a and a.scope == "block" for a in (atomic, access))
-    orders = ("acquire",) * acquires + ("release",) * (stem == "MEMBAR")
+        kind = "load" if stem.startswith("LD") else "store"
+        return Atomic(kind, _name(opcode), _scope(opcode) or "block")
+    return None
+
+
+def _orders(opcode: str, access: Atomic | None) -> tuple[str, ...]:
+    orders = []
+    # A block shares its L1 cache, so within one there is nothing to invalidate.
+    if opcode.partition(".")[0] == "CCTL" or (access and access.scope == "block"):
+        orders.append("acquire")
+    if opcode.startswith("MEMBAR"):
+        orders.append("release")
+    if opcode.startswith("MEMBAR.SC"):
+        orders.append("seq_cst")
+    return tuple(orders)
+
+
+def _instruction(line: str, address: int, base: int, shared: bool) -> Instruction:
+    """`base` is the address of the kernel's first instruction."""
+    line = " ".join(line.split())
+    guarded = line.startswith("@")
+    opcode, *operands = line.split(" ")[1:] if guarded else line.split(" ")
+    stem, *modifiers = opcode.split(".")
+    targets: tuple[int, ...] = ()
+    if stem in ("BRA", "CALL", "BSSY", "RET") and operands and operands[-1].startswith("0x"):
+        target = int(operands[-1], 16)
+        distance = (target - address) // INSTRUCTION_BYTES  # equal wherever the kernel lies
+        line = f"{line.removesuffix(operands[-1])}{distance:+d}"
+        targets = ((target - base) // INSTRUCTION_BYTES,)
+    leaves = stem in ("EXIT", "RET", "BPT") or (opcode == "BRA" and len(operands) == 1)
+    following = (address - base) // INSTRUCTION_BYTES + 1
+    successors: tuple[int, ...] = () if leaves and not guarded else (following,)
+    if stem == "BRA":
+        successors += targets
+    atomic, access = atomic_of(opcode), _access_of(opcode, shared)
     stores = stem in ("ST", "STS" if shared else "STG")
     return Instruction(
-        line,
-        "add" if _INTEGER_ADD.fullmatch(opcode) else opcode,
-        successors + (targets if stem == "BRA" else ()),
-        targets if stem == "CALL" else (),
-        atomic,
+        text=line,
+        opcode="add" if _INTEGER_ADD.fullmatch(opcode) else opcode,
+        successors=successors,
+        calls=targets if stem == "CALL" else (),
+        atomic=atomic,
         fence=opcode if stem in _FENCES else None,
         access=access,
-        orders=orders + ("seq_cst",) * opcode.startswith("MEMBAR.SC"),
+        orders=_orders(opcode, atomic or access),
         returns=stem in ("EXIT", "RET"),
         stores=stores,
-        stores_constant=stores and words[-1] == "RZ",
+        stores_constant=stores and operands[-1] == "RZ",
         uses_data=bool(_USER_BANK.search(line)),
-        calls_out=stem == "CALL" and ("ABS" in modifiers or len(words) > guarded + 2),
+        calls_out=stem == "CALL" and ("ABS" in modifiers or len(operands) > 1),
     )
