@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from conftest import ONE, ROOT, linux_only, needs
-from harness import warm_start
+from harness import time_limits, warm_start
 
 pytestmark = linux_only
 
@@ -58,10 +58,10 @@ def test_a_warm_start_gives_what_a_cold_one_does(scripted, tmp_path):
     found = []
     for popen in (subprocess.Popen, warm_start.Popen):
         with cli.start(*ONE, "--format", "csv", cwd=tmp_path, popen=popen) as process:
-            status = Path(f"/proc/{process.pid}/status").read_text()
+            is_our_child = process.pid in time_limits.children(os.getpid())
             out, err = process.communicate()
         rows = [row.partition(",")[2] for row in out.splitlines()]  # without the run's date
-        found.append((f"PPid:\t{os.getpid()}\n" in status, process.returncode, rows, err))
+        found.append((is_our_child, process.returncode, rows, err))
     (cold_is_our_child, *cold), (warm_is_our_child, *warm) = found
     assert (cold_is_our_child, warm_is_our_child) == (True, False)
     assert (warm, warm[0], len(warm[1])) == (cold, 1, 3)

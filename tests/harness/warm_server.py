@@ -128,7 +128,8 @@ def become(module, request, descriptors, installed_path):
 
     command = sys.orig_argv = request["command"]
     sys.argv = command[command.index("-m") + 1 :]
-    sys.path[:] = dict.fromkeys([*os.environ["PYTHONPATH"].split(os.pathsep), *installed_path])
+    asked_path = map(os.path.abspath, os.environ["PYTHONPATH"].split(os.pathsep))
+    sys.path[:] = dict.fromkeys([*asked_path, *installed_path])
     if "-P" not in command[:2]:
         sys.path.insert(0, request["folder"])
     runpy.run_module(module, run_name="__main__", alter_sys=True)
@@ -148,4 +149,6 @@ if __name__ == "__main__":
     for name, server in zip(MODULES[MODULES.index(own_module) + 1 :], later, strict=True):
         warm_start["servers"][warm_start["key_of"](name, os.environ)] = server
     subprocess.Popen = warm_start["Popen"]
-    become(own_module, *serve(own_module, listener), installed_path=list(sys.path))
+    own_path = os.environ["PYTHONPATH"].split(os.pathsep)
+    installed_path = [folder for folder in sys.path if folder not in own_path]
+    become(own_module, *serve(own_module, listener), installed_path)

@@ -8,12 +8,14 @@ forking. Whatever could change how Python starts gets an ordinary cold start.
 import inspect
 import os
 import pickle
+import pkgutil
 import socket
 import subprocess
 import sys
+import sysconfig
+from functools import cache
 from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
 # Each starts the next: the command, its worker, and the worker's compiling helpers.
 MODULES = "atomicbench", "atomicbench.measure.worker", "atomicbench.toolchains.helper_process"
 READ_AT_START = ("PYTHON", "LD_", "LC_", "LANG", "NUMBA_", "CUDA_", "CUPY_", "TRITON_")
@@ -28,12 +30,27 @@ def _module_of(command):
     return None
 
 
-def key_of(module, environment):
+@cache
+def _importable_names():
+    installed = {module.name for module in pkgutil.iter_modules([sysconfig.get_path("purelib")])}
+    return {"atomicbench", "sitecustomize", *installed, *sys.stdlib_module_names}
+
+
+def _decides_imports(folder):
+    """Whether this folder on the path supplies anything that a server may have imported."""
+    return folder.is_dir() and any(entry.stem in _importable_names() for entry in folder.iterdir())
+
+
+def key_of(module, environment, folder=None):
     """What a server must have in common with the process that it stands in for."""
-    names = {name for name in environment if name.startswith(READ_AT_START)}
-    if module != MODULES[0]:  # these get the command's own path, with its folder in front
-        names.discard("PYTHONPATH")
-    return module, frozenset((name, str(environment[name])) for name in names)
+    names = {name for name in environment if name.startswith(READ_AT_START)} - {"PYTHONPATH"}
+    settings = frozenset((name, str(environment[name])) for name in names)
+    if module != MODULES[0]:  # the later ones are given the command's own path
+        return module, settings
+    path = [Path(entry) for entry in str(environment.get("PYTHONPATH", "")).split(os.pathsep)]
+    if folder and folder not in path:  # `python -m` looks there first
+        path.insert(0, folder)
+    return module, settings, tuple(dict.fromkeys(filter(_decides_imports, path)))
 
 
 def start_servers(environment):
@@ -66,11 +83,6 @@ def stop_servers():
         server.wait()
 
 
-def _shadows_a_module(folder):
-    """`python -m` imports from its folder first, which a server has not done."""
-    return folder != ROOT and any(entry.stem in sys.modules for entry in folder.iterdir())
-
-
 class Popen(subprocess.Popen):
     """`subprocess.Popen`, with a warm start wherever a server fits."""
 
@@ -82,12 +94,8 @@ class Popen(subprocess.Popen):
         environment = dict(os.environ if asked["env"] is None else asked["env"])
         folder = Path(asked["cwd"] or ".").resolve()
         module = _module_of(asked["args"])
-        server = servers.get(key_of(module, environment))
-        if (
-            not server
-            or asked["preexec_fn"]
-            or (module == MODULES[0] and _shadows_a_module(folder))
-        ):
+        server = servers.get(key_of(module, environment, folder))
+        if not server or asked["preexec_fn"]:
             super()._execute_child(*arguments)
             return
 
