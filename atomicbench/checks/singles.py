@@ -26,6 +26,14 @@ RANDOM_PAIRS = 256
 NEIGHBOUR_CALLS = 256
 
 
+class WrongCall(Wrong):
+    """One call of the last tape was wrong."""
+
+    def __init__(self, message: str, turn: int) -> None:
+        super().__init__(message)
+        self.turn = turn  # its row on the tape
+
+
 def edges_of(element: Element) -> Values:
     """The values that code tends to get wrong, in the type of one lane."""
     return np.array(element.edges, element.bits.name).view(dtype_of(element))
@@ -65,7 +73,7 @@ def check_singles(player: Player, seed: int) -> Calls:
     if player.returns_old:
         right &= _alike(calls.returned, old, _has_subnormal(shape, calls))
     if not right.all():
-        raise Wrong(_counter_example(player, calls, np.flatnonzero(~right)))
+        raise _counter_example(player, calls, np.flatnonzero(~right))
     return calls
 
 
@@ -111,11 +119,12 @@ def _check_neighbours(player: Player, seed: int) -> None:
         victim = int(damaged.argmax())
         nearest = victim // stride
         slot = int(called[nearest])
-        raise Wrong(
+        raise WrongCall(
             f"it damages its neighbour: {call(shape, expected[nearest], value[nearest])} on slot "
             f"{slot} with {shown(initial[slot])}, at byte {slot * shape.element.size % WORD_BYTES} "
             f"of its word, changed slot {victim} from {shown(initial[victim])} to "
-            f"{shown(final[victim])}"
+            f"{shown(final[victim])}",
+            turn=nearest,
         )
 
 
@@ -160,7 +169,7 @@ def _may_leave(shape: Shape, calls: Calls) -> NDArray[np.bool_]:
     return right
 
 
-def _counter_example(player: Player, calls: Calls, wrong: NDArray[np.intp]) -> str:
+def _counter_example(player: Player, calls: Calls, wrong: NDArray[np.intp]) -> WrongCall:
     """Describe the wrong call that is shortest to write, among ordinary numbers if there is one."""
     shape = player.shape
 
@@ -176,7 +185,8 @@ def _counter_example(player: Player, calls: Calls, wrong: NDArray[np.intp]) -> s
         did += f" and returned {shown(calls.returned[at])}"
         should += f" and return {shown(old)}"
     where = "in one half, " if shape.element.lanes > 1 else ""
-    return (
+    return WrongCall(
         f"{where}{call(shape, expected, value)} on a slot with {shown(old)} {did}; it should "
-        f"{should} ({len(wrong):,} of {len(calls.value):,} single operations are wrong)"
+        f"{should} ({len(wrong):,} of {len(calls.value):,} single operations are wrong)",
+        turn=int(at) // shape.element.lanes,
     )

@@ -10,7 +10,7 @@ import cupy
 import numpy as np
 from numpy.typing import NDArray
 
-from atomicbench.devices.cuda import tape_layout
+from atomicbench.devices.cuda import loop_arguments, tape_layout
 from atomicbench.devices.cuda.installation import Driver, gpu_set_up
 from atomicbench.devices.cuda.monitor import Monitor
 from atomicbench.devices.cuda.stream import Stream, load_kernels
@@ -109,10 +109,12 @@ class CudaDevice:
 
     def _resident(self, work: Work) -> int:
         """The blocks that run at once, for every backend of the case."""
-        return work.most_blocks or self.resident_blocks(work.block_size, _shared_bytes(work))
+        return work.most_blocks or self.resident_blocks(
+            work.block_size, loop_arguments.shared_bytes(work)
+        )
 
     def room_for(self, loaded: Loaded, work: Work) -> int | None:
-        shared_bytes = _shared_bytes(work)
+        shared_bytes = loop_arguments.shared_bytes(work)
         usual = self.resident_blocks(work.block_size, shared_bytes)
         shared_bytes += loaded.kernel.own_shared_bytes
         blocks = self.resident_blocks(work.block_size, shared_bytes, loaded.function)
@@ -136,11 +138,7 @@ class CudaDevice:
         )
 
     def split(self, work: Work, size: int) -> CopySplit:
-        if not work.shared:
-            return CopySplit(copies=1, span=max(1, size))
-        blocks = self.blocks(work, size)
-        turns = max(1, ceil_div(size, blocks * work.block_size))
-        return CopySplit(copies=blocks, span=turns * work.block_size)
+        return loop_arguments.split(work, size, self.blocks(work, size))
 
     def run(self, loaded: Loaded, work: Work, launches: Sequence[Launch]) -> Timing:
         copies = max(self.split(work, launch.size).copies for launch in launches)
@@ -169,26 +167,13 @@ class CudaDevice:
         self.stream.fill(self._counts, 0)
 
     def _bind(self, loaded: Loaded, work: Work, launch: Launch) -> Callable[[], object]:
-        """One launch of the timed or the counting loop. See toolchains/loops/cuda_loop.cuh."""
-        blocks, period = self.blocks(work, launch.size), work.pattern.period
-        if work.shared:  # each block has a run of operations to itself
-            span, stride = self.split(work, launch.size).span, work.block_size
-        else:
-            span, stride = work.block_size, blocks * work.block_size
-        counter = np.dtype(work.element.counter.name).type
-        scalars = (
-            np.uint32(launch.size),
-            np.uint32(span),  # from one block's first operation to the next block's
-            np.uint32(stride),  # from one of a thread's operations to its next
-            np.uint32(launch.first % period),
-            np.uint32(period),
-            np.uint32(stride % period),
-            np.uint32(work.pattern.array_size),
-            counter(work.first_operand(launch)),
-            counter(work.step & work.element.counter.mask),
-        )
+        """One launch of the timed or the counting loop."""
+        blocks = self.blocks(work, launch.size)
+        scalars = loop_arguments.scalars(work, launch, blocks)
         arrays = self._slots, self._indices, self._counts
-        return launcher(loaded, blocks, work.block_size, _shared_bytes(work), arrays, scalars)
+        return launcher(
+            loaded, blocks, work.block_size, loop_arguments.shared_bytes(work), arrays, scalars
+        )
 
     def slots(self) -> NDArray[Any]:
         return self.stream.download(self._slots)
@@ -233,13 +218,6 @@ class CudaDevice:
 
     def rest(self) -> None:
         """Nothing runs between samples."""
-
-
-def _shared_bytes(work: Work) -> int:
-    """The size of a block's slots in whole words, since an atomic on a half is one on its word."""
-    if not work.shared:
-        return 0
-    return 4 * ceil_div(work.pattern.array_size * work.element.size, 4)
 
 
 def launcher(
