@@ -60,6 +60,11 @@ class Scenario:
         return [call for thread in self.threads for call in thread.calls]
 
     @property
+    def backends_ops(self) -> list[Operation]:
+        """The operations for which it calls the backend."""
+        return list(dict.fromkeys(call.op for call in self.calls if not call.our_order))
+
+    @property
     def has_our_calls(self) -> bool:
         return any(call.our_order for call in self.calls)
 

@@ -1,9 +1,14 @@
 """Choosing the device."""
 
+from typing import TYPE_CHECKING, Any
+
 from atomicbench.devices.cuda import installation
 from atomicbench.devices.cuda.installation import find_driver
 from atomicbench.devices.interface import Device
 from atomicbench.errors import UsageError
+
+if TYPE_CHECKING:
+    from atomicbench.devices.trials import TrialRunner
 
 
 def device_kind(name: str) -> str:
@@ -20,6 +25,17 @@ def open_device(name: str) -> Device:
 
         return CpuDevice()
     return _open_gpu(name)
+
+
+def trial_runner_for(device: Any) -> "TrialRunner":
+    """What races scenarios on a device that `open_device` gave. Only `check` needs it."""
+    if device.kind == "cpu":
+        from atomicbench.devices.cpu.trial_runner import CpuTrialRunner
+
+        return CpuTrialRunner(device)
+    from atomicbench.devices.cuda.trial_runner import CudaTrialRunner
+
+    return CudaTrialRunner(device)
 
 
 def _open_gpu(name: str) -> Device:

@@ -40,15 +40,17 @@ def _inputs() -> object:
 def _compile(request: Request) -> Program:
     from numba_cuda_mlir import compiler, cuda
 
-    from atomicbench.toolchains.loops import cuda_loop, mlir_parts
+    from atomicbench.toolchains.loops import cuda_loop, cuda_scenario, mlir_parts
     from atomicbench.toolchains.loops.numba_step import Step
 
     def kernels(shape: Shape) -> Program:
         found, step = {}, Step(mlir_parts.TARGET, request.backend, shape)
         for entry in request.entries:
-            made = compiler.compile_result(
-                *cuda_loop.make_kernel(cuda, step, shape, entry)
-            ).metadata
+            if request.callees:
+                loop, signature = cuda_scenario.make_kernel(cuda, mlir_parts.TARGET, request, shape)
+            else:
+                loop, signature = cuda_loop.make_kernel(cuda, step, shape, entry)
+            made = compiler.compile_result(loop, signature).metadata
             found[entry] = GpuKernel(
                 bytes(made["cubin"]), made["func_name"], request.arch, shape.shared, as_memref
             )

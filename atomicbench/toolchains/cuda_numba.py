@@ -70,7 +70,7 @@ def _compile(request: Request) -> Program:
     from numba.cuda.extending import intrinsic
     from numba.cuda.types import bfloat16
 
-    from atomicbench.toolchains.loops import cuda_loop, llvm_parts
+    from atomicbench.toolchains.loops import cuda_loop, cuda_scenario, llvm_parts
     from atomicbench.toolchains.loops.numba_step import Step, Target
 
     parts = partial(llvm_parts.parts, llvm_parts.Llvm(intrinsic, llvm_parts.volatile_load))
@@ -80,7 +80,10 @@ def _compile(request: Request) -> Program:
     def kernels(shape: Shape) -> Program:
         found, step = {}, Step(target, request.backend, shape)
         for entry in request.entries:
-            loop, signature = cuda_loop.make_kernel(cuda, step, shape, entry)
+            if request.callees:
+                loop, signature = cuda_scenario.make_kernel(cuda, target, request, shape)
+            else:
+                loop, signature = cuda_loop.make_kernel(cuda, step, shape, entry)
             found[entry] = _kernel(loop, signature, request.arch, shape.shared)
         return Program(found, step.returns)
 

@@ -42,6 +42,8 @@ def build(request: Request) -> Program:
         raise Unsupported(
             f"a block in Triton is a power of two from 32 to 1024 threads, not {request.block_size}"
         )
+    if request.callees:
+        raise Unsupported("Triton cannot give each thread an operation of its own")
     if request.shape.shared:
         raise Unsupported("Triton has no atomics on shared memory")
     return build_for_gpu(request, _compile, _inputs)

@@ -13,7 +13,7 @@ from atomicbench.cache import cached
 from atomicbench.errors import UsageError
 from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
-from atomicbench.toolchains import cxx_common, shared_library
+from atomicbench.toolchains import cxx_common, scenario_kernel, shared_library
 from atomicbench.toolchains.cxx_common import compiler_stamp, find_compiler, run_compiler
 from atomicbench.toolchains.host_target import processor
 from atomicbench.toolchains.interface import (
@@ -102,6 +102,7 @@ def build(request: Request) -> Program:
 def _compile(request: Request) -> cxx_common.Built:
     backend, own = request.backend, request.backend.build
     text = cxx_common.source(backend, request.shape, LOOP)
+    text += scenario_kernel.cxx_source(request.callees)
     assembly, binary = library(
         text, own.compiler, own.arguments, request.shape, own.is_cacheable, not backend.has_includes
     )

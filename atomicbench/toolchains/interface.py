@@ -9,6 +9,7 @@ from typing import Protocol
 
 from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
+from atomicbench.workload.operations import Operation
 from atomicbench.workload.work import Shape
 
 # The kernels around one function: the timed loop, that loop counting changes, and one that takes
@@ -20,12 +21,22 @@ PACKAGE = Path(__file__).resolve().parents[1]
 
 
 @dataclass(frozen=True)
+class Callee:
+    """One of the operations in a scenario kernel, with what its own build found out."""
+
+    op: Operation
+    c_type: str | None
+    returns: bool
+
+
+@dataclass(frozen=True)
 class Request:
     backend: Backend
     shape: Shape
     arch: str
     entries: tuple[str, ...] = (TIMED,)
     block_size: int | None = None  # for a toolchain that sets COMPILES_BLOCK_SIZE
+    callees: tuple[Callee, ...] = ()  # for the kernel that races scenarios, and no other
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from atomicbench.cache import cached
 from atomicbench.errors import Failure
 from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
-from atomicbench.toolchains import cxx_common
+from atomicbench.toolchains import cxx_common, scenario_kernel
 from atomicbench.toolchains.cxx_common import compiler_stamp, find_compiler, run_compiler
 from atomicbench.toolchains.interface import GpuKernel, Program, Request, Sources
 from atomicbench.toolchains.nvrtc import LOOP, OPTIONS, options_with
@@ -60,7 +60,8 @@ def _compile(request: Request) -> cxx_common.Built:
     own, shape = request.backend.build, request.shape
     program, version = find_compiler(own.compiler)
     command = _command(request.backend, request.arch)
-    with _unit(cxx_common.source(request.backend, shape, LOOP)) as unit:
+    text = cxx_common.source(request.backend, shape, LOOP)
+    with _unit(text + scenario_kernel.cxx_source(request.callees)) as unit:
         output = unit.with_suffix(".cubin")
 
         def run(*more: str) -> str:

@@ -14,7 +14,7 @@ from cuda.bindings import nvrtc
 from atomicbench.cache import cached, stamp
 from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
-from atomicbench.toolchains import cxx_common, nvrtc_headers
+from atomicbench.toolchains import cxx_common, nvrtc_headers, scenario_kernel
 from atomicbench.toolchains.diagnostics import failure
 from atomicbench.toolchains.interface import (
     LOOPS,
@@ -66,6 +66,7 @@ def build(request: Request) -> Program:
 def _compile(request: Request) -> cxx_common.Built:
     backend, own = request.backend, request.backend.build
     text = cxx_common.source(backend, request.shape, LOOP)
+    text += scenario_kernel.cxx_source(request.callees)
     make = partial(cubin_of, text, request.arch, own.arguments, request.shape)
     # NVRTC cannot list the headers that it read.
     listed = backend.is_built_in and own.is_cacheable and not own.include

@@ -39,7 +39,7 @@ def build_for_gpu(
     """A built-in backend is built in a helper process, and cached until `inputs()` changes."""
     if not request.backend.is_built_in:  # we cannot know what a user's file imports, or does then
         return build(request)
-    asked = request.shape, request.arch, request.entries, request.block_size
+    asked = request.shape, request.arch, request.entries, request.block_size, request.callees
     key = request.backend.path.name, *asked, inputs()
     return cached(key, partial(helper_process.call, build, request))
 

@@ -178,6 +178,20 @@ class Device:
             Path(SCRIPT["log"]).write_text(str(self.timed_s))
 
 
+class NoTrials:
+    """Scenarios need real threads."""
+
+    trials = wanted = 1
+    has_blocks = False
+    notes = ()
+
+    def can_play(self, script):
+        return False
+
+    def reaches_outside(self, kernels, script, at_end):
+        return False
+
+
 def read_script():
     SCRIPT.clear()
     SCRIPT.update(json.loads(os.environ["SCRIPT"]))
@@ -187,4 +201,5 @@ def install():
     read_script()
     os.register_at_fork(after_in_child=read_script)  # a warm start has another script
     select.open_device = lambda name: Device(SCRIPT["kind"])
+    select.trial_runner_for = lambda device: NoTrials()
     builds.toolchain_for = lambda backend: Toolchain()

@@ -1,0 +1,184 @@
+"""Racing scenarios on a real device: each is run many times, and each distinct outcome is judged.
+
+The model runs the same table of scenarios, with the same judge, on every schedule.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from atomicbench.checks.judge import Objection, judge
+from atomicbench.checks.scenario import Call, Outcome, Scenario, Scheduling, Thread, call_text
+from atomicbench.checks.scenario_values import chain, idle_call
+from atomicbench.devices.trials import Played, Script, TrialRunner
+from atomicbench.toolchains.scenario_kernel import NO_CALL, OUR_EXCHANGE, OUR_LOAD, OUR_STORE
+from atomicbench.units import ceil_div
+from atomicbench.workload.operations import Operation
+from atomicbench.workload.work import Shape
+
+MAX_S = 3  # to wait for threads to overlap, on a busy machine
+LINE_BYTES = 64
+# One thread, or the lanes of one warp, do much the same each time, so they get fewer trials.
+STEADY_SHARE = 8
+_OUR_ACTIONS = {"load": OUR_LOAD, "store": OUR_STORE, "exchange": OUR_EXCHANGE}
+
+
+@dataclass(frozen=True)
+class Library:
+    """One backend's operations on one type, with one order and scope, loaded on a device."""
+
+    runner: TrialRunner
+    shape: Shape  # of any one of them
+    kernels: Mapping[Operation, Any]  # in the order of the operations' numbers
+    trusted: frozenset[Operation]  # those whose returned values can be judged
+    lock_free: frozenset[Operation]  # those whose machine code shows that they take no lock
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What the trials of one scenario have shown so far."""
+
+    scenario: Scenario
+    objection: Objection | None = None
+    overlapped: int = 0  # trials in which its threads did
+    is_settled: bool = False  # whether it is wrong, or has overlapped often enough
+
+
+def race(
+    library: Library,
+    scenarios: Iterable[Scenario],
+    clock: Callable[[], float],
+    announce: Callable[[], None],
+) -> list[Finding]:
+    """Run rounds of trials until each scenario that suits the device is settled, or time is up."""
+    runner, kernels = library.runner, list(library.kernels.values())
+    findings, scripts = [], []
+    for scenario in _adapted(scenarios, runner):
+        script = _script(library, scenario)
+        if runner.can_play(script):
+            findings.append(Finding(scenario))
+            scripts.append(script)
+
+    deadline = clock() + MAX_S
+    while pending := [at for at, finding in enumerate(findings) if not finding.is_settled]:
+        announce()
+        played = runner.play(kernels, library.shape, [scripts[at] for at in pending])
+        for at, trials in zip(pending, played, strict=True):
+            findings[at] = _updated(library, findings[at], trials)
+        if clock() > deadline:
+            break
+    return findings
+
+
+def find_overreach(library: Library, op: Operation) -> str | None:
+    """Why the operation is wrong, if it touches memory beyond either end of an array."""
+    element, kernels = library.shape.element, list(library.kernels.values())
+    values = chain(op, element, 4)
+    calls = [Call(op, 0, *pair) for pair in zip(values.operands, values.held, strict=True)]
+    if idle := idle_call(op, element, values.start):
+        calls.insert(0, idle)
+    script = _script(library, Scenario("", element, (values.start,), (Thread(0, 0, (*calls,)),)))
+    if library.runner.reaches_outside(kernels, script, at_end=True):
+        return (
+            f"it reaches past the end of the array: {op.function} on the last slot touches memory "
+            "after that slot's aligned 32-bit word, and crashes if a page ends there"
+        )
+    if library.runner.reaches_outside(kernels, script, at_end=False):
+        return (
+            f"it reaches before the start of the array: {call_text(element, calls[-1])} touches "
+            "memory before the first slot, and crashes if a page begins there"
+        )
+    return None
+
+
+def _adapted(scenarios: Iterable[Scenario], runner: TrialRunner) -> Iterator[Scenario]:
+    """Those that mean something on real threads, each with as much of its array as it needs."""
+    for scenario in scenarios:
+        called = {call.slot for call in scenario.calls}
+        # Real threads cannot be made to lose or to stall, and the histories already make calls
+        # retry on one slot. Retrying because of a neighbour is left to a scenario.
+        if scenario.scheduling in (Scheduling.DEFEATS, Scheduling.STALLS) and len(called) == 1:
+            continue
+        title = scenario.title
+        if not runner.has_blocks:
+            if len({thread.block for thread in scenario.threads}) < len(scenario.threads):
+                continue
+            title = title.removesuffix(" in different blocks")
+        line = LINE_BYTES // scenario.element.size
+        width = line * ceil_div(max(called) + 2, line)  # with a slot to spare
+        initial = (*scenario.initial, *scenario.initial[1:])[:width]
+        yield replace(scenario, title=title, initial=initial)
+
+
+def _script(library: Library, scenario: Scenario) -> Script:
+    actions = {op: number for number, op in enumerate(library.kernels)}
+    turns = max(len(thread.calls) for thread in scenario.threads)
+    calls = np.zeros((len(scenario.threads), turns, 4), np.uint64)
+    calls[..., 3] = NO_CALL
+    for number, thread in enumerate(scenario.threads):
+        for turn, call in enumerate(thread.calls):
+            action = _OUR_ACTIONS[call.op.name] if call.our_order else actions[call.op]
+            calls[number, turn] = call.slot, call.value, call.expected, action
+    return Script(
+        slots=np.array(scenario.initial, scenario.element.bits.name),
+        calls=calls,
+        places=[(thread.block, thread.number) for thread in scenario.threads],
+        trials=_share(scenario, library.runner.trials),
+    )
+
+
+def _share(scenario: Scenario, trials: int) -> int:
+    is_steady = len(scenario.threads) == 1 or scenario.scheduling is Scheduling.WARP
+    return ceil_div(trials, STEADY_SHARE) if is_steady else trials
+
+
+def _updated(library: Library, finding: Finding, played: Played) -> Finding:
+    """The finding after one more round of trials."""
+    scenario, objection = finding.scenario, finding.objection
+    outcomes = _distinct_outcomes(library, scenario, played)
+    objections = [found for outcome in outcomes if (found := judge(scenario, outcome))]
+    if objections and scenario.has_our_calls and _may_use_a_lock(library, scenario, outcomes):
+        return Finding(scenario, is_settled=True)
+    for found in objections:
+        if found.is_wrong:
+            return Finding(scenario, found, is_settled=True)
+        objection = found
+    overlapped = finding.overlapped + int(played.overlapped.sum())
+    wanted = 0 if len(scenario.threads) == 1 else _share(scenario, library.runner.wanted)
+    return Finding(scenario, objection, overlapped, is_settled=overlapped >= wanted)
+
+
+def _may_use_a_lock(library: Library, scenario: Scenario, outcomes: Sequence[Outcome]) -> bool:
+    """Our own accesses take no lock, so they prove nothing against an operation that takes one.
+
+    Machine code does not give every lock away, but a lock is never atomic against our writes.
+    """
+    if not library.lock_free.issuperset(scenario.backends_ops):
+        return True
+    slot_by_slot = replace(scenario, orders_slots=False)
+    return any(judge(slot_by_slot, outcome) for outcome in outcomes)
+
+
+def _distinct_outcomes(library: Library, scenario: Scenario, played: Played) -> list[Outcome]:
+    def is_judged(call: Call) -> bool:
+        return call.op.returns if call.our_order else call.op in library.trusted
+
+    judged = [[is_judged(call) for call in thread.calls] for thread in scenario.threads]
+    trials = len(played.slots)
+    words = np.hstack([played.slots.view(np.uint64), played.returned.reshape(trials, -1)])
+    varying = np.ascontiguousarray(words[:, np.any(words != words[0], axis=0)])
+    examples = [0]
+    if varying.size:
+        rows = varying.view(f"V{varying[0].nbytes}").ravel()
+        examples = np.unique(rows, return_index=True)[1].tolist()
+
+    outcomes, mask = [], np.uint64(scenario.element.mask)
+    for trial in examples:
+        returned = tuple(
+            tuple(old if counts else None for counts, old in zip(own, olds, strict=False))
+            for own, olds in zip(judged, (played.returned[trial] & mask).tolist(), strict=True)
+        )
+        outcomes.append(Outcome(returned, tuple(played.slots[trial].tolist())))
+    return list(dict.fromkeys(outcomes))

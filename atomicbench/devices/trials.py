@@ -1,0 +1,51 @@
+"""What a real device offers for racing scenarios. A trial is one run of a scenario."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from atomicbench.workload.work import Shape
+
+
+@dataclass(frozen=True)
+class Script:
+    """A scenario as arrays, and how often to run it."""
+
+    slots: NDArray[Any]  # the bit patterns that every trial starts from, in whole cache lines
+    # By thread and turn, four words: the slot, the value, the expected value and the action.
+    # toolchains/scenario_kernel.py lists the actions.
+    calls: NDArray[np.uint64]
+    places: Sequence[tuple[int, int]]  # each thread's block, and its number in that block
+    trials: int
+
+
+class Played(NamedTuple):
+    """What happened in each trial of a script."""
+
+    slots: NDArray[Any]  # by trial and slot
+    returned: NDArray[np.uint64]  # by trial, thread and turn
+    overlapped: NDArray[np.bool_]  # whether two threads were making their calls at one time
+
+
+class TrialRunner(Protocol):
+    """Runs scripts on real threads. `kernels` has the loaded kernel for each operation's number."""
+
+    trials: int  # of each scenario in one round
+    wanted: int  # trials whose threads overlapped, for a scenario to count as checked
+    has_blocks: bool
+    notes: Sequence[str]  # on the whole run: what this machine is too small for
+
+    def can_play(self, script: Script) -> bool:
+        """Whether all its threads can run at once, and all its actions exist here."""
+
+    def play(self, kernels: Sequence[Any], shape: Shape, scripts: Sequence[Script]) -> list[Played]:
+        """Run every trial on a fresh copy of its slots, with the threads starting together."""
+
+    def reaches_outside(self, kernels: Sequence[Any], script: Script, at_end: bool) -> bool:
+        """Whether one thread's calls on the first or the last slot of an array touch beyond it.
+
+        It is False on a device that cannot tell.
+        """

@@ -1,0 +1,150 @@
+"""The scenarios of `check` on a real device: which to race, and which results they fail."""
+
+from collections.abc import Iterable, Mapping
+from itertools import combinations
+
+from atomicbench.checks import scenario_table, trials
+from atomicbench.checks.scenario import Scenario
+from atomicbench.checks.tape import returns_old
+from atomicbench.checks.trials import Finding, Library
+from atomicbench.checks.verify import HISTORIES
+from atomicbench.devices import select
+from atomicbench.devices.interface import Device
+from atomicbench.errors import Failure, Unsupported, UsageError, Wrong
+from atomicbench.listing.facts import facts_of, has_block_scope_on_global
+from atomicbench.listing.flow import Listing
+from atomicbench.measure import scenario_units
+from atomicbench.measure.building import build_all
+from atomicbench.measure.job import Faults, Key, Observer
+from atomicbench.measure.scenario_units import Unit
+from atomicbench.measure.watch import COMPILE_S, announcer, fail
+from atomicbench.results.doubts import BLOCK_SCOPE, UNCHECKED, doubt_of
+from atomicbench.results.run import Result
+from atomicbench.toolchains import builds
+from atomicbench.toolchains.interface import TIMED, Request
+
+LOCK_FREE = ("native", "rmw", "cas-loop")  # mechanisms
+
+
+def check_scenarios(
+    device: Device,
+    results: Mapping[Key, Result],
+    requests: Mapping[Key, Request],
+    faults: Faults,
+    observer: Observer,
+    timeout_s: float,
+) -> None:
+    """Race the results that are still `ok`, and fail or annotate them.
+
+    `requests` may have later groups too, whose kernels are then built beside these.
+    """
+    observer.step(None, COMPILE_S)
+    listings = _listings({key: requests[key] for key in _passing(results, results)})
+    for key, listing in listings.items():
+        if not scenario_table.is_one_block(requests[key].shape):
+            _require_device_scope(results[key], listing)
+    runner = select.trial_runner_for(device)
+
+    units = scenario_units.units_of({key: r for key, r in requests.items() if key not in faults})
+    to_build = {next(iter(unit)): scenario_units.request_for(unit) for unit in units}
+    build_all({key: request for key, request in to_build.items() if request}, faults, observer)
+    for unit in units:
+        if not (passing := _passing(unit, results)):
+            continue
+        try:
+            kernels = scenario_units.load_kernels(device, unit)
+        except Failure as failure:
+            for key in passing:
+                _note_not_raced(results[key], failure)
+            continue
+        ops = {key: request.shape.op for key, request in unit.items()}
+        library = Library(
+            runner=runner,
+            shape=unit[passing[0]].shape,
+            kernels=dict(zip(ops.values(), kernels, strict=True)),
+            trusted=frozenset(ops[key] for key in passing if returns_old(unit[key])),
+            lock_free=frozenset(
+                ops[key]
+                for key in passing
+                if key in listings and facts_of(listings[key], ops[key]).mechanism in LOCK_FREE
+            ),
+        )
+        _race_unit(device, library, unit, results, observer, timeout_s)
+    observer.step(None, COMPILE_S)
+
+
+def _race_unit(
+    device: Device,
+    library: Library,
+    unit: Unit,
+    results: Mapping[Key, Result],
+    observer: Observer,
+    timeout_s: float,
+) -> None:
+    """Each operation alone comes first, so that one that is wrong cannot spoil another's name."""
+    by_op = {request.shape.op: results.get(key) for key, request in unit.items()}
+
+    def race(blamed_for_a_hang: Key, scenarios: Iterable[Scenario]) -> None:
+        announce = announcer(observer, blamed_for_a_hang, timeout_s)
+        for finding in trials.race(library, scenarios, device.clock, lambda: announce(HISTORIES)):
+            for op in finding.scenario.backends_ops:
+                if (result := by_op[op]) and result.status == "ok":
+                    _record(result, finding)
+
+    for key in _passing(unit, results):
+        shape = unit[key].shape
+        announcer(observer, key, timeout_s)("a call at the end of an array")
+        if overreach := trials.find_overreach(library, shape.op):
+            fail(results[key], Wrong(overreach))
+        else:
+            table = scenario_table.basic_scenarios(shape), scenario_table.further_scenarios(shape)
+            race(key, [scenario for part in table for scenario in part])
+
+    pairs: dict[Key, list[Scenario]] = {}
+    for one, other in combinations(_passing(unit, results), 2):
+        scenarios = scenario_table.scenarios_of_pair(unit[one].shape, unit[other].shape)
+        pairs.setdefault(one, []).extend(scenarios)
+    for key, together in pairs.items():
+        race(key, together)
+
+
+def _record(result: Result, finding: Finding) -> None:
+    objection = finding.objection
+    if objection and objection.is_wrong:
+        fail(result, Wrong(objection.text))
+        return
+    if objection and objection.text not in result.notes:
+        result.notes.append(objection.text)
+    if not finding.is_settled and doubt_of(result) != UNCHECKED:
+        result.notes.append(
+            f"{UNCHECKED}: with {finding.scenario.title}, its threads seldom overlapped; run again "
+            "on an idle machine"
+        )
+
+
+def _note_not_raced(result: Result, failure: Failure) -> None:
+    if isinstance(failure, Unsupported):
+        result.notes.append(f"no scenario was raced: {failure}")
+    else:
+        result.notes.append(f"{UNCHECKED}: its operations do not build together: {failure}")
+
+
+def _require_device_scope(result: Result, listing: Listing) -> None:
+    """No race shows this, since today's GPUs do every atomic on global memory in one cache."""
+    if has_block_scope_on_global(listing):
+        reason = "it has block scope, on slots in global memory"
+        cure = "use device scope, or give --scope block if one block owns each slot"
+        fail(result, Wrong(f"{BLOCK_SCOPE}: {reason}; {cure}"))
+
+
+def _passing(keys: Iterable[Key], results: Mapping[Key, Result]) -> list[Key]:
+    return [key for key in keys if key in results and results[key].status == "ok"]
+
+
+def _listings(requests: Mapping[Key, Request]) -> dict[Key, Listing]:
+    """The timed kernels' machine code. With no disassembler there is none, and a note says so."""
+    kernels = [builds.program(request).kernels[TIMED] for request in requests.values()]
+    try:
+        return dict(zip(requests, builds.listings(kernels), strict=True))
+    except UsageError:
+        return {}
