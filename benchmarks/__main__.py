@@ -31,6 +31,7 @@ from benchmarks.tools import SCRATCH, Unfinished
 PARTS = {
     "mutants": mutants.rows,
     "mutants-whole": partial(mutants.rows, whole=True),
+    "mutants-narrow": mutants.narrow_rows,
     "right-backends": right_backends.rows,
     "accuracy": accuracy.rows,
     "false-winners": false_winners.rows,

@@ -127,6 +127,7 @@ def test_a_lost_timed_add_is_wrong_unless_rounding_could_explain_it(gpu, tmp_pat
         " return blockDim.x == 160 && v > T(0) && threadIdx.x == 9 ? *p : atomicAdd(p, v); }"
     )
     options = "--backends", tmp_path / "mine.cuh", "--types", "bfloat16", "--ops", "add"
-    few, many = gpu.sweep(*options, "--block-size", "160", "--n", "203,1001").results()
+    options += "--block-size", "160", "--array-size", "1"
+    few, many = gpu.sweep(*options, "--n", "203,1001").results()
     assert (few["status"], few["notes"][0][-11:]) == ("wrong", ".0, not 0.0")
     assert (many["changed"], many["notes"][0][:26]) == (None, "some timed calls were lost")
