@@ -45,16 +45,19 @@ def _cell(case: Case, result: Result) -> str:
     if fault := _fix(FAULTS, case, result):
         return f"**wrong**: {fault}"
     said = {"native": "native", "cas-loop": "**CAS loop**"}[str(facts.mechanism)]
-    fixes = [_fix(SLOW, case, result)] * (facts.mechanism != "native")
-    fixes += ['pass `sem="relaxed"`'] * bool(facts.fences)
-    return said + ", fenced" * bool(facts.fences) + (f": {', and '.join(fixes)}" if fixes else "")
+    fixes = []
+    if facts.mechanism != "native":
+        fixes.append(_fix(SLOW, case, result))
+    if facts.fences:
+        said += ", fenced"
+        fixes.append('pass `sem="relaxed"`')
+    return f"{said}: {', and '.join(fixes)}" if fixes else said
 
 
 def table() -> str:
     """Operations and types that read alike share a row."""
-    run = finished(
-        "inspect", Inspection(arch="sm_90", backends=BACKENDS, types=ELEMENTS.keys(), ops="all")
-    )
+    wide = [name for name, element in ELEMENTS.items() if not element.is_narrow]
+    run = finished("inspect", Inspection(arch="sm_90", backends=BACKENDS, types=wide, ops="all"))
     types: dict[tuple[str, tuple[str, ...]], list[str]] = {}
     for case in sorted(run.cases, key=lambda case: [*OPERATIONS].index(case.params["op"])):
         cells = tuple(_cell(case, result) for result in case.results)
