@@ -53,7 +53,8 @@ def function_of(backend: Backend, shape: Shape) -> Any:
     """The file's function for this operation, type, order and scope. Raises `Unsupported`."""
     module, op, function = run_file(backend.path), shape.op, None
     asked = ", ".join(filter(None, (shape.order, shape.scope)))
-    if hasattr(module, "make_for_type"):
+    # Not in a user's file, where `import *` would let it hide the user's own functions.
+    if backend.is_built_in and hasattr(module, "make_for_type"):
         function = module.make_for_type(op.name, shape.element.name, shape.order, shape.scope)
     if function is None and asked:
         function = module.make_atomic(op.name, shape.order, shape.scope)

@@ -114,6 +114,9 @@ def make_atomic(name: str, order: str | None, scope: str | None) -> Any:
     asked = order or ("relaxed" if scope else "volatile"), _SCOPES[scope or "device"]
 
     def typed(array: Any, values: int) -> Any:
+        if array.dtype.bitwidth < 32 and name not in ("load", "store"):
+            return None
+
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             data = context.make_array(array)(context, builder, arguments[0]).data
             slot = builder.gep(data, [arguments[1]], inbounds=True)
