@@ -10,6 +10,8 @@ from atomicbench.checks.semantics import is_subnormal, leaves, same_bits
 from atomicbench.checks.tape import Calls
 from atomicbench.workload.work import Shape
 
+PAYLOAD = "a NaN's payload"
+
 
 def behaviour(shape: Shape, calls: Calls) -> dict[str, str]:
     """A phrase for each topic that arises in this operation, such as `subnormals: are kept`."""
@@ -25,7 +27,7 @@ def behaviour(shape: Shape, calls: Calls) -> dict[str, str]:
     else:
         nan_operand = np.isnan(value) & (old == 1)
         kept = same_bits(calls.final, value)[nan_operand].all()
-        found = {"a NaN's payload": "is kept" if kept else "is changed"}
+        found = {PAYLOAD: "is kept" if kept else "is changed"}
     has_nan = np.isnan(old) | np.isnan(value) | np.isnan(expected)
     tiny = (is_subnormal(old) | is_subnormal(value)) & ~has_nan & same_bits(old, expected)
     found["subnormals"] = "are kept" if as_written[tiny].all() else "are flushed"
