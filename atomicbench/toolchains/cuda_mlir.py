@@ -52,7 +52,12 @@ def _compile(request: Request) -> Program:
                 loop, signature = cuda_loop.make_kernel(cuda, step, shape, entry)
             made = compiler.compile_result(loop, signature).metadata
             found[entry] = GpuKernel(
-                bytes(made["cubin"]), made["func_name"], request.arch, shape.shared, as_memref
+                bytes(made["cubin"]),
+                made["func_name"],
+                request.arch,
+                shape.shared,
+                as_memref,
+                ptx=made["ptx"] if request.with_ptx else None,
             )
         return Program(found, step.returns)
 

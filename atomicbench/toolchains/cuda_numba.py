@@ -84,7 +84,7 @@ def _compile(request: Request) -> Program:
                 loop, signature = cuda_scenario.make_kernel(cuda, target, request, shape)
             else:
                 loop, signature = cuda_loop.make_kernel(cuda, step, shape, entry)
-            found[entry] = _kernel(loop, signature, request.arch, shape.shared)
+            found[entry] = _kernel(loop, signature, request.arch, shape.shared, request.with_ptx)
         return Program(found, step.returns)
 
     with _offline(request.arch):
@@ -105,12 +105,15 @@ def build_text(
         return found
 
 
-def _kernel(function: Any, signature: Any, arch: str, shared: bool) -> GpuKernel:
+def _kernel(
+    function: Any, signature: Any, arch: str, shared: bool, with_ptx: bool = False
+) -> GpuKernel:
     from numba import cuda
 
     kernel = cuda.jit(signature)(function).overloads[signature.args]
     cubin = bytes(kernel.library.get_cubin().code)
-    return GpuKernel(cubin, kernel.entry_name, arch, shared, as_numba_array)
+    ptx = kernel.library.get_lto_ptx() if with_ptx else None
+    return GpuKernel(cubin, kernel.entry_name, arch, shared, as_numba_array, ptx=ptx)
 
 
 @contextmanager

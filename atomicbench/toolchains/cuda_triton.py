@@ -122,4 +122,5 @@ def _kernel(request: Request, shape: Shape, entry: str, function: Any, returns: 
         block_size=threads,
         own_shared_bytes=facts.shared,
         unused_pointers=2,  # to that scratch memory
+        ptx=made.asm["ptx"] if request.with_ptx else None,
     )

@@ -37,6 +37,7 @@ class Request:
     entries: tuple[str, ...] = (TIMED,)
     block_size: int | None = None  # for a toolchain that sets COMPILES_BLOCK_SIZE
     callees: tuple[Callee, ...] = ()  # for the kernel that races scenarios, and no other
+    with_ptx: bool = False  # whether to keep the PTX, with source lines, for the model of a GPU
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class GpuKernel:
     block_size: int | None = None  # the only one that it can be launched with
     own_shared_bytes: int = 0  # that its compiler needs
     unused_pointers: int = 0  # that follow its arguments
+    ptx: str | None = None  # that the cubin was made from, if the request asked for it
 
 
 Kernel = HostKernel | GpuKernel

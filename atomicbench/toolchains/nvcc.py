@@ -12,8 +12,8 @@ from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
 from atomicbench.toolchains import cxx_common, scenario_kernel
 from atomicbench.toolchains.cxx_common import compiler_stamp, find_compiler, run_compiler
-from atomicbench.toolchains.interface import GpuKernel, Program, Request, Sources
-from atomicbench.toolchains.nvrtc import LOOP, OPTIONS, options_with
+from atomicbench.toolchains.interface import Program, Request, Sources
+from atomicbench.toolchains.nvrtc import LOOP, OPTIONS, built_from, line_options, options_with
 
 
 def in_background(backend: Backend) -> bool:
@@ -59,7 +59,7 @@ def build(request: Request) -> Program:
 def _compile(request: Request) -> cxx_common.Built:
     own, shape = request.backend.build, request.shape
     program, version = find_compiler(own.compiler)
-    command = _command(request.backend, request.arch)
+    command = [*_command(request.backend, request.arch), *line_options(request, own.arguments)]
     text = cxx_common.source(request.backend, shape, LOOP)
     with _unit(text + scenario_kernel.cxx_source(request.callees)) as unit:
         output = unit.with_suffix(".cubin")
@@ -67,14 +67,16 @@ def _compile(request: Request) -> cxx_common.Built:
         def run(*more: str) -> str:
             return run_compiler([*command, *more, str(unit)], shape=shape)
 
-        def make() -> bytes:
-            run("-cubin", "-o", str(output))
-            return output.read_bytes()
+        def make() -> tuple[bytes, str]:
+            if not request.with_ptx:
+                run("-cubin", "-o", str(output))
+                return output.read_bytes(), ""
+            run("-cubin", "-o", str(output), "--keep", "--keep-dir", str(unit.parent))
+            return output.read_bytes(), unit.with_suffix(".ptx").read_text(errors="replace")
 
         if not own.is_cacheable or any(name.startswith("NVCC_") for name in os.environ):
-            cubin = make()  # those variables hold flags, or name the host's compiler
+            cubin, ptx = make()  # those variables hold flags, or name the host's compiler
         else:  # the preprocessed text stands for every header, wherever it was included from
             key = run("-E").replace(str(unit.parent), ""), command, version, compiler_stamp(program)
-            cubin = cached(cxx_common.without_worker_folder(key), make)
-    target = request.arch, request.shape.shared
-    return cubin, {entry: GpuKernel(cubin, entry, *target) for entry in request.entries}
+            cubin, ptx = cached((cxx_common.without_worker_folder(key), request.with_ptx), make)
+    return built_from(request, cubin, ptx)

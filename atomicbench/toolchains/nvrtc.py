@@ -67,12 +67,26 @@ def _compile(request: Request) -> cxx_common.Built:
     backend, own = request.backend, request.backend.build
     text = cxx_common.source(backend, request.shape, LOOP)
     text += scenario_kernel.cxx_source(request.callees)
-    make = partial(cubin_of, text, request.arch, own.arguments, request.shape)
+    arguments = [*own.arguments, *line_options(request, own.arguments)]
+    make = partial(_cubin_and_ptx, text, request.arch, arguments, request.shape)
     # NVRTC cannot list the headers that it read.
     listed = backend.is_built_in and own.is_cacheable and not own.include
-    cubin = cached((text, request.arch, own.arguments, _inputs()), make) if listed else make()
-    target = request.arch, request.shape.shared
-    return cubin, {entry: GpuKernel(cubin, entry, *target) for entry in request.entries}
+    cubin, ptx = cached((text, request.arch, arguments, _inputs()), make) if listed else make()
+    return built_from(request, cubin, ptx)
+
+
+def line_options(request: Request, own: Sequence[str]) -> list[str]:
+    """The option that puts source lines into the PTX, if it is wanted and not yet given."""
+    is_given = {"-lineinfo", "--generate-line-info", "-G", "--device-debug"} & set(own)
+    return ["-lineinfo"] if request.with_ptx and not is_given else []
+
+
+def built_from(request: Request, cubin: bytes, ptx: str) -> cxx_common.Built:
+    kept = ptx if request.with_ptx else None
+    return cubin, {
+        entry: GpuKernel(cubin, entry, request.arch, request.shape.shared, ptx=kept)
+        for entry in request.entries
+    }
 
 
 @cache
@@ -92,7 +106,13 @@ def own_cubin(text: str, arch: str) -> bytes:
     return cached((text, arch, _inputs()), partial(cubin_of, text, arch))
 
 
-def cubin_of(text: str, arch: str, own: Sequence[str] = (), shape: Shape | None = None) -> bytes:
+def cubin_of(text: str, arch: str, own: Sequence[str] = ()) -> bytes:
+    return _cubin_and_ptx(text, arch, own, None)[0]
+
+
+def _cubin_and_ptx(
+    text: str, arch: str, own: Sequence[str], shape: Shape | None
+) -> tuple[bytes, str]:
     options = [f"-arch={arch}", "--device-as-default-execution-space", *options_with(own)]
     encoded = [option.encode() for option in (*options, *(f"-I{f}" for f in _header_folders()))]
     _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"kernel.cu", 0, [], [])
@@ -104,6 +124,8 @@ def cubin_of(text: str, arch: str, own: Sequence[str] = (), shape: Shape | None 
             raise failure(log.rstrip(b"\0").decode(errors="replace"), command, shape, nvrtc=True)
         code: bytes = b" " * nvrtc.nvrtcGetCUBINSize(program)[1]
         nvrtc.nvrtcGetCUBIN(program, code)
-        return code
+        ptx = b" " * nvrtc.nvrtcGetPTXSize(program)[1]
+        nvrtc.nvrtcGetPTX(program, ptx)
+        return code, ptx.rstrip(b"\0").decode(errors="replace")
     finally:
         nvrtc.nvrtcDestroyProgram(program)

@@ -40,7 +40,7 @@ def build_for_gpu(
     if not request.backend.is_built_in:  # we cannot know what a user's file imports, or does then
         return build(request)
     asked = request.shape, request.arch, request.entries, request.block_size, request.callees
-    key = request.backend.path.name, *asked, inputs()
+    key = request.backend.path.name, *asked, request.with_ptx, inputs()
     return cached(key, partial(helper_process.call, build, request))
 
 
