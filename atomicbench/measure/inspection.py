@@ -6,9 +6,7 @@ from dataclasses import dataclass, replace
 
 from atomicbench.devices import select
 from atomicbench.devices.cpu import machine
-from atomicbench.devices.cuda import installation
 from atomicbench.errors import Failure, UsageError
-from atomicbench.listing import sass
 from atomicbench.measure import resolving
 from atomicbench.measure.building import BackendJob, build, requests_for
 from atomicbench.measure.context import context_with_backends
@@ -22,8 +20,6 @@ from atomicbench.results.records import Context, DeviceFacts
 from atomicbench.results.run import Result
 from atomicbench.toolchains import builds
 from atomicbench.toolchains.interface import TIMED
-
-DEFAULT_ARCH = "sm_90"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +40,7 @@ def resolve(inspection: Inspection) -> InspectJob:
     if kind == "cpu":
         archs = _host_arch(inspection)
     else:
-        archs = _gpu_archs(inspection)
+        archs = resolving.gpu_archs(inspection.arch, inspection.device)
         inspection = replace(inspection, arch=archs)
     groups = [
         [params | {"arch": arch} for params in group]
@@ -103,22 +99,3 @@ def _host_arch(inspection: Inspection) -> list[str]:
         raise UsageError("--arch names a GPU architecture; drop it, or use --device cuda")
     cases.refuse_axes_of("cuda", inspection)
     return [platform.machine()]
-
-
-def _gpu_archs(inspection: Inspection) -> list[str]:
-    installation.require_gpu_packages()
-    with installation.gpu_set_up():
-        from atomicbench.toolchains.nvrtc import architectures
-
-        known = [arch for arch in architectures() if int(arch.removeprefix("sm_")) >= 75]
-        sass.find_nvdisasm()
-    wanted = inspection.arch or [_arch_at_hand(inspection.device)]
-    if unknown := [arch for arch in wanted if arch not in known]:
-        raise UsageError(
-            f"--arch: this compiler has no {unknown[0]}; use one of {', '.join(known)}"
-        )
-    return list(wanted)
-
-
-def _arch_at_hand(device: str) -> str:
-    return select.open_device(device).arch if installation.find_driver().gpus else DEFAULT_ARCH

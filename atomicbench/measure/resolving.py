@@ -1,17 +1,23 @@
 """The steps that commands share in making their options explicit for one device."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from atomicbench.devices import select
 from atomicbench.devices.cpu import machine
+from atomicbench.devices.cuda import installation
 from atomicbench.devices.interface import Device
 from atomicbench.errors import UsageError
+from atomicbench.listing import sass
 from atomicbench.options.backends import DEFAULT, Backend
 from atomicbench.options.cases import Capacity, refuse_axes_of
 from atomicbench.options.settings import Settings
 from atomicbench.options.sweep import Sweep, backends_of
 from atomicbench.toolchains import host_cxx
+
+DEFAULT_ARCH = "sm_90"
 
 AnySettings = TypeVar("AnySettings", bound=Settings)
 AnySweep = TypeVar("AnySweep", bound=Sweep)
@@ -53,6 +59,24 @@ def choose_backends(sweep: AnySweep, kind: str, notes: list[str]) -> tuple[AnySw
             "--fail-above needs a baseline; add --against REF, or a first name in --backends"
         )
     return sweep, backends
+
+
+def gpu_archs(asked: Sequence[str] | None, device: str) -> list[str]:
+    """The architectures to compile for where no GPU is needed: by default, that of any GPU here."""
+    installation.require_gpu_packages()
+    with installation.gpu_set_up():
+        from atomicbench.toolchains.nvrtc import architectures
+
+        known = [arch for arch in architectures() if int(arch.removeprefix("sm_")) >= 75]
+        sass.find_nvdisasm()
+    if not asked:
+        has_gpu = installation.find_driver().gpus
+        asked = [select.open_device(device).arch if has_gpu else DEFAULT_ARCH]
+    if unknown := [arch for arch in asked if arch not in known]:
+        raise UsageError(
+            f"--arch: this compiler has no {unknown[0]}; use one of {', '.join(known)}"
+        )
+    return list(asked)
 
 
 def capacity_of(device: Device) -> Capacity:

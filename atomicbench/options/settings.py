@@ -75,13 +75,19 @@ class Options:
                 object.__setattr__(self, spec.name, parsed)
 
 
+def _real_device(value: Any) -> str:
+    if str(value).strip().lower() == "model":
+        raise UsageError("the model only checks, and times nothing; run `atomicbench check` on it")
+    return str(parsers.matching(r"auto|cpu|cuda(:[0-9]{1,3})?", "auto, cpu, cuda or cuda:1")(value))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings(Options):
     """What a sweep and a probe have in common."""
 
     device: str = option(
         "auto",
-        parsers.matching(r"auto|cpu|cuda(:[0-9]{1,3})?", "auto, cpu, cuda or cuda:1"),
+        _real_device,
         "NAME",
         "cpu, cuda or cuda:1. auto takes the CPU only where there is no GPU.",
     )

@@ -235,7 +235,7 @@ AXES: dict[str, Axis] = {
 }
 
 
-def _arch(value: Any) -> str:
+def parse_arch(value: Any) -> str:
     arch = parsers.matching(r"(sm_?)?[0-9]{1,2}\.?[0-9]", "an architecture such as sm_90")(value)
     return "sm_" + re.sub(r"\D", "", arch)
 
@@ -243,7 +243,7 @@ def _arch(value: Any) -> str:
 @dataclass(frozen=True, kw_only=True)
 class Inspection(Sweep):
     arch: Sequence[str] | None = axis(
-        None, _arch, "GPU architectures, sm_75 to sm_120. [default: the GPU's, or sm_90]"
+        None, parse_arch, "GPU architectures, sm_75 to sm_120. [default: the GPU's, or sm_90]"
     )
     listing: bool = option(False, parsers.boolean, "", "Print the loops side by side.")
 

@@ -21,7 +21,7 @@ FORMAT, VERSION = "atomicbench", 1
 T = TypeVar("T")
 _RESULT_FIELDS = [spec.name for spec in fields(Result) if spec.name != "extra"]
 _WORDS = {
-    "status": ("ok", "wrong", "unsupported", "error"),
+    "status": ("ok", "wrong", "unsupported", "error", "unknown"),
     "verdict": ("baseline", "faster", "slower", "same", "unclear", None),
     "better": ("lower", "higher", None),
 }
