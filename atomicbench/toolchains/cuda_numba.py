@@ -87,7 +87,7 @@ def _compile(request: Request) -> Program:
             found[entry] = _kernel(loop, signature, request.arch, shape.shared, request.with_ptx)
         return Program(found, step.returns)
 
-    with _offline(request.arch):
+    with offline(request.arch):
         return compile_backend(request.backend, request.shape, kernels)
 
 
@@ -97,7 +97,7 @@ def build_text(
     """Whole kernels of our own. Each takes arrays of these types, and then so many uint32."""
     from numba import types
 
-    with _offline(arch):
+    with offline(arch):
         defined, found = generated(text, names), {}
         for name, (arrays, sizes) in takes.items():
             each = *(getattr(types, element)[::1] for element in arrays), *[types.uint32] * sizes
@@ -117,7 +117,8 @@ def _kernel(
 
 
 @contextmanager
-def _offline(arch: str) -> Iterator[None]:
+def offline(arch: str) -> Iterator[None]:
+    """Within this, Numba compiles for `arch` and needs no driver."""
     capability = divmod(int(arch.removeprefix("sm_")), 10)
     device = SimpleNamespace(compute_capability=capability)
     specific = (*capability, "a" * (capability[0] >= 9))

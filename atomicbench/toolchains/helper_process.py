@@ -3,6 +3,7 @@
 Each thread has a helper of its own, which ends when its pipe closes.
 """
 
+import os
 import subprocess
 import sys
 import threading
@@ -21,7 +22,13 @@ def call(function: Callable[..., T], *arguments: Any) -> T:
     if not hasattr(_own, "connection"):
         _own.connection, theirs = Pipe()
         command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno())]
-        _own.process = subprocess.Popen(command, pass_fds=[theirs.fileno()])
+        _own.process = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=2,  # what a user's file prints is no part of the report
+            pass_fds=[theirs.fileno()],
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+        )
         theirs.close()
     try:
         _own.connection.send((function, arguments))

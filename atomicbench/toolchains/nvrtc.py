@@ -106,17 +106,20 @@ def own_cubin(text: str, arch: str) -> bytes:
     return cached((text, arch, _inputs()), partial(cubin_of, text, arch))
 
 
-def cubin_of(text: str, arch: str, own: Sequence[str] = ()) -> bytes:
-    return _cubin_and_ptx(text, arch, own, None)[0]
+def cubin_of(text: str, arch: str, own: Sequence[str] = (), instances: Sequence[str] = ()) -> bytes:
+    """`instances` name the instances of template kernels to compile, such as `sum<float>`."""
+    return _cubin_and_ptx(text, arch, own, None, instances)[0]
 
 
 def _cubin_and_ptx(
-    text: str, arch: str, own: Sequence[str], shape: Shape | None
+    text: str, arch: str, own: Sequence[str], shape: Shape | None, instances: Sequence[str] = ()
 ) -> tuple[bytes, str]:
     options = [f"-arch={arch}", "--device-as-default-execution-space", *options_with(own)]
     encoded = [option.encode() for option in (*options, *(f"-I{f}" for f in _header_folders()))]
     _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"kernel.cu", 0, [], [])
     try:
+        for instance in instances:
+            nvrtc.nvrtcAddNameExpression(program, instance.encode())
         if nvrtc.nvrtcCompileProgram(program, len(encoded), encoded)[0]:
             log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
             nvrtc.nvrtcGetProgramLog(program, log)
