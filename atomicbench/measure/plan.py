@@ -47,7 +47,8 @@ def pilot(time_s: Callable[[int], float], limits: Limits, pace: Pace, ceiling_s:
     size, wanted_s = min(FIRST_PILOT_OPS, most), min(pace.shortest_s, ceiling_s)
     while True:
         elapsed = time_s(size)
-        if elapsed < ceiling_s / 8 or size <= FIRST_PILOT_OPS:  # one stall must not set the plan
+        # One stall must not set the plan. But a slow launch that cannot be cut leaves no choice.
+        if elapsed < ceiling_s / 8 or 1 < size <= FIRST_PILOT_OPS:
             elapsed = min(elapsed, time_s(size))
         elapsed = max(elapsed, 1e-9)
         if size >= most:

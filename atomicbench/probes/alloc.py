@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,47 +24,68 @@ from atomicbench.probes.kernels import (
     KernelSubject,
     ProbeCase,
 )
+from atomicbench.units import ceil_div
 
 LABELS = {"cpu": ["malloc", "numpy"], "cuda": ["driver", "cupy-pool", "numba"]}
 SIZES = [*(16**power for power in range(8)), 2 << 30]
-STEPS = {  # whether each touches, and whether it frees, while it is timed
-    "Malloc": (False, False),
-    "MallocFree": (False, True),
-    "MallocTouch": (True, False),
-    "MallocTouchFree": (True, True),
+
+
+class Steps(NamedTuple):
+    """What is timed after each allocation."""
+
+    touch: bool
+    free: bool
+
+
+MEASURES = {
+    "Malloc": Steps(touch=False, free=False),
+    "MallocFree": Steps(touch=False, free=True),
+    "MallocTouch": Steps(touch=True, free=False),
+    "MallocTouchFree": Steps(touch=True, free=True),
 }
-TOUCH_EVERY = 1024
+TOUCH_EVERY = 1024  # bytes
 MAX_HELD_BYTES, MAX_HELD = 16 << 20, 256  # what a sample allocates before it frees, untimed
 
 
 def cases(probe: Probe, device: Any, kernels: Kernels) -> Iterator[ProbeCase]:
     sizes = [level_bytes(size, device.caches(), "--sizes") for size in probe.sizes or ()]
     for nbytes in sizes or SIZES:
-        for step, (touch, free) in STEPS.items():
-            subjects = partial(_subjects, device, kernels, nbytes, touch, free)
-            metric = Metric("time", rate_of=nbytes)
-            needed = nbytes * (2 if free else 1 + (probe.iterations or 1))
-            yield ProbeCase({"size_bytes": nbytes, "measure": step}, metric, subjects, needed)
+        for measure, steps in MEASURES.items():
+            held = 1 if steps.free else probe.iterations or 1  # blocks, at the end of a sample
+            yield ProbeCase(
+                params={"size_bytes": nbytes, "measure": measure},
+                metric=Metric("time", rate_of=nbytes),
+                subjects=partial(_subjects, device, kernels, nbytes, steps),
+                nbytes=nbytes * (held + 1),
+            )
 
 
-def _subjects(device: Any, kernels: Kernels, nbytes: int, touch: bool, free: bool) -> list[Subject]:
+def _subjects(device: Any, kernels: Kernels, nbytes: int, steps: Steps) -> list[Subject]:
     most = max(1, min(MAX_HELD, MAX_HELD_BYTES // nbytes))
-    limits = Limits(most, most, most)
+    limits = Limits(n=most, most_per_launch=most, most_per_sample=most)
     if isinstance(kernels, GpuKernels):
-        return [_Python(a, nbytes, touch, free, limits) for a in _gpu_allocators(device, kernels)]
+        allocators = _gpu_allocators(device, kernels)
+        return [_Python(allocator, nbytes, steps, limits) for allocator in allocators]
     malloc = _Malloc(
         kernels=kernels,
         name="allocate",
         threads=1,
         data=kernels.buffer(most * MAX_ITERATIONS),
         limits=limits,
-        arguments=lambda launch: Arguments(launch.size, launch.before, nbytes, touch, not free),
+        arguments=lambda launch: Arguments(
+            launch.size, first=launch.before, period=nbytes, a=steps.touch, b=not steps.free
+        ),
         total=lambda launch: launch.size,
     )
-    return [malloc, _Python(_NUMPY, nbytes, touch, free, limits)]
+    return [malloc, _Python(_NUMPY, nbytes, steps, limits)]
 
 
 class _Malloc(KernelSubject):
+    """The C library's allocator, timed in native code."""
+
+    def vet(self) -> None:
+        """Nothing. The samples get the same check, and touching 2 GiB can take seconds."""
+
     def run(self, launches: Launches) -> Timing:
         timing = super().run(launches)
         self._done = self.kernels.total()
@@ -87,15 +108,15 @@ class _Allocator:
 
     allocate: Callable[[int], Any]
     touch: Callable[[Any, int], object]
-    touched: Callable[[Any, int], int]
+    touched: Callable[[Any, int], int]  # how many bytes of a block were touched
     settle: Callable[[], object] = lambda: None
     compile: Callable[[], object] = lambda: None
 
 
 _NUMPY = _Allocator(
-    lambda nbytes: np.empty(nbytes, np.uint8),
-    lambda block, _: block[::TOUCH_EVERY].fill(1),
-    lambda block, _: int(block[::TOUCH_EVERY].sum()),
+    allocate=lambda nbytes: np.empty(nbytes, np.uint8),
+    touch=lambda block, _: block[::TOUCH_EVERY].fill(1),
+    touched=lambda block, _: int(block[::TOUCH_EVERY].sum()),
 )
 
 
@@ -107,7 +128,7 @@ def _gpu_allocators(device: Any, kernels: GpuKernels) -> list[_Allocator]:
         allocate: Any, address: Callable[[Any], int], settle: Any = lambda: None
     ) -> _Allocator:
         def threads(nbytes: int) -> int:
-            blocks = -(-nbytes // (TOUCH_EVERY * GPU_BLOCK_SIZE))
+            blocks = ceil_div(nbytes, TOUCH_EVERY * GPU_BLOCK_SIZE)
             return GPU_BLOCK_SIZE * min(blocks, int(device.resident_blocks(GPU_BLOCK_SIZE)))
 
         def touch(block: Any, nbytes: int) -> None:
@@ -137,40 +158,47 @@ class _Python:
 
     allocator: _Allocator
     nbytes: int
-    touch: bool
-    free: bool
+    steps: Steps
     limits: Limits
 
     def compile(self) -> None:
         self.allocator.compile()
 
     def vet(self) -> None:
-        if self.touch:
-            block = self.allocator.allocate(self.nbytes)
-            self.allocator.touch(block, self.nbytes)
-            found = self.allocator.touched(block, self.nbytes)
-            _require(found, -(-self.nbytes // TOUCH_EVERY), "bytes were touched")
+        """Check that touching works. Large blocks are slow to touch, so `run` checks those."""
+        if self.steps.touch:
+            nbytes = min(self.nbytes, MAX_HELD_BYTES)
+            block = self.allocator.allocate(nbytes)
+            self.allocator.touch(block, nbytes)
+            self._require_touched(block, nbytes)
             del block
             self.allocator.settle()
+
+    def _require_touched(self, block: Any, nbytes: int) -> None:
+        found = self.allocator.touched(block, nbytes)
+        _require(found, ceil_div(nbytes, TOUCH_EVERY), "bytes were touched")
 
     def arrive(self, visit: int) -> None:
         """A probe's visits follow each other directly."""
 
     def run(self, launches: Launches) -> Timing:
-        allocator, nbytes, held, self._done = self.allocator, self.nbytes, [], 0
+        allocator, nbytes, (touch, free) = self.allocator, self.nbytes, self.steps
+        held, self._done = [], 0
         count = sum(launch.size for launch in launches)
         start = time.perf_counter()
         for _ in range(count):
             block = allocator.allocate(nbytes)
             self._done += block.size >= nbytes
-            if self.touch:
+            if touch:
                 allocator.touch(block, nbytes)
-            if not self.free:
+            if not free:
                 held.append(block)
             del block
-            if self.free:
+            if free:
                 allocator.settle()
         seconds = time.perf_counter() - start
+        if touch and held and nbytes > MAX_HELD_BYTES:
+            self._require_touched(held[-1], nbytes)
         held.clear()
         allocator.settle()
         return Timing(seconds)
