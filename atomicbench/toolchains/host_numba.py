@@ -37,7 +37,8 @@ def build(request: Request) -> Program:
             operation, found = cache(partial(host_loop.operation, backend, shape)), {}
             for entry in request.entries:
                 function, returns = operation(host_loop.drops_result(shape, entry))
-                found[entry] = _kernel(*numba_link.link([host_loop.loop(shape, entry), function]))
+                functions = [host_loop.loop(shape, entry), function]
+                found[entry] = _kernel(*numba_link.link(functions, with_assembly=entry == TIMED))
             return Program(found, returns)
 
         return compile_backend(backend, request.shape, kernels)
@@ -65,7 +66,9 @@ def _kernel(assembly: str, binary: bytes) -> HostKernel:
 
 
 def _load(binary: bytes) -> int:
-    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), target_machine())
+    empty = binding.parse_assembly("")
+    engine = binding.create_mcjit_compiler(empty, target_machine())
+    engine.remove_module(empty)  # or it is compiled, which takes longer than all the rest
     engine.add_object_file(binding.ObjectFileRef.from_data(binary))
     engine.finalize_object()
     _loaded.append(engine)

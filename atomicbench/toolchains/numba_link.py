@@ -46,8 +46,8 @@ def _c_entry() -> str:
     return str(module)
 
 
-def link(functions: Sequence[Function]) -> tuple[str, bytes]:
-    """The assembly and the object file."""
+def link(functions: Sequence[Function], with_assembly: bool = False) -> tuple[str, bytes]:
+    """The assembly, which is empty unless it is asked for, and the object file."""
     machine = target_machine()
     module = binding.parse_assembly(_c_entry())
     module.data_layout = str(machine.target_data)
@@ -64,4 +64,5 @@ def link(functions: Sequence[Function]) -> tuple[str, bytes]:
     tuning.loop_unrolling = tuning.loop_vectorization = False  # as in the C++ build
     passes = binding.create_pass_builder(machine, tuning)
     passes.getModulePassManager().run(module, passes)
-    return machine.emit_assembly(module.clone()), machine.emit_object(module)
+    assembly = machine.emit_assembly(module.clone()) if with_assembly else ""
+    return assembly, machine.emit_object(module)

@@ -54,6 +54,7 @@ class CpuDevice:
         self._caches = machine.reported_caches()
         self._memory = aligned(0)
         self._slots: NDArray[Any] = self._memory
+        self._work: Work | None = None  # that `_slots` was placed for
         self.clock = time.perf_counter
         self._offset = 0  # of the slots in `_memory`
         self._due_to_past_teams_s = 0.0  # processor time that they should have had
@@ -104,15 +105,12 @@ class CpuDevice:
 
     def run(self, kernel: int, work: Work, launches: Sequence[Launch]) -> Timing:
         team, pattern = self.team(work.threads), work.pattern
-        nbytes = pattern.array_size * work.element.size
-        if self._memory.nbytes < nbytes + PLACES * PAGE:
-            self._memory = aligned(nbytes + PLACES * PAGE)
-        self._slots = self._memory[self._offset :][:nbytes].view(work.element.bits.name)
-        slots = self._slots.ctypes.data
+        if work is not self._work:
+            self._place_slots(work)
         indices = 0 if pattern.indices is None else pattern.indices.ctypes.data
         rows = [  # each is the `Arguments` of host_loop.hpp
             (
-                slots, indices, launch.size, work.block_size, work.threads,
+                self._slots_address, indices, launch.size, work.block_size, work.threads,
                 launch.first % pattern.period, pattern.period, pattern.array_size,
                 work.first_operand(launch), work.step % 2**64,
             )
@@ -120,6 +118,14 @@ class CpuDevice:
         ]  # fmt: skip
         self._slots.fill(work.initial)
         return team.time(kernel, rows)
+
+    def _place_slots(self, work: Work) -> None:
+        """Point `_slots` at this work's array. The samples of a visit then all use it."""
+        nbytes = work.pattern.array_size * work.element.size
+        if self._memory.nbytes < nbytes + PLACES * PAGE:
+            self._memory = aligned(nbytes + PLACES * PAGE)
+        self._slots = self._memory[self._offset :][:nbytes].view(work.element.bits.name)
+        self._slots_address, self._work = self._slots.ctypes.data, work
 
     def slots(self) -> NDArray[Any]:
         return self._slots[None, :]
@@ -169,7 +175,7 @@ class CpuDevice:
         """
         if self._team and self._team.threads > 1:
             self.pause(NAP_S)
-        self._offset = PAGE * random.randrange(PLACES)
+        self._offset, self._work = PAGE * random.randrange(PLACES), None
 
     def pause(self, seconds: float) -> None:
         self.rest()
@@ -180,9 +186,10 @@ class CpuDevice:
         due_before_s, had_before_s = self._due_s(), time.process_time()
 
         def disturbances() -> list[str]:
-            if self._team and self._team.threads > machine.usable_cores():
+            threads = self._team.threads if self._team else 0
+            if threads > 1 and threads > machine.usable_cores():  # which is slow to ask
                 return ["there were more threads than cores; lower --threads"]
-            if self._team and self._team.threads > (alike := machine.alike_cores()):
+            if threads > (alike := machine.alike_cores()):
                 return [f"some threads ran on efficiency cores; use --threads {alike} at most"]
             had_s = time.process_time() - had_before_s
             if had_s < MIN_CORE_SHARE * (self._due_s() - due_before_s):
