@@ -13,19 +13,38 @@ def visits(result):
     return len(set(result["visits"]))
 
 
-def test_a_steady_case_gets_eight_visits_and_about_one_pass(scripted):
-    for result in scripted(ns={"numba": 6, "cxx": 7}).sweep(*FIRST_TWO).results():
-        assert (visits(result), len(result["visits"])) == (8, len(result["samples"]))
+@pytest.mark.parametrize(
+    ("options", "wanted"), [((), 16), (("--n", "5e6"), 8), (("--threads", "2"), 8)]
+)
+def test_a_steady_case_gets_about_one_pass_in_8_or_16_visits(scripted, options, wanted):
+    for result in scripted(ns={"numba": 7, "cxx": 8}).sweep(*FIRST_TWO, *options).results():
+        assert (visits(result), len(result["visits"])) == (wanted, len(result["samples"]))
         assert 1 <= result["operations"] / result["n"] < 1.1
+
+
+def test_a_noisy_sweep_spends_its_whole_budget_only_if_that_is_given(scripted):
+    cli = scripted(ns={"numba": 6, "cxx": [5, 6, 7, 8, 4, 9, 6.5] * 5 + [20] * 30})
+    usual, given = cli.sweep(), cli.sweep("--budget", "0.4")
+
+    def timed_s(done):
+        return sum(
+            sum(r["samples"]) * r["operations"] / len(r["samples"]) / 1e9 for r in done.results()
+        )
+
+    one_pass_s = timed_s(usual) * 10**7 / usual.results()[0]["operations"]
+    assert one_pass_s < timed_s(usual) < one_pass_s + 2
+    assert timed_s(given) >= 36 * 0.39
+    assert "--budget" not in usual.json["context"]["command"]
+    assert "--budget 0.4" in given.json["context"]["command"]
 
 
 def test_a_difference_that_comes_and_goes_is_unclear_and_gets_the_further_visits(scripted):
     cli = scripted(ns={"numba": 6, "cxx": 6}, spells={"cxx int32 sub": [1, 1.1]})
     steady, moving = cli.sweep(*FIRST_TWO, "--n", "1e8", "--budget", "3").results("cxx")
-    assert (steady["verdict"], visits(steady)) == ("same", 8)
-    assert (moving["verdict"], moving["interval"], visits(moving) > 8) == (
+    assert (steady["verdict"], visits(steady)) == ("same", 16)
+    assert (moving["verdict"], moving["interval"], visits(moving) > 16) == (
         "unclear",
-        [0.995025, 1.1],
+        pytest.approx([1, 1.1], abs=0.006),
         True,
     )
     assert "comes and goes: visits gave from 1.00 to 1.10 times" in moving["notes"][-1]
@@ -37,8 +56,8 @@ def test_under_a_gate_a_wide_interval_gets_visits_past_the_budget(scripted):
         cli.sweep(*ONE, "--n", "2e8", *gate).results("cxx")[0]
         for gate in ([], ["--fail-above", "10%"])
     )
-    assert (visits(plain), plain["interval"][1]) == (8, 1.3)
-    assert (visits(gated) > 8, gated["interval"][1]) == (True, 1.005)
+    assert (visits(plain), plain["interval"][1]) == (16, 1.3)
+    assert (visits(gated) > 16, gated["interval"][1]) == (True, 1.005)
 
 
 def test_a_win_that_at_times_is_within_the_threshold_is_unclear(scripted):

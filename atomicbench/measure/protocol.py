@@ -1,68 +1,53 @@
-"""The one protocol for every device, backend and probe: pilots, then visits of paired samples."""
+"""The one timing protocol, for every device, backend and probe.
 
-import math
+A sample times one subject's launches. In a round, every subject of a group takes one sample. A
+visit is some rounds in a row, and a group gets at least eight visits, apart in time.
+"""
+
 import random
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 
-from atomicbench.devices.interface import Device
+from atomicbench.devices.interface import Device, Timing
 from atomicbench.errors import Failure
-from atomicbench.measure import plan as planning
+from atomicbench.measure.entry import Entry, is_narrow, live
 from atomicbench.measure.job import Faults, Key, Observer
-from atomicbench.measure.plan import Pilot, Plan
+from atomicbench.measure.plan import MAX_SAMPLE_S, Pilot, pilot, plan
 from atomicbench.measure.rules import PRECISION, Rules
-from atomicbench.measure.subject import Findings, Launches, Subject
+from atomicbench.measure.subject import Launches, Subject
 from atomicbench.measure.watch import COMPILE_S
-from atomicbench.results.statistics import MIN_VISITS, estimate, over_visits, ratios
+from atomicbench.results.statistics import MIN_VISITS, estimate
 from atomicbench.units import ceil_div
 from atomicbench.workload.work import Launch
 
 MAX_VISITS = 64
-RETAKES = 3
+RETAKES = 3  # of a sample that the device doubts
 MAX_COST_GAP = 10  # backends this far apart get slices of their own
 MAX_OVERHEAD = 0.1  # of a sample; with more, the launchers are being compared
 
 
-@dataclass(eq=False)
-class Entry:
-    """One backend in one case: its subject, and what the protocol has found so far."""
-
-    key: Key
-    subject: Subject
-    failure: Failure | None = None
-    cost: Pilot = Pilot(0, 0)  # noqa: RUF009
-    plan: Plan = Plan(1, 1, 1)  # noqa: RUF009
-    next_samples: Iterator[Launches] = field(init=False)
-    ns_per_op: list[float] = field(default_factory=list)
-    visits: list[int] = field(default_factory=list)  # of each sample
-    sm_clocks_mhz: set[int] = field(default_factory=set)
-    memory_clocks_mhz: set[int] = field(default_factory=set)
-    operations: int = 0
-    must_reach_n: bool = True
-    launch_bound: bool = False
-    facts: Findings = Findings()  # noqa: RUF009
-    doubts: Counter[str] = field(default_factory=Counter)
-
-
 def take_samples(batch: Sequence["Measurement"], device: Device, observer: Observer) -> None:
-    """Visit each measurement of the batch in turn until all have enough samples.
+    """Visit each measurement of the batch in turn, until all have enough samples.
 
     Going round keeps the visits of one measurement apart in time.
     """
     due_s = dict.fromkeys(batch, 0.0)
-    while pending := [measurement for measurement in batch if measurement.wants_visit()]:
+    extra_s = 0.0  # spent on visits that only narrow an interval
+    while pending := [measurement for measurement in batch if measurement.wants_visit(extra_s)]:
         observer.visiting(1 + min(measurement.visits for measurement in pending))
         for measurement in pending:
-            if (early_s := due_s[measurement] - device.clock()) > 0:
-                device.pause(early_s)
+            start_s, is_extra = device.clock(), not measurement.is_unfinished()
+            if due_s[measurement] > start_s:
+                device.pause(due_s[measurement] - start_s)
             due_s[measurement] = device.clock() + measurement.gap_s
             if measurement.gap_s:  # a probe has none, and must keep its caches
                 device.move()
             disturbances = device.watch()
             measurement.visit()
             measurement.disturbed_visits.update(disturbances())
+            if is_extra:
+                extra_s += device.clock() - start_s
     for measurement in batch:
         measurement.conclude()
     device.rest()
@@ -75,11 +60,7 @@ class Measurement:
     """
 
     def __init__(
-        self,
-        subjects: Mapping[Key, Subject],
-        rules: Rules,
-        faults: Faults,
-        observer: Observer,
+        self, subjects: Mapping[Key, Subject], rules: Rules, faults: Faults, observer: Observer
     ) -> None:
         self.rules, self._observer = rules, observer
         self.entries = [Entry(key, subject) for key, subject in subjects.items()]
@@ -92,47 +73,45 @@ class Measurement:
         self._budget_s = rules.budget_s * len(self._cases)
         self._timeout_s = rules.timeout_s * len(self._cases)
         self._patience_s = max(rules.patience_s, rules.timeout_s)
-        self._sample_s = min(
-            planning.MAX_SAMPLE_S, self._timeout_s / len(self.entries) / (2 * MIN_VISITS)
+        self._longest_sample_s = min(
+            MAX_SAMPLE_S, self._timeout_s / len(self.entries) / (2 * MIN_VISITS)
         )
         self._rng = random.Random(repr(rules.seed))
-        self.gap_s = min(rules.pace.gap_s, rules.budget_s / 4)
+        self.gap_s = min(rules.pace.gap_s, rules.budget_s / 4)  # from one visit to the next
         self.visits = self._rounds = 0
         self.disturbed_visits = Counter[str]()  # by what disturbed them
         self._spent_s = self._timed_s = self._checking_s = 0.0
 
-    def _live(self, entries: list[Entry] | None = None) -> list[Entry]:
-        return [entry for entry in entries or self.entries if entry.failure is None]
-
     @contextmanager
-    def _guard(self, entry: Entry, allowed_s: float | None = None) -> Iterator[Subject]:
+    def _blaming(self, entry: Entry, allowed_s: float | None = None) -> Iterator[None]:
+        """Make a `Failure`, a crash or a hang in the body this entry's alone."""
         self._observer.step(entry.key, allowed_s or self._patience_s)
         try:
-            yield entry.subject
+            yield
         except Failure as failure:
             entry.failure = failure
         self._observer.step(None, COMPILE_S)
 
     def check(self) -> None:
         """Load each kernel, and make the checks that need no timed work."""
-        for entry in self._live():
-            with self._guard(entry, COMPILE_S) as subject:
-                subject.compile()
-        for entry in self._live():
-            with self._guard(entry) as subject:
-                subject.vet()
+        for entry in live(self.entries):
+            with self._blaming(entry, COMPILE_S):
+                entry.subject.compile()
+        for entry in live(self.entries):
+            with self._blaming(entry):
+                entry.subject.vet()
 
     def calibrate(self) -> None:
         """Find what an operation costs, and from that the size of a sample and of a visit."""
-        for entry in self._live():
-            self._pilot(entry)
+        for entry in live(self.entries):
+            with self._blaming(entry):
+                entry.cost = self._pilot(entry)
         for case in self._cases.values():
-            self._plan(self._live(case))
-        self._size_visits()
+            self._plan_samples(live(case))
+        self._plan_visits()
+        self._observer.expect(self.expected_s)
 
-    def _pilot(self, entry: Entry) -> None:
-        rules = self.rules
-
+    def _pilot(self, entry: Entry) -> Pilot:
         def time_s(size: int) -> float:
             self._observer.step(entry.key, self._patience_s)
             seconds = entry.subject.run([Launch(0, size)]).seconds
@@ -140,145 +119,132 @@ class Measurement:
             self._observer.detail(f"{entry.key.backend}: {took}")
             return seconds
 
-        with self._guard(entry) as subject:
-            ceiling_s = self._sample_s / (rules.iterations or rules.pace.min_launches)
-            entry.cost = planning.pilot(time_s, subject.limits, rules.pace, ceiling_s)
+        pace = self.rules.pace
+        ceiling_s = self._longest_sample_s / (self.rules.iterations or pace.min_launches)
+        return pilot(time_s, entry.subject.limits, pace, ceiling_s)
 
-    def _plan(self, entries: list[Entry]) -> None:
-        """Backends get the baseline's slices, unless their cost is far from its cost."""
+    def _plan_samples(self, entries: list[Entry]) -> None:
+        """Give the backends of a case the same slices, unless their costs are far apart."""
         rules = self.rules
         while entries:
-            baseline = entries[0].cost.s_per_op
+            first = entries[0]
             near = [
                 entry
                 for entry in entries
-                if 1 / MAX_COST_GAP <= entry.cost.s_per_op / baseline <= MAX_COST_GAP
+                if 1 / MAX_COST_GAP <= entry.cost.s_per_op / first.cost.s_per_op <= MAX_COST_GAP
             ]
             cost = Pilot(max(e.cost.s_per_op for e in near), min(e.cost.most for e in near))
-            limits = entries[0].subject.limits
-            plan = planning.plan(
-                limits, cost, rules.pace, self._sample_s, rules.iterations, rules.samples
-            )
+            limits, sample_s = first.subject.limits, self._longest_sample_s
+            shared = plan(limits, cost, rules.pace, sample_s, rules.iterations, rules.samples)
             for entry in near:
-                entry.plan, entry.next_samples = plan, plan.samples()
-                sample = f"{plan.iterations} × {plan.launch_ops:,} operations"
+                entry.plan, entry.next_samples = shared, shared.samples()
+                sample = f"{shared.iterations} × {shared.launch_ops:,} operations"
                 self._observer.detail(f"{entry.key.backend}: a sample is {sample}")
             entries = [entry for entry in entries if entry not in near]
 
-    def _size_visits(self) -> None:
-        """The first visits share one pass between them."""
-        rules, live = self.rules, self._live()
-        round_s = sum(e.plan.launch_ops * e.plan.iterations * e.cost.s_per_op for e in live)
-        for entry in live:
+    def _plan_visits(self) -> None:
+        """Choose the rounds in a visit, so that the first visits time all N operations."""
+        rules, entries = self.rules, live(self.entries)
+        round_s = sum(e.plan.launch_ops * e.plan.iterations * e.cost.s_per_op for e in entries)
+        for entry in entries:
             in_time = entry.plan.samples_per_pass * round_s <= self._timeout_s
             entry.must_reach_n = in_time or not rules.spares_timeout
-        one_pass = max((e.plan.samples_per_pass for e in live if e.must_reach_n), default=1)
-        affordable = int(self._budget_s / (4 * MIN_VISITS) / round_s) if live else 0
-        self._pairs = max(ceil_div(one_pass, MIN_VISITS), min(affordable, rules.pace.pairs))
-        self.expected_s = min(
-            (rules.samples or MIN_VISITS * self._pairs) * round_s, self._timeout_s
+        one_pass = max((e.plan.samples_per_pass for e in entries if e.must_reach_n), default=1)
+        # Beyond that pass, the first visits may take a quarter of the budget.
+        affordable = int(self._budget_s / (4 * MIN_VISITS) / round_s) if entries else 0
+        rounds = max(ceil_div(one_pass, MIN_VISITS), min(affordable, rules.pace.pairs))
+        self.expected_s = min((rules.samples or MIN_VISITS * rounds) * round_s, self._timeout_s)
+        if rounds >= rules.halved_from_rounds and not rules.samples:
+            rounds, self.gap_s = ceil_div(rounds, 2), self.gap_s / 2
+        self._rounds_per_visit = rounds
+
+    def is_unfinished(self) -> bool:
+        """Whether it still lacks samples that it must have, however narrow its intervals are."""
+        if self.rules.samples:
+            return self._rounds < self.rules.samples
+        return self.visits < MIN_VISITS or any(
+            entry.must_reach_n and entry.operations < entry.plan.n for entry in live(self.entries)
         )
-        self._observer.expect(self.expected_s)
 
-    def wants_visit(self) -> bool:
-        """The counts, the precision and the time decide.
+    def wants_visit(self, batch_extra_s: float = 0) -> bool:
+        """Whether to go on, given what the batch has spent on narrowing intervals.
 
-        The verdict never does, since stopping on it would favour false winners.
+        The verdict has no say in this, since stopping on it would favour false winners.
         """
-        live, samples = self._live(), self.rules.samples
-        if not live or self._spent_s >= self._timeout_s:
+        rules = self.rules
+        if not live(self.entries) or self._spent_s >= self._timeout_s:
             return False
-        if samples:
-            return self._rounds < samples
-        if self.visits < MIN_VISITS or any(
-            e.must_reach_n and e.operations < e.plan.n for e in live
-        ):
+        if self.is_unfinished():
             return True
+        if rules.samples or self.visits >= MAX_VISITS:
+            return False
         # `same` needs the whole interval inside the threshold, so a low one asks for more.
-        wanted = min(PRECISION, self.rules.threshold / 2)
-        if self._spent_s >= self._budget_s:
-            wanted = max(wanted, (self.rules.limit or math.inf) / 4)
-        return self.visits < MAX_VISITS and wanted < math.inf and not self._within(wanted)
+        wanted = min(PRECISION, rules.threshold / 2)
+        if self._spent_s >= self._budget_s or batch_extra_s >= rules.batch_extra_s:
+            if not rules.limit:
+                return False
+            wanted = max(wanted, rules.limit / 4)  # a gate goes on until it can judge
+        return not all(is_narrow(case, rules.baselines, wanted) for case in self._cases.values())
 
     def visit(self) -> None:
-        """The backends take turns, in random order."""
-        rules, pairs, start = self.rules, self._pairs, self.rules.clock()
-        if rules.samples:
-            pairs = ceil_div(rules.samples - self._rounds, max(1, MIN_VISITS - self.visits))
-        for entry in self._live():
-            with self._guard(entry) as subject:
-                subject.arrive(self.visits)
+        clock, rounds = self.rules.clock, self._rounds_per_visit
+        start_s = clock()
+        if self.rules.samples:
+            visits_left = max(1, MIN_VISITS - self.visits)
+            rounds = ceil_div(self.rules.samples - self._rounds, visits_left)
+        for entry in live(self.entries):
+            with self._blaming(entry):
+                entry.subject.arrive(self.visits)
         # However slow it turns out, the timeout leaves room for enough visits.
         allowed_s = min(self._timeout_s / (MIN_VISITS + 2), self._timeout_s - self._spent_s)
-        for _ in range(pairs):
+        for _ in range(rounds):
             self._round()
-            if rules.clock() - start >= allowed_s:
+            if clock() - start_s >= allowed_s:
                 break
         self.visits += 1
-        self._spent_s += rules.clock() - start
+        self._spent_s += clock() - start_s
 
     def _round(self) -> None:
-        order, clock = self._live(), self.rules.clock
+        """Time one sample of each subject, in random order, and check what each one left."""
+        order = live(self.entries)
         self._rng.shuffle(order)
         # On a large array a check can cost more than its sample. Then some rounds go without.
-        checked = self._checking_s <= max(self._timed_s, 0.1)
+        is_checked = self._checking_s <= max(self._timed_s, 0.1)
         for entry in order:
-            with self._guard(entry) as subject:
+            with self._blaming(entry):
                 launches = next(entry.next_samples)
-                self._timed_s += self._take(entry, launches)
-                if checked:
-                    self._observer.step(None, COMPILE_S)
-                    before = clock()
-                    subject.check(launches)
-                    self._checking_s += clock() - before
+                timing = self._time_sample(entry.subject, launches)
+                entry.add_sample(launches, timing, self.visits)
+                if is_checked:
+                    self._check_sample(entry.subject, launches)
         self._rounds += 1
 
-    def _take(self, entry: Entry, launches: Launches) -> float:
+    def _time_sample(self, subject: Subject, launches: Launches) -> Timing:
+        """A short sample is taken again if the device doubts it."""
         for _ in range(1 + RETAKES):
-            timing = entry.subject.run(launches)
-            if not timing.doubt or timing.seconds > self._sample_s / RETAKES:
+            timing = subject.run(launches)
+            if not timing.doubt or timing.seconds > self._longest_sample_s / RETAKES:
                 break
-        operations = sum(launch.size for launch in launches)
-        entry.ns_per_op.append(1e9 * timing.seconds / operations)
-        entry.visits.append(self.visits)
-        if timing.clocks_mhz:
-            sm_mhz, memory_mhz = timing.clocks_mhz
-            entry.sm_clocks_mhz.add(sm_mhz)
-            entry.memory_clocks_mhz.add(memory_mhz)
-        entry.operations += operations
-        if timing.doubt:
-            entry.doubts[timing.doubt] += 1
-        return timing.seconds
+        self._timed_s += timing.seconds
+        return timing
 
-    def _within(self, wanted: float) -> bool:
-        """Whether every interval that a verdict rests on is this close to its median, each way.
-
-        That is each backend's ratio to its own baseline, or its time if a case has no ratio.
-        """
-        for case in self._cases.values():
-            live = {entry.key.backend: entry for entry in self._live(case)}
-            series = []
-            for label, entry in live.items():
-                baseline = live.get(self.rules.baselines.get(label, case[0].key.backend))
-                if baseline and baseline is not entry:
-                    series.append((ratios(entry.ns_per_op, baseline.ns_per_op), entry.visits))
-            for values, visits in series or [(e.ns_per_op, e.visits) for e in live.values()]:
-                found = over_visits(values, visits)
-                if not (found and found.narrower_than(wanted)):
-                    return False
-        return True
+    def _check_sample(self, subject: Subject, launches: Launches) -> None:
+        self._observer.step(None, COMPILE_S)  # a slow check is no hang of the backend's
+        start_s = self.rules.clock()
+        subject.check(launches)
+        self._checking_s += self.rules.clock() - start_s
 
     def conclude(self) -> None:
         """Time empty launches to find their overhead, and collect each subject's facts."""
-        for entry in self._live():
-            with self._guard(entry) as subject:
-                plan = entry.plan
-                empty = [Launch(0, 0)] * plan.iterations
-                overhead_ns = 1e9 * min(subject.run(empty).seconds for _ in range(3))
+        for entry in live(self.entries):
+            with self._blaming(entry):
+                empty = [Launch(0, 0)] * entry.plan.iterations
+                overhead_ns = 1e9 * min(entry.subject.run(empty).seconds for _ in range(3))
                 typical = estimate(entry.ns_per_op)
-                sample_ns = typical.median * plan.launch_ops * plan.iterations if typical else 0
+                operations = entry.plan.launch_ops * entry.plan.iterations
+                sample_ns = typical.median * operations if typical else 0
                 entry.launch_bound = overhead_ns >= MAX_OVERHEAD * sample_ns
-                entry.facts = subject.facts(plan)
+                entry.facts = entry.subject.facts(entry.plan)
 
     def disturbances(self) -> list[str]:
         """What disturbed a quarter of the visits. Rarer ones already show in the interval."""

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from atomicbench import units
+from atomicbench.measure.entry import Entry
 from atomicbench.measure.job import Key
-from atomicbench.measure.protocol import Entry, Measurement
+from atomicbench.measure.protocol import Measurement
 from atomicbench.measure.rules import PRECISION, Rules
 from atomicbench.measure.watch import fail
 from atomicbench.results.records import LaunchFacts

@@ -1,5 +1,6 @@
 """The limits within which the protocol measures one group of cases."""
 
+import math
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -24,6 +25,8 @@ class Rules:
     iterations: int | None = None  # launches in a sample, if the user chose them
     samples: int | None = None  # of each backend, if the user chose them
     spares_timeout: bool = False  # whether a backend that cannot reach N may stop before it
+    batch_extra_s: float = math.inf  # after its batch has spent this on narrowing, a case stops too
+    halved_from_rounds: float = math.inf  # a visit of this many rounds becomes two
     seed: object = 0  # for the order in which backends take turns
     longer_pass: str = ""  # what to tell a user whose pass is too short to time
     patience_s: float = MIN_PATIENCE_S  # a step that outlasts this and the timeout is a hang

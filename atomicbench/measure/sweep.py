@@ -23,16 +23,22 @@ from atomicbench.toolchains.interface import COUNTED, RECORDED, TIMED, Request
 
 BATCH_S = 10  # of expected timing. A run saves and shows its rows after each batch.
 BATCH_BYTES = 256 << 20  # of indices and their tables, which all its groups hold at once
+# For cases on one CPU thread. Their samples are so short that one pass can fill 16 visits, which
+# narrow an interval for free. On several threads, more visits would widen it.
+HALVED_FROM_ROUNDS = 40
+BATCH_EXTRA_S = 1  # for further visits to all the cases of a batch, unless --budget is given
 
 
 @dataclass(frozen=True, kw_only=True)
 class SweepJob(BackendJob):
     device: Device
+    is_budget_given: bool
 
 
 def resolve(sweep: Sweep) -> SweepJob:
     notes: list[str] = []
     device = select.open_device(sweep.device)
+    is_budget_given = sweep.budget is not None
     sweep = resolving.on_device(sweep, device.kind, notes)
     sweep = resolving.with_timing_defaults(sweep, device)
     sweep, backends = resolving.choose_backends(sweep, device.kind, notes)
@@ -44,7 +50,13 @@ def resolve(sweep: Sweep) -> SweepJob:
     )
     labels = [backend.label for backend in backends]
     return SweepJob(
-        settings=sweep, groups=groups, labels=labels, notes=notes, backends=backends, device=device
+        settings=sweep,
+        groups=groups,
+        labels=labels,
+        notes=notes,
+        backends=backends,
+        device=device,
+        is_budget_given=is_budget_given,
     )
 
 
@@ -92,6 +104,10 @@ def _common_value(axis: str, groups: list[list[cases.Params]]) -> tuple[int] | N
 def _rules(job: SweepJob, group: int) -> Rules:
     limit = parsers.fraction(job.settings.fail_above) if job.settings.fail_above else None
     rules = rules_for(job.settings, job.device, group)
+    if job.groups[group][0].get("threads") == 1:
+        rules = replace(rules, halved_from_rounds=HALVED_FROM_ROUNDS)
+        if not job.is_budget_given:
+            rules = replace(rules, batch_extra_s=BATCH_EXTRA_S)
     baselines = {b.label: b.baseline.label for b in job.backends if b.baseline}
     return replace(rules, limit=limit, baselines=baselines, longer_pass="raise --n")
 

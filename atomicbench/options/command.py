@@ -40,6 +40,8 @@ def command_for(
         usual = spelt(value) == spelt(spec.default) and not (always or tables)
         if isinstance(spec.default, Unasked):
             usual = isinstance(getattr(asked, spec.name), Unasked)
+        if spec.name == "budget" and kind == "sweep":  # a given one is spent in full: see sweep.py
+            usual = asked.budget is None
         if "parse" not in spec.metadata or value in (None, [], "") or value is False or usual:
             continue
         if value is True:
