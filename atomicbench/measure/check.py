@@ -13,6 +13,7 @@ from atomicbench.measure.building import BackendJob, build_all, requests_for
 from atomicbench.measure.context import context_with_backends
 from atomicbench.measure.job import CasesByGroup, Fault, Faults, Observer
 from atomicbench.measure.kernel_facts import attach_checks, attach_code
+from atomicbench.measure.racing import check_scenarios
 from atomicbench.measure.watch import announcer, blaming
 from atomicbench.options import cases
 from atomicbench.options.sweep import Sweep
@@ -49,6 +50,7 @@ def resolve(sweep: Sweep) -> CheckJob:
 def describe(job: CheckJob) -> Context:
     context = context_with_backends(job, job.device.describe(), [job.device.arch])
     job.device.warm_up()
+    context.notes.extend(select.trial_runner_for(job.device).notes)
     return context
 
 
@@ -64,6 +66,7 @@ def measure(
         announce = announcer(observer, key, job.settings.timeout)
         with blaming(result, observer, key):
             attach_checks(result, _check(job, requests[key], announce, faults.get(key)))
+    check_scenarios(job.device, results, requests, faults, observer, job.settings.timeout)
     job.device.rest()
 
     attach_code(results, requests)
