@@ -106,15 +106,15 @@ class Gate:
     def _on_code(self, before: Result, after: Result) -> Iterator[Ruling]:
         """What cannot be right always counts. What only costs more counts under a limit."""
         costs = self.limit is not None or (self.strict and self.kind != "check")
-        if (self.is_asked_for or self.kind in UNTIMED) and (
-            lost := code_changes.lost_atomicity(before, after)
-        ):
-            yield Ruling(FAILED, lost)
+        if self.is_asked_for or self.kind in UNTIMED:
+            yield from (Ruling(FAILED, fault) for fault in code_changes.new_faults(before, after))
         if costs:
             yield from (Ruling(FAILED, cost) for cost in code_changes.new_costs(before, after))
             unread = [not code_of(result).mechanism for result in (before, after)]
             if unread == [False, True] or (self.kind == "inspect" and any(unread)):
                 yield Ruling(UNJUDGED, "its code was not read")
+            if code_changes.other_spelling_changed(before, after):
+                yield Ruling(UNJUDGED, "its code for `long` changed; add that to --types")
         if self.is_asked_for and (doubt := doubt_of(after)):
             yield Ruling(PASSED, doubt) if doubt == doubt_of(before) else _NEW_DOUBTS[doubt]
 

@@ -31,6 +31,20 @@ class CodeFacts:
 
 
 @dataclass(frozen=True)
+class CallFacts:
+    """What one call of the backend's function compiles to, for the gate on code."""
+
+    atomics_per_call: int | None = None  # the most that a call issues without a retry
+    repeats_atomic: bool | None = None  # whether a native atomic is in an inner loop
+    type_mismatch: str | None = None  # such as "compares as unsigned"
+    # In an integer min or max, the loop's comparisons that are signed as the element is, and not.
+    same_sign_comparisons: int | None = None
+    other_sign_comparisons: int | None = None
+    lock_orders: list[str] | None = None  # which of acquire and release a lock has
+    other_spelling: str | None = None  # the mechanism and atomics of `long`, if they differ
+
+
+@dataclass(frozen=True)
 class CheckFacts:
     special_values: dict[str, str] | None = None
 
@@ -55,6 +69,7 @@ class KeyFacts:
     hottest_share: float | None
     mean_run: float | None
     warp_collisions: float | None  # the share of keys that repeat one in their group of 32
+    dtype: str | None = None  # the type of integer that they were raced in
 
 
 @dataclass(frozen=True)

@@ -112,6 +112,10 @@ def code_of(result: Result) -> records.CodeFacts:
     return records.read(records.CodeFacts, result.extra)
 
 
+def call_of(result: Result) -> records.CallFacts:
+    return records.read(records.CallFacts, result.extra)
+
+
 def checks_of(result: Result) -> records.CheckFacts:
     return records.read(records.CheckFacts, result.extra)
 
