@@ -1,7 +1,7 @@
 """What a run records of the machine, the tools and the files that it read."""
 
 import platform
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
@@ -12,11 +12,14 @@ from atomicbench import git
 from atomicbench.devices.cuda.installation import gpu_set_up
 from atomicbench.measure.building import BackendJob
 from atomicbench.measure.watch import limiting_import
-from atomicbench.options.cases import index_files
+from atomicbench.options.backends import Backend
+from atomicbench.options.cases import index_files, shape_of
 from atomicbench.options.sweep import Sweep
 from atomicbench.results.records import UNKNOWN, BuildFacts, Context, DeviceFacts, IndexFacts
-from atomicbench.toolchains import provenance
+from atomicbench.toolchains import not_a_backend, provenance
+from atomicbench.toolchains.copies import CODE_SUFFIXES
 from atomicbench.version import __version__
+from atomicbench.workload.work import Shape
 
 _PACKAGES = {
     "cpu": ("numpy", "numba", "llvmlite"),
@@ -52,9 +55,10 @@ def context_with_backends(job: BackendJob, device: DeviceFacts, archs: Sequence[
         for backend in job.backends:
             is_imported = backend.language != "c++" and backend.has_includes
             with limiting_import(backend, job.settings.timeout) if is_imported else nullcontext():
-                built[backend.label] = provenance.describe(backend, archs, notes)
+                not_a_backend.refuse_if_empty(backend, archs, _shapes(job))
+                built[backend.label] = provenance.build_facts(backend, archs, notes)
     for backend in job.backends:
-        if backend.baseline and _read_the_same(built[backend.baseline.label], built[backend.label]):
+        if _reads_no_change(backend, built):
             notes.append(f"No file that {backend.label} reads differs from {job.settings.against}.")
     return new_context(device, built, notes)
 
@@ -67,9 +71,19 @@ def index_facts(sweep: Sweep) -> dict[str, IndexFacts] | None:
     } or None
 
 
-def _read_the_same(old: BuildFacts, new: BuildFacts) -> bool:
+def _shapes(job: BackendJob) -> Iterator[Shape]:
+    return (shape_of(params, job.settings) for group in job.groups for params in group)
+
+
+def _reads_no_change(backend: Backend, built: Mapping[str, BuildFacts]) -> bool:
+    """The digests lack what only some kernels read, so no other code may have changed either."""
+    if not (backend.baseline and backend.compared_commit):
+        return False
+    old, new = built[backend.baseline.label], built[backend.label]
     digests = new.digest, new.headers_digest
-    return (old.digest, old.headers_digest) == digests and UNKNOWN not in digests
+    if (old.digest, old.headers_digest) != digests or UNKNOWN in digests:
+        return False
+    return not any(c.name.suffix in CODE_SUFFIXES for c in backend.compared_commit.changed_files)
 
 
 def _checkout_of(package: str) -> str | None:

@@ -6,13 +6,15 @@ from dataclasses import replace
 
 from atomicbench.checks.verify import Verified
 from atomicbench.errors import UsageError
+from atomicbench.listing.call_facts import call_facts
 from atomicbench.listing.facts import can_have_order, digest_of, facts_of, has_block_scope_on_global
 from atomicbench.listing.flow import Listing
 from atomicbench.measure.job import Key
+from atomicbench.results.code_changes import spelling_summary
 from atomicbench.results.doubts import BLOCK_SCOPE
-from atomicbench.results.records import BackendFacts, CheckFacts, CodeFacts
+from atomicbench.results.records import BackendFacts, CallFacts, CheckFacts, CodeFacts
 from atomicbench.results.run import Result, attach
-from atomicbench.toolchains import builds
+from atomicbench.toolchains import builds, two_versions
 from atomicbench.toolchains.interface import TIMED, Request
 from atomicbench.workload.work import Shape
 
@@ -30,8 +32,7 @@ def attach_code(
     The results of a case must come together, with the first backend first.
     """
     for key, result in results.items():
-        if baseline := requests[key].backend.baseline:
-            attach(result, BackendFacts(baseline=baseline.label))
+        _attach_baseline(result, requests[key])
     built = {key: requests[key] for key, result in results.items() if result.status == "ok"}
     try:
         listings, respelt_listings = _read_listings(built.values())
@@ -51,14 +52,25 @@ def attach_code(
         baseline_listing = listings[built[baseline_key]] if baseline_key in built else None
         result.notes += program.notes
         facts = _facts(result, request, listing, baseline_listing)
+        call = call_facts(listing, facts.mechanism, request.shape.op, request.shape.element)
         if respelt := respelt_listings.get(request):
-            facts = _with_other_spelling(result, request, facts, listing, respelt)
+            facts, call = _with_other_spelling(result, request, facts, call, listing, respelt)
         facts = replace(facts, c_type=program.c_type, libcudacxx=program.libcudacxx)
         if with_listing:
             facts = replace(facts, listing=[instruction.text for instruction in listing.loop])
         attach(result, facts)
+        attach(result, call)
         if reason := _not_as_asked(request.shape, facts, listing):
             _withdraw(result, reason)
+
+
+def _attach_baseline(result: Result, request: Request) -> None:
+    """Under --against: name the baseline, and say so if the two are not the two versions."""
+    if baseline := request.backend.baseline:
+        reason = two_versions.why_not_compared(request)
+        attach(result, BackendFacts(baseline=baseline.label, not_compared=reason))
+        if reason and result.status == "ok":
+            result.notes.append(f"the change was not compared: {reason}")
 
 
 def _read_listings(
@@ -88,13 +100,17 @@ def _not_as_asked(shape: Shape, facts: CodeFacts, listing: Listing) -> str | Non
 
 def _withdraw(result: Result, reason: str) -> None:
     """Make a result `unsupported` and drop its figures, since they are not those of its case."""
-    kept = {key: value for key, value in result.extra.items() if key == "baseline"}
+    kept = {
+        key: value for key, value in result.extra.items() if key in ("baseline", "not_compared")
+    }
     blank = Result(result.backend, "unsupported", [reason], result.metric, extra=kept)
     vars(result).update(vars(blank))
 
 
 def _facts(result: Result, request: Request, own: Listing, baseline: Listing | None) -> CodeFacts:
-    facts = facts_of(own, request.shape.op, baseline, request.shape.indexed)
+    facts = facts_of(
+        own, request.shape.op, baseline, request.shape.indexed, restarts=request.shape.restarts_ramp
+    )
     if facts.mechanism is None:
         split = (facts.atomics or 0) > 1 and request.shape.op.is_one_way
         cause = "it has several loads or stores" if split else "it calls code that was not read"
@@ -105,20 +121,29 @@ def _facts(result: Result, request: Request, own: Listing, baseline: Listing | N
 
 
 def _with_other_spelling(
-    result: Result, request: Request, facts: CodeFacts, own: Listing, respelt: Listing
-) -> CodeFacts:
+    result: Result,
+    request: Request,
+    facts: CodeFacts,
+    call: CallFacts,
+    own: Listing,
+    respelt: Listing,
+) -> tuple[CodeFacts, CallFacts]:
     """Add a note if the element's other C name, such as `long`, compiles differently.
 
     The digest then covers both, so that no two backends are wrongly called identical.
     """
-    other = facts_of(respelt, request.shape.op, own, request.shape.indexed)
+    other = facts_of(
+        respelt, request.shape.op, own, request.shape.indexed, restarts=request.shape.restarts_ramp
+    )
     if other.same_loop and replace(other, same_loop=facts.same_loop) == facts:
-        return facts
+        return facts, call
     compiled, spelling = request.shape.element.c_names
-    to = f"{other.mechanism or 'unknown'}, {other.instruction or 'no atomic'}"
+    to = spelling_summary(other.mechanism, other.instruction)
+    if to != spelling_summary(facts.mechanism, facts.instruction):
+        call = replace(call, other_spelling=to)
     result.notes.append(
         f"this is {compiled}, and {spelling} compiles differently ({to}, a loop of "
         f"{other.loop_length}); give --types {shlex.quote(spelling)} for that"
     )
     digests = [digest for digest in (facts.code_digest, other.code_digest) if digest]
-    return replace(facts, code_digest=digest_of(digests) if len(digests) == 2 else None)
+    return replace(facts, code_digest=digest_of(digests) if len(digests) == 2 else None), call

@@ -119,6 +119,8 @@ def _compiled_text(backend: Backend, arch: str, text: str) -> Sources | Failure:
 
 def read_by_file_alone(backend: Backend, archs: Sequence[str]) -> set[Path]:
     """What the file includes or imports before any kernel is made. Raises `Failure`."""
+    if backend in _given_up:
+        raise _given_up[backend]
     if backend.language != "c++":
         return set(helper_process.call_once(python_file.imported_files, backend))
     text = cxx_common.preamble(backend)

@@ -10,6 +10,7 @@ from atomicbench.options.checkout import ChangedFile, Checkout
 PYTHON_SUFFIXES = (".py",)
 COMPILED_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx")
 HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc", ".ipp", ".tcc", ".pxd")
+CODE_SUFFIXES = PYTHON_SUFFIXES + COMPILED_SUFFIXES + HEADER_SUFFIXES
 _TEMPLATE_SUFFIXES = (".in", ".cmake", ".cmakein", ".j2", ".jinja", ".tmpl")
 
 # How much of a changed file's code another file must hold to count as its copy.
@@ -45,7 +46,7 @@ def is_near_copy(path: Path, changed: ChangedFile, checkout: Checkout) -> bool:
         if name != changed.name and checkout.is_ignored(path):
             return True
         return any(share >= _SHARE_UNDER_ITS_NAME for share, _ in _overlaps(path, changed))
-    if name.suffix not in PYTHON_SUFFIXES + COMPILED_SUFFIXES + HEADER_SUFFIXES:
+    if name.suffix not in CODE_SUFFIXES:
         return False
     if (name.suffix in PYTHON_SUFFIXES) != (path.suffix in PYTHON_SUFFIXES):
         return False
@@ -77,7 +78,7 @@ def _without_template_suffix(name: Path) -> Path:
 
 def _installed_name(path: Path) -> tuple[str, ...]:
     """What follows `include/` for a header, and what follows the import root for a module."""
-    roots = ["include"]
+    roots = ["include", "cccl"]  # the CUDA toolkit has libcu++ in include/cccl
     if path.suffix in PYTHON_SUFFIXES:
         roots = ["site-packages", "dist-packages", "src", "python"]
     starts = [at + 1 for at, part in enumerate(path.parts) if part in roots]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from atomicbench.errors import Failure, UsageError
 from atomicbench.options.backends import Backend
-from atomicbench.toolchains import builds, cxx_common, helper_process, python_file, python_imports
+from atomicbench.toolchains import builds, cxx_common, helper_process, python_file
 from atomicbench.workload.operations import OPERATIONS
 from atomicbench.workload.work import Shape
 
@@ -35,7 +35,7 @@ def refuse_if_empty(backend: Backend, archs: Sequence[str], shapes: Iterable[Sha
             preambles = {cxx_common.preamble(backend, shape) for shape in shapes}
             has_one = any(_declares_one(backend, arch, p) for arch in archs for p in preambles)
         else:
-            has_one = helper_process.call_once(_defines_one, backend)
+            has_one = helper_process.call_once(python_file.has_an_operation, backend)
     except Failure:  # a backend's rows will say why, but a program's error would only mislead
         has_one = not _KERNEL.search(backend.text)
     if not has_one:
@@ -55,9 +55,3 @@ def _declares_one(backend: Backend, arch: str, preamble: str) -> bool:
     except Failure:
         return True
     return False
-
-
-def _defines_one(backend: Backend) -> bool:
-    with python_imports.own_imports(backend):
-        module = python_file.run_file(backend.path)
-        return any(hasattr(module, op.function) for op in OPERATIONS.values())

@@ -20,7 +20,7 @@ def digest(contents: bytes | memoryview) -> str:
     return hashlib.sha256(contents).hexdigest()[:16]
 
 
-def describe(backend: Backend, archs: Sequence[str], notes: list[str]) -> BuildFacts:
+def build_facts(backend: Backend, archs: Sequence[str], notes: list[str]) -> BuildFacts:
     """What a run records of a backend. This may add to `notes`, or refuse a false baseline."""
     facts = builds.toolchain_for(backend).describe(backend)
     read: set[Path] = set()

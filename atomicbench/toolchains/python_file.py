@@ -6,9 +6,10 @@ import linecache
 import os
 import re
 import sys
+import tempfile
 import traceback
 from collections.abc import Callable
-from contextlib import redirect_stdout
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from dataclasses import replace
 from functools import cache, partial
 from importlib.machinery import SourceFileLoader
@@ -16,6 +17,7 @@ from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from unittest.mock import patch
 
 from atomicbench.cache import cached, stamp
 from atomicbench.errors import Failure, Unsupported, one_line
@@ -25,6 +27,7 @@ from atomicbench.toolchains.extras import files_stamp
 from atomicbench.toolchains.interface import Program, Request, own_sources
 from atomicbench.toolchains.python_imports import own_imports, user_files
 from atomicbench.workload.elements import ELEMENTS
+from atomicbench.workload.operations import OPERATIONS
 from atomicbench.workload.work import Shape
 
 # What Numba, and then Triton, say of a type that a function does not take.
@@ -45,8 +48,15 @@ def build_for_gpu(
 
 
 def compile_backend(backend: Backend, shape: Shape, build: Callable[[Shape], Program]) -> Program:
-    with own_imports(backend):
+    with own_imports(backend), _without_numbas_cache(backend):
         return _compile(backend, shape, build)
+
+
+def _without_numbas_cache(backend: Backend) -> AbstractContextManager[object]:
+    """A function with `cache=True` would keep its old code when one that it calls is edited."""
+    if backend.is_built_in or backend.device != "cpu":
+        return nullcontext()
+    return patch("numba.core.config.CACHE_DIR", os.path.join(tempfile.gettempdir(), "numba"))
 
 
 def function_of(backend: Backend, shape: Shape) -> Any:
@@ -71,6 +81,13 @@ def imported_files(backend: Backend) -> list[Path]:
     with redirect_stdout(io.StringIO()), own_imports(backend):
         run_file(backend.path)
         return user_files()
+
+
+def has_an_operation(backend: Backend) -> bool:
+    """Whether it has any of the atomic_ functions. This runs the file."""
+    with redirect_stdout(io.StringIO()), own_imports(backend):
+        module = run_file(backend.path)
+        return any(hasattr(module, op.function) for op in OPERATIONS.values())
 
 
 def _compile(backend: Backend, shape: Shape, build: Callable[[Shape], Program]) -> Program:

@@ -98,7 +98,8 @@ def _explain(side: _Side, path: Path, changed: ChangedFile, is_binary: bool) -> 
     shown = os.path.relpath(path) if is_near else checkout.with_git_names(str(path))
     if path == changed.new:
         return f"{side.name} read the working tree's {changed.name}; reach it by a relative path"
-    if is_binary or path.name == changed.name.stem:
+    is_generated = path.name != changed.name.name and path.name == changed.name.stem
+    if is_binary or is_generated:
         return f"{side.name} read {shown}, which is made from the changed files; {_BUILD_BOTH}"
     if path.suffix in copies.PYTHON_SUFFIXES:
         cure = "import the repository's own files, after `pip install -e` say"
