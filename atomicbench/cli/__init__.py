@@ -9,7 +9,7 @@ from typing import NoReturn
 import typer
 
 from atomicbench.cli import compare, doctor, help_layout, init, measuring, report
-from atomicbench.cli.console import say
+from atomicbench.cli.console import INTERRUPTED, REFUSED, say
 from atomicbench.errors import UsageError
 
 app = typer.Typer(
@@ -47,7 +47,7 @@ def main() -> NoReturn:
         message = error.format_message().rstrip(".?")  # type: ignore[attr-defined]
         status = _refuse(f"{message}; see `atomicbench --help`")
     except typer.Abort:
-        status = 130
+        status = INTERRUPTED
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python fails again as it exits
         status = _refuse(f"{error}; check the disk and the paths")
@@ -55,5 +55,6 @@ def main() -> NoReturn:
 
 
 def _refuse(message: str) -> int:
+    """Print why the command cannot run, with any endless number in it cut short."""
     say("atomicbench: " + re.sub(r"(\d{40})\d+", r"\1…", message))
-    return 2
+    return REFUSED

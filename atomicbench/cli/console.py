@@ -13,14 +13,17 @@ from atomicbench.results.gate import Gate
 from atomicbench.results.run import Run
 
 GITHUB_COMMENT_CHARACTERS = 65_536
+REFUSED = 2  # the exit status for bad usage, input or set-up
+INTERRUPTED = 130
 
 
 def say(line: str) -> None:
+    """Print one line on stderr."""
     print(printable(line), file=sys.stderr, flush=True)
 
 
 def require_plottable(output: Output, taken: Sequence[str | None]) -> None:
-    """Refuse now what would otherwise fail after the run, or overwrite one of its files."""
+    """Refuse a --plot that would fail after the run, or overwrite one of the `taken` files."""
     if output.plot:
         require_picture_file(output.plot, [*taken, output.output])
 
@@ -35,10 +38,11 @@ def print_report(text: str, format: str) -> None:
 
 
 def deliver(runs: Sequence[Run], output: Output, interrupted: bool = False) -> None:
+    """Print the report, and save the plot if one was asked for."""
     text = render(runs, output.format, bytes=output.bytes, all_rows=output.all_rows)
     print_report(text, output.format)
     if output.plot:
-        # It remarks on its font cache and on missing glyphs, and neither is ours to mend.
+        # Matplotlib warns of its font cache and of missing glyphs, which a user cannot act on.
         logging.getLogger("matplotlib").setLevel(logging.ERROR)
         with warnings.catch_warnings(action="ignore"):
             from atomicbench.report import plot
@@ -47,7 +51,7 @@ def deliver(runs: Sequence[Run], output: Output, interrupted: bool = False) -> N
 
 
 def judge(gate: Gate, format: str) -> int:
-    """The exit status. A format that has no first line for the gate leaves it to stderr."""
+    """Returns a gate's exit status. Only markdown has its verdict, so otherwise stderr gets it."""
     if format != "markdown" and (gate.is_asked_for or not gate.passed):
         say(gate_line.render(gate).replace("**", ""))
-    return int(not gate.passed)
+    return 0 if gate.passed else 1

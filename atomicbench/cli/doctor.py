@@ -2,12 +2,13 @@
 
 import platform
 from collections.abc import Iterator
-from dataclasses import replace
+from typing import NamedTuple
 
 import typer
 
 import atomicbench
 from atomicbench import cache
+from atomicbench.cli.console import REFUSED
 from atomicbench.errors import UsageError
 from atomicbench.measure.supervisor import Supervisor
 from atomicbench.options.backends import BUILT_IN
@@ -15,44 +16,62 @@ from atomicbench.options.sweep import Inspection, Sweep
 from atomicbench.report.markup import printable
 from atomicbench.results.run import Run, context_of, device_of
 
-Finding = tuple[str, str, bool]  # what, how it is, and whether it works
+
+class Finding(NamedTuple):
+    what: str
+    works: bool
+    detail: str  # the compiler or the device if it works, and otherwise the cause and the fix
+    run: Run | None = None  # None if the device itself could not be opened
 
 
-def _try(kind: str, settings: Sweep) -> Run | UsageError:
+def _try(what: str, kind: str, device: str, backend: str, compiler: str | None = None) -> Finding:
+    """Sweep or inspect one small case with one backend."""
+    described_by = Sweep if kind == "sweep" else Inspection
+    settings = described_by(
+        device=device,
+        backends=[backend],
+        compiler=compiler,
+        types=["int32"],
+        ops=["add"],
+        n=[100],
+        samples=1,
+    )
     try:
         with Supervisor(kind, settings) as supervisor:
             list(supervisor.measure())
     except UsageError as error:
-        return error
-    return supervisor.run
-
-
-def _backend(
-    kind: str, device: str, name: str, compiler: str | None = None
-) -> tuple[str, bool, Run | None]:
-    described_by = Sweep if kind == "sweep" else Inspection
-    settings = described_by(types=["int32"], ops=["add"], n=[100], samples=1, compiler=compiler)
-    run = _try(kind, replace(settings, device=device, backends=[name]))
-    if isinstance(run, UsageError):
-        return str(run), False, None
+        return Finding(what, works=False, detail=str(error))
+    run = supervisor.run
     (result,) = run.results()
     if result.status != "ok":
-        return "; ".join(result.notes), False, run
-    return str(context_of(run).backends[name].compiler), True, run
+        return Finding(what, works=False, detail="; ".join(result.notes), run=run)
+    return Finding(
+        what, works=True, detail=str(context_of(run).backends[backend].compiler), run=run
+    )
+
+
+def _device(device: str, title: str) -> Iterator[Finding]:
+    """The device, and then each of its built-in backends if it could be opened."""
+    trials = (_try(f"{title} backend {name}", "sweep", device, name) for name in BUILT_IN[device])
+    first = next(trials)
+    if not first.run:
+        yield Finding(title, works=False, detail=first.detail)
+        return
+    yield Finding(title, works=True, detail=str(device_of(first.run).name))
+    yield first
+    yield from trials
 
 
 def _findings() -> Iterator[Finding]:
-    for device, title in (("cpu", "CPU"), ("cuda", "GPU")):
-        for number, name in enumerate(BUILT_IN[device]):
-            detail, works, run = _backend("sweep", device, name)
-            if not number:
-                yield title, str(device_of(run).name) if run else detail, bool(run)
-                if not run:
-                    break
-            yield f"{title} backend {name}", detail, works
-    for name in ("cupy",) if run else ("numba", "cupy", "triton", "numba-mlir"):  # a GPU ran those
-        yield f"inspect --device cuda, {name}", *_backend("inspect", "cuda", name)[:2]
-    yield "inspect --compiler nvcc", *_backend("inspect", "cuda", "cupy", "nvcc")[:2]
+    yield from _device("cpu", "CPU")
+    has_gpu = False
+    for finding in _device("cuda", "GPU"):
+        has_gpu |= finding.works
+        yield finding
+    # A GPU has just run the other backends, so they need no second try.
+    for name in ("cupy",) if has_gpu else ("numba", "cupy", "triton", "numba-mlir"):
+        yield _try(f"inspect --device cuda, {name}", "inspect", "cuda", name)
+    yield _try("inspect --compiler nvcc", "inspect", "cuda", "cupy", compiler="nvcc")
 
 
 def doctor() -> None:
@@ -60,7 +79,8 @@ def doctor() -> None:
     print(f"atomicbench {atomicbench.__version__}, Python {platform.python_version()}")
     print(f"Compiled kernels are kept in {printable(cache.folder())}")
     can_sweep = False
-    for what, detail, works in _findings():
-        print(f"{'ok' if works else 'no'}  {what}: {printable(detail)}", flush=True)
-        can_sweep |= works and "backend" in what
-    raise typer.Exit(0 if can_sweep else 2)
+    for finding in _findings():
+        status = "ok" if finding.works else "no"
+        print(f"{status}  {finding.what}: {printable(finding.detail)}", flush=True)
+        can_sweep |= finding.works and "backend" in finding.what
+    raise typer.Exit(0 if can_sweep else REFUSED)

@@ -17,14 +17,22 @@ _COMMON = {spec.name for kind in (Settings, Output) for spec in fields(kind)}
 
 
 def _parameter(spec: Field[Any], hidden: bool) -> inspect.Parameter:
-    facts = spec.metadata
-    help = facts["help"] + (f" [default: {spelt(spec.default)}]" if spec.default else "")
-    kind: Any = (list[str] if facts.get("many") else str) | None
+    """One field as the keyword parameter from which Typer makes a flag."""
+    help = spec.metadata["help"]
+    if spec.default:
+        help += f" [default: {spelt(spec.default)}]"
     option = typer.Option(
-        flag(spec.name), help=help, metavar=facts["metavar"], show_default=False, hidden=hidden
+        flag(spec.name),
+        help=help,
+        metavar=spec.metadata["metavar"],
+        show_default=False,
+        hidden=hidden,
     )
+    kind: Any = str | None
     if spec.default is False:
         kind = bool | None
+    elif spec.metadata.get("many"):
+        kind = list[str] | None
     return inspect.Parameter(
         spec.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option]
     )
@@ -43,7 +51,8 @@ def with_flags(
             _parameter(spec, spec.name in hidden) for spec in specs if spec.name not in without
         ]
         positional = [p for p in own if p.kind != p.KEYWORD_ONLY]
-        every = [*positional, *parameters, *own[len(positional) :]]
+        keywords = [p for p in own if p.kind == p.KEYWORD_ONLY]
+        every = [*positional, *parameters, *keywords]
         command.__signature__ = inspect.Signature(every)  # type: ignore[attr-defined]
         command.__annotations__ = {p.name: p.annotation for p in every}
         return command
@@ -52,8 +61,10 @@ def with_flags(
 
 
 def given(flags: dict[str, Any]) -> dict[str, Any]:
+    """The flags that the user gave."""
     return {name: value for name, value in flags.items() if value not in (None, [], ())}
 
 
 def make(kind: type[Kind], options: dict[str, Any]) -> Kind:
+    """An option class, built from those of the options that are its fields."""
     return kind(**{spec.name: options[spec.name] for spec in fields(kind) if spec.name in options})

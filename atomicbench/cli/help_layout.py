@@ -4,7 +4,7 @@ from typing import Any
 
 from typer.core import TyperCommand, TyperGroup
 
-# By parameter. Any other is part of the workload.
+# The parameters under each title. One that is not listed goes under Workload.
 _GROUPS = {
     "What to compare": "backends device types ops order scope arch",
     "Workload": "",
@@ -22,9 +22,10 @@ def _write_options(command: Any, context: Any, formatter: Any) -> None:
     for parameter in command.get_params(context):
         if parameter.param_type_name == "option" and (row := parameter.get_help_record(context)):
             groups[_TITLES.get(parameter.name, "Workload")].append(row)
-    for title, rows in filter(lambda item: item[1], groups.items()):
-        with formatter.section(title):
-            formatter.write_dl(rows)
+    for title, rows in groups.items():
+        if rows:
+            with formatter.section(title):
+                formatter.write_dl(rows)
 
 
 class Command(TyperCommand):

@@ -36,9 +36,9 @@ Resume = Annotated[bool, typer.Option("--resume", help="Finish the interrupted r
 Verbose = Annotated[
     bool, typer.Option("--verbose", help="Show failed builds whole, and each calibration step.")
 ]
-_OF_TIMING_TABLES = ("plot", "bytes", "all_rows")
+_TIMING_TABLE_FLAGS = ("plot", "bytes", "all_rows")
 # The commands that time nothing accept these, so that one command line serves all three.
-_OF_TIMING = (
+_TIMING_FLAGS = (
     *("n", "block_size", "array_size", "request_size", "stride", "operand", "grid", "threads"),
     *("column", "row", "skip_lines", "iterations", "samples", "budget", "threshold"),
 )
@@ -76,7 +76,9 @@ def sweep(
     _execute("sweep", Sweep, given(flags), config, dry_run, resume, verbose)
 
 
-@with_flags(Sweep, Output, without=_OF_TIMING_TABLES, hidden=(*_OF_TIMING, "pattern", "result"))
+@with_flags(
+    Sweep, Output, without=_TIMING_TABLE_FLAGS, hidden=(*_TIMING_FLAGS, "pattern", "result")
+)
 def check(
     *, config: Config = None, dry_run: DryRun = False, verbose: Verbose = False, **flags: Any
 ) -> None:
@@ -84,7 +86,9 @@ def check(
     _execute("check", Sweep, given(flags) | {"plot": None}, config, dry_run, verbose=verbose)
 
 
-@with_flags(Inspection, Output, without=_OF_TIMING_TABLES, hidden=(*_OF_TIMING, "seed", "timeout"))
+@with_flags(
+    Inspection, Output, without=_TIMING_TABLE_FLAGS, hidden=(*_TIMING_FLAGS, "seed", "timeout")
+)
 def inspect(
     *, config: Config = None, dry_run: DryRun = False, verbose: Verbose = False, **flags: Any
 ) -> None:
@@ -132,6 +136,7 @@ def _execute(
     resuming: bool = False,
     verbose: bool = False,
 ) -> None:
+    """Run one command: read its options, refuse what would fail later, measure, and report."""
     if config is not None:
         options = read_config(Path(config), (described_by, Output)) | options
     settings, output = make(described_by, options), make(Output, options)
@@ -156,17 +161,26 @@ def _execute(
         if saved and saver:
             resume(run, saved, saver.path)
         status = _measure(supervisor, progress, saver)
-    console.deliver([run], output if run.cases else Output(format=output.format), status == 130)
+    if not run.cases:  # there is nothing to plot
+        output = Output(format=output.format)
+    console.deliver([run], output, interrupted=status == console.INTERRUPTED)
     if emitted and run.complete:
         console.say(emit.write(run, Path(emitted)))
-    failed = int(any(result.failed for result in run.results()) or bool(unchecked_backends(run)))
+    status_of_results = _judge(run, output.format)
+    raise typer.Exit(status or status_of_results)
+
+
+def _judge(run: Run, format: str) -> int:
+    """The exit status that the results call for: 1 if they fail, and otherwise 0."""
     if gate := gate_of(run):
-        failed = console.judge(gate, output.format)
-    raise typer.Exit(status or failed)
+        return console.judge(gate, format)
+    if any(result.failed for result in run.results()) or unchecked_backends(run):
+        return 1
+    return 0
 
 
 def _measure(supervisor: Supervisor, progress: Progress, saver: file.Saver | None) -> int:
-    """The exit status, unless the results are to decide it."""
+    """Measure and save every case. Returns an exit status: 0 unless interrupted or unsaved."""
     run, saved = supervisor.run, True
     try:
         with progress.showing(supervisor):
@@ -175,16 +189,20 @@ def _measure(supervisor: Supervisor, progress: Progress, saver: file.Saver | Non
                 progress.finished(cases)
     except KeyboardInterrupt:
         _ignore_interrupts_briefly()
-        resumable = run.cases and saver and _save(run, saver, warn=saved, interrupted=True)
-        resumable = resumable and saver and saver.path.is_file() and run.kind not in UNTIMED
-        hint = " Add --resume to the same command to finish." if resumable else ""
-        console.say(f"Interrupted.{hint}")
-        return 130
-    return 0 if saved else 2
+        saved = bool(run.cases) and _save(run, saver, warn=saved, interrupted=True)
+        if saved and saver and saver.path.is_file() and run.kind not in UNTIMED:
+            console.say("Interrupted. Add --resume to the same command to finish.")
+        else:
+            console.say("Interrupted.")
+        return console.INTERRUPTED
+    return 0 if saved else console.REFUSED
 
 
 def _ignore_interrupts_briefly() -> None:
-    """A doubled Ctrl-C must not lose the cases, and a stalled pipe must not hold us for good."""
+    """Ignore Ctrl-C for two seconds, so that a second one cannot lose the cases.
+
+    After that it works again, in case saving is stuck on a pipe that nobody reads.
+    """
 
     def handle(handler: Any) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -197,7 +215,7 @@ def _ignore_interrupts_briefly() -> None:
 
 
 def _save(run: Run, saver: file.Saver | None, warn: bool, interrupted: bool = False) -> bool:
-    """A full disk does not stop the run, whose report is still printed."""
+    """Returns False if saving failed. The run goes on, and its report is still printed."""
     try:
         if saver:
             saver.save(run, interrupted)
@@ -209,13 +227,7 @@ def _save(run: Run, saver: file.Saver | None, warn: bool, interrupted: bool = Fa
 
 
 def _list_cases(supervisor: Supervisor) -> None:
-    rows = [
-        {
-            axis_labels.heading(axis): plain(axis_labels.axis_value(axis, v))
-            for axis, v in named(params).items()
-        }
-        for group in supervisor.groups
-        for params in group
-    ]
+    cases = [named(params) for group in supervisor.groups for params in group]
+    rows = [axis_labels.cells(params, axes=params) for params in cases]
     labels, device = ", ".join(map(plain, supervisor.labels)), supervisor.run.options["device"]
     print(f"{units.plural(len(rows), 'case')} on {device}, with {labels}\n\n{table(rows)}")

@@ -24,15 +24,18 @@ _QUICKER = {
 
 
 class Progress:
+    """Cases are measured in groups, and groups in batches. The time left is reckoned by group."""
+
     @contextmanager
     def showing(self, supervisor: Supervisor) -> Iterator[None]:
+        """Announce the run, and on a terminal keep a bar on screen while it lasts."""
         self._run = run = supervisor.run
         self._pending, self._groups_left = supervisor.pending, len(supervisor.pending())
         self._total = sum(map(len, supervisor.groups))
         every = (named(params) for group in supervisor.groups for params in group)
         self._axes = list(dict.fromkeys([*axis_labels.NAMING_AXES, *axis_labels.varying(every)]))
-        self._durations: list[float] = []
-        self._expected: list[float] = []  # for each group of the batch in hand
+        self._durations: list[float] = []  # seconds, for each finished group
+        self._expected: list[float] = []  # seconds, for each group of the batch in hand
         self._warned = run.kind not in _QUICKER
         self._started = self._last = time.monotonic()
         self._bar = _bar(self._total, len(run.cases)) if sys.stderr.isatty() else None
@@ -47,6 +50,7 @@ class Progress:
             yield
 
     def hear(self, kind: str, content: Any) -> None:
+        """Take a message from the worker: a line to print, a group's expected time, or a visit."""
         if kind == "detail":
             self._print(f"  {content}")
         elif kind == "expect":
@@ -56,10 +60,12 @@ class Progress:
             self._update(f"visit {content}, ")
 
     def finished(self, cases: list[Case]) -> None:
+        """Print a line for each case of the batch that has just ended."""
         now, groups = time.monotonic(), self._groups_left - len(self._pending())
-        # The first batch also paid for starting the compilers.
-        guessed = self._expected[-groups:] or [SET_UP_S]
-        self._durations += [(now - self._last) / groups] * groups if self._durations else guessed
+        if self._durations:
+            self._durations += [(now - self._last) / groups] * groups
+        else:  # the first batch also paid for starting the compilers, so its own time would mislead
+            self._durations += self._expected[-groups:] or [SET_UP_S]
         self._last, self._expected = now, []
         self._groups_left -= groups
         left = self._update()
@@ -69,6 +75,7 @@ class Progress:
             self._print(f"[{number}/{self._total}] {name}: {self._row(case)}{tail}")
 
     def _update(self, doing: str = "") -> float:
+        """Redraw the bar, and warn once of a long run. Returns the seconds left."""
         typical = statistics.fmean(self._durations or self._expected or [0])
         left = typical * max(0, self._groups_left - len(self._expected))
         left += max(0, sum(self._expected) - (time.monotonic() - self._last))
@@ -105,7 +112,7 @@ class Progress:
 
 
 def _bar(total: int, done: int) -> Any:
-    """It is redrawn between visits only: a refresh thread would compete with the timed ones."""
+    """A bar that is redrawn only when asked, since a refresh thread would disturb the timing."""
     from rich import progress
     from rich.console import Console
 

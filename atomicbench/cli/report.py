@@ -19,20 +19,18 @@ def report(files: Annotated[list[str], typer.Argument(metavar="FILE...")], **fla
     output = make(Output, given(flags))
     console.require_plottable(output, files)
     gc.disable()  # it would walk millions of samples again and again, and this process is brief
-    found = []
+    may_hold_no_run = len(files) == 1 and not output.plot and output.format != "gbench"
+    runs, default_labels = [], []
     for name in files:
         document = file.read_json(name)
-        if (
-            len(files) == 1
-            and not output.plot
-            and output.format != "gbench"
-            and (text := other_json.render(document, output.format, name))
-        ):
+        if may_hold_no_run and (text := other_json.render(document, output.format, name)):
             console.print_report(text, output.format)
             return
-        runs = file.runs_in(document, name)
-        found += [(Path(name).stem if len(runs) == 1 else None, run) for run in runs]
-    if len(found) > 1 and output.format != "json":
-        for stem, run in found:
-            run.options["label"] = run.options.get("label") or stem
-    console.deliver([run for _, run in found], output)
+        in_file = file.runs_in(document, name)
+        for run in in_file:
+            runs.append(run)
+            default_labels.append(Path(name).stem if len(in_file) == 1 else None)
+    if len(runs) > 1 and output.format != "json":
+        for run, label in zip(runs, default_labels, strict=True):
+            run.options["label"] = run.options.get("label") or label
+    console.deliver(runs, output)

@@ -15,53 +15,64 @@ _AFTER_INSTRUCTION = {
 
 
 def mechanism(facts: CodeFacts, quote: Quote = plain) -> str:
+    """How a kernel does its operation: one instruction by name, or such as `CAS loop`."""
     if facts.mechanism in _AFTER_INSTRUCTION:
         return quote(facts.instruction or facts.mechanism) + _AFTER_INSTRUCTION[facts.mechanism]
     return _MECHANISMS.get(str(facts.mechanism), "not read")
 
 
-def _read(case: Case) -> dict[str, CodeFacts]:
+def _code_by_backend(case: Case) -> dict[str, CodeFacts]:
+    """The facts of each backend whose machine code could be read."""
     return {
         result.backend: facts for result in case.results if (facts := code_of(result)).mechanism
     }
 
 
 def differences(case: Case) -> set[str]:
-    """The facts of their atomics in which the backends differ."""
-    read = _read(case).values()
-    seen = {
-        key: {getattr(facts, key) for facts in read}
-        for key in ("mechanism", "instruction", "atomics", "fences", "scope")
+    """The names of the facts in which the backends' atomics differ."""
+    codes = _code_by_backend(case).values()
+    values = {
+        name: {getattr(facts, name) for facts in codes}
+        for name in ("mechanism", "instruction", "atomics", "fences", "scope")
     }
-    seen["scope"].discard(None)
-    return {key for key, values in seen.items() if len(values) > 1}
+    values["scope"].discard(None)
+    return {name for name, seen in values.items() if len(seen) > 1}
 
 
 def cause(case: Case, quote: Quote = plain) -> str:
-    """What each compiles to, if their atomics differ, or if one wins and their loops do."""
-    read, differ = _read(case), differences(case)
-    if "mechanism" in differ:  # the rest would follow from that
-        differ -= {"instruction", "atomics"}
-    unlike = any(has_winner(r) and code_of(r).same_loop is False for r in case.results)
-    if not differ and not (unlike and len(read) > 1):
+    """The `why` cell: how the backends' atomics differ or, where one wins, how their loops do."""
+    codes, differing = _code_by_backend(case), differences(case)
+    if "mechanism" in differing:  # these two follow from it
+        differing -= {"instruction", "atomics"}
+    won_by_loop = any(has_winner(r) and code_of(r).same_loop is False for r in case.results)
+    if differing:
+        said = {name: _atomics(facts, differing, quote) for name, facts in codes.items()}
+    elif won_by_loop and len(codes) > 1:
+        exits_differ = len({facts.early_exit for facts in codes.values()}) > 1
+        said = {name: _loop(facts, exits_differ, quote) for name, facts in codes.items()}
+        if len(set(said.values())) == 1:
+            return "the same atomics, among different instructions"
+    else:
         return ""
+    return "; ".join(f"{quote(name)}: {text}" for name, text in said.items())
 
-    def said(facts: CodeFacts) -> str:
-        text = mechanism(facts, quote)
-        if "instruction" in differ and facts.mechanism in _MECHANISMS:
-            text += f" with {quote(facts.instruction)}"
-        elif "atomics" in differ and "instruction" not in differ:
-            text += f", {units.plural(facts.atomics or 0, 'atomic')}"
-        if "scope" in differ and facts.scope:
-            text += f", {quote(facts.scope)} scope"
-        if "fences" in differ:
-            text += f", fenced by {quote(facts.fences)}" if facts.fences else ", no fence"
-        if differ:
-            return text
-        if len({other.early_exit for other in read.values()}) > 1:
-            return f"{text}, {'an' if facts.early_exit else 'no'} early exit"
-        return f"{text}, {facts.loop_length} instructions"
 
-    if not differ and len({*map(said, read.values())}) == 1:
-        return "the same atomics, among different instructions"
-    return "; ".join(f"{quote(name)}: {said(facts)}" for name, facts in read.items())
+def _atomics(facts: CodeFacts, differing: set[str], quote: Quote) -> str:
+    """One backend's mechanism, with each fact in which the backends differ."""
+    text = mechanism(facts, quote)
+    if "instruction" in differing and facts.mechanism in _MECHANISMS:
+        text += f" with {quote(facts.instruction)}"
+    elif "atomics" in differing and "instruction" not in differing:
+        text += f", {units.plural(facts.atomics or 0, 'atomic')}"
+    if "scope" in differing and facts.scope:
+        text += f", {quote(facts.scope)} scope"
+    if "fences" in differing:
+        text += f", fenced by {quote(facts.fences)}" if facts.fences else ", no fence"
+    return text
+
+
+def _loop(facts: CodeFacts, exits_differ: bool, quote: Quote) -> str:
+    """One backend's mechanism, with what sets its loop apart."""
+    if exits_differ:
+        return f"{mechanism(facts, quote)}, {'an' if facts.early_exit else 'no'} early exit"
+    return f"{mechanism(facts, quote)}, {facts.loop_length} instructions"

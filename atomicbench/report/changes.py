@@ -22,11 +22,11 @@ from atomicbench.report.markup import (
 from atomicbench.results.comparison import Change, Comparison
 from atomicbench.results.gate import keys_of
 from atomicbench.results.records import UNKNOWN
-from atomicbench.results.run import UNTIMED, code_of, context_of, named
+from atomicbench.results.run import UNTIMED, Run, code_of, context_of, named
 from atomicbench.results.set_up import has_provenance
 
 MAX_UNMATCHED_NAMED = 10
-_CODE_FACTS = {
+_CODE_FACTS = {  # each with the word that goes before it
     "instruction": "",
     "scope": "scope ",
     "fences": "fences ",
@@ -72,63 +72,74 @@ def _record(change: Change) -> dict[str, Any]:
     }
 
 
-def _step(change: Change, key: str, name: str = "") -> str:
-    old, new = (getattr(code_of(result), key) for result in (change.before, change.after))
-    if key == "fences" and key in change.before.extra:  # an older file has not read them
+def _code_change(change: Change, fact: str, prefix: str = "") -> str:
+    """One fact of the machine code as `old → new`, or nothing if it did not change."""
+    old, new = getattr(code_of(change.before), fact), getattr(code_of(change.after), fact)
+    if fact == "fences" and fact in change.before.extra:  # an older file has not read them
         old, new = old or "none", new or "none"
-    return f"{name}{plain(old)} → {plain(new)}" if old and new and old != new else ""
+    return f"{prefix}{plain(old)} → {plain(new)}" if old and new and old != new else ""
 
 
-def _what(change: Change, is_code: bool) -> str:
+def _change_cell(change: Change, timed: bool) -> str:
     before, after = change.before.status, change.after.status
     if before != "ok" or after != "ok":
         return f"{before} → {after}"
-    said = change.verdict + phrases.span(change.interval)
-    if change.verdict in ("faster", "slower") and change.ratio:
-        turned = phrases.span(change.interval, turn=change.ratio < 1)
-        said = f"{phrases.times(change.ratio)} {change.verdict}{turned}"
-    steps = [_step(change, "mechanism")]
-    if is_code:
-        steps += [_step(change, key, name) for key, name in _CODE_FACTS.items()]
-        return "; ".join(filter(None, steps)) or said
-    return "; ".join(filter(None, [said, *steps]))
+    verdict = phrases.change(change.verdict, change.ratio, change.interval)
+    mechanism = _code_change(change, "mechanism")
+    if timed:
+        return "; ".join(filter(None, [verdict, mechanism]))
+    others = [_code_change(change, fact, prefix) for fact, prefix in _CODE_FACTS.items()]
+    return "; ".join(filter(None, [mechanism, *others])) or verdict
 
 
 def _weight(change: Change) -> float:
-    differs = change.verdict not in ("same", "unclear", "control")
-    return FAILURE_WEIGHT * change.regression + differs * (1 + abs(math.log(change.ratio or 1)))
+    """In a long table, regressions lead, and then the larger changes."""
+    weight = FAILURE_WEIGHT if change.regression else 0.0
+    if change.verdict not in ("same", "unclear"):
+        weight += 1 + abs(math.log(change.ratio or 1))
+    return weight
+
+
+def _row(change: Change, axes: list[str], after: Run, footnotes: Footnotes) -> Row:
+    timed = after.kind not in UNTIMED
+    row = axis_labels.cells(named(change.params), axes)
+    row["backend"] = plain(change.after.backend)
+    notes = [change.note] if change.note else []
+    for side, result in (("before", change.before), ("after", change.after)):
+        if timed:
+            row[side] = phrases.figure(result, phrases.rate_unit([after]), with_unit=True)
+        notes += [f"{side}: {plain(note)}" for note in result.notes]
+    row["change"] = _change_cell(change, timed)
+    if change.regression:
+        row["change"] += " **regression**"
+    row["notes"] = footnotes.mark(notes)
+    return row
+
+
+def _title(before: Run, after: Run) -> str:
+    devices = " → ".join(dict.fromkeys(map(footer.device_title, (before, after))))
+    title = f"### What changed on the {devices}"
+    old, new = before.options.get("label"), after.options.get("label")
+    return f"{title} ({plain(old)} → {plain(new)})" if old and new else title
 
 
 def _markdown(comparison: Comparison) -> str:
-    before, after, changes = comparison.before, comparison.after, comparison.changes
-    is_code, unit = after.kind in UNTIMED, phrases.rate_unit([after])
+    changes, gate, footnotes = comparison.changes, comparison.gate, Footnotes()
     axes = ["type", "op", *axis_labels.varying(named(change.params) for change in changes)]
-    footnotes, groups = Footnotes(), []
-    for change in changes:
-        if change.verdict == "control":
-            continue
-        params = named(change.params)
-        row = {
-            plain(axis_labels.heading(a)): plain(axis_labels.axis_value(a, params.get(a)))
-            for a in axes
-        }
-        row["backend"] = plain(change.after.backend)
-        notes = [change.note] if change.note else []
-        for side, result in (("before", change.before), ("after", change.after)):
-            if not is_code:
-                row[side] = phrases.figure(result, unit, with_unit=True)
-            notes += [f"{side}: {plain(note)}" for note in result.notes]
-        row["change"] = _what(change, is_code) + " **regression**" * change.regression
-        rows: list[Row] = [row | {"notes": footnotes.mark(notes)}]
-        groups.append((_weight(change), rows))
-    devices = " → ".join(dict.fromkeys(map(footer.device_title, (before, after))))
-    labels = [run.options.get("label") for run in (before, after)]
-    title = f"### What changed on the {devices}"
-    title += f" ({plain(labels[0])} → {plain(labels[1])})" if all(labels) else ""
-    gate = comparison.gate
-    first = gate_line.render(gate) if gate.is_asked_for or not gate.passed else ""
-    parts = [first, title, _summary(comparison), leading_table(groups), str(footnotes)]
-    return paragraphs([*parts, bullets(_remarks(comparison, axes))]) + "\n"
+    groups = [
+        (_weight(change), [_row(change, axes, comparison.after, footnotes)])
+        for change in changes
+        if change.verdict != "control"
+    ]
+    parts = [
+        gate_line.render(gate) if gate.is_asked_for or not gate.passed else "",
+        _title(comparison.before, comparison.after),
+        _summary(comparison),
+        leading_table(groups),
+        str(footnotes),
+        bullets(_remarks(comparison, axes)),
+    ]
+    return paragraphs(parts) + "\n"
 
 
 def _summary(comparison: Comparison) -> str:
@@ -147,6 +158,7 @@ def _summary(comparison: Comparison) -> str:
 
 
 def _remarks(comparison: Comparison, axes: list[str]) -> Iterator[str]:
+    """The lines below the table: how to read it, what is unmatched, and what else differs."""
     if comparison.after.kind not in UNTIMED:
         how = "The runs are not paired, so drift counts as change; `--control` removes it."
         if comparison.control:

@@ -1,5 +1,6 @@
 """The report of `check`: types × operations for each backend, and the special values."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from atomicbench import units
@@ -11,53 +12,77 @@ from atomicbench.results.run import Case, Result, Run, backends_in, checks_of, u
 
 
 def summary(runs: Sequence[Run]) -> str:
+    """How many results passed, and what a pass leaves in doubt."""
     results = [result for run in runs for result in run.results()]
     passed = [result for result in results if result.status == "ok"]
     text = f"{len(passed):,} of {units.plural(len(results), 'result')} passed."
-    doubts = [*filter(None, map(doubt_of, passed))]
-    for doubt in dict.fromkeys(doubts):
-        text += f" **In {doubts.count(doubt):,} of those: {doubt}.**"
-    for backend in (backend for run in runs for backend in unchecked_backends(run)):
-        text += f" **Nothing was checked of {plain(backend)}, which has none of these cases.**"
+    doubts = Counter(doubt for result in passed if (doubt := doubt_of(result)))
+    for doubt, count in doubts.items():
+        text += f" **In {count:,} of those: {doubt}.**"
+    for run in runs:
+        for backend in unchecked_backends(run):
+            text += f" **Nothing was checked of {plain(backend)}, which has none of these cases.**"
     return text
 
 
 def render(runs: Sequence[Run]) -> str:
+    """A row for each backend and type, and a column for each operation."""
     varying = axis_labels.varying(case.params for run in runs for case in run.cases)
     axes = [axis for axis in dict.fromkeys(["type", *varying]) if axis != "op"]
-    footnotes, special = Footnotes(), list[Row]()
+    footnotes = Footnotes()
     rows: dict[tuple[str, ...], dict[str, str]] = {}
+    special_rows: list[Row] = []
     for name, run in zip(phrases.run_names(runs), runs, strict=True):
+        run_cell = {"run": plain(name)} if len(runs) > 1 else {}
         for backend in backends_in(run):
-            whose = ({"run": plain(name)} if len(runs) > 1 else {}) | {"backend": plain(backend)}
-            own = [(case, result) for case in run.cases if (result := case.result(backend))]
-            for case, result in own:
-                key = {plain(axis_labels.heading(a)): plain(case.params.get(a, "")) for a in axes}
-                row = rows.setdefault((*whose.values(), *key.values()), whose | key)
-                status = f"**{result.status}**" if result.failed else result.status
-                notes = [*map(plain, result.notes), *phrases.special_value_notes(case, result)]
-                cell = f"{status}{'?' * bool(doubt_of(result))} {footnotes.mark(notes)}"
-                row[plain(case.params.get("op", ""))] = cell.strip()
-            special += [{**whose, **row} for row in _special_values(own, axes)]
-    title = "Special values, where right implementations differ: measured, and not judged"
-    parts = table([*rows.values()]), footnotes, special and folded(title, table(special))
-    return paragraphs(str(part) for part in parts if part)
+            owner = run_cell | {"backend": plain(backend)}
+            results = [(case, result) for case in run.cases if (result := case.result(backend))]
+            for case, result in results:
+                labels = owner | axis_labels.param_cells(case, axes)
+                row = rows.setdefault(tuple(labels.values()), labels)
+                row[plain(case.params.get("op", ""))] = _cell(case, result, footnotes)
+            special_rows += [owner | row for row in _special_values(results, axes)]
+    parts = [table(list(rows.values())), str(footnotes)]
+    if special_rows:
+        title = "Special values, where right implementations differ: measured, and not judged"
+        parts.append(folded(title, table(special_rows)))
+    return paragraphs(parts)
 
 
-def _special_values(results: Sequence[tuple[Case, Result]], axes: Sequence[str]) -> list[Row]:
-    """An operation is named alone where all its types behave alike."""
-    seen = [
-        (topic, str(word), case)
+def _cell(case: Case, result: Result, footnotes: Footnotes) -> str:
+    """The status, a `?` if its atomicity is in doubt, and the numbers of its notes."""
+    status = f"**{result.status}**" if result.failed else result.status
+    if doubt_of(result):
+        status += "?"
+    notes = [*map(plain, result.notes), *phrases.special_value_notes(case, result)]
+    return f"{status} {footnotes.mark(notes)}".strip()
+
+
+def _special_values(
+    results: Sequence[tuple[Case, Result]], axes: Sequence[str]
+) -> list[dict[str, str]]:
+    """A row for each thing that one backend does with a special value, with the cases that do it.
+
+    An operation is named without its types where they all behave alike.
+    """
+    observed = [
+        (case, topic, str(behaviour))
         for case, result in results
-        for topic, word in (checks_of(result).special_values or {}).items()
+        for topic, behaviour in (checks_of(result).special_values or {}).items()
     ]
-    places: dict[tuple[str, str], dict[str, None]] = {}
-    for topic, word, case in seen:
-        op = case.params.get("op")
-        alike = all(w == word for t, w, c in seen if (t, c.params.get("op")) == (topic, op))
-        where = axis_labels.case_name(case.params, ["op"] if alike else [*axes, "op"])
-        places.setdefault((topic, word), {})[where] = None
+    behaviours: dict[tuple[str, str | None], set[str]] = {}
+    for case, topic, behaviour in observed:
+        behaviours.setdefault((topic, case.params.get("op")), set()).add(behaviour)
+    places: dict[tuple[str, str], list[str]] = {}
+    for case, topic, behaviour in observed:
+        types_agree = len(behaviours[topic, case.params.get("op")]) == 1
+        place = axis_labels.case_name(case.params, ["op"] if types_agree else [*axes, "op"])
+        places.setdefault((topic, behaviour), []).append(place)
     return [
-        {"special value": plain(topic), "measured": plain(word), "in": plain("; ".join(where))}
-        for (topic, word), where in places.items()
+        {
+            "special value": plain(topic),
+            "measured": plain(behaviour),
+            "in": plain("; ".join(dict.fromkeys(names))),
+        }
+        for (topic, behaviour), names in places.items()
     ]

@@ -1,5 +1,6 @@
 """The table of an inspection, and its loops side by side."""
 
+from collections import Counter
 from collections.abc import Sequence
 from itertools import zip_longest
 
@@ -21,17 +22,66 @@ from atomicbench.report.markup import (
 from atomicbench.results.doubts import BLOCK_SCOPE, doubt_of
 from atomicbench.results.run import Case, Result, Run, baseline_of, code_of, is_identical
 
-_COLUMNS = {
-    "instruction": "instruction",
-    "mechanism": "mechanism",
-    "scope": "scope",
-    "fences": "fences",
-    "registers": "registers",
-    "loop": "loop_length",
-}
+
+def summary(runs: Sequence[Run]) -> str:
+    """In how many cases the backends differ, and how many kernels look unsound."""
+    cases = [case for run in runs for case in run.cases]
+    results = [result for case in cases for result in case.results]
+    total = units.plural(len(cases), "case")
+    text = f"Read {total}."
+    if len(cases[0].results) > 1:
+        differing = sum(1 for case in cases if causes.differences(case))
+        text = f"The backends' atomics differ in {differing} of {total}."
+    mechanisms = Counter(code_of(result).mechanism for result in results)
+    if count := mechanisms["not-atomic"]:
+        text += f" **No atomic was found in {units.plural(count, 'kernel')}.**"
+    if count := mechanisms["other"]:
+        kernels = units.plural(count, "kernel")
+        text += f" **In {kernels}, the atomics alone cannot do the operation.**"
+    if count := [doubt_of(result) for result in results].count(BLOCK_SCOPE):
+        text += f" **In {units.plural(count, 'kernel')}: {BLOCK_SCOPE}.**"
+    return text
 
 
-def _against(baseline: Result, result: Result) -> str:
+def render(runs: Sequence[Run], stops: Stops) -> str:
+    """A row for each backend in each case, then the loops if they were asked for."""
+    axes = axis_labels.varying(case.params for run in runs for case in run.cases)
+    footnotes, groups, listings = Footnotes(), [], []
+    for name, run in zip(phrases.run_names(runs), runs, strict=True):
+        run_cell = {"run": plain(name)} if len(runs) > 1 else {}
+        for case in run.cases:
+            labels = run_cell | axis_labels.param_cells(case, axes)
+            rows: list[Row] = [
+                labels
+                | _code_cells(result, "compiled scope" if "scope" in labels else "scope")
+                | {
+                    "rest of loop": _rest_of_loop(baseline_of(case, result), result),
+                    "gate": stops.of(case, result),
+                    "notes": footnotes.mark(map(plain, result.notes)),
+                }
+                for result in case.results
+            ]
+            groups.append((_weight(case), rows))
+            listings.append(_listing(case, axes))
+    return paragraphs([leading_table(groups), str(footnotes), *listings])
+
+
+def _code_cells(result: Result, scope_heading: str) -> dict[str, str]:
+    code = code_of(result)
+    facts = {
+        "backend": result.backend,
+        "instruction": code.instruction if result.status == "ok" else result.status,
+        "mechanism": code.mechanism,
+        scope_heading: code.scope,
+        "fences": code.fences,
+        "registers": code.registers,
+        "loop": code.loop_length,
+    }
+    return {heading: plain(fact or "") for heading, fact in facts.items()}
+
+
+def _rest_of_loop(baseline: Result, result: Result) -> str:
+    """Whether the instructions around the atomics are those of the baseline."""
     same_loop = code_of(result).same_loop
     if result is baseline or same_loop is None:
         return ""
@@ -41,53 +91,15 @@ def _against(baseline: Result, result: Result) -> str:
 
 
 def _weight(case: Case) -> float:
-    odd = any(r.failed or code_of(r).mechanism in ("not-atomic", "other") for r in case.results)
-    differs = any(code_of(r).same_loop is False for r in case.results)
-    return FAILURE_WEIGHT * odd + 10 * bool(causes.differences(case)) + differs
-
-
-def summary(runs: Sequence[Run]) -> str:
-    cases = [case for run in runs for case in run.cases]
-    differing = sum(bool(causes.differences(case)) for case in cases)
-    unatomic = sum(code_of(r).mechanism == "not-atomic" for c in cases for r in c.results)
-    counted = units.plural(len(cases), "case")
-    text = f"Read {counted}."
-    if len(cases[0].results) > 1:
-        text = f"The backends' atomics differ in {differing} of {counted}."
-    if unatomic:
-        text += f" **No atomic was found in {units.plural(unatomic, 'kernel')}.**"
-    others = sum(code_of(r).mechanism == "other" for case in cases for r in case.results)
-    if others:
-        text += (
-            f" **In {units.plural(others, 'kernel')}, the atomics alone cannot do the operation.**"
-        )
-    if blocks := sum(doubt_of(r) == BLOCK_SCOPE for case in cases for r in case.results):
-        text += f" **In {units.plural(blocks, 'kernel')}: {BLOCK_SCOPE}.**"
-    return text
-
-
-def render(runs: Sequence[Run], stops: Stops) -> str:
-    axes = axis_labels.varying(case.params for run in runs for case in run.cases)
-    footnotes, groups, listings = Footnotes(), [], []
-    for name, run in zip(phrases.run_names(runs), runs, strict=True):
-        for case in run.cases:
-            key = {"run": plain(name)} if len(runs) > 1 else {}
-            key |= {plain(axis_labels.heading(a)): plain(case.params.get(a, "")) for a in axes}
-            rows: list[Row] = []
-            for result in case.results:
-                read = code_of(result)
-                facts = {header: plain(getattr(read, k) or "") for header, k in _COLUMNS.items()}
-                if "scope" in key:
-                    facts = {"compiled scope" if h == "scope" else h: v for h, v in facts.items()}
-                if result.status != "ok":
-                    facts["instruction"] = result.status
-                rest = {"rest of loop": _against(baseline_of(case, result), result)}
-                rest["gate"] = stops.of(case, result)
-                rest["notes"] = footnotes.mark(map(plain, result.notes))
-                rows.append(key | {"backend": plain(result.backend)} | facts | rest)
-            groups.append((_weight(case), rows))
-            listings.append(_listing(case, axes))
-    return paragraphs([leading_table(groups), str(footnotes), *listings])
+    """In a long table, unsound kernels lead, then different atomics, then different loops."""
+    weight = 0
+    if any(r.failed or code_of(r).mechanism in ("not-atomic", "other") for r in case.results):
+        weight += FAILURE_WEIGHT
+    if causes.differences(case):
+        weight += 10
+    if any(code_of(result).same_loop is False for result in case.results):
+        weight += 1
+    return weight
 
 
 def _listing(case: Case, axes: Sequence[str]) -> str:

@@ -27,7 +27,7 @@ _FIELDS = ("status", "metric", "value", "unit", "better", "operations", "changed
 
 
 def as_json(runs: Sequence[Run]) -> str:
-    """Several runs make an array."""
+    """One run as its results file, and several as an array of those."""
     return file.encode(runs[0]) if len(runs) == 1 else f"[{','.join(map(file.encode, runs))}]\n"
 
 
@@ -41,13 +41,16 @@ def json_text(document: object, indent: int | None = None) -> str:
 
 
 def _cell(value: Any) -> Any:
-    """A spreadsheet runs text that starts like a formula."""
+    """Text that starts like a formula gets a leading `'`, or a spreadsheet would run it."""
     if not isinstance(value, str):
         return value
-    return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)
+    if value.lstrip().startswith(("=", "+", "-", "@")):
+        return "'" + printable(value)
+    return printable(value)
 
 
 def csv_text(rows: Iterable[Mapping[str, Any]], first: Sequence[str] = ()) -> str:
+    """The columns are `first`, and then the rows' other keys in order of appearance."""
     listed, text = list(rows), io.StringIO()
     headers = list(dict.fromkeys([*first, *(key for row in listed for key in row)]))
     writer = csv.writer(text, lineterminator="\n")
@@ -61,11 +64,12 @@ def _csv_row(case: Case, result: Result) -> dict[str, Any]:
     row = {"backend": result.backend} | {name: getattr(result, name) for name in _FIELDS}
     row |= {"ratio_low": low, "ratio_high": high, "verdict": result.verdict}
     row |= {"samples": len(result.samples), "notes": "; ".join(result.notes)}
-    counts = {f"bytes_{key}": value for key, value in (result.extra.get("bytes") or {}).items()}
-    more = (
-        (f"compiled_{k}" if k in case.params else k, v) for k, v in (result.extra | counts).items()
-    )
-    return row | {key: value for key, value in more if not isinstance(value, dict | list)}
+    byte_counts = {f"bytes_{key}": n for key, n in (result.extra.get("bytes") or {}).items()}
+    for key, value in (result.extra | byte_counts).items():
+        if not isinstance(value, dict | list):
+            # `scope` is both an axis and a fact of the machine code.
+            row[f"compiled_{key}" if key in case.params else key] = value
+    return row
 
 
 def as_csv(runs: Sequence[Run]) -> str:

@@ -24,38 +24,39 @@ from atomicbench.results.set_up import library_versions
 from atomicbench.results.verdicts import CONTENDED_FLOOR, winner_floor
 
 _ALWAYS_SHOWN = ("block_size", "array_size", "threads")
-_DEVICE_DETAILS = {
-    "arch": "{}",
-    "sms": "{} SMs",
-    "cores": "{} usable cores",
-    "driver": "driver {}",
-    "cuda": "CUDA {}",
-}
 
 
 def device_title(run: Run) -> str:
-    """It always says CPU or GPU, so that one cannot pass for the other."""
+    """The device's name after `CPU:` or `GPU:`, so that one cannot pass for the other."""
     device = device_of(run)
     name = device.name or device.arch or "unnamed"
     return f"{phrases.device_word(run)}: {plain(name)}"
 
 
 def _device(run: Run) -> str:
-    device = device_of(run)
-    facts = vars(device) | ({} if device.name else {"arch": None})  # then the title has it
-    details = [form.format(facts[key]) for key, form in _DEVICE_DETAILS.items() if facts[key]]
-    details += [
-        f"{name} clock {low:,}{f'–{high:,}' * (high != low)} MHz"
-        for name, (low, high) in clocks_of(run).items()
-    ]
-    details += filter(None, [context_of(run).system])
+    device, details = device_of(run), []
+    if device.name and device.arch:  # with no name, the title has the architecture
+        details.append(device.arch)
+    if device.sms:
+        details.append(f"{device.sms} SMs")
+    if device.cores:
+        details.append(f"{device.cores} usable cores")
+    if device.driver:
+        details.append(f"driver {device.driver}")
+    if device.cuda:
+        details.append(f"CUDA {device.cuda}")
+    for name, (low, high) in clocks_of(run).items():
+        mhz = f"{low:,}" if low == high else f"{low:,}–{high:,}"
+        details.append(f"{name} clock {mhz} MHz")
+    if system := context_of(run).system:
+        details.append(system)
     return ", ".join([device_title(run), *map(plain, details)])
 
 
-def _constants(run: Run, shown: Sequence[str]) -> str:
-    """The columns that never vary."""
+def _constants(run: Run, axes_in_table: Sequence[str]) -> str:
+    """The params that all cases share, less those that have their usual value."""
     params = run.cases[0].params if run.cases else {}
-    varying = {*shown, *axis_labels.varying(map(axis_labels.axes_of, run.cases))}
+    varying = {*axes_in_table, *axis_labels.varying(map(axis_labels.axes_of, run.cases))}
     axes = [
         axis
         for axis, value in named(params).items()
@@ -68,41 +69,39 @@ def _constants(run: Run, shown: Sequence[str]) -> str:
     return text
 
 
-def _build(label: str, build: BuildFacts, library: str | None) -> str:
-    options = [
-        f"{prefix}{value}"
-        for prefix, given in (("-I", build.include), ("-D", build.define), ("", build.flags))
-        for value in given or []
-    ]
-    parts = [
-        plain(build.file) if build.file and label.partition(" at ")[0] != build.file else "",
-        f"commit {code(build.commit[:12])}{' with changes' * bool(build.dirty)}"
-        if build.commit
-        else "",
-        plain(build.compiler or ""),
-        f"libcu++ {plain(library)}" if library else "",
-        code(shlex.join(options)) if options else "",
-    ]
-    return f"{plain(label)}: {', '.join(filter(None, parts))}"
+def _build(label: str, build: BuildFacts, libcudacxx: str | None) -> str:
+    """How one backend was built: its file, commit, compiler and options."""
+    parts = []
+    if build.file and label.partition(" at ")[0] != build.file:
+        parts.append(plain(build.file))
+    if build.commit:
+        commit = f"commit {code(build.commit[:12])}"
+        parts.append(f"{commit} with changes" if build.dirty else commit)
+    if build.compiler:
+        parts.append(plain(build.compiler))
+    if libcudacxx:
+        parts.append(f"libcu++ {plain(libcudacxx)}")
+    options = [f"-I{folder}" for folder in build.include or ()]
+    options += [f"-D{macro}" for macro in build.define or ()]
+    options += map(str, build.flags or ())
+    if options:
+        parts.append(code(shlex.join(options)))
+    return f"{plain(label)}: {', '.join(parts)}"
 
 
 def index_file(name: str, facts: IndexFacts, quote: phrases.Quote = plain) -> str:
+    """How many indices a file gave, and how it was read."""
     how = "".join(f"; {quote(note)}" for note in facts.notes or ())
     return f"{quote(name)}: {facts.indices or 0:,} indices were read{how}"
 
 
-def _small_win(result: Result) -> bool:
-    return phrases.has_winner(result) and phrases.gap(result.ratio or 1) < 1 + CONTENDED_FLOOR
-
-
 def _cautions(run: Run) -> Iterator[str]:
-    device, cases = device_of(run), run.cases
-    yield from map(plain, context_of(run).notes)
-    if run.kind in UNTIMED:
-        return
+    """What about the machine could have bent the run's timings."""
+    device = device_of(run)
     if device.pinned is False:
         yield "Threads cannot be pinned on this system, so figures vary more."
-    if device.assumed_caches and device.caches and any(named(c.params) != c.params for c in cases):
+    names_a_level = any(named(case.params) != case.params for case in run.cases)
+    if device.assumed_caches and device.caches and names_a_level:
         sizes = ", ".join(f"{level} {units.size(size)}" for level, size in device.caches.items())
         yield f"The system reports no cache sizes, so these were assumed: {plain(sizes)}."
     yield from map(plain, device.cautions or ())
@@ -114,39 +113,54 @@ def _cautions(run: Run) -> Iterator[str]:
                 f"The GPU's {name} clock moved between {low:,} and {high:,} MHz, so trust a "
                 "verdict more than a comparison of two rows."
             )
-    if any(case.params.get("memory") == "shared" for case in cases):
+    if any(case.params.get("memory") == "shared" for case in run.cases):
         yield "In shared memory each block works on its own copy. No merge of the copies is timed."
     if run.kind == "sweep" and device.kind == "cpu":
-        if all(case.params.get("threads", 1) == 1 for case in cases):
-            yield "For contention, add `--threads 1,2,all`."
-            if any(_small_win(result) and not visits_of(result) for result in run.results()):
-                yield (
-                    "On a shared machine, a small CPU difference can come and go between runs. "
-                    "Repeat the run before you act on one."
-                )
-        elif not any(map(winner_floor, (c for c in cases if any(r.samples for r in c.results)))):
-            yield (
-                "Contended CPU timings depend on where the threads run, so those brackets are the "
-                "whole range of the visits."
-            )
-        else:
-            yield (
-                "Contended CPU timings are chaotic. Those rows name a winner only past "
-                f"{CONTENDED_FLOOR:.0%}, and hold for this build and run."
-            )
+        yield from _cpu_cautions(run)
 
 
-def lines(run: Run, shown: Sequence[str] = ()) -> list[str]:
-    """`shown` are axes that the table has a column for."""
+def _cpu_cautions(run: Run) -> Iterator[str]:
+    """The first release took no visits, so its files get stronger warnings."""
+    timed = [case for case in run.cases if any(result.samples for result in case.results)]
+    if all(case.params.get("threads", 1) == 1 for case in run.cases):
+        yield "For contention, add `--threads 1,2,all`."
+        if any(_is_small_win(result) and not visits_of(result) for result in run.results()):
+            yield (
+                "On a shared machine, a small CPU difference can come and go between runs. "
+                "Repeat the run before you act on one."
+            )
+    elif any(winner_floor(case) for case in timed):
+        yield (
+            "Contended CPU timings are chaotic. Those rows name a winner only past "
+            f"{CONTENDED_FLOOR:.0%}, and hold for this build and run."
+        )
+    else:
+        yield (
+            "Contended CPU timings depend on where the threads run, so those brackets are the "
+            "whole range of the visits."
+        )
+
+
+def _is_small_win(result: Result) -> bool:
+    return phrases.has_winner(result) and phrases.gap(result.ratio or 1) < 1 + CONTENDED_FLOOR
+
+
+def lines(run: Run, axes_in_table: Sequence[str] = ()) -> Iterator[str]:
+    """The lines under "Set-up"."""
     context = context_of(run)
-    versions = ", ".join(f"{name} {version}" for name, version in context.versions.items())
-    constants, libraries = _constants(run, shown), library_versions(run)
-    return [
-        *_cautions(run),
-        constants and f"Every case: {constants}",
-        *(index_file(name, facts) for name, facts in (context.index_files or {}).items()),
-        _device(run),
-        *(_build(label, build, libraries.get(label)) for label, build in context.backends.items()),
-        versions and f"Versions: {plain(versions)}",
-        f"Repeat with: {code(context.command)}" if context.command else "",
-    ]
+    yield from map(plain, context.notes)
+    if run.kind not in UNTIMED:
+        yield from _cautions(run)
+    if constants := _constants(run, axes_in_table):
+        yield f"Every case: {constants}"
+    for name, facts in (context.index_files or {}).items():
+        yield index_file(name, facts)
+    yield _device(run)
+    libraries = library_versions(run)
+    for label, build in context.backends.items():
+        yield _build(label, build, libraries.get(label))
+    if context.versions:
+        versions = ", ".join(f"{name} {version}" for name, version in context.versions.items())
+        yield f"Versions: {plain(versions)}"
+    if context.command:
+        yield f"Repeat with: {code(context.command)}"

@@ -17,40 +17,45 @@ class Stops:
 
     def __init__(self, gates: Iterable[Gate | None]) -> None:
         found = (finding for gate in gates if gate for finding in gate.findings)
+        # A finding shares its case's own params, which tells apart the same case in two runs.
         self._outcomes = {(id(f.params), f.backend): f.outcome for f in found}
 
     def of(self, case: Case, result: Result) -> str:
+        """The result's cell in the `gate` column."""
         outcome = self._outcomes.get((id(case.params), result.backend))
         return {FAILED: "**failed**", UNJUDGED: "**not judged**"}.get(str(outcome), "")
 
 
 def render(gate: Gate) -> str:
-    failed, unjudged = gate.having(FAILED), gate.having(UNJUDGED)
-    said = [] if gate.complete else ["A run is incomplete."]
-    said += _by_reason(gate, failed)
-    if unjudged:
+    sentences = ["**Passed.**", *_what_passed(gate)] if gate.passed else ["**Failed.**"]
+    if not gate.complete:
+        sentences.append("A run is incomplete.")
+    sentences += _by_reason(gate, gate.having(FAILED))
+    if unjudged := gate.having(UNJUDGED):
         fails = "" if gate.strict else ", which `--strict` would fail"
-        said += [f"{units.plural(len(unjudged), 'result')} could not be judged{fails}."]
-        said += _by_reason(gate, unjudged)
-    said += [f"No result of {plain(name)} could be set against a baseline." for name in gate.unseen]
-    if gate.passed:
-        return " ".join(["**Passed.**", *_what_passed(gate), *said])
-    return " ".join(["**Failed.**", *said])
+        sentences.append(f"{units.plural(len(unjudged), 'result')} could not be judged{fails}.")
+        sentences += _by_reason(gate, unjudged)
+    for backend in gate.unseen:
+        sentences.append(f"No result of {plain(backend)} could be set against a baseline.")
+    return " ".join(sentences)
 
 
 def _by_reason(gate: Gate, findings: Sequence[Finding]) -> Iterator[str]:
-    every = (named(finding.params) for finding in gate.findings)
-    axes = dict.fromkeys([*axis_labels.NAMING_AXES, *axis_labels.varying(every)])
+    """A sentence for each backend and reason, which names the first few cases."""
+    varying = axis_labels.varying(named(finding.params) for finding in gate.findings)
+    axes = dict.fromkeys([*axis_labels.NAMING_AXES, *varying])
     groups: dict[tuple[str, str], list[Finding]] = {}
     for finding in findings:
         groups.setdefault((finding.backend, finding.reason), []).append(finding)
     for (backend, reason), found in groups.items():
-        names = [plain(axis_labels.case_name(f.params, axes)) for f in found[:MAX_NAMED]]
-        more = f" and {len(found) - MAX_NAMED:,} more" * (len(found) > MAX_NAMED)
-        yield f"For {plain(backend)} in {'; '.join(names)}{more}: {plain(reason)}."
+        cases = "; ".join(plain(axis_labels.case_name(f.params, axes)) for f in found[:MAX_NAMED])
+        if len(found) > MAX_NAMED:
+            cases += f" and {len(found) - MAX_NAMED:,} more"
+        yield f"For {plain(backend)} in {cases}: {plain(reason)}."
 
 
 def _what_passed(gate: Gate) -> Iterator[str]:
+    """What a pass has shown, and what it has not."""
     passed = gate.having(PASSED)
     reasons = Counter(finding.reason for finding in passed if finding.reason)
     shown = "none is wrong"

@@ -1,10 +1,11 @@
-"""Text from users stays text, and tables stay tables."""
+"""Writing markdown, so that no text from a user or a file can become markup."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
-Row = Mapping[str, str]
+Row = Mapping[str, str]  # cells by heading
+Group = tuple[float, Sequence[Row]]  # how much some rows matter, and the rows, which stay together
 
 LONG_ROWS = 40  # the default sweep's 36 are shown whole
 FAILURE_WEIGHT = 1000  # in a long table, a failure leads every difference
@@ -16,18 +17,24 @@ _LINK_OR_LIST = re.compile(r"www\.|^\d+[.)] |\bGH-\d|\b(?=\d*[a-f])[0-9a-f]{7,40
 
 
 def printable(value: object) -> str:
-    """On one line, with nothing that a terminal would obey."""
+    """The value's text with line breaks and control characters escaped."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(value))
+
+
+def _fence(text: str, least: int) -> str:
+    """A run of backticks longer than any in the text."""
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    return "`" * max(least, longest + 1)
 
 
 def code(value: object) -> str:
     text = printable(value)
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    fence = _fence(text, least=1)
     return f"{fence} {text} {fence}" if "`" in text else f"{fence}{text}{fence}"
 
 
 def plain(value: object) -> str:
-    """As it is where that is safe in markdown, and otherwise as code."""
+    """The value's text as it is if markdown would leave it alone, and otherwise as code."""
     return _plain(str(value))
 
 
@@ -39,13 +46,13 @@ def _plain(value: str) -> str:
 
 
 def block(text: str, language: str = "text") -> str:
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    fence = _fence(text, least=3)
     lines = "\n".join(map(printable, text.split("\n")))
     return f"{fence}{language}\n{lines}\n{fence}"
 
 
 def table(rows: Sequence[Row]) -> str:
-    """Columns are the rows' keys, in order of appearance. An empty one is dropped."""
+    """The columns are the rows' keys, in order of appearance. An empty column is dropped."""
     from tabulate import tabulate  # slow to import, and --help does not need it
 
     headers = list(dict.fromkeys(header for row in rows for header in row))
@@ -68,28 +75,41 @@ def folded(summary: str, body: str) -> str:
     return f"<details>\n<summary>{summary}</summary>\n\n{body}\n\n</details>"
 
 
-def leading_table(groups: Sequence[tuple[float, Sequence[Row]]]) -> str:
-    """Groups of rows, each with how much it matters. If long, those that matter most lead."""
+def leading_table(groups: Sequence[Group]) -> str:
+    """One table, or if that would be long, the weightiest groups and then the rest folded."""
     if sum(len(rows) for _, rows in groups) <= LONG_ROWS:
         return table([row for _, rows in groups for row in rows])
-    lead: set[int] = set()
+    leaders = _weightiest(groups)
+    leading: list[Row] = []
+    rest: list[Row] = []
+    rest_has_differences = False
+    for at, (weight, rows) in enumerate(groups):
+        if at in leaders:
+            leading += rows
+        else:
+            rest += rows
+            rest_has_differences |= weight > 0
+    summary = f"{'The other' if leading else 'All'} {len(rest):,} rows"
+    if rest_has_differences:
+        summary += ", with smaller differences among them"
+    return paragraphs([leading and table(leading), rest and folded(summary, table(rest))])
+
+
+def _weightiest(groups: Sequence[Group]) -> set[int]:
+    """The positions of the groups with the most weight that fit in LONG_ROWS rows."""
+    chosen: set[int] = set()
     room = LONG_ROWS
     for at in sorted(range(len(groups)), key=lambda at: -groups[at][0]):
-        room -= len(groups[at][1])
-        if groups[at][0] <= 0 or (room < 0 and lead):
+        weight, rows = groups[at]
+        room -= len(rows)
+        if weight <= 0 or (room < 0 and chosen):
             break
-        lead.add(at)
-    first, rest = (
-        [row for at, (_, rows) in enumerate(groups) if (at in lead) == leads for row in rows]
-        for leads in (True, False)
-    )
-    more = any(weight > 0 for at, (weight, _) in enumerate(groups) if at not in lead)
-    summary = f"{'The other' if first else 'All'} {len(rest):,} rows"
-    summary += ", with smaller differences among them" if more else ""
-    return paragraphs([first and table(first), rest and folded(summary, table(rest))])
+        chosen.add(at)
+    return chosen
 
 
 def paragraphs(parts: Iterable[object]) -> str:
+    """The parts that are not empty, with a blank line between them."""
     return "\n\n".join(str(part) for part in parts if part)
 
 
@@ -104,6 +124,7 @@ class Footnotes:
         self._numbers: dict[str, int] = {}
 
     def mark(self, notes: Iterable[str]) -> str:
+        """Remember the notes, and return what stands for them in a cell, such as `[1, 3]`."""
         numbers = {self._numbers.setdefault(note, len(self._numbers) + 1) for note in notes}
         return f"[{', '.join(map(str, sorted(numbers)))}]" if numbers else ""
 

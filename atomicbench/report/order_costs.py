@@ -1,4 +1,7 @@
-"""What each memory order, or else each scope, costs relative to the first. They took turns."""
+"""What each memory order costs a backend, against the same backend at the first order.
+
+A run that sweeps scopes and not orders gets the same for its scopes.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,29 +10,46 @@ from atomicbench.report import axis_labels
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import plain
 from atomicbench.results import statistics
-from atomicbench.results.run import Case, Result, Run, case_key, code_of, is_identical, launch_of
+from atomicbench.results.run import (
+    Case,
+    Key,
+    Result,
+    Run,
+    case_key,
+    code_of,
+    is_identical,
+    launch_of,
+)
 from atomicbench.results.verdicts import estimate_of, threshold_of
 
 
 class _Cost(NamedTuple):
     text: str
-    slower_by: float = 0
+    slower_by: float = 0  # the ratio of times, where the verdict is `slower`
 
 
 class OrderCosts:
+    """For a run that sweeps neither orders nor scopes, every answer is empty."""
+
     def __init__(self, run: Run) -> None:
         swept = axis_labels.swept(run) if run.kind == "sweep" else []
-        self._run, self.axis = run, next((a for a in ("order", "scope") if a in swept), None)
-        firsts: dict[object, Case] = {}
-        self._first = {
-            id(case): firsts.setdefault(case_key(case.params | {self.axis: ""}), case)
-            for case in run.cases
-            if self.axis and self.axis in case.params
-        }
+        self._run = run
+        self._axis = next((axis for axis in ("order", "scope") if axis in swept), "")
+        self._firsts: dict[Key, Case] = {}
+        for case in run.cases:
+            if self._axis in case.params:
+                self._firsts.setdefault(self._other_params(case), case)
+
+    def _other_params(self, case: Case) -> Key:
+        return case_key(case.params | {self._axis: ""})
 
     def _pairs(self, case: Case) -> Iterator[tuple[Result, Result]]:
-        for result in case.results if id(case) in self._first else ():
-            first = self._first[id(case)].result(result.backend)
+        """Each backend's result at the first order, and its result in this case."""
+        if self._axis not in case.params:
+            return
+        first_case = self._firsts[self._other_params(case)]
+        for result in case.results:
+            first = first_case.result(result.backend)
             if first and first.value and result.value:
                 yield first, result
 
@@ -38,32 +58,36 @@ class OrderCosts:
             return _Cost("baseline")
         if is_identical(result, first):
             return _Cost("identical code")
-        if any(launch_of(one).launch_bound for one in (first, result)):
+        if launch_of(first).launch_bound or launch_of(result).launch_bound:
             return _Cost("launch-bound")
         ratio = estimate_of(case, result, first)
         verdict = statistics.verdict(ratio, threshold_of(self._run))
-        if not ratio or verdict in ("same", "unclear"):
-            return _Cost(verdict + phrases.span(ratio.interval if ratio else None))
-        span = phrases.span(ratio.interval, turn=ratio.median < 1)
-        text = f"{phrases.times(ratio.median)} {verdict}{span}"
-        return _Cost(text, ratio.median * (verdict == "slower"))
+        if not ratio:
+            return _Cost(verdict)
+        text = phrases.change(verdict, ratio.median, ratio.interval)
+        return _Cost(text, slower_by=ratio.median if verdict == "slower" else 0)
 
     def cells(self, case: Case) -> dict[str, str]:
+        """The case's cost column for each backend."""
         return {
-            f"{self.axis} cost for {plain(result.backend)}": self._cost(case, first, result).text
+            f"{self._axis} cost for {plain(result.backend)}": self._cost(case, first, result).text
             for first, result in self._pairs(case)
         }
 
     def cause(self, case: Case) -> str:
-        said = {result.backend: _change(first, result) for first, result in self._pairs(case)}
-        if len({*said.values()}) == 1 and len(said) == len(case.results):
-            return next(iter(said.values()))
-        return "; ".join(f"{plain(name)}: {change}" for name, change in said.items() if change)
+        """How this order changed each backend's machine code."""
+        changes = {result.backend: _change(first, result) for first, result in self._pairs(case)}
+        if len(set(changes.values())) == 1 and len(changes) == len(case.results):
+            return next(iter(changes.values()))
+        return "; ".join(f"{plain(name)}: {change}" for name, change in changes.items() if change)
 
-    def weight(self, case: Case) -> float:
-        return max((self._cost(case, *pair).slower_by for pair in self._pairs(case)), default=0)
+    def largest(self, case: Case) -> float:
+        """The most that this order slows any backend, as a ratio of times, or 0."""
+        costs = (self._cost(case, first, result) for first, result in self._pairs(case))
+        return max((cost.slower_by for cost in costs), default=0)
 
     def finding(self) -> str:
+        """A sentence on how many results a later order slows, and on the worst of them."""
         costs = [
             (self._cost(case, first, result).slower_by, case, first, result)
             for case in self._run.cases
@@ -72,19 +96,16 @@ class OrderCosts:
         ]
         if not costs:
             return ""
-        slower = sum(bool(cost[0]) for cost in costs)
-        text = f"A later {self.axis} is slower than the first in {slower} of {len(costs)} results."
+        slower = sum(1 for slower_by, *_ in costs if slower_by)
+        text = f"A later {self._axis} is slower than the first in {slower} of {len(costs)} results."
         if not slower:
             return text
         most, case, first, result = max(costs, key=lambda cost: cost[0])
-        where = axis_labels.case_name(
-            case.params, dict.fromkeys(["type", "op", *axis_labels.swept(self._run)])
-        )
+        axes = dict.fromkeys(["type", "op", *axis_labels.swept(self._run)])
+        where = plain(axis_labels.case_name(case.params, axes))
+        text += f" The most is {phrases.times(most)}, for {plain(result.backend)} in {where}"
         why = _change(first, result)
-        return (
-            f"{text} The most is {phrases.times(most)}, for {plain(result.backend)} in "
-            f"{plain(where)}{f' ({why})' if why else ''}."
-        )
+        return f"{text} ({why})." if why else f"{text}."
 
 
 def _change(first: Result, result: Result) -> str:

@@ -9,7 +9,7 @@ from atomicbench.report.markup import paragraphs, plain, table
 
 
 def render(document: Any, format: str, path: str) -> str | None:
-    """None if it is neither."""
+    """Returns None if the document is neither a comparison nor such an export."""
     try:
         if not isinstance(document, dict) or not (found := _rows(document)):
             return None
@@ -23,6 +23,7 @@ def render(document: Any, format: str, path: str) -> str | None:
 
 
 def _rows(document: dict[str, Any]) -> tuple[str, list[dict[str, Any]]] | None:
+    """The document's title and its table."""
     if document.get("format") == "atomicbench-comparison":
         changes = document["changes"]
         rows = [c["params"] | {k: v for k, v in c.items() if k != "params"} for c in changes]

@@ -17,8 +17,9 @@ from atomicbench.results.run import (
     launch_of,
 )
 
-Quote = Callable[[object], str]
+Quote = Callable[[object], str]  # makes a name safe to print: `plain` in markdown, or else `str`
 
+# What each operation does with special values when it is written as plain C++.
 _AS_WRITTEN = {
     "a NaN operand": "is ignored",
     "a NaN in the slot": "stays",
@@ -33,6 +34,7 @@ def device_word(run: Run) -> str:
 
 
 def run_names(runs: Sequence[Run]) -> list[str]:
+    """A different name for each run: its label or its device, numbered where those repeat."""
     names = [str(run.options.get("label") or device_of(run).name or "run") for run in runs]
     if len(set(map(device_word, runs))) > 1:  # a CPU figure must never pass for a GPU one
         names = [f"{name} ({device_word(run)})" for name, run in zip(names, runs, strict=True)]
@@ -70,6 +72,7 @@ def figure(result: Result, unit: str, with_unit: bool = False, quote: Quote = pl
 
 
 def span(interval: Sequence[float] | None, turn: bool = False) -> str:
+    """An interval in brackets, after a space. `turn` gives the reciprocal of each end."""
     if not interval:
         return ""
     low, high = sorted(1 / end for end in interval) if turn else interval
@@ -83,12 +86,19 @@ def _ratio(value: float) -> str:
 
 
 def gap(ratio: float) -> float:
-    """How many times the larger is the smaller."""
+    """The ratio or its reciprocal, whichever is at least 1."""
     return max(ratio, 1 / ratio)
 
 
 def times(ratio: float) -> str:
     return f"{_ratio(gap(ratio))}×"
+
+
+def change(verdict: str, ratio: float | None, interval: Sequence[float] | None) -> str:
+    """A ratio of times in words, such as `1.20× slower (1.15–1.25)` or `same (0.990–1.010)`."""
+    if verdict in ("faster", "slower") and ratio:
+        return f"{times(ratio)} {verdict}{span(interval, turn=ratio < 1)}"
+    return verdict + span(interval)
 
 
 def has_winner(result: Result) -> bool:
@@ -100,12 +110,12 @@ def winner(case: Case, result: Result) -> str:
 
 
 def is_unchanged(case: Case, result: Result) -> bool:
-    """Whether it compiles to what it did at the commit that it is set against."""
+    """Whether a backend compiles to the same code as at the commit that --against named."""
     return "baseline" in result.extra and is_identical(result, baseline_of(case, result))
 
 
 def verdict(case: Case, result: Result, quote: Quote = plain) -> str:
-    """`result` against its baseline."""
+    """A result against its baseline, such as `cupy 3.20× faster (3.10–3.30)`."""
     if is_unchanged(case, result):
         return "identical code"
     if has_winner(result) and result.ratio:
@@ -120,7 +130,7 @@ def verdict(case: Case, result: Result, quote: Quote = plain) -> str:
 
 
 def doubts(case: Case, result: Result, quote: Quote = plain) -> str:
-    """What must be said beside a win: doubts on the atomicity of either side."""
+    """Any doubt that a result or its baseline is atomic. It is printed beside a win."""
     found = {
         r.backend: doubt for r in (baseline_of(case, result), result) if (doubt := doubt_of(r))
     }
@@ -130,31 +140,36 @@ def doubts(case: Case, result: Result, quote: Quote = plain) -> str:
 
 
 def special_value_notes(case: Case, result: Result) -> list[str]:
-    """Where a backend differs from the first that was checked, or alone from plain C++."""
-    seen = {r.backend: found for r in case.results if (found := checks_of(r).special_values)}
-    own = seen.get(result.backend, {})
-    name, theirs = next(iter(seen.items())) if len(seen) > 1 else ("plain C++", _AS_WRITTEN)
-    differing = [topic for topic in own if own[topic] != theirs.get(topic, own[topic])]
-    said = [f"{_sentence(topic, own[topic])} ({name}: {theirs[topic]})" for topic in differing]
-    return [plain(f"differs on special values: {'; '.join(said)}")] if said else []
+    """A note if a backend treats NaN, zeros or subnormals unlike the case's first backend.
 
-
-def _sentence(topic: str, seen: str) -> str:
-    return f"of {topic}, {seen}" if "zeros" in topic else f"{topic} {seen}"
+    A backend that was checked on its own is compared with plain C++.
+    """
+    measured = {r.backend: found for r in case.results if (found := checks_of(r).special_values)}
+    reference, expected = "plain C++", _AS_WRITTEN
+    if len(measured) > 1:
+        reference, expected = next(iter(measured.items()))
+    differences = []
+    for topic, behaviour in measured.get(result.backend, {}).items():
+        if behaviour != expected.get(topic, behaviour):
+            subject = f"of {topic}," if "zeros" in topic else topic
+            differences.append(f"{subject} {behaviour} ({reference}: {expected[topic]})")
+    return [plain(f"differs on special values: {'; '.join(differences)}")] if differences else []
 
 
 def notes_of(case: Case) -> list[str]:
-    """Each note once, under the backends that have it unless all do."""
-    owners: dict[str, list[str]] = {}
-    twins: dict[str, list[str]] = {}
+    """A case's notes, once each. A note names its backends unless all of them have it."""
+    backends_by_note: dict[str, list[str]] = {}
+    backends_by_code: dict[str, list[str]] = {}
     for result in case.results:
         for note in (*map(plain, result.notes), *special_value_notes(case, result)):
-            owners.setdefault(note, []).append(plain(result.backend))
+            backends_by_note.setdefault(note, []).append(plain(result.backend))
         if (digest := code_of(result).code_digest) and not is_unchanged(case, result):
-            twins.setdefault(digest, []).append(plain(result.backend))
+            backends_by_code.setdefault(digest, []).append(plain(result.backend))
     notes = [
-        note if len(labels) == len(case.results) else f"{', '.join(labels)}: {note}"
-        for note, labels in owners.items()
+        note if len(backends) == len(case.results) else f"{', '.join(backends)}: {note}"
+        for note, backends in backends_by_note.items()
     ]
-    same = (labels for labels in twins.values() if len(labels) > 1)
-    return notes + [f"{' and '.join(labels)} compile to identical code" for labels in same]
+    for backends in backends_by_code.values():
+        if len(backends) > 1:
+            notes.append(f"{' and '.join(backends)} compile to identical code")
+    return notes

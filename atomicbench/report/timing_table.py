@@ -11,7 +11,7 @@ from atomicbench.report.gate_line import Stops
 from atomicbench.report.markup import (
     FAILURE_WEIGHT,
     Footnotes,
-    Row,
+    Group,
     leading_table,
     paragraphs,
     plain,
@@ -20,7 +20,7 @@ from atomicbench.report.markup import (
 from atomicbench.report.order_costs import OrderCosts
 from atomicbench.report.workload_lines import percent
 from atomicbench.results import statistics
-from atomicbench.results.run import DEFAULT_PARAMS, Case, Result, Run, baseline_of, launch_of
+from atomicbench.results.run import DEFAULT_PARAMS, Case, Run, baseline_of, launch_of
 from atomicbench.results.verdicts import estimate_of, threshold_of, winner_floor
 from atomicbench.workload.elements import ELEMENTS
 
@@ -28,126 +28,126 @@ MIN_GRID_CASES = 7  # more than one line of it
 
 
 def grouped(cases: Sequence[Case], axes: Sequence[str]) -> dict[tuple[Any, ...], list[Case]]:
+    """The cases that have the same values on these axes, under those values."""
     groups: dict[tuple[Any, ...], list[Case]] = {}
     for case in cases:
-        found = DEFAULT_PARAMS | axis_labels.axes_of(case)
-        groups.setdefault(tuple(found.get(axis) for axis in axes), []).append(case)
+        values = DEFAULT_PARAMS | axis_labels.axes_of(case)
+        groups.setdefault(tuple(values.get(axis) for axis in axes), []).append(case)
     return groups
 
 
 def best_block_sizes(run: Run, cases: Sequence[Case], backend: str) -> list[int]:
-    """The fastest size, then every size that is not clearly slower. Their samples took turns."""
-    timed = [
-        (result, case.params["block_size"])
+    """The fastest block size, then every size that is not clearly slower.
+
+    The cases differ only in block size, so their samples took turns and can be paired.
+    """
+    timed = {
+        case.params["block_size"]: result
         for case in cases
         if (result := case.result(backend)) and result.value
-    ]
-    if not timed or any(launch_of(result).launch_bound for result, _ in timed):
+    }
+    if not timed or any(launch_of(result).launch_bound for result in timed.values()):
         return []
-    best = min(timed, key=lambda pair: pair[0].value or 0)
-    threshold = threshold_of(run)
-    past = winner_floor(cases[0])
-
-    def ties(result: Result) -> bool:
-        ratio = estimate_of(cases[0], result, best[0])
-        return statistics.verdict(ratio, threshold, past) != "slower"
-
-    return [best[1], *(size for result, size in timed if size != best[1] and ties(result))]
+    best = min(timed, key=lambda size: timed[size].value or 0)
+    sizes = [best]
+    for size, result in timed.items():
+        ratio = estimate_of(cases[0], result, timed[best])
+        verdict = statistics.verdict(ratio, threshold_of(run), winner_floor(cases[0]))
+        if size != best and verdict != "slower":
+            sizes.append(size)
+    return sizes
 
 
 class TimingTable:
+    """`str` of it is the table. Its other attributes say what the lines below must explain."""
+
     def __init__(self, runs: Sequence[Run], with_bytes: bool, all_rows: bool, stops: Stops) -> None:
         self._runs, self._with_bytes, self._stops = runs, with_bytes, stops
+        cases = [case for run in runs for case in run.cases]
         self.unit = phrases.rate_unit(runs)
         self.footnotes = Footnotes()
-        cases = [case for run in runs for case in run.cases]
-        self._costs = {
-            id(c): costs for run in runs for costs in [OrderCosts(run)] for c in run.cases
-        }
-        self._notes = {id(case): phrases.notes_of(case) for case in cases}
-        first, *others = self._notes.values()
-        everywhere = set(first).intersection(*others)
-        self.common_notes = [note for note in first if note in everywhere]
+        self.axes = _axes_in_table(runs)
+        self.common_notes = _common_notes(cases)
         shares = {percent(r.changed) for c in cases for r in c.results if r.changed is not None}
         self.shows_changed = len(shares) > 1
         self.common_changed = shares.pop() if len(shares) == 1 else None
-        self.across = axis_labels.across(runs[0]) if len(runs) == 1 else None
-        self.axes = list(dict.fromkeys(axis for run in runs for axis in axis_labels.swept(run)))
-        if len(runs) > 1:  # two runs of one case each can still be different cases
-            everything = axis_labels.varying(map(axis_labels.axes_of, cases))
-            self.axes = [
-                axis for axis in everything if axis in (*self.axes, *axis_labels.NAMING_AXES)
-            ]
-        simple = len(runs) == 1 and {*self.axes} <= {"type", "op"} and not (with_bytes or all_rows)
-        alike = [case for case in cases if self._is_alike(case)] if simple else []
-        self.in_grid = alike if len(self.axes) == 2 and len(alike) >= MIN_GRID_CASES else []
-        self._in_grid = {*map(id, self.in_grid)}
-
-    def _is_alike(self, case: Case) -> bool:
-        """Whether its row would say no more than one rate does."""
-        if all(result.status == "unsupported" for result in case.results):
-            return True
-        same = (
-            result.value and (result.verdict == "same" or phrases.is_unchanged(case, result))
-            for result in case.results[1:]
+        wants_rows = len(runs) > 1 or with_bytes or all_rows
+        self.has_grid = (
+            not wants_rows
+            and set(self.axes) == {"type", "op"}
+            and sum(map(self._fits_grid, cases)) >= MIN_GRID_CASES
         )
-        stopped = any(self._stops.of(case, result) for result in case.results)
-        return len(case.results) > 1 and all(same) and not (stopped or causes.cause(case))
 
     def __str__(self) -> str:
-        groups = self._pivoted(self.across) if self.across else self._by_case()
-        if not self.in_grid:
+        if len(self._runs) == 1 and (across := axis_labels.across(self._runs[0])):
+            return leading_table(self._rows_across(across))
+        groups = self._rows_by_case()
+        if not self.has_grid:
             return leading_table(groups)
         groups.sort(key=lambda group: -group[0])
-        return paragraphs([groups and leading_table(groups), *self._grid()])
+        return paragraphs([groups and leading_table(groups), self._grid()])
 
-    def _grid(self) -> list[str]:
-        rows: dict[str, dict[str, str]] = {}
-        for case in self._runs[0].cases:
-            first, name = case.results[0], plain(case.params.get("type"))
-            cell = "above"
-            if id(case) in self._in_grid and first.value:
-                notes = [n for n in self._notes[id(case)] if n not in self.common_notes]
-                cell = f"{phrases.figure(first, self.unit)} {self.footnotes.mark(notes)}".strip()
-            elif id(case) in self._in_grid:
-                cell = "unsupported"
-            rows.setdefault(name, {"type": name})[plain(case.params.get("op"))] = cell
-        whose = plain(self.in_grid[0].results[0].backend)
-        title = f"Where they are the same, in {self.unit} as timed for {whose}:"
-        lacking = "unsupported"
-        kept = {op for row in rows.values() for op, cell in row.items() if cell != lacking}
-        grid = [
-            {op: cell for op, cell in row.items() if op in kept}
-            for row in rows.values()
-            if {*[*row.values()][1:]} != {lacking}
+    def _fits_grid(self, case: Case) -> bool:
+        """Whether the case's row would say no more than one rate does."""
+        if all(result.status == "unsupported" for result in case.results):
+            return True
+        rivals = case.results[1:]
+        if not rivals or causes.cause(case) or any(self._stops.of(case, r) for r in case.results):
+            return False
+        return all(
+            r.value and (r.verdict == "same" or phrases.is_unchanged(case, r)) for r in rivals
+        )
+
+    def _grid(self) -> str:
+        """The baseline's rates over types × operations, for the cases that have no row."""
+        (run,) = self._runs
+        timed = [case for case in run.cases if self._fits_grid(case) and case.results[0].value]
+        if not timed:
+            return ""
+        cells: dict[str, dict[str, str]] = {}
+        for case in run.cases:
+            element, op = plain(case.params.get("type")), plain(case.params.get("op"))
+            cells.setdefault(element, {})[op] = self._grid_cell(case)
+        ops = {op for row in cells.values() for op, cell in row.items() if cell != "unsupported"}
+        rows = [
+            {"type": element} | {op: cell for op, cell in row.items() if op in ops}
+            for element, row in cells.items()
+            if set(row.values()) != {"unsupported"}
         ]
-        return [title, table(grid)] if any(case.results[0].value for case in self.in_grid) else []
+        baseline = plain(timed[0].results[0].backend)
+        title = f"Where they are the same, in {self.unit} as timed for {baseline}:"
+        return paragraphs([title, table(rows)])
 
-    def _weight(self, case: Case) -> float:
+    def _grid_cell(self, case: Case) -> str:
+        if not self._fits_grid(case):
+            return "above"
+        if not case.results[0].value:
+            return "unsupported"
+        return f"{phrases.figure(case.results[0], self.unit)} {self._note_marks(case)}".strip()
+
+    def _note_marks(self, case: Case) -> str:
+        return self.footnotes.mark(n for n in phrases.notes_of(case) if n not in self.common_notes)
+
+    def _weight(self, case: Case, costs: OrderCosts) -> float:
         """How much a case has to say: failures first, then the larger differences."""
-        ratios = [abs(math.log(r.ratio or 1)) for r in case.results if phrases.has_winner(r)]
-        ratios.append(math.log(self._costs[id(case)].weight(case) or 1))
-        failed = any(r.failed or self._stops.of(case, r) for r in case.results)
-        return FAILURE_WEIGHT * failed + max(ratios, default=0)
+        gaps = [abs(math.log(r.ratio or 1)) for r in case.results if phrases.has_winner(r)]
+        weight = max([*gaps, math.log(costs.largest(case) or 1)])
+        if any(result.failed or self._stops.of(case, result) for result in case.results):
+            weight += FAILURE_WEIGHT
+        return weight
 
-    def _key_cells(self, axes: Sequence[str], key: Sequence[Any]) -> dict[str, str]:
-        cells = zip(axes, key, strict=True)
-        return {
-            plain(axis_labels.heading(a)): plain(axis_labels.axis_value(a, value))
-            for a, value in cells
-        }
-
-    def _cells(self, case: Case) -> dict[str, str]:
+    def _cells(self, case: Case, costs: OrderCosts) -> dict[str, str]:
+        """All that the table says of one case, by heading."""
         cells = {}
         for result in case.results:
-            rated = phrases.unit_of(result, self.unit) == self.unit
-            header = plain(result.backend) + (f" ({self.unit})" if rated else "")
-            cells[header] = phrases.figure(result, self.unit)
+            heading = plain(result.backend)
+            if phrases.unit_of(result, self.unit) == self.unit:
+                heading += f" ({self.unit})"
+            cells[heading] = phrases.figure(result, self.unit)
         for result in case.results[1:]:
             pair = f"{plain(result.backend)} against {plain(baseline_of(case, result).backend)}"
             cells["verdict" if len(case.results) == 2 else pair] = phrases.verdict(case, result)
         cells["gate"] = " / ".join(filter(None, (self._stops.of(case, r) for r in case.results)))
-        costs = self._costs[id(case)]
         cells |= costs.cells(case)
         cells["why"] = "; ".join(filter(None, [costs.cause(case), causes.cause(case)]))
         if self.shows_changed:
@@ -155,53 +155,85 @@ class TimingTable:
             cells["changed"] = shares[0] if len(set(shares)) == 1 else " / ".join(shares)
         if self._with_bytes:
             cells |= _byte_cells(case)
-        notes = (note for note in self._notes[id(case)] if note not in self.common_notes)
-        return cells | {"notes": self.footnotes.mark(notes)}
+        cells["notes"] = self._note_marks(case)
+        return cells
 
-    def _by_case(self) -> list[tuple[float, list[Row]]]:
+    def _rows_by_case(self) -> list[Group]:
+        """A row for each case. Several runs share a row where they have the same case."""
         rows: dict[tuple[Any, ...], dict[str, str]] = {}
         weights: dict[tuple[Any, ...], float] = {}
         for name, run in zip(phrases.run_names(self._runs), self._runs, strict=True):
             prefix = f"{plain(name)}: " if len(self._runs) > 1 else ""
-            for key, cases in grouped(run.cases, self.axes).items():
-                for repeat, case in enumerate(c for c in cases if id(c) not in self._in_grid):
-                    row = rows.setdefault((*key, repeat), self._key_cells(self.axes, key))
-                    row |= {prefix + header: cell for header, cell in self._cells(case).items()}
-                    weights[*key, repeat] = max(weights.get((*key, repeat), 0), self._weight(case))
+            costs = OrderCosts(run)
+            with_row = [case for case in run.cases if not (self.has_grid and self._fits_grid(case))]
+            for values, cases in grouped(with_row, self.axes).items():
+                for repeat, case in enumerate(cases):
+                    key = (*values, repeat)
+                    row = rows.setdefault(key, _labels(self.axes, values))
+                    for heading, cell in self._cells(case, costs).items():
+                        row[prefix + heading] = cell
+                    weights[key] = max(weights.get(key, 0), self._weight(case, costs))
         return [(weights[key], [row]) for key, row in rows.items()]
 
-    def _pivoted(self, across: str) -> list[tuple[float, list[Row]]]:
-        """What would be a case's cells become lines, so that each reads along the axis."""
+    def _rows_across(self, across: str) -> list[Group]:
+        """A column for each value of `across`. What would be a case's columns become rows."""
         (run,) = self._runs
-        axes = [axis for axis in self.axes if axis != across]
+        axes, costs = [axis for axis in self.axes if axis != across], OrderCosts(run)
         prefix = "" if across == "measure" else f"{axis_labels.heading(across)} "
-        groups = []
-        for key, cases in grouped(run.cases, axes).items():
+        groups: list[Group] = []
+        for values, cases in grouped(run.cases, axes).items():
             lines: dict[str, dict[str, str]] = {}
             for case in cases:
-                column = prefix + plain(
-                    axis_labels.axis_value(across, axis_labels.axes_of(case)[across])
-                )
-                for line, cell in self._cells(case).items():
-                    lines.setdefault(line, {})[column] = cell
-            if across == "block_size":
-                for cells, result in zip(lines.values(), cases[0].results, strict=False):
-                    best, *ties = [*map(str, best_block_sizes(run, cases, result.backend))] or [""]
-                    tied = f" (ties: {', '.join(ties)})" if ties else ""
-                    cells["best"] = f"{best}{tied}"
-            if len(set(lines["why"].values())) == 1:  # it holds for the whole line; say it once
-                cause = next(iter(lines.pop("why").values()))
-                if cause:
-                    notes = lines["notes"]
-                    first = next(iter(notes))
-                    notes[first] = f"{notes[first]} {self.footnotes.mark([cause])}".strip()
-            rows: list[Row] = [
-                self._key_cells(axes, key) | {" ": line} | cells
-                for line, cells in lines.items()
-                if any(cells.values())
+                value = axis_labels.axis_value(across, axis_labels.axes_of(case)[across])
+                for title, cell in self._cells(case, costs).items():
+                    lines.setdefault(title, {})[prefix + plain(value)] = cell
+            if across == "block_size":  # the first lines are the backends' rates
+                for line, result in zip(lines.values(), cases[0].results, strict=False):
+                    line["best"] = _best_cell(best_block_sizes(run, cases, result.backend))
+            self._move_common_cause_to_notes(lines)
+            rows = [
+                _labels(axes, values) | {" ": title} | line
+                for title, line in lines.items()
+                if any(line.values())
             ]
-            groups.append((max(map(self._weight, cases)), rows))
+            groups.append((max(self._weight(case, costs) for case in cases), rows))
         return groups
+
+    def _move_common_cause_to_notes(self, lines: dict[str, dict[str, str]]) -> None:
+        """A cause that is the same all along its line is said once, as a note."""
+        cause, *others = set(lines["why"].values())
+        if others:
+            return
+        del lines["why"]
+        if cause:
+            column, marks = next(iter(lines["notes"].items()))
+            lines["notes"][column] = f"{marks} {self.footnotes.mark([cause])}".strip()
+
+
+def _axes_in_table(runs: Sequence[Run]) -> list[str]:
+    swept = list(dict.fromkeys(axis for run in runs for axis in axis_labels.swept(run)))
+    if len(runs) == 1:
+        return swept
+    # Two runs of one case each sweep nothing, and can still be of different types or operations.
+    varying = axis_labels.varying(axis_labels.axes_of(case) for run in runs for case in run.cases)
+    return [axis for axis in varying if axis in swept or axis in axis_labels.NAMING_AXES]
+
+
+def _common_notes(cases: Sequence[Case]) -> list[str]:
+    common = phrases.notes_of(cases[0])
+    for case in cases[1:]:
+        common = [note for note in common if note in phrases.notes_of(case)]
+    return common
+
+
+def _labels(axes: Sequence[str], values: Sequence[Any]) -> dict[str, str]:
+    return axis_labels.cells(dict(zip(axes, values, strict=True)), axes)
+
+
+def _best_cell(sizes: Sequence[int]) -> str:
+    if len(sizes) > 1:
+        return f"{sizes[0]} (ties: {', '.join(map(str, sizes[1:]))})"
+    return str(sizes[0]) if sizes else ""
 
 
 def _byte_cells(case: Case) -> dict[str, str]:
@@ -210,10 +242,10 @@ def _byte_cells(case: Case) -> dict[str, str]:
     element = ELEMENTS.get(case.params.get("type", ""))
     if counts is None or counts.touched is None or element is None:
         return {}
-    about, both = "≈" if counts.estimate else "", counts.modify_written
+    about = "≈" if counts.estimate else ""
     sizes = {
-        "read": counts.read + both,
-        "written": counts.written + both,
+        "read": counts.read + counts.modify_written,
+        "written": counts.written + counts.modify_written,
         "atomic": counts.atomic_modify_written,
         "traffic": counts.traffic,
         "touched": counts.touched,

@@ -11,14 +11,15 @@ from atomicbench.results.run import Case, Result, Run, backends_in, baseline_of
 
 
 def draw(figure: Figure, runs: Sequence[Run]) -> tuple[int, int]:
-    """A panel for each operation, on one scale. Returns the panels drawn and wanted."""
+    """A panel for each operation, on one scale. Returns how many were drawn, of how many."""
     series = [
         (f"{name}: {backend}" if len(runs) > 1 else backend, run, backend)
         for name, run in zip(phrases.run_names(runs), runs, strict=True)
         for backend in backends_in(run)
     ]
     cases = [case for run in runs for case in run.cases]
-    types, ops = ([*dict.fromkeys(c.params.get(axis) for c in cases)] for axis in ("type", "op"))
+    types = list(dict.fromkeys(case.params.get("type") for case in cases))
+    ops = list(dict.fromkeys(case.params.get("op") for case in cases))
     unit, height = phrases.rate_unit(runs), 0.8 / len(series)
     panels = add_panels(figure, len(ops), 3.8, 0.9 + 0.19 * len(types) * len(series))
     for number, (label, run, backend) in enumerate(series):
@@ -44,11 +45,14 @@ def draw(figure: Figure, runs: Sequence[Run]) -> tuple[int, int]:
 
 
 def _gap(case: Case, result: Result) -> str:
-    """It is written beside the shorter bar, where there is room."""
-    for other in case.results:
-        if phrases.has_winner(other) and other.ratio and not phrases.is_unchanged(case, other):
-            loser = other if other.verdict == "slower" else baseline_of(case, other)
-            if loser is result:
-                than = f" than {phrases.winner(case, other)}" * (len(case.results) > 2)
-                return f", {phrases.times(other.ratio)} slower{than}"
+    """By how much a result lost, if it did. This goes beside its bar, which is the shorter."""
+    for judged in case.results:
+        if not phrases.has_winner(judged) or phrases.is_unchanged(case, judged):
+            continue
+        loser = judged if judged.verdict == "slower" else baseline_of(case, judged)
+        if loser is result:
+            text = f", {phrases.times(judged.ratio or 1)} slower"
+            if len(case.results) > 2:
+                text += f" than {phrases.winner(case, judged)}"
+            return text
     return ""

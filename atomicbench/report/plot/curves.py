@@ -17,11 +17,12 @@ from atomicbench.report.timing_table import grouped
 from atomicbench.results.run import Case, Result, Run, visits_of
 from atomicbench.results.statistics import over_visits
 
+MAX_TICKS = 12
 _PROBE_AXES = ("size_bytes", "threads", "blocks", "working_set_bytes", "scope")
 
 
 def axis_of(run: Run) -> str | None:
-    """A probe has no ratios to draw, so it gets an axis even if that has one value."""
+    """The axis to draw along, or None for bars. A probe gets one even if it has one value."""
     axis = axis_labels.across(run, skip=["measure"])
     if axis or run.kind != "probe":
         return axis
@@ -29,39 +30,35 @@ def axis_of(run: Run) -> str | None:
 
 
 def draw(figure: Figure, runs: Sequence[Run], axis: str) -> tuple[int, int]:
-    """Returns the panels drawn and wanted."""
-    others = [
-        a for a in dict.fromkeys(a for run in runs for a in axis_labels.swept(run)) if a != axis
-    ]
-    faceted = [a for a in others if a in axis_labels.NAMING_AXES]
-    lined = [a for a in others if a not in faceted]
-    cases = [case for run in runs for case in run.cases if axis in axis_labels.axes_of(case)]
-    facets = grouped(cases, faceted)
-    owner = {
-        id(c): name
-        for name, run in zip(phrases.run_names(runs), runs, strict=True)
-        for c in run.cases
-    }
-    panels, unit = add_panels(figure, len(facets), 3.8, 3), phrases.rate_unit(runs)
-    styles: dict[str, int] = {}
+    """A panel for each type and operation. Returns how many were drawn, and out of how many."""
+    swept = dict.fromkeys(a for run in runs for a in axis_labels.swept(run) if a != axis)
+    panel_axes = [a for a in swept if a in axis_labels.NAMING_AXES]
+    line_axes = [a for a in swept if a not in panel_axes]
+    unit = phrases.rate_unit(runs)
+    names = phrases.run_names(runs) if len(runs) > 1 else [""]
+    facets: dict[tuple[Any, ...], list[tuple[str, Case]]] = {}  # a panel's cases, with their runs
+    for name, run in zip(names, runs, strict=True):
+        cases = [case for case in run.cases if axis in axis_labels.axes_of(case)]
+        for values, group in grouped(cases, panel_axes).items():
+            facets.setdefault(values, []).extend((name, case) for case in group)
+    panels = add_panels(figure, len(facets), 3.8, 3)
+    styles: dict[str, int] = {}  # a line looks the same in every panel
     for panel, members in zip(panels, facets.values(), strict=False):
-        places = _places(members, axis)
+        cases = [case for _, case in members]
+        places = _places(cases, axis)
         lines: dict[str, list[tuple[float, Result]]] = {}
-        for case in members:
+        for run_name, case in members:
+            x = places[axis_labels.axes_of(case)[axis]]
             for result in case.results:
-                parts = [owner[id(case)] * (len(runs) > 1), result.backend]
-                name = ", ".join(filter(None, [*parts, axis_labels.case_name(case.params, lined)]))
+                parts = [run_name, result.backend, axis_labels.case_name(case.params, line_axes)]
                 if result.value:
-                    lines.setdefault(printable(name), []).append(
-                        (places[axis_labels.axes_of(case)[axis]], result)
-                    )
-        for name, points in lines.items():
-            _line(panel, points, unit, name, styles.setdefault(name, len(styles)))
-        _label_axes(panel, axis, places, phrases.unit_of(members[0].results[0], unit))
-        title = axis_labels.case_name(
-            members[0].params, [a for a in axis_labels.NAMING_AXES if a != axis]
-        )
-        panel.set_title(printable(title))
+                    label = printable(", ".join(filter(None, parts)))
+                    lines.setdefault(label, []).append((x, result))
+        for label, points in lines.items():
+            _line(panel, points, unit, label, styles.setdefault(label, len(styles)))
+        _label_axes(panel, axis, places, phrases.unit_of(cases[0].results[0], unit))
+        title_axes = [a for a in axis_labels.NAMING_AXES if a != axis]
+        panel.set_title(printable(axis_labels.case_name(cases[0].params, title_axes)))
     handles = {h.get_label()[1:]: h for panel in panels for h in panel.containers}
     figure.legend(
         handles.values(), handles, loc="outside lower center", ncols=min(3, len(handles) or 1)
@@ -70,7 +67,7 @@ def draw(figure: Figure, runs: Sequence[Run], axis: str) -> tuple[int, int]:
 
 
 def _places(cases: Sequence[Case], axis: str) -> dict[Any, float]:
-    """Numbers lie on a scale of doublings, and words in order."""
+    """Where each of the axis's values goes: numbers on a scale of doublings, words in order."""
     numbers = {axis_labels.axes_of(case)[axis]: case.params[axis] for case in cases}
     if all(isinstance(number, int) and number > 0 for number in numbers.values()):
         return {name: math.log2(number) for name, number in numbers.items()}
@@ -93,10 +90,10 @@ def _line(panel: Any, points: list[tuple[float, Result]], unit: str, name: str, 
 
 
 def _label_axes(panel: Any, axis: str, places: dict[Any, float], unit: str) -> None:
-    ticks = list(places)[:: -(-len(places) // 12)]
+    ticks = list(places)[:: units.ceil_div(len(places), MAX_TICKS)]
     labels = [printable(axis_labels.axis_value(axis, tick)) for tick in ticks]
     crowded = sum(map(len, labels)) > 26
-    panel.set_xticks([places[tick] for tick in ticks], labels, rotation=60 * crowded)
+    panel.set_xticks([places[tick] for tick in ticks], labels, rotation=60 if crowded else 0)
     panel.set_xlabel(axis_labels.heading(axis))
     panel.set_ylabel(printable(unit))
     low, high = panel.dataLim.intervaly

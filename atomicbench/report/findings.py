@@ -1,0 +1,112 @@
+"""The sentences that open a report: what failed, which backend won, and under what load."""
+
+import statistics
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from atomicbench import units
+from atomicbench.report import axis_labels, causes, workload_lines
+from atomicbench.report import result_phrases as phrases
+from atomicbench.report.markup import plain
+from atomicbench.report.order_costs import OrderCosts
+from atomicbench.report.timing_table import best_block_sizes, grouped
+from atomicbench.results.run import UNTIMED, Case, Result, Run, backends_in, baseline_of
+
+_STATUS_WORDS = {"wrong": "wrong", "error": "in error", "unsupported": "unsupported"}
+
+
+def sentences(run: Run) -> Iterator[str]:
+    """A sentence with nothing to say is empty."""
+    if not run.complete:
+        yield f"**Incomplete: the run stopped after {units.plural(len(run.cases), 'case')}.**"
+    yield from _statuses(run)
+    if run.kind in (*UNTIMED, "advise") or not run.cases:
+        return
+    yield OrderCosts(run).finding()
+    rivals = backends_in(run)[1:]
+    for backend in rivals:
+        judged = [
+            (c, result) for c in run.cases if (result := c.result(backend)) and result.verdict
+        ]
+        if judged:
+            yield _tally(judged, name_both=len(rivals) > 1)
+            yield from _wins(run, judged)
+    if not rivals:
+        yield _median_rate(run)
+    if axis_labels.across(run) == "block_size":
+        yield from _best_block_sizes(run)
+    if run.kind == "sweep":
+        yield workload_lines.contention(run)
+
+
+def _statuses(run: Run) -> Iterator[str]:
+    """How many results have each status but `ok`."""
+    counts = Counter(result.status for result in run.results())
+    for status, word in _STATUS_WORDS.items():
+        if count := counts[status]:
+            sentence = f"{units.plural(count, 'result')} {'is' if count == 1 else 'are'} {word}."
+            yield sentence if status == "unsupported" else f"**{sentence}**"
+
+
+def _tally(judged: Sequence[tuple[Case, Result]], name_both: bool) -> str:
+    """In how many cases one backend got each verdict against its baseline."""
+    first_case, first_result = judged[0]
+    backend = plain(first_result.backend)
+    baseline = plain(baseline_of(first_case, first_result).backend)
+    counts = Counter(
+        "identical" if phrases.is_unchanged(case, result) else result.verdict
+        for case, result in judged
+    )
+    words = {
+        "faster": f"{backend} is faster",
+        "slower": f"{baseline} is faster",
+        "same": "they are the same",
+        "identical": "the code is identical",
+        "unclear": "it is unclear",
+    }
+    if name_both or not (counts["faster"] or counts["slower"]):
+        words["same"] = f"{backend} and {baseline} are the same"
+    if name_both:
+        words["unclear"] = f"{backend} against {baseline} is unclear"
+    parts = [f"{phrase} in {counts[key]}" for key, phrase in words.items() if counts[key]]
+    return f"Of {units.plural(len(judged), 'case')}, {', '.join(parts)}."
+
+
+def _wins(run: Run, judged: Sequence[tuple[Case, Result]]) -> Iterator[str]:
+    """The widest gap, and how many wins are by a backend that may not be atomic."""
+    wins = [(c, r) for c, r in judged if phrases.has_winner(r) and not phrases.is_unchanged(c, r)]
+    if wins and len(judged) > 1:
+        case, result = max(wins, key=lambda win: phrases.gap(win[1].ratio or 1))
+        where = plain(axis_labels.case_name(case.params, axis_labels.swept(run)))
+        winner, cause = plain(phrases.winner(case, result)), causes.cause(case)
+        text = f"The widest gap is {where}, with {winner} {phrases.times(result.ratio or 1)} faster"
+        yield f"{text} ({cause})." if cause else f"{text}."
+    doubts = Counter(phrases.doubts(case, result) for case, result in wins)
+    for doubt, count in doubts.items():
+        if doubt:
+            yield f"**In {count:,} of {units.plural(len(wins), 'win')}, {doubt}.**"
+
+
+def _median_rate(run: Run) -> str:
+    unit = phrases.rate_unit([run])
+    rates = [phrases.shown_value(r, r.value, unit) for r in run.results() if r.value]
+    if run.kind != "sweep" or not rates:
+        return ""
+    median = units.figure(statistics.median(rates))
+    return f"There is one backend, so no verdict. Its median rate is {median} {unit}."
+
+
+def _best_block_sizes(run: Run) -> Iterator[str]:
+    """For each backend, the block sizes that are best or tied in the most rows."""
+    other_axes = [axis for axis in axis_labels.swept(run) if axis != "block_size"]
+    rows = grouped(run.cases, other_axes).values()
+    sizes = dict.fromkeys(case.params["block_size"] for case in run.cases)
+    for backend in backends_in(run):
+        judged = [best for cases in rows if (best := best_block_sizes(run, cases, backend))]
+        if not judged:
+            continue
+        counts = Counter(size for best in judged for size in best)
+        most = max(counts.values())
+        leaders = ", ".join(str(size) for size in sizes if counts[size] == most)
+        share = f" in {most} of {len(judged)} rows" if len(judged) > 1 else ""
+        yield f"Best or tied block size for {plain(backend)}{share}: {leaders}."
