@@ -15,6 +15,7 @@ from atomicbench.devices.cuda.installation import find_driver
 from benchmarks import (
     accuracy,
     advise,
+    answer,
     between_runs,
     false_winners,
     gate,
@@ -24,6 +25,7 @@ from benchmarks import (
     sample_length,
     slowdowns,
     speed,
+    widths,
 )
 from benchmarks.gpu import proof
 from benchmarks.tools import SCRATCH, Unfinished
@@ -42,6 +44,8 @@ PARTS = {
     "compare": between_runs.comparisons,
     "gate": gate.rows,
     "likwid": likwid.rows,
+    "widths": widths.rows,
+    "answer": answer.rows,
     "speed": speed.rows,
     "billion": speed.billion,
     "advise": advise.rows,

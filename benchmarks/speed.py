@@ -1,4 +1,4 @@
-"""How long the commands take."""
+"""How long the commands take. answer.py has the default sweep."""
 
 import compileall
 import copy
@@ -27,7 +27,7 @@ def _start(*arguments: object) -> subprocess.Popen[bytes]:
     return subprocess.Popen([*ATOMICBENCH, *map(str, arguments)], env=environment, **quiet)
 
 
-def _seconds(*arguments: object) -> float:
+def wall_seconds(*arguments: object) -> float:
     began = time.monotonic()
     if _start(*arguments).wait():
         raise Unfinished(f"atomicbench {arguments} failed")
@@ -61,7 +61,7 @@ def _row(what: str, *arguments: object, times: int = 1, cold: bool = False) -> R
     for _ in range(times):
         if cold:
             shutil.rmtree(CACHE, ignore_errors=True)
-        seconds.append(_seconds(*arguments))
+        seconds.append(wall_seconds(*arguments))
     spread = f"{min(seconds):.2f}–{max(seconds):.2f} in {times}" if times > 1 else ""
     return {"command": what, "seconds": f"{statistics.median(seconds):.2f}", "range": spread}
 
@@ -70,12 +70,10 @@ def rows() -> Iterator[Row]:
     saved, large, indices = (SCRATCH / name for name in ("run.json", "large.json", "indices.txt"))
     compileall.compile_dir(HERE.parent / "atomicbench", quiet=1)  # as pip does on installing
     yield _row("`--help`", "--help", times=9)
-    default = "--device", "cpu", "--output", saved
-    yield _row("the default sweep, empty cache", *default, times=3, cold=True)
-    yield _row("the default sweep, cached", *default, times=5)
-    _seconds("--device", "cpu", "--ops", "all")
+    wall_seconds("--device", "cpu", "--output", saved)
+    wall_seconds("--device", "cpu", "--ops", "all")
     yield _row("`--ops all`, cached", "--device", "cpu", "--ops", "all")
-    _seconds("check", "--device", "cpu")
+    wall_seconds("check", "--device", "cpu")
     yield _row("`check`, cached", "check", "--device", "cpu", times=5)
     yield _row("one case, cached", *ONE_CASE, times=5)
     tenfold = ",".join(map(str, counts(10)))
