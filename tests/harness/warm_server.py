@@ -132,6 +132,7 @@ def become(module, request, descriptors, installed_path):
     sys.path[:] = dict.fromkeys([*asked_path, *installed_path])
     if "-P" not in command[:2]:
         sys.path.insert(0, request["folder"])
+    sys.modules.pop(module, None)  # or runpy warns that it was imported before
     runpy.run_module(module, run_name="__main__", alter_sys=True)
 
 
