@@ -169,7 +169,7 @@ def _account(scenario: Scenario, outcome: Outcome, slots: Sequence[int]) -> str:
     element, told = scenario.element, []
     for number, thread in enumerate(scenario.threads):
         for call, old in zip(thread.calls, outcome.returned[number], strict=True):
-            if call.slot in slots:
+            if call.slot in slots or len(scenario.calls) <= MAX_SHOWN_CALLS:
                 text = f"thread {number} called {call_text(element, call)}"
                 told.append(text if old is None else f"{text} and got {value_text(element, old)}")
     if len(told) > MAX_SHOWN_CALLS:

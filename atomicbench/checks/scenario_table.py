@@ -43,8 +43,8 @@ def further_scenarios(shape: Shape) -> Iterator[Scenario]:
     """For a function with branches, loops or several accesses."""
     yield from _special_starts(shape)
     yield from _neighbours(shape)
-    yield from _on_one_slot(shape, threads=2, turns=2)
     yield from _on_one_slot(shape, threads=3, turns=1)
+    yield from _on_one_slot(shape, threads=2, turns=2)
     yield from _long_waits(shape)
     yield from _warps(shape)
 
@@ -164,7 +164,7 @@ def _long_waits(shape: Shape) -> Iterator[Scenario]:
     changes = min(DEFEATS, len(set(values.held)) - 1)  # `or` has only so many bits to set
     unlucky = Call(op, 0, values.operands[changes], values.start)
     rivals = [Call(op, 0, values.operands[at], values.held[at]) for at in range(changes)]
-    title = f"one call that loses up to {changes} times in a row"
+    title = "one call that loses many times in a row"
     scenario = _scenario(title, shape, {0: values.start}, [[unlucky], rivals])
     yield replace(scenario, scheduling=Scheduling.DEFEATS)
     if element.size < 4:
@@ -182,6 +182,7 @@ def _warps(shape: Shape) -> Iterator[Scenario]:
     op, element = shape.op, shape.element
     values = chain(op, element, WARP)
     warps = {
+        "two lanes of a warp": range(2),
         "the first 5 lanes of a warp": range(5),
         "every other lane of a warp": range(1, WARP, 2),
         "a full warp": range(WARP),
