@@ -28,6 +28,7 @@ from atomicbench.results.run import (
     device_of,
     launch_of,
 )
+from atomicbench.results.scan import lined_up
 from atomicbench.results.set_up import differences, library_versions, set_up_differences
 from atomicbench.results.statistics import Estimate
 
@@ -81,6 +82,8 @@ def compare(
     before: Run, after: Run, control: str | None, fail_above: float | None, strict: bool = False
 ) -> Comparison:
     _require_comparable(before, after, control)
+    if after.kind == "scan":
+        before, after = lined_up(before, after)
     gate = Gate(after.kind, fail_above, strict, before.complete and after.complete)
     comparison = Comparison(before, after, control, gate)
     seeds = ({"seed": run.options.get("seed")} for run in (before, after))

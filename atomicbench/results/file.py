@@ -131,7 +131,8 @@ def _run(value: Any, path: object) -> Run:
             "upgrade atomicbench"
         )
     cases = _take(document, "cases", list)
-    if len(cases) > MAX_CASES:
+    # A sweep is refused before it has that many, but a large library can hold more atomics.
+    if len(cases) > MAX_CASES and document.get("kind") != "scan":
         raise UsageError(f"{path} has over {MAX_CASES:,} cases; split it")
     return Run(
         kind=_take(document, "kind", str).lower(),

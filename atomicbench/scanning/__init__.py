@@ -1,0 +1,1 @@
+"""`scan`: the atomics in a user's own GPU code, from source, binaries, wheels or Python."""

@@ -1,0 +1,34 @@
+"""Kernels' names: demangling them, and matching them with --kernel."""
+
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from functools import cache
+
+from atomicbench.errors import UsageError
+from atomicbench.results.scan import template_of
+
+
+@cache
+def demangled(symbol: str) -> str:
+    """The symbol itself if it is no C++ name. Numba's long tags are left out."""
+    if not symbol.startswith("_Z"):
+        return symbol
+    try:
+        from pycxxfilt import demangle
+    except ImportError:
+        raise UsageError("there is no demangler; run `pip install pycxxfilt`") from None
+    try:
+        return re.sub(r"\[abi:[^\]]*\]", "", demangle(symbol) or symbol)
+    except ValueError:
+        return symbol
+
+
+def is_wanted(symbol: str, globs: Sequence[str]) -> bool:
+    """A glob may match the symbol, the whole name, or the name without types or namespaces."""
+    if not globs:
+        return True
+    name = demangled(symbol)
+    template = template_of(name)
+    forms = symbol, name, template, template.rpartition("::")[2]
+    return any(form == glob or fnmatchcase(form, glob) for form in forms for glob in globs)
