@@ -7,6 +7,7 @@ modules. MODULE is on the command line, so a `sitecustomize` takes this for that
 import fcntl
 import gc
 import importlib
+import io
 import os
 import pickle
 import pkgutil
@@ -17,7 +18,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
 OUT_OF_THE_WAY = 500  # a descriptor above any that a request asks for
@@ -31,6 +32,14 @@ def import_all(*folders):
                 if module.name not in MODULES and not module.ispkg:
                     with suppress(ImportError):  # it needs an extra
                         importlib.import_module(module.name)
+
+
+def warm_up_parser():
+    """Typer does most of its imports at the first command that it parses."""
+    from atomicbench import cli
+
+    with redirect_stdout(io.StringIO()):
+        cli.app(["--version"], standalone_mode=False)
 
 
 def warm_up_numba():
@@ -49,7 +58,8 @@ def warm_up_numba_cuda():
 
 def warm_up(module):
     if module == MODULES[0]:
-        importlib.import_module("atomicbench.cli")
+        warm_up_parser()
+        import_all("options", "results", "report")
     elif module == MODULES[1]:
         import_all("measure", "checks", "probes", "model")
         if "scripted_device" not in sys.modules:
