@@ -103,13 +103,15 @@ def player_for(device: Device, request: Request) -> Player:
 
 
 def returns_old(request: Request) -> bool:
-    """Whether the function returns something, and its file does not call that unreliable."""
+    """Whether the function returns something, and that is not known to be unreliable."""
     return builds.program(request).returns and why_unreliable(request) is None
 
 
 def why_unreliable(request: Request) -> str | None:
-    """The file's reason for distrusting the function's returned values, if it gives one."""
+    """The reason to distrust the function's returned values, from its compiler or its file."""
     shape = request.shape
+    if known := builds.program(request).unreliable:
+        return known
     reason = request.backend.declares("unreliable", shape.op.name, shape.element.name)
     if reason == "":
         return "its file says that the returned value is unreliable"

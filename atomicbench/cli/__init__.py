@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import typer
 
-from atomicbench.cli import compare, doctor, help_layout, init, measuring, report
+from atomicbench.cli import compare, doctor, help_layout, init, measuring, report, scan
 from atomicbench.cli.console import INTERRUPTED, REFUSED, say
 from atomicbench.errors import UsageError
 
@@ -24,6 +24,7 @@ for command in (
     init.init,
     measuring.check,
     measuring.inspect,
+    scan.scan,
     measuring.advise,
     report.report,
     compare.compare,

@@ -15,6 +15,7 @@ from atomicbench.errors import UsageError
 from atomicbench.options.scan import Scan
 from atomicbench.options.settings import Output
 from atomicbench.report.markup import printable
+from atomicbench.report.scan import gate_line
 from atomicbench.results.file import Saver
 from atomicbench.results.scan import scan_gate
 
@@ -35,7 +36,6 @@ def scan(files: Annotated[list[str], typer.Argument(metavar="FILE...")], **flags
     A FILE is .cu, .ptx, a cubin, a fatbin, an object, a library, an executable, a wheel, a folder
     of those binaries, or a .py with Numba, CuPy or Triton kernels. A Python file is run.
     """
-    from atomicbench.report.scan import gate_line
     from atomicbench.scanning import command  # it is slow to import, and --help does not need it
 
     settings, output = make(Scan, given(flags)), make(Output, given(flags))

@@ -47,6 +47,8 @@ def _call(language: str, op: str, element: str | None) -> str | None:
     if spelt is None:
         return None
     if language == TRITON:
+        if op == "sub" and "float" in str(element):
+            operands = "value * -1"  # its `-value` is `0 - value`, which loses the sign of a zero
         return f'tl.atomic_{spelt}(slot, {operands}, sem="relaxed")'
     if language == CUDA:
         # Only min and max have an overload for every 64-bit integer.

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from atomicbench.hints import fixes
 from atomicbench.hints.compiled import MIN_OR_MAX, NUMBA, TRITON, CompiledAtomic, capability
 
+SWEEP_LEAD = "To time both, run"
 _ADDS = {"add", "sub", "inc", "dec"}
 _EXTREMES = {"min", "max", MIN_OR_MAX}
 _SWAPS = {"exchange", "cas"}
@@ -82,7 +83,7 @@ def _case(atomic: CompiledAtomic) -> str:
 
 
 def _to_time(options: str, remark: str = "") -> str:
-    return f"To time both, run `atomicbench --device cuda {options}`{remark}."
+    return f"{SWEEP_LEAD} `atomicbench --device cuda {options}`{remark}."
 
 
 def _sweep_loop(atomic: CompiledAtomic) -> str:

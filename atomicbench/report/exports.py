@@ -12,6 +12,7 @@ from atomicbench.errors import UsageError
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import printable
 from atomicbench.results import file
+from atomicbench.results.hints import hints_of
 from atomicbench.results.run import (
     UNTIMED,
     Case,
@@ -64,6 +65,8 @@ def _csv_row(case: Case, result: Result) -> dict[str, Any]:
     row = {"backend": result.backend} | {name: getattr(result, name) for name in _FIELDS}
     row |= {"ratio_low": low, "ratio_high": high, "verdict": result.verdict}
     row |= {"samples": len(result.samples), "notes": "; ".join(result.notes)}
+    if "hints" in result.extra:
+        row["hints"] = " ".join(hint.rule for hint in hints_of(result))
     byte_counts = {f"bytes_{key}": n for key, n in (result.extra.get("bytes") or {}).items()}
     for key, value in (result.extra | byte_counts).items():
         if not isinstance(value, dict | list):

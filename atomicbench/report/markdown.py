@@ -11,6 +11,8 @@ from atomicbench.report import (
     findings,
     footer,
     gate_line,
+    hint_lines,
+    scan,
     workload_lines,
 )
 from atomicbench.report import result_phrases as phrases
@@ -30,6 +32,8 @@ _TITLES = {
 def render(runs: Sequence[Run], with_bytes: bool = False, all_rows: bool = False) -> str:
     if len({run.kind for run in runs}) != 1:
         raise UsageError("these runs are not of one kind; report each command's runs apart")
+    if runs[0].kind == "scan":
+        return paragraphs(scan.render(run, all_rows) for run in runs) + "\n"
     kind, names = runs[0].kind, _bold_names(runs)
     gates = [gate_of(run) for run in runs]
     parts = [
@@ -62,6 +66,7 @@ def render(runs: Sequence[Run], with_bytes: bool = False, all_rows: bool = False
         table = TimingTable(tabled, with_bytes=with_bytes, all_rows=all_rows, stops=stops)
         parts += [str(table), str(table.footnotes), bullets(_legend(tabled, table, with_bytes))]
         axes_in_table = table.axes
+    parts.append(hint_lines.render(runs))
 
     for name, run in zip(names, runs, strict=True):
         parts += [name or "**Set-up**", bullets(footer.lines(run, axes_in_table))]

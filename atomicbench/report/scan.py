@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePath
 
 from atomicbench import units
-from atomicbench.hints.rules import RULE_NAMES
+from atomicbench.hints.rules import RULE_NAMES, SWEEP_LEAD
 from atomicbench.report import hint_lines
 from atomicbench.report.markup import Footnotes, Row, bullets, code, paragraphs, plain, table
 from atomicbench.results.hints import Hint, hints_of
@@ -119,10 +119,12 @@ def _rank(rule: str) -> int:
 def _hints(atomics: list[_Atomic], all_rows: bool) -> Iterator[str]:
     """A line for each distinct hint. Where they are cut short, each rule keeps one."""
     places: dict[Hint, dict[str, None]] = {}
+    by_fix: dict[str, Hint] = {}  # of hints that differ only in their commands, one is shown
     for case, result in atomics:
         for hint in hints_of(result):
             place = _place(case, result)
             where = f"{code(_name(case))} ({plain(place)})" if place else code(_name(case))
+            hint = by_fix.setdefault(hint.text.partition(SWEEP_LEAD)[0], hint)
             places.setdefault(hint, {})[where] = None
     hints = sorted(places, key=lambda hint: (_rank(hint.rule), -len(places[hint])))
     firsts = {hint.rule: hint for hint in reversed(hints)}.values()

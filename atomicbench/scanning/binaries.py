@@ -209,10 +209,9 @@ def _keep(file: str, image: _Image, arch: str, gathered: Gathered) -> None:
         return
     target = image.arch if image.arch.endswith("a") else arch
     try:
-        gathered.add(file, target, sources.cubin_of_ptx(image.path.read_bytes(), target))
+        binary, note = sources.cubin_of_ptx(image.path.read_bytes(), target, gathered.new_folder())
     except Failure as failure:
         gathered.unread.append(Unread(file, f"its PTX does not compile for {target}: {failure}"))
     else:
-        gathered.notes.append(
-            f"PTX was compiled for {target} here. A driver of another version may differ."
-        )
+        gathered.add(file, target, binary)
+        gathered.notes.append(note)

@@ -1,17 +1,25 @@
 """Compiling CUDA C++ and PTX, with the source's line numbers kept."""
 
+import codecs
+import re
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from atomicbench.errors import Failure, UsageError
 from atomicbench.hints.compiled import CUDA
+from atomicbench.listing import nvidia_tools
 from atomicbench.options import compile_commands
 from atomicbench.options.backends import Backend
 from atomicbench.scanning.code import Gathered
 from atomicbench.toolchains.cxx_common import find_compiler, run_compiler
 
 SUFFIXES = (".cu", ".cuh", ".cpp", ".cc", ".cxx", ".h", ".hpp")
+# A function of another file, or one for other files. The driver itself supplies those left out.
+_LINKED_FUNCTION = re.compile(
+    rb"^\.(extern|visible)\s+\.func\s*+(\([^)]*\))?\s*+(?!vprintf|__assertfail|malloc|free)\w", re.M
+)
 
 
 def gather(name: str, gathered: Gathered) -> None:
@@ -59,7 +67,24 @@ def with_nvrtc(text: str, arch: str, own: Sequence[str], instances: Sequence[str
     return nvrtc.cubin_of(text, arch, ["-lineinfo", *own], instances=instances)
 
 
-def cubin_of_ptx(ptx: bytes, arch: str) -> bytes:
+def cubin_of_ptx(ptx: bytes, arch: str, folder: Path) -> tuple[bytes, str]:
+    """The cubin, and a note on how it was compiled.
+
+    ptxas compiles a whole program, as a driver does. But it may be missing, or older than the PTX.
+    """
+    source, output = folder / "source.ptx", folder / "source.cubin"
+    source.write_bytes(ptx := ptx.removeprefix(codecs.BOM_UTF8).rstrip(b"\0"))
+    with suppress(UsageError, Failure):
+        options = [f"-arch={arch}", "-lineinfo", "-o", str(output)]
+        if _LINKED_FUNCTION.search(ptx):
+            options.append("--compile-only")
+        run_compiler([nvidia_tools.find("ptxas"), *options, str(source)])
+        return output.read_bytes(), "PTX was compiled here by ptxas. A driver may differ."
+    note = "PTX was compiled here by nvJitLink, which gives ATOMG where a driver may give REDG."
+    return _linked(ptx, arch), note
+
+
+def _linked(ptx: bytes, arch: str) -> bytes:
     from cuda.bindings import nvjitlink
 
     options = [f"-arch={arch}", "-lineinfo"]
@@ -68,7 +93,7 @@ def cubin_of_ptx(ptx: bytes, arch: str) -> bytes:
     except nvjitlink.nvJitLinkError:
         raise Failure(f"the compiler has no {arch}") from None
     try:
-        text = ptx.removeprefix(b"\xef\xbb\xbf").rstrip(b"\0") + b"\0"
+        text = ptx + b"\0"
         nvjitlink.add_data(linker, nvjitlink.InputType.PTX, text, len(text), "PTX")
         nvjitlink.complete(linker)
         binary = bytearray(nvjitlink.get_linked_cubin_size(linker))

@@ -1,6 +1,7 @@
 """numba-cuda: `cuda.jit` itself, for a named architecture and with no driver."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
@@ -23,6 +24,8 @@ from atomicbench.toolchains.python_file import (
     numba_inputs,
 )
 from atomicbench.workload.work import Shape
+
+RETURNS_FIRST_LOAD = "it returns the first value that it loaded, a known fault of Numba's"
 
 # numba-cuda 0.30 still names this alias, which NumPy 2.5 removed, and fails at its first compile.
 if "row_stack" not in vars(np):
@@ -78,14 +81,17 @@ def _compile(request: Request) -> Program:
     target = Target(types, cuda.jit(device=True, inline="always"), parts, halves)
 
     def kernels(shape: Shape) -> Program:
-        found, step = {}, Step(target, request.backend, shape)
+        found, step, unreliable = {}, Step(target, request.backend, shape), None
         for entry in request.entries:
             if request.callees:
                 loop, signature = cuda_scenario.make_kernel(cuda, target, request, shape)
             else:
                 loop, signature = cuda_loop.make_kernel(cuda, step, shape, entry)
-            found[entry] = _kernel(loop, signature, request.arch, shape.shared, request.with_ptx)
-        return Program(found, step.returns)
+            compiled = _compiled(loop, signature)
+            found[entry] = _kernel(compiled, request.arch, shape.shared, request.with_ptx)
+            if shape.op.name in ("min", "max") and _calls_float_min_or_max(compiled):
+                unreliable = RETURNS_FIRST_LOAD
+        return Program(found, step.returns, unreliable=unreliable)
 
     with offline(request.arch):
         return compile_backend(request.backend, request.shape, kernels)
@@ -101,16 +107,22 @@ def build_text(
         defined, found = generated(text, names), {}
         for name, (arrays, sizes) in takes.items():
             each = *(getattr(types, element)[::1] for element in arrays), *[types.uint32] * sizes
-            found[name] = _kernel(defined[name].py_func, types.void(*each), arch, False)
+            found[name] = _kernel(_compiled(defined[name].py_func, types.void(*each)), arch, False)
         return found
 
 
-def _kernel(
-    function: Any, signature: Any, arch: str, shared: bool, with_ptx: bool = False
-) -> GpuKernel:
+def _compiled(function: Any, signature: Any) -> Any:
     from numba import cuda
 
-    kernel = cuda.jit(signature)(function).overloads[signature.args]
+    return cuda.jit(signature)(function).overloads[signature.args]
+
+
+def _calls_float_min_or_max(kernel: Any) -> bool:
+    """Whether it uses the loop that Numba has for `cuda.atomic.min` and `max` on floats."""
+    return bool(re.search("___numba_atomic_(float|double)_(nan)?m", kernel.library.get_llvm_str()))
+
+
+def _kernel(kernel: Any, arch: str, shared: bool, with_ptx: bool = False) -> GpuKernel:
     cubin = bytes(kernel.library.get_cubin().code)
     ptx = kernel.library.get_lto_ptx() if with_ptx else None
     return GpuKernel(cubin, kernel.entry_name, arch, shared, as_numba_array, ptx=ptx)

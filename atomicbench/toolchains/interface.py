@@ -74,6 +74,7 @@ class Program:
     c_type: str | None = None  # that it was compiled for
     respelt: Kernel | None = None  # the timed kernel for the element's other C name
     libcudacxx: str | None = None  # the version of its headers, if they were included
+    unreliable: str | None = None  # why its returned value is known not to be the old one
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ Nor has it a multiply, or anything for 8- and 16-bit integers. Those are loops o
 
 # atomicbench: takes order,scope
 # atomicbench: integer-view exchange,cas
-# atomicbench: unreliable min,max float32,float64: it returns the first value that it loaded
 
 from typing import Any
 
