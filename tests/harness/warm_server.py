@@ -142,7 +142,8 @@ def become(module, request, descriptors, installed_path):
     sys.path[:] = dict.fromkeys([*asked_path, *installed_path])
     if "-P" not in command[:2]:
         sys.path.insert(0, request["folder"])
-    sys.modules.pop(module, None)  # or runpy warns that it was imported before
+    if module != MODULES[0]:  # that one is the package, and must stay
+        sys.modules.pop(module, None)  # or runpy warns that it was imported before
     runpy.run_module(module, run_name="__main__", alter_sys=True)
 
 
