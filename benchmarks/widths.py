@@ -15,7 +15,7 @@ SETTINGS = (  # a neighbour, and the options
     ("comes and goes", {"threads": 1}),
     ("comes and goes", {"threads": 1, "budget": 2}),
 )
-REPEATS = 3
+REPEATS = 2
 
 
 def rows() -> Iterator[Row]:

@@ -1,6 +1,7 @@
 """Visits, batches and early stops, on the scripted device. No time here is a measurement."""
 
 import json
+import random
 import shlex
 
 import pytest
@@ -36,6 +37,18 @@ def test_a_noisy_sweep_spends_its_whole_budget_only_if_that_is_given(scripted):
     assert timed_s(given) >= 36 * 0.39
     assert "--budget" not in usual.json["context"]["command"]
     assert "--budget 0.4" in given.json["context"]["command"]
+
+
+@pytest.mark.parametrize(("threads", "narrows"), [(1, True), (2, False)])
+def test_a_larger_budget_narrows_noise_on_one_thread_but_not_on_two(scripted, threads, narrows):
+    rng = random.Random(0)
+    cli = scripted(ns={"numba": 6, "cxx": [round(rng.uniform(4, 8), 2) for _ in range(2000)]})
+    widths = []
+    for budget in (0.3, 3):
+        done = cli.sweep(*ONE, "--n", "1e6", "--threads", threads, "--budget", budget)
+        low, high = done.results("cxx")[0]["interval"]
+        widths.append(high / low)
+    assert (widths[1] < widths[0]) == narrows
 
 
 def test_a_difference_that_comes_and_goes_is_unclear_and_gets_the_further_visits(scripted):

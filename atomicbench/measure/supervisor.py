@@ -126,6 +126,11 @@ class _Worker:
             self._folder.cleanup()
 
 
+def _as_saved(value: Any) -> Any:
+    """As it will be when the run is loaded from its file, with lists for tuples."""
+    return json.loads(json.dumps(value))
+
+
 class Supervisor:
     """Runs one command in a worker, and collects what it finds in `run`.
 
@@ -156,13 +161,14 @@ class Supervisor:
                     f"set-up failed: {error.reason}; run `atomicbench doctor`"
                 ) from None
             raise
-        self.run = Run(self._kind, *json.loads(json.dumps([options, context])))  # as when loaded
+        self.run = Run(self._kind, _as_saved(options), _as_saved(context))
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stop()
 
     def _start(self) -> Any:
+        """Start a worker. It answers with the options, the context, the groups and the labels."""
         self._worker = _Worker(self._listen)
         return self._worker.ask(*self._request)
 
