@@ -24,7 +24,6 @@ def test_all_leaves_out_what_means_nothing(scripted):
         assert "xor does not take float32" in refusal
 
 
-@pytest.mark.twin
 def test_each_is_right_in_numba(device):
     name = "numba" if device.cxx == "cxx" else "numba-native"
     done = device.check("--ops", NEW, "--types", "uint32", "--backends", name)
