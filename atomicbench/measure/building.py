@@ -14,6 +14,7 @@ from atomicbench.toolchains import builds
 from atomicbench.toolchains.interface import Program, Request
 
 _logged: set[tuple[str, str]] = set()  # each backend and place whose failure --verbose has shown
+succeeded: dict[Request, Program] = {}  # all that this worker has built
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +45,7 @@ def requests_for(
 def build(request: Request, observer: Observer) -> Program:
     """Raises `Failure`. With --verbose, a backend's first failure at each place is shown whole."""
     try:
-        return builds.program(request)
+        succeeded[request] = builds.program(request)
     except Failure as failure:
         place = request.backend.label, str(failure).partition(": ")[0]
         if failure.log and place not in _logged:
@@ -52,6 +53,7 @@ def build(request: Request, observer: Observer) -> Program:
             for line in [f"{request.backend.label} did not build:", *failure.log.splitlines()]:
                 observer.detail(line)
         raise
+    return succeeded[request]
 
 
 def build_all(requests: Mapping[Key, Request], faults: Faults, observer: Observer) -> None:

@@ -9,6 +9,7 @@ from atomicbench.errors import UsageError
 from atomicbench.listing.call_facts import call_facts
 from atomicbench.listing.facts import can_have_order, digest_of, facts_of, has_block_scope_on_global
 from atomicbench.listing.flow import Listing
+from atomicbench.measure import building
 from atomicbench.measure.job import Key
 from atomicbench.results.code_changes import spelling_summary
 from atomicbench.results.doubts import BLOCK_SCOPE
@@ -17,6 +18,10 @@ from atomicbench.results.run import Result, attach
 from atomicbench.toolchains import builds, two_versions
 from atomicbench.toolchains.interface import TIMED, Request
 from atomicbench.workload.work import Shape
+
+# The machine code of each timed kernel, and that for its element's other C name where it has one.
+_listings: dict[Request, Listing] = {}
+_respelt_listings: dict[Request, Listing] = {}
 
 
 def attach_checks(result: Result, verified: Verified) -> None:
@@ -35,7 +40,7 @@ def attach_code(
         _attach_baseline(result, requests[key])
     built = {key: requests[key] for key, result in results.items() if result.status == "ok"}
     try:
-        listings, respelt_listings = _read_listings(built.values())
+        _read_listings(built.values())
     except UsageError as error:
         for key, request in built.items():
             results[key].notes += [
@@ -46,14 +51,14 @@ def attach_code(
 
     first_backend = next(iter(results)).backend
     for key, request in built.items():
-        result, program, listing = results[key], builds.program(request), listings[request]
+        result, program, listing = results[key], builds.program(request), _listings[request]
         own_baseline = request.backend.baseline
         baseline_key = key._replace(backend=own_baseline.label if own_baseline else first_backend)
-        baseline_listing = listings[built[baseline_key]] if baseline_key in built else None
+        baseline_listing = _listings[built[baseline_key]] if baseline_key in built else None
         result.notes += program.notes
         facts = _facts(result, request, listing, baseline_listing)
         call = call_facts(listing, facts.mechanism, request.shape.op, request.shape.element)
-        if respelt := respelt_listings.get(request):
+        if respelt := _respelt_listings.get(request):
             facts, call = _with_other_spelling(result, request, facts, call, listing, respelt)
         facts = replace(facts, c_type=program.c_type, libcudacxx=program.libcudacxx)
         if with_listing:
@@ -73,18 +78,21 @@ def _attach_baseline(result: Result, request: Request) -> None:
             result.notes.append(f"the change was not compared: {reason}")
 
 
-def _read_listings(
-    requests: Iterable[Request],
-) -> tuple[dict[Request, Listing], dict[Request, Listing]]:
-    """The timed kernels' machine code, and that for an element's other C name where it has one.
+def _read_listings(requests: Iterable[Request]) -> None:
+    """Read the machine code of these kernels, which are of one architecture, if it is not known.
 
-    They are read in one call, because a disassembler is slow to start.
+    NVIDIA's disassembler is slow to start, so it also gets what has been built for later cases.
     """
-    programs = {request: builds.program(request) for request in requests}
+    unread = [request for request in requests if request not in _listings]
+    if unread and unread[0].backend.device == "cuda":
+        arch = unread[0].arch
+        unread += [r for r in building.succeeded if r.arch == arch and r not in _listings]
+    programs = {request: builds.program(request) for request in unread}
     timed = {request: program.kernels[TIMED] for request, program in programs.items()}
     respelt = {request: program.respelt for request, program in programs.items() if program.respelt}
-    listings = iter(builds.listings([*timed.values(), *respelt.values()]))
-    return {r: next(listings) for r in timed}, {r: next(listings) for r in respelt}
+    listings = builds.listings([*timed.values(), *respelt.values()])
+    _listings.update(zip(timed, listings[: len(timed)], strict=True))
+    _respelt_listings.update(zip(respelt, listings[len(timed) :], strict=True))
 
 
 def _not_as_asked(shape: Shape, facts: CodeFacts, listing: Listing) -> str | None:
