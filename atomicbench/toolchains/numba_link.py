@@ -1,6 +1,7 @@
 """From Numba functions to an object file, which can be cached and loaded without Numba."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from llvmlite import binding, ir
@@ -32,6 +33,7 @@ def compile_entry(function: Callable[[Any, Any, Any], None]) -> Function:
     return compile_function(function, _ENTRY_SIGNATURE, _BODY)
 
 
+@cache
 def _c_entry() -> str:
     """A C function that calls the body by Numba's convention."""
     convention = cpu_target.target_context.call_conv
