@@ -104,7 +104,8 @@ class GpuKernels:
         from atomicbench.devices.cuda import stream
         from atomicbench.toolchains import nvrtc
 
-        self._device, self._stream, self._nvrtc = device, device.stream, nvrtc
+        self._device, self._nvrtc = device, nvrtc
+        self._stream: stream.Stream = device.stream
         self._load = cache(lambda name: stream.load_kernels(self._cubin, name)[0])
         self.sums = self.buffer(device.resident_blocks(GPU_BLOCK_SIZE) * GPU_BLOCK_SIZE + 1024)
 
