@@ -58,10 +58,17 @@ def _load_file(path, *_):
     return gpu.new(cubin)
 
 
+def _copy_now(target, source, size, to_device):
+    gpu.copy(target, source, size, to_device, 0)
+    gpu.wait(0)
+
+
 DRIVER = {
     "cuDeviceGetAttribute": _returning(lambda number, *_: attribute(number), ctypes.c_int),
     "cuMemAlloc_v2": _returning(lambda size, *_: gpu.allocate(size)),
     "cuMemFree_v2": lambda address, *_: gpu.free(address),
+    "cuMemcpyHtoD_v2": lambda to, source, size, *_: _copy_now(to, source, size, True),
+    "cuMemcpyDtoH_v2": lambda to, source, size, *_: _copy_now(to, source, size, False),
     "cuCtxSynchronize": lambda *_: gpu.wait(),
     "cuStreamSynchronize": lambda stream, *_: gpu.wait(stream),
     "cuModuleLoad": _returning(_load_file),
@@ -110,8 +117,8 @@ RUNTIME = {
         to, source, size, kind == HOST_TO_DEVICE, stream
     ),
     "memsetAsync": lambda address, byte, size, stream, *_: gpu.set(address, byte, size, stream),
-    "memcpy": lambda to, source, size, kind, *_: (
-        gpu.copy(to, source, size, kind == HOST_TO_DEVICE, 0) or gpu.wait(0)
+    "memcpy": lambda to, source, size, kind, *_: _copy_now(
+        to, source, size, kind == HOST_TO_DEVICE
     ),
     "streamCreateWithFlags": lambda *_: gpu.new(),
     "streamCreateWithPriority": lambda *_: gpu.new(),

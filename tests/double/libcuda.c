@@ -79,6 +79,8 @@ CUresult cuStreamGetCtx(CUstream s, CUcontext *c) SUCCEED(*c = context)
 /* Memory and waits, as far as Numba uses them. CuPy's go through its runtime wrapper. */
 CUresult cuMemAlloc(CUdeviceptr *address, size_t size) ASK_PYTHON(W(address), size)
 CUresult cuMemFree(CUdeviceptr address) ASK_PYTHON(address)
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t size) ASK_PYTHON(to, W(from), size)
+CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t size) ASK_PYTHON(W(to), from, size)
 CUresult cuCtxSynchronize(void) ASK_PYTHON(0)
 CUresult cuStreamSynchronize(CUstream stream) ASK_PYTHON(W(stream))
 
