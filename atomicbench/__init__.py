@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         plot,
         render,
         run,
+        scan,
     )
 
 __all__ = [
@@ -31,14 +32,13 @@ __all__ = [
     "plot",
     "render",
     "run",
+    "scan",
 ]
 
-# These public functions share their names with folders. Python binds a folder to its name here when
-# it first imports it, and never again. So import each now, while it is empty, and free the name.
-_ALSO_FOLDERS = ["advise"]
-for _name in _ALSO_FOLDERS:
-    __import__(f"{__name__}.{_name}")
-    del globals()[_name]
+# The function `advise` shares its name with a folder. Python binds a folder to its name here when
+# it first imports it, and never again. So import it now, while it is empty, and free the name.
+__import__(f"{__name__}.advise")
+globals().pop("advise", None)
 
 
 def __getattr__(name: str) -> object:

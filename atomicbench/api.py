@@ -15,7 +15,8 @@ from atomicbench.errors import UsageError, nearest
 from atomicbench.measure.supervisor import Supervisor
 from atomicbench.options.advice import Advice
 from atomicbench.options.command import command_for
-from atomicbench.options.settings import Settings
+from atomicbench.options.scan import Scan
+from atomicbench.options.settings import Options, Settings
 from atomicbench.options.sweep import Inspection, Sweep, inputs_of
 from atomicbench.report import emit, render, require_picture_file
 from atomicbench.results.file import Saver, load
@@ -36,10 +37,11 @@ __all__ = [
     "plot",
     "render",
     "run",
+    "scan",
 ]
 
 FileName = str | os.PathLike[str]
-S = TypeVar("S", bound=Settings)
+S = TypeVar("S", bound=Options)
 _ARRAY_NAME = "keys"  # what a run calls the pattern that was given as an array
 
 Run._repr_markdown_ = render  # type: ignore[attr-defined]  # so that a notebook shows the table
@@ -64,6 +66,24 @@ def inspect(sweep: Sweep | None = None, *, output: FileName | None = None, **opt
     `options` are the flags of `atomicbench inspect`, and replace those of the sweep.
     """
     return _finished("inspect", _settings(Inspection, options, sweep), output)
+
+
+def scan(*inputs: object, output: FileName | None = None, **options: Any) -> Run:
+    """List the atomics in GPU code, with hints. This needs no GPU.
+
+    An input is a file, a Numba, CuPy or Triton kernel, a module that holds some, or a list of
+    these. A Python file is run. `options` are the flags of `atomicbench scan`.
+    """
+    from atomicbench.scanning import command
+
+    listed = [one for given in inputs for one in (given if isinstance(given, list) else [given])]
+    named = [os.fspath(one) if isinstance(one, os.PathLike) else one for one in listed]
+    files = [one for one in named if isinstance(one, str)]
+    saver = Saver(Path(output), "output", files) if output else None
+    scanned = command.scan(named, _settings(Scan, options))
+    if saver:
+        saver.save(scanned)
+    return scanned
 
 
 def advise(

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from atomicbench.checks.verify import Verified
 from atomicbench.errors import UsageError
+from atomicbench.hints.compiled import CUDA, HOST_CXX, HOST_NUMBA, CompiledAtomic
 from atomicbench.listing.call_facts import call_facts
 from atomicbench.listing.facts import can_have_order, digest_of, facts_of, has_block_scope_on_global
 from atomicbench.listing.flow import Listing
@@ -13,6 +14,7 @@ from atomicbench.measure import building
 from atomicbench.measure.job import Key
 from atomicbench.results.code_changes import spelling_summary
 from atomicbench.results.doubts import BLOCK_SCOPE
+from atomicbench.results.hints import attach_hints
 from atomicbench.results.records import BackendFacts, CallFacts, CheckFacts, CodeFacts
 from atomicbench.results.run import Result, attach
 from atomicbench.toolchains import builds, two_versions
@@ -65,8 +67,28 @@ def attach_code(
             facts = replace(facts, listing=[instruction.text for instruction in listing.loop])
         attach(result, facts)
         attach(result, call)
+        attach_hints(result, _compiled_atomic(request, facts))
         if reason := _not_as_asked(request.shape, facts, listing):
             _withdraw(result, reason)
+
+
+def _compiled_atomic(request: Request, facts: CodeFacts) -> CompiledAtomic:
+    backend, shape = request.backend, request.shape
+    if backend.device == "cpu":
+        language = HOST_CXX if backend.language == "c++" else HOST_NUMBA
+    else:
+        language = CUDA if backend.language == "c++" else backend.language
+    return CompiledAtomic(
+        language=language,
+        arch=request.arch,
+        op=shape.op.name,
+        element=shape.element.name,
+        memory="shared" if shape.shared else "global",
+        instruction=facts.instruction,
+        mechanism=facts.mechanism,
+        scope=facts.scope,
+        fences=facts.fences,
+    )
 
 
 def _attach_baseline(result: Result, request: Request) -> None:

@@ -1,6 +1,5 @@
 """A scan from start to end: gather machine code from each input, read it, and record it."""
 
-import os
 import re
 import shlex
 import tempfile
@@ -39,6 +38,7 @@ _Kernels = list[tuple[str, list[Found]]]
 
 def scan(inputs: Sequence[object], settings: Scan, progress: Progress = lambda *_: None) -> Run:
     """Each input is a file's name, or a Python object that holds kernels."""
+    inputs = list({one if isinstance(one, str) else id(one): one for one in inputs}.values())
     if not inputs:
         raise UsageError("there is nothing to scan; give a file")
     if old := [arch for arch in settings.arch or () if capability(arch) < OLDEST]:
@@ -46,7 +46,7 @@ def scan(inputs: Sequence[object], settings: Scan, progress: Progress = lambda *
     nvidia_tools.find("nvdisasm")
     with tempfile.TemporaryDirectory(prefix="atomicbench-") as folder:
         gathered = Gathered(settings, Path(folder), list(settings.arch or [_arch_at_hand()]))
-        for given in _without_repeats(inputs):
+        for given in inputs:
             _gather(given, gathered, lambda file: progress(f"unpacking {file}", 0, 0))
         read = list(_read(gathered, progress))
     return _record(inputs, gathered, read)
@@ -57,11 +57,6 @@ def _arch_at_hand() -> str:
         for found in find_driver().capabilities[:1]:
             return f"sm_{max(found, OLDEST)}"
     return DEFAULT_ARCH
-
-
-def _without_repeats(inputs: Sequence[object]) -> list[object]:
-    named = [os.fspath(one) if isinstance(one, os.PathLike) else one for one in inputs]
-    return list({one if isinstance(one, str) else id(one): one for one in named}.values())
 
 
 def _gather(given: object, gathered: Gathered, say: Callable[[str], None]) -> None:
@@ -157,7 +152,7 @@ def _record(
     archs = sorted({arch for _, arch in symbols}, key=capability)
     device = DeviceFacts(kind="cuda", arch=", ".join(archs))
     context = keys_of(new_context(device, {}, list(dict.fromkeys(gathered.notes))))
-    files = [os.fspath(given) for given in inputs if isinstance(given, str | os.PathLike)]
+    files = [given for given in inputs if isinstance(given, str)]
     if len(files) == len(inputs):
         context["command"] = _command(files, gathered.scan)
     options = {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(gathered.scan).items()}
