@@ -91,3 +91,25 @@ def test_serial_calls_are_right_in_every_scenario_and_a_lost_one_is_not(op):
                 assert judge(scenario, serial_outcome(scenario, rng, returns)) is None, scenario
         if not op.only_reads:
             assert judge(scenarios[0], serial_outcome(scenarios[0], rng, lost=0)).is_wrong
+
+
+def test_the_two_zeros_are_different_starts():
+    real = ELEMENTS["float32"]
+    assert [pattern_of(real, zero) for zero in (0, 0.0, -0.0)] == [0, 0, 0x80000000]
+
+
+@pytest.mark.parametrize(
+    ("operands", "second_got", "final", "is_right"),
+    [
+        ((5, 3), "nan", "nan", True),  # a NaN stays
+        ((5, 3), 5, 5, True),  # a NaN is replaced
+        ((5, 3), "nan", 3, False),  # both replaced it
+        ((-5, 3), "nan", 3, True),  # it stays only for a negative operand
+    ],
+)
+def test_a_library_treats_a_nan_alike_every_time(operands, second_got, final, is_right):
+    real, most = ELEMENTS["float32"], OPERATIONS["max"]
+    nan, second_got, final = (pattern_of(real, float(n)) for n in ("nan", second_got, final))
+    calls = [[Call(most, 0, pattern_of(real, operand))] for operand in operands]
+    outcome = Outcome(((nan,), (second_got,)), (final,))
+    assert (judge(of((nan,), *calls, element=real), outcome) is None) == is_right

@@ -38,6 +38,20 @@ class _Made(NamedTuple):
 History = tuple[_Made, ...]  # one thread's
 
 
+class _Habit(NamedTuple):
+    """Whether a library departs from the usual value where `may_leave` allows two.
+
+    It must do so every time or never, or a lost update on a NaN would pass as "the NaN stayed".
+    But it may have another path for a negative operand.
+    """
+
+    if_positive: bool
+    if_negative: bool
+
+
+_HABITS = [_Habit(positive, negative) for positive in (False, True) for negative in (False, True)]
+
+
 def judge(scenario: Scenario, outcome: Outcome) -> Objection | None:
     """None if the outcome is right."""
     called = sorted({call.slot for call in scenario.calls})
@@ -78,6 +92,11 @@ def _canonical(lane: Element, pattern: int) -> int:
     return infinity | lane.lowest >> 1 if is_nan else pattern
 
 
+def only_clears_sign(element: Element, before: int, after: int) -> bool:
+    """Whether a half went from -0.0 to 0.0, as it does when a paired add gives it 0.0."""
+    return element.is_float and element.size == 2 and (before, after) == (element.sign_bit, 0)
+
+
 def _judge_bystanders(
     scenario: Scenario, outcome: Outcome, called: Sequence[int]
 ) -> Objection | None:
@@ -86,7 +105,7 @@ def _judge_bystanders(
     for slot, (before, after) in enumerate(zip(scenario.initial, outcome.final, strict=True)):
         if before == after or slot in called:
             continue
-        if element.is_float and element.size == 2 and (before, after) == (0x8000, 0):
+        if only_clears_sign(element, before, after):
             note = Objection(CLEARS_SIGN, is_wrong=False)
             continue
         calls = ", ".join(call_text(element, call) for call in scenario.calls[:MAX_SHOWN_CALLS])
@@ -124,16 +143,21 @@ def _half_has_order(scenario: Scenario, outcome: Outcome, slots: Sequence[int], 
     initial = tuple(part(scenario.initial[slot]) for slot in slots)
     final = tuple(part(outcome.final[slot]) for slot in slots)
 
+    orders = [histories]
     is_unguided = all(one.returned is None for history in histories for one in history)
     if is_unguided and len(histories) > MAX_UNGUIDED_THREADS:
         # In a warp's scenarios only the first call or the last can decide what remains.
-        rotations = (histories[at:] + histories[:at] for at in range(len(histories)))
-        return any(_search(lane, [sum(turn, ())], initial, final) for turn in rotations)
-    return _search(lane, histories, initial, final)
+        orders = [[sum(histories[at:] + histories[:at], ())] for at in range(len(histories))]
+    habits = _HABITS if lane.is_float else _HABITS[:1]
+    return any(_search(lane, order, initial, final, habit) for habit in habits for order in orders)
 
 
 def _search(
-    lane: Element, histories: Sequence[History], initial: tuple[int, ...], final: tuple[int, ...]
+    lane: Element,
+    histories: Sequence[History],
+    initial: tuple[int, ...],
+    final: tuple[int, ...],
+    habit: _Habit,
 ) -> bool:
     """Whether the histories can be interleaved to take the slots from `initial` to `final`."""
     first = (0,) * len(histories), initial  # how many calls each thread has made, and the slots
@@ -152,13 +176,13 @@ def _search(
                 continue
             alike.add(histories[at][done[at] :])
             advanced = (*done[:at], done[at] + 1, *done[at + 1 :])
-            left = may_leave(call.op, lane, old, call.expected, call.value)
-            if left == (old,) and returned is not None:  # no later turn could suit it better
+            usual, *others = may_leave(call.op, lane, old, call.expected, call.value)
+            departs = habit.if_negative if call.value & lane.sign_bit else habit.if_positive
+            new = others[0] if others and departs else usual
+            if new == old and returned is not None:  # no later turn could suit it better
                 following = [(advanced, slots)]
                 break
-            following += [
-                (advanced, (*slots[: call.slot], new, *slots[call.slot + 1 :])) for new in left
-            ]
+            following.append((advanced, (*slots[: call.slot], new, *slots[call.slot + 1 :])))
         pending += [state for state in following if state not in seen]
         seen.update(following)
     return False

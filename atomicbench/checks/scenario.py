@@ -6,7 +6,6 @@ value in it is a bit pattern.
 
 from dataclasses import dataclass
 from enum import Enum
-from functools import cache
 
 import numpy as np
 
@@ -76,7 +75,6 @@ class Outcome:
     final: tuple[int, ...]  # the whole array
 
 
-@cache
 def pattern_of(element: Element, number: float) -> int:
     """The bits of a number as this element, in each half of a pair. An integer wraps."""
     if not element.is_float:

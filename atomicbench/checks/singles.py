@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from atomicbench.checks.judge import CLEARS_SIGN, only_clears_sign
 from atomicbench.checks.semantics import (
     Values,
     bits,
@@ -24,6 +26,13 @@ from atomicbench.workload.work import Shape
 
 RANDOM_PAIRS = 256
 NEIGHBOUR_CALLS = 256
+
+
+class Singles(NamedTuple):
+    """The single operations of a function that passed them."""
+
+    calls: Calls
+    notes: list[str]
 
 
 class WrongCall(Wrong):
@@ -62,11 +71,10 @@ def _operands(element: Element, takes_expected: bool, seed: int) -> tuple[Values
     return found[0], found[1], found[2]
 
 
-def check_singles(player: Player, seed: int) -> Calls:
-    """Make one call on each of many slots, from one thread. Raises `Wrong`, or returns them."""
+def check_singles(player: Player, seed: int) -> Singles:
+    """Make one call on each of many slots, from one thread. Raises `Wrong`."""
     shape = player.shape
-    if shape.element.size < WORD_BYTES:
-        _check_neighbours(player, seed)
+    notes = _check_neighbours(player, seed) if shape.element.size < WORD_BYTES else []
     old, expected, value = _operands(shape.element.lane, "expected" in shape.op.takes, seed)
     calls = _play(player, old, np.arange(len(old)), expected, value)
     right = _may_leave(shape, calls)
@@ -74,7 +82,7 @@ def check_singles(player: Player, seed: int) -> Calls:
         right &= _alike(calls.returned, old, _has_subnormal(shape, calls))
     if not right.all():
         raise _counter_example(player, calls, np.flatnonzero(~right))
-    return calls
+    return Singles(calls, notes)
 
 
 def _play(
@@ -100,11 +108,11 @@ def one_at_a_time(player: Player, seed: int, announce: Callable[[str], None]) ->
         _play(player, initial, np.arange(lanes), np.full(lanes, expected), np.full(lanes, value))
 
 
-def _check_neighbours(player: Player, seed: int) -> None:
+def _check_neighbours(player: Player, seed: int) -> list[str]:
     """A slot that is smaller than a word is often updated through that word.
 
     The calls are a slot more than 8 bytes apart. So they come at every offset in a word of either
-    size, and each word has one at most. No other slot may change.
+    size, and each word has one at most. No other slot may change. Returns any notes.
     """
     shape, rng = player.shape, np.random.default_rng(seed)
     edges, stride = edges_of(shape.element), 8 // shape.element.size + 1
@@ -115,8 +123,9 @@ def _check_neighbours(player: Player, seed: int) -> None:
     final = _play(player, initial, called, expected, value).final
     damaged = ~same_bits(final, initial)
     damaged[called] = False
-    if damaged.any():
-        victim = int(damaged.argmax())
+    for victim in np.flatnonzero(damaged).tolist():
+        if only_clears_sign(shape.element, int(bits(initial)[victim]), int(bits(final)[victim])):
+            continue
         nearest = victim // stride
         slot = int(called[nearest])
         raise WrongCall(
@@ -126,6 +135,7 @@ def _check_neighbours(player: Player, seed: int) -> None:
             f"{shown(final[victim])}",
             turn=nearest,
         )
+    return [CLEARS_SIGN] if damaged.any() else []
 
 
 def _has_subnormal(shape: Shape, calls: Calls) -> NDArray[np.bool_]:

@@ -40,12 +40,12 @@ def verify(device: Device, request: Request, seed: int, announce: Announce) -> V
 def _verify(device: Device, request: Request, seed: int, announce: Announce) -> Verified:
     player = player_for(device, request)
     announce(SINGLES)
-    calls = singles.check_singles(player, seed)
+    calls, notes = singles.check_singles(player, seed)
     coverage = check_histories(
         player, seed, lambda: announce(HISTORIES), may_give_up=not request.backend.is_built_in
     )
     behaviour = special_values.behaviour(request.shape, calls)
-    return Verified(_notes(request, coverage), behaviour, player.returns_old)
+    return Verified(notes + _notes(request, coverage), behaviour, player.returns_old)
 
 
 def _notes(request: Request, coverage: Coverage) -> list[str]:
