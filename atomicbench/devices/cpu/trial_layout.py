@@ -18,10 +18,13 @@ DEADLINE = 13  # in nanoseconds on that clock; after it, threads no longer wait 
 PLAN_WORDS = 14
 
 # The log's row for one thread in one trial.
-DELAY = 0  # spins between the barrier and the first call
-BEGAN = 1  # in nanoseconds
-ENDED = 2
-RETURNED = 3  # and on, a word for each turn
+PRIMING = 0  # how the thread brings its slots into its cache before the barrier
+DELAY = 1  # spins between the barrier and the first call
+BEGAN = 2  # in nanoseconds
+ENDED = 3
+RETURNED = 4  # and on, a word for each turn
+
+NOT_AT_ALL, TO_READ, TO_WRITE = range(3)  # the values of PRIMING
 
 # A thread's scratch. It starts with the arguments of a recording kernel, and then the action.
 TAPE = 8  # a tape of one call

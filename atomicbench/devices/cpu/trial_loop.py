@@ -53,6 +53,19 @@ def _our_access(typing: Any, action: Any, address: Any, size: Any, value: Any) -
     return int64(int64, int64, int64, int64), generate
 
 
+@intrinsic
+def _claim_line(typing: Any, address: Any) -> Any:
+    """Take a word's cache line from the other cores, by a CAS that cannot change the word."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = ir.IntType(64)
+        place = builder.inttoptr(arguments[0], word.as_pointer())
+        builder.cmpxchg(place, word(0), word(0), "monotonic")
+        return word(0)
+
+    return uint64(uint64), generate
+
+
 @njit(inline="always")
 def _words(address: Any, count: Any) -> Any:
     return carray(pointer(uint64(address)), count, int64)
@@ -91,10 +104,12 @@ def play_trials(row: Any, me: Any, report: Any) -> None:
     for trial in range(trials):
         slots = plan[layout.SLOTS] + trial * plan[layout.WIDTH] * size
         arguments[0] = slots
-        # With the slots in every thread's cache, reads are quick and writes slow. That leaves the
-        # widest gap between a read and its write, and keeps a store longest in the store buffer.
         for turn in range(turns):
-            keep(uint64(_our_access(OUR_LOAD, slots + calls[turn, 0] * size, size, 0)))
+            word = uint64((slots + calls[turn, 0] * size) & ~7)
+            if log[trial, layout.PRIMING] == layout.TO_READ:
+                keep(load_acquire(word))
+            elif log[trial, layout.PRIMING] == layout.TO_WRITE:
+                _claim_line(word)
         delay = log[trial, layout.DELAY]
         take_ticket(uint64(plan[layout.BARRIER]))
         if is_in_time:

@@ -79,6 +79,7 @@ class CpuTrialRunner:
         log = np.zeros((threads, script.trials, layout.RETURNED + turns), np.int64)
         scales = self._random.integers(MAX_DELAY_BITS, size=log.shape[:2], endpoint=True)
         log[..., layout.DELAY] = self._random.integers(1 << scales)
+        log[..., layout.PRIMING] = self._primings(threads, script.trials)
         scratch_bytes = 8 * layout.SCRATCH_WORDS
         scratch = aligned(scratch_bytes * (1 + threads))  # the barrier comes first
 
@@ -97,6 +98,19 @@ class CpuTrialRunner:
         plan[layout.CLOCK] = ctypes.cast(ctypes.CDLL(None).clock_gettime, ctypes.c_void_p).value
         plan[layout.CLOCK_ID] = CLOCK_ID
         return _Memory(plan, slots, log, scratch)
+
+    def _primings(self, threads: int, trials: int) -> NDArray[np.int64]:
+        """Where the slots are cached decides which gaps in a call are wide, so it is varied.
+
+        In half of the trials every thread has them, so that reads are quick and writes slow. That
+        keeps a store longest in the store buffer. In the rest one thread has them, and the others
+        are slow to read as well.
+        """
+        owner = self._random.integers(threads, size=trials)
+        is_owner = np.arange(threads)[:, None] == owner
+        primings = np.where(is_owner, layout.TO_WRITE, layout.NOT_AT_ALL)
+        primings[:, ::2] = layout.TO_READ
+        return primings
 
     def reaches_outside(self, kernels: Sequence[int], script: Script, at_end: bool) -> bool:
         table = np.array(kernels, np.uint64)
