@@ -22,11 +22,13 @@ def folder() -> Path:
 
 
 def stamp(paths: Iterable[str | Path]) -> str:
-    """For a key: it changes when one of these files, or any in these folders, is changed."""
-    found, pending = [], [*map(str, paths)]
+    """A digest for a cache key. It changes when one of these files, or any below them, does."""
+    found = []
+    pending = [str(path) for path in paths]
     while pending:
+        path = pending.pop()
         with suppress(OSError):  # a broken link
-            facts = os.stat(path := pending.pop())
+            facts = os.stat(path)
             if stat.S_ISDIR(facts.st_mode):
                 pending += (f"{path}/{name}" for name in os.listdir(path) if name != "__pycache__")
             else:
@@ -35,7 +37,10 @@ def stamp(paths: Iterable[str | Path]) -> str:
 
 
 def cached(key: object, make: Callable[[], T]) -> T:
-    """`make()`, or what it gave before. `repr(key)` must hold all that affects the result."""
+    """Return what `make()` gave earlier for this key, or else call it and keep its result.
+
+    `repr(key)` must hold everything that affects the result.
+    """
     path = folder() / f"{hashlib.sha256(repr(key).encode()).hexdigest()}.pickle"
     with suppress(OSError):
         entry = path.read_bytes()

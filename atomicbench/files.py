@@ -15,7 +15,7 @@ MAX_FILE_BYTES = 512 << 20
 
 
 def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
-    """UTF-8, or UTF-16 with a byte-order mark as PowerShell writes it; lines end in LF."""
+    """Read UTF-8, or UTF-16 as PowerShell writes it. Every line ending becomes a line feed."""
     try:
         too_large = path.stat().st_size > max_bytes
         with path.open("rb") as file:
@@ -28,7 +28,7 @@ def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
         text = data.decode(_encoding(data))
     except UnicodeDecodeError as error:
         raise UsageError(f"{path} is not text at byte {error.start}; save it as UTF-8") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def open_text(path: Path) -> TextIO:
@@ -42,7 +42,7 @@ def _encoding(start: bytes) -> str:
 
 
 def is_stream(path: Path) -> bool:
-    """A pipe or a device, which is written to and never replaced."""
+    """Whether this is a pipe or a device, which is written to and never replaced."""
     return path.exists() and not path.is_file()
 
 
@@ -52,11 +52,7 @@ def replace(path: Path, data: bytes, wait: bool = True) -> None:
     Without `wait`, a pipe that nobody reads is an error.
     """
     if is_stream(path):
-        with open(os.open(path, os.O_WRONLY | (0 if wait else os.O_NONBLOCK)), "wb", 0) as stream:
-            os.set_blocking(stream.fileno(), True)
-            rest = memoryview(data)  # a buffered file would block again as Ctrl-C closes it
-            while rest:
-                rest = rest[stream.write(rest) :]
+        _write_to_stream(path, data, wait)
         return
     path = path.resolve()
     draft = path.with_name(f".atomicbench-{uuid.uuid4().hex}.tmp")
@@ -70,8 +66,19 @@ def replace(path: Path, data: bytes, wait: bool = True) -> None:
         draft.unlink(missing_ok=True)
 
 
+def _write_to_stream(path: Path, data: bytes, wait: bool) -> None:
+    flags = os.O_WRONLY if wait else os.O_WRONLY | os.O_NONBLOCK
+    # A buffered file would block again as Ctrl-C closes it.
+    with open(os.open(path, flags), "wb", buffering=0) as stream:
+        os.set_blocking(stream.fileno(), True)
+        rest = memoryview(data)
+        while rest:
+            written = stream.write(rest)
+            rest = rest[written:]
+
+
 def require_writable(path: Path, flag: str, taken: Iterable[str | None] = ()) -> None:
-    """`taken` are the other files that the command reads or writes."""
+    """Refuse an output that cannot be written, or that is among the command's `taken` files."""
     try:
         with suppress(FileNotFoundError):
             path.stat()
@@ -86,5 +93,6 @@ def require_writable(path: Path, flag: str, taken: Iterable[str | None] = ()) ->
         raise UsageError(f"{flag}: the folder {folder} does not exist; create it first")
     if not os.access(path if path.exists() else folder, os.W_OK):
         raise UsageError(f"{flag}: {path} is not writable; choose another place")
-    if not is_stream(path) and os.path.realpath(path) in map(os.path.realpath, filter(None, taken)):
+    others = {os.path.realpath(name) for name in taken if name}
+    if not is_stream(path) and os.path.realpath(path) in others:
         raise UsageError(f"{flag}: {path} is already used by this command; name another file")

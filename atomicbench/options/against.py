@@ -26,7 +26,7 @@ _DEFINITION = re.compile(
 )
 
 
-def with_twins(backends: Sequence[Backend], ref: str) -> list[Backend]:
+def with_baselines(backends: Sequence[Backend], ref: str) -> list[Backend]:
     """Put each of the user's backends after itself as it was at `ref`."""
     own = [backend for backend in backends if not backend.is_built_in]
     if not own:  # then the library is behind a built-in one, such as libcu++

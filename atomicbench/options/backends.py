@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 
 from atomicbench.errors import UsageError, nearest
@@ -43,8 +44,11 @@ NVCC_SWITCHES = tuple(
 _DEVICES = Path(__file__).parent.parent / "devices"
 _DECLARATION = re.compile(r"^[ \t]*(?:#|//)[ \t]*atomicbench:[ \t]*(.*)$", re.MULTILINE)
 _IMPORTED = re.compile(r"^(?:from|import) +(\w+)", re.MULTILINE)
-TAKES = re.compile(r"takes +(order|scope)(?:, *(order|scope))?")
-_DECLARED = re.compile(r"(integer-view|unreliable) +([\w,]+)(?: +([\w,]+))? *(?:: *(.*))?")
+_TAKES = re.compile(r"takes +(order|scope)(?:, *(order|scope))?")
+_DECLARED = re.compile(
+    r"(?P<what>integer-view|unreliable) +(?P<ops>[\w,]+)(?: +(?P<types>[\w,]+))? *"
+    r"(?:: *(?P<reason>.*))?"
+)
 
 
 def read_source(path: Path) -> str:
@@ -64,19 +68,22 @@ class Build:
 
     @property
     def is_cacheable(self) -> bool:
-        """A flag can name a file that no key would cover: a library, a profile, more flags."""
+        """Whether its kernels may be cached. Most flags can name a file that no key would cover."""
         switches = HOST_SWITCHES + NVCC_SWITCHES
         return all(flag.startswith(("-std=", "-U")) or flag in switches for flag in self.flags)
 
     @property
     def arguments(self) -> list[str]:
+        """The includes, the defines and the flags, as a compiler takes them."""
         includes = [f"-I{Path(folder).resolve()}" for folder in self.include]
         return [*includes, *(f"-D{define}" for define in self.define), *self.flags]
 
 
 @dataclass(frozen=True)
 class Backend:
-    label: str
+    """One file of atomic_ functions, and how it is built for one kind of device."""
+
+    label: str  # its name in reports
     path: Path
     build: Build
     device: str
@@ -107,7 +114,10 @@ class Backend:
         return next((n for n in ("numba", "numba_cuda_mlir", "triton") if n in imported), "numba")
 
     def declares(self, what: str, op: str, element: str) -> str | None:
-        """The reason that the file gives, perhaps empty, if it declares `what` for this case."""
+        """Look up a declaration, such as `unreliable`, for one operation and type.
+
+        Returns the reason that the file gives, which may be empty, or None if it declares nothing.
+        """
         return self.declarations.get((what, op, element))
 
     @cached_property
@@ -117,7 +127,7 @@ class Backend:
     @cached_property
     def takes(self) -> set[str]:
         """Which of `order` and `scope` it says that it takes."""
-        lines = (TAKES.fullmatch(text.strip()) for text in _DECLARATION.findall(self.text))
+        lines = (_TAKES.fullmatch(text.strip()) for text in _DECLARATION.findall(self.text))
         taken = {word for line in lines if line for word in line.groups() if word}
         for word in taken:
             way = f"ATOMICBENCH_{word.upper()}" if self.language == "c++" else "make_atomic"
@@ -127,53 +137,60 @@ class Backend:
 
     @cached_property
     def declarations(self) -> dict[tuple[str, str, str], str]:
-        """Comments of the form `atomicbench: unreliable min,max float32: the reason`."""
+        """The file's comments such as `atomicbench: unreliable min,max float32: the reason`.
+
+        Each reason is under (what is declared, operation, type).
+        """
         found: dict[tuple[str, str, str], str] = {}
         for text in _DECLARATION.findall(self.text):
-            if TAKES.fullmatch(text.strip()):
+            if _TAKES.fullmatch(text.strip()):
                 continue
             match = _DECLARED.fullmatch(text.strip())
-            ops = match[2].split(",") if match else []
-            elements = match[3].split(",") if match and match[3] else list(ELEMENTS)
-            if not match or {*ops} - {*OPERATIONS} or {*elements} - {*ELEMENTS}:
+            ops = match["ops"].split(",") if match else []
+            elements = match["types"].split(",") if match and match["types"] else list(ELEMENTS)
+            if not (match and set(ops) <= set(OPERATIONS) and set(elements) <= set(ELEMENTS)):
                 raise UsageError(
                     f"{self.path}: cannot read 'atomicbench: {text}'; write "
                     "'takes order,scope', 'integer-view exchange,cas' or "
                     "'unreliable min,max float32: the reason'"
                 )
-            found |= {(match[1], op, name): match[4] or "" for op in ops for name in elements}
+            for op, element in product(ops, elements):
+                found[match["what"], op, element] = match["reason"] or ""
         return found
 
 
 def find_backends(
     names: Sequence[str], device: str, common: Build, tables: Mapping[str, Build]
 ) -> list[Backend]:
+    """A backend for each name, with the `common` options and those of its own table."""
     backends = []
     for name in names:
         own = tables.get(name, Build())
         build = Build(
-            own.file or (name.lower() if name.lower() in NAMES else name),
-            own.include + common.include,
-            common.define + own.define,
-            common.flags + own.flags,
-            own.compiler or common.compiler,
+            file=own.file or (name.lower() if name.lower() in NAMES else name),
+            include=own.include + common.include,
+            define=common.define + own.define,
+            flags=common.flags + own.flags,
+            compiler=own.compiler or common.compiler,
         )
         path = _find(build.file, device)
         backend = Backend(name if name in tables else Path(name).name, path, build, device)
-        backend.declarations, backend.takes  # noqa: B018  (a bad one is refused before any compile)
+        _ = backend.declarations, backend.takes  # a bad comment is refused before any compile
         if device == "cpu" and backend.language not in ("c++", "numba"):
             raise UsageError(
                 f"--backends: {name} imports {backend.language}, which needs a GPU; read its code "
                 "with `atomicbench inspect --device cuda`"
             )
         backends.append(backend)
-    return _told_apart(backends)
+    return _with_unique_labels(backends)
 
 
 def is_for_gpu_only(name: str) -> bool:
+    """Whether a built-in name or a file's ending shows that a backend cannot run on the CPU."""
     if name in NAMES:
         return name not in BUILT_IN["cpu"]
-    return Path(name).suffix.lower() in {*SUFFIXES["cuda"]} - {*SUFFIXES["cpu"]}
+    suffix = Path(name).suffix.lower()
+    return suffix in SUFFIXES["cuda"] and suffix not in SUFFIXES["cpu"]
 
 
 def _find(name: str, device: str) -> Path:
@@ -204,17 +221,17 @@ def _find(name: str, device: str) -> Path:
     return path.resolve()
 
 
-def _told_apart(backends: list[Backend]) -> list[Backend]:
-    """Files of one name get as many of their folders as it takes; repeats get a number."""
+def _with_unique_labels(backends: list[Backend]) -> list[Backend]:
+    """Add folders to the labels of different files with one name, and number any repeats."""
     labels: list[str] = []
     seen: Counter[str] = Counter()
     for backend in backends:
         label, parts = backend.label, backend.path.parts
         others = {other.path.parts for other in backends if other.label == label} - {parts}
         if others:
-            depth = next(
-                d for d in range(2, len(parts) + 1) if all(o[-d:] != parts[-d:] for o in others)
-            )
+            depth = 2
+            while any(other[-depth:] == parts[-depth:] for other in others):
+                depth += 1
             label = "/".join(parts[-depth:])
         seen[label] += 1
         labels.append(label if seen[label] == 1 else f"{label} ({seen[label]})")

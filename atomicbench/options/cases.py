@@ -19,10 +19,12 @@ from atomicbench.workload.index_file import IndexFile, read_indices
 from atomicbench.workload.work import MAX_SLOTS, Shape, Work
 
 Params = dict[str, Any]
+_FileOptions = tuple[str | None, int | None, int | None]  # --column, --skip-lines and --row
 
 DEFAULT_ARRAY_SIZE, DEFAULT_STRIDE = 100, 2
 MEMORY_OVER_LAST_CACHE = 4
 CHECK_BYTES_PER_ENTRY = 48  # NumPy's temporaries, for each slot and each index
+INDEX_BYTES = 4
 # These depend on each other. Any other axis simply multiplies the cases.
 _ENTANGLED = ("n", "types", "ops", "array_size", "pattern", "request_size", "stride")
 
@@ -57,7 +59,7 @@ def require_few_enough(cases: int) -> None:
 
 
 def refuse_axes_of(device: str, settings: Settings) -> None:
-    """This run is not on `device`, so the axes that only it has must keep their defaults."""
+    """Refuse the types and the axes that only `device` has, for a run that is on the other one."""
     halves = [name for name in getattr(settings, "types", ()) if ELEMENTS[name].is_half]
     if halves and device == "cuda":
         raise UsageError(
@@ -73,17 +75,19 @@ def refuse_axes_of(device: str, settings: Settings) -> None:
 
 
 def _elements(sweep: Sweep) -> list[Params]:
-    """A type that was asked for in two C spellings is two cases, told apart by `c_type`."""
-    spelt = {name: spellings(sweep.c_types, name) for name in sweep.types}
-    return [
-        {"type": name, **more}
-        for name, names in spelt.items()
-        for more in ([{"c_type": c_name} for c_name in names] if len(names) > 1 else [{}])
-    ]
+    """The params for each type. One that was given under two C names is two, with a `c_type`."""
+    found: list[Params] = []
+    for name in sweep.types:
+        c_names = spellings(sweep.c_types, name)
+        if len(c_names) > 1:
+            found += [{"type": name, "c_type": c_name} for c_name in c_names]
+        else:
+            found.append({"type": name})
+    return found
 
 
 def kernel_groups(sweep: Sweep, device: str, without: Sequence[str] = ()) -> list[list[Params]]:
-    """A case for each kernel, and a group for each type."""
+    """The cases of a command that times nothing: one for each kernel, in a group for each type."""
     axes = {
         axis.param: getattr(sweep, name)
         for name, axis in AXES.items()
@@ -94,19 +98,20 @@ def kernel_groups(sweep: Sweep, device: str, without: Sequence[str] = ()) -> lis
 
 
 def _product(axes: Mapping[str, Sequence[Any] | None]) -> list[Params]:
-    """An axis with no values is left out of the params."""
+    """Every combination of the axes' values. An axis with no values is left out of the params."""
     given = {param: values for param, values in axes.items() if values}
     return [dict(zip(given, values, strict=True)) for values in itertools.product(*given.values())]
 
 
 def _meaningful(groups: list[list[Params]], sweep: Sweep) -> list[list[Params]]:
+    """Drop the cases that make no sense, such as a bitwise operation on floats."""
     kept = [[params for params in group if not shape_of(params, sweep).flaw] for group in groups]
     if not any(kept):
         raise UsageError(
             f"{shape_of(groups[0][0], sweep).flaw}, so there is no case; "
             "change --ops, --types, --order or --result"
         )
-    return [*filter(None, kept)]
+    return [group for group in kept if group]
 
 
 def _set_by(params: Params, part: str) -> dict[str, Any]:
@@ -119,8 +124,18 @@ def _set_by(params: Params, part: str) -> dict[str, Any]:
 
 
 def shape_of(params: Params, sweep: Sweep) -> Shape:
+    """What the case's kernel is compiled for."""
     c_type = params.get("c_type") or next(iter(spellings(sweep.c_types, params["type"])), None)
     return Shape(**_set_by(params, "shape"), c_type=c_type)
+
+
+@dataclass(frozen=True)
+class _Access:
+    """A pattern, with the two numbers that only `strided` has."""
+
+    pattern: str
+    request_size: int | None = None
+    stride: int = 0
 
 
 @dataclass(frozen=True)
@@ -128,46 +143,54 @@ class _Layout:
     """The array and the pattern, for one element type."""
 
     params: Params
-    period: int
+    period: int  # the operations after which the pattern repeats
     slot_bytes: int
 
 
 def groups_of(sweep: Sweep, device: Capacity) -> list[list[Params]]:
-    """The cases. A group is measured together: those that differ only in such axes."""
-    others, together = (
-        {
-            axis.param: getattr(sweep, name)
-            for name, axis in AXES.items()
-            if name not in _ENTANGLED
-            and axis.device in (None, device.kind)
-            and axis.together == one
-        }
-        for one in (False, True)
-    )
+    """The cases of a timed run, in groups.
+
+    The cases of a group differ only in axes that are `together`, and take turns in one measurement.
+    """
     if max(sweep.block_size) > device.max_block_size:
         raise UsageError(f"--block-size: this GPU takes at most {device.max_block_size} threads")
-
-    strides = [
-        *itertools.product(_or_default(sweep.request_size), sweep.stride or [DEFAULT_STRIDE])
-    ]
-    shapes = [
-        (pattern, request, stride)
-        for pattern in sweep.pattern
-        for request, stride in (strides if pattern == "strided" else [(None, 0)])
-    ]
-    outer = [shapes, _or_default(sweep.array_size), _elements(sweep)]
-    inner = [sweep.ops, _or_default(sweep.n)]
-    simple = map(_or_default, (others | together).values())
-    require_few_enough(math.prod(map(len, [*outer, *inner, *simple])))
+    between_groups = _free_axes(sweep, device.kind, together=False)
+    within_group = _free_axes(sweep, device.kind, together=True)
+    layout_axes = [_accesses(sweep), _or_default(sweep.array_size), _elements(sweep)]
+    other_axes = [sweep.ops, sweep.n, *between_groups.values(), *within_group.values()]
+    require_few_enough(math.prod(len(_or_default(axis)) for axis in layout_axes + other_axes))
 
     groups, files = [], index_files(sweep)
-    for (pattern, request, stride), size, element in itertools.product(*outer):
-        layout = _layout(element["type"], size, pattern, request, stride, device.caches, files)
+    for access, size, element in itertools.product(*layout_axes):
+        layout = _layout(element["type"], size, access, device.caches, files)
         _require_room(layout, "shared" in sweep.memory, device)
-        for op, n, rest in itertools.product(*inner, _product(others)):
+        for op, n, rest in itertools.product(
+            sweep.ops, _or_default(sweep.n), _product(between_groups)
+        ):
             params = {**element, "op": op, "n": n or _default_n(layout, device.default_n)}
-            groups.append([params | own | layout.params | rest for own in _product(together)])
+            groups.append([params | own | layout.params | rest for own in _product(within_group)])
     return _meaningful(groups, sweep)
+
+
+def _free_axes(sweep: Sweep, device: str, together: bool) -> dict[str, Sequence[Any] | None]:
+    """By param, the values of the device's axes that simply multiply the cases."""
+    return {
+        axis.param: getattr(sweep, name)
+        for name, axis in AXES.items()
+        if name not in _ENTANGLED and axis.device in (None, device) and axis.together == together
+    }
+
+
+def _accesses(sweep: Sweep) -> list[_Access]:
+    found = []
+    for pattern in sweep.pattern:
+        if pattern != "strided":
+            found.append(_Access(pattern))
+            continue
+        for request_size in _or_default(sweep.request_size):
+            for stride in sweep.stride or [DEFAULT_STRIDE]:
+                found.append(_Access(pattern, request_size, stride))
+    return found
 
 
 def index_files(sweep: Sweep) -> dict[str, IndexFile]:
@@ -175,7 +198,7 @@ def index_files(sweep: Sweep) -> dict[str, IndexFile]:
     return {name: read_indices(Path(name), *_file_options(sweep)) for name in names}
 
 
-def _file_options(sweep: Sweep) -> tuple[str | None, int | None, int | None]:
+def _file_options(sweep: Sweep) -> _FileOptions:
     return sweep.column, sweep.skip_lines, sweep.row
 
 
@@ -190,21 +213,24 @@ def _default_n(layout: _Layout, usual: int) -> int:
 def _layout(
     element: str,
     size: int | str | None,
-    pattern: str,
-    request_size: int | None,
-    stride: int,
+    access: _Access,
     caches: Mapping[str, int],
     files: Mapping[str, IndexFile],
 ) -> _Layout:
+    pattern, request_size = access.pattern, access.request_size
     slot_bytes = ELEMENTS[element].size
     indices = files[pattern].indices if pattern in files else None
     if isinstance(size, str):
         slots = level_bytes(size, caches, "--array-size") // slot_bytes
+    elif size:
+        slots = size
     else:
-        slots = size or (DEFAULT_ARRAY_SIZE if indices is None else int(indices.max()) + 1)
+        slots = DEFAULT_ARRAY_SIZE if indices is None else int(indices.max()) + 1
     if not 1 <= slots <= MAX_SLOTS:
         raise UsageError(f"--array-size: {size} is {slots:,} {element} slots; use 1 to 2^31")
-    params = {"array_size": slots, **({"array": size} if isinstance(size, str) else {})}
+    params: Params = {"array_size": slots}
+    if isinstance(size, str):
+        params["array"] = size
     params["pattern"] = pattern
     if indices is not None:
         if indices.max() >= slots:
@@ -224,19 +250,20 @@ def _layout(
                 f"--request-size: {request_size} bytes must be whole {element} slots within the "
                 f"array; use a multiple of {slot_bytes} up to {slots * slot_bytes}"
             )
-    return _Layout(params | {"stride": stride}, slots, slot_bytes)
+    return _Layout(params | {"stride": access.stride}, slots, slot_bytes)
 
 
 def _require_room(layout: _Layout, shared: bool, device: Capacity) -> None:
-    slots, indexed = layout.params["array_size"], layout.params["pattern"] != "cyclic"
+    slots = layout.params["array_size"]
+    indices = 0 if layout.params["pattern"] == "cyclic" else layout.period
     array = slots * layout.slot_bytes
     if shared and array > device.max_shared_bytes:
         raise UsageError(
             f"--memory shared: an array of {units.size(array)} does not fit a block's "
             f"{units.size(device.max_shared_bytes)}; lower --array-size"
         )
-    needed = array + 4 * layout.period * indexed
-    checks = needed + CHECK_BYTES_PER_ENTRY * (slots + layout.period * indexed)
+    needed = array + INDEX_BYTES * indices
+    checks = needed + CHECK_BYTES_PER_ENTRY * (slots + indices)
     for wanted, free in ((needed, device.free_bytes), (checks, device.host_free_bytes)):
         if wanted > free:
             raise UsageError(
@@ -247,7 +274,7 @@ def _require_room(layout: _Layout, shared: bool, device: Capacity) -> None:
 
 @lru_cache(maxsize=2)  # cases that share a pattern are neighbours
 def _pattern(
-    name: str, slots: int, request_slots: int, stride: int, seed: int, *reading: Any
+    name: str, slots: int, request_slots: int, stride: int, seed: int, file_options: _FileOptions
 ) -> patterns.Pattern:
     if name == "cyclic":
         return patterns.Cyclic(slots)
@@ -255,12 +282,18 @@ def _pattern(
         return patterns.strided(slots, request_slots, stride)
     if name in PATTERNS:
         return patterns.generate(name, slots, seed)
-    return patterns.Indexed(slots, read_indices(Path(name), *reading).indices)
+    return patterns.Indexed(slots, read_indices(Path(name), *file_options).indices)
 
 
 def work_of(params: Params, sweep: Sweep) -> Work:
-    shape, seed = shape_of(params, sweep), sweep.seed
-    request_slots = params.get("request_size", 0) // shape.element.size or 1
-    layout = params["array_size"], request_slots, params.get("stride", 1)
-    pattern = _pattern(params["pattern"], *layout, seed, *_file_options(sweep))
+    """What the case's kernel is launched on."""
+    shape = shape_of(params, sweep)
+    pattern = _pattern(
+        name=params["pattern"],
+        slots=params["array_size"],
+        request_slots=params.get("request_size", 0) // shape.element.size or 1,
+        stride=params.get("stride", 1),
+        seed=sweep.seed,
+        file_options=_file_options(sweep),
+    )
     return Work(shape.element, shape.op, pattern, shared=shape.shared, **_set_by(params, "work"))

@@ -21,7 +21,7 @@ def read_config(path: Path, kinds: Sequence[type[Options]]) -> dict[str, Any]:
     text = read_text(path, MAX_CONFIG_BYTES)
     try:
         document = tomllib.loads(text)
-        repr(document)  # a number in hexadecimal has had no limit on its length
+        repr(document)  # this raises for a hexadecimal number that is too long to print
     except (ValueError, RecursionError) as error:
         cause = "a number is too long" if "digits" in str(error) else error
         raise UsageError(
@@ -36,22 +36,26 @@ def read_config(path: Path, kinds: Sequence[type[Options]]) -> dict[str, Any]:
     tables = config.get("backend", {})
     if not (isinstance(tables, dict) and all(isinstance(t, dict) for t in tables.values())):
         raise UsageError(f"{path}: backend holds [backend.NAME] tables; did you mean backends?")
+    # The values that are names and not paths, by key.
     words = {"backends": {*NAMES, *map(str.lower, tables)}, "file": NAMES, "pattern": PATTERNS}
     paths = {"file", *(name for name, spec in specs.items() if spec.metadata.get("is_path"))}
 
-    def placed(options: dict[str, Any]) -> dict[str, Any]:
+    def with_paths(options: dict[str, Any]) -> dict[str, Any]:
         return {
             key: _beside(path, key, value, words.get(key, ())) if key in paths else value
             for key, value in options.items()
         }
 
-    config = placed(config)
+    config = with_paths(config)
     if tables:
-        config["backend"] = {name: placed(_with_plain_keys(t, path)) for name, t in tables.items()}
+        config["backend"] = {
+            name: with_paths(_with_plain_keys(t, path)) for name, t in tables.items()
+        }
     return config
 
 
 def _with_plain_keys(table: Mapping[str, Any], path: Path) -> dict[str, Any]:
+    """The table with keys such as `Block-Size` written as `block_size`."""
     plain = {}
     for key, value in table.items():
         name = key.strip().lower().replace("-", "_")
@@ -62,6 +66,7 @@ def _with_plain_keys(table: Mapping[str, Any], path: Path) -> dict[str, Any]:
 
 
 def _beside(config: Path, key: str, value: Any, words: Collection[str]) -> Any:
+    """Put the config's folder before each path in a value. `words` are names, and stay."""
     if isinstance(value, list):
         return [_beside(config, key, item, words) for item in value]
     if not isinstance(value, str) or not value.strip() or value.lower() in words:

@@ -23,18 +23,22 @@ _TIME_UNITS = {"": 1000, "s": 1000, "ms": 1, "min": 60_000, "h": 3_600_000}  # i
 
 
 def _quantity(value: Any, factors: Mapping[str, int]) -> Decimal | None:
+    """A number such as `1.5e3`, `2^30` or `10M` times its unit's factor, or None if it is none."""
     if isinstance(value, bool) or not isinstance(value, str | Real):
         return None
     text = str(value).strip().lower()
-    if (power := re.fullmatch(r"([0-9]{1,4}) *(?:\^|\*\*) *([0-9]{1,3})", text)) and "" in factors:
-        return Decimal(int(power[1]) ** int(power[2])) * factors[""]
-    match = re.fullmatch(rf"\+?{_NUMBER} *([a-z%]*)", text)
-    if not match or match[3] not in factors:
+    power = re.fullmatch(r"([0-9]{1,4}) *(?:\^|\*\*) *([0-9]{1,3})", text)
+    if power and "" in factors:
+        base, exponent = map(int, power.groups())
+        return Decimal(base**exponent) * factors[""]
+    match = re.fullmatch(rf"\+?(?P<number>{_NUMBER}) *(?P<unit>[a-z%]*)", text)
+    if not match or match["unit"] not in factors:
         return None
-    return Decimal(match[1].replace("_", "") + (match[2] or "")) * factors[match[3]]
+    return Decimal(match["number"].replace("_", "")) * factors[match["unit"]]
 
 
 def _whole(value: Any, number: Decimal | None, least: int, most: int, forms: str) -> int:
+    """Refuse a `number` that is not whole and in range. `forms` tells the user how to write one."""
     if number is None or number != number.to_integral_value() or number < least:
         raise UsageError(f"{value!r} is no whole number of {least} or more; write it as {forms}")
     if number > most:
@@ -90,7 +94,7 @@ def positive_seconds(value: Any) -> float:
 
 
 def percent(value: Any) -> str:
-    """The sign is required, because 0.5 could mean 50% or 0.5%."""
+    """A percentage, as text. It needs its % sign, because 0.5 could mean 50% or 0.5%."""
     number = _quantity(value, {"%": 1})
     if number is None or number > 10**6:
         raise UsageError(f"{value!r} is no percentage; write it with its sign, as 2% or 0.5%")
@@ -144,7 +148,7 @@ def boolean(value: Any) -> bool:
 
 
 def flags(value: Any) -> tuple[str, ...]:
-    """Text is split as a shell would. A list is taken word for word."""
+    """A compiler's flags. Text is split as a shell would, and a list is taken word for word."""
     try:
         return tuple(shlex.split(value)) if isinstance(value, str) else repeated(text)(value)
     except ValueError as error:
@@ -167,17 +171,27 @@ def axis(parse: Parser, doubling: bool = False, repeats: bool = False) -> Parser
     def parse_all(value: Any) -> tuple[Any, ...]:
         parsed = []
         for item in _items(value):
-            if doubling and isinstance(item, str):
+            if not isinstance(item, str):
+                parsed.append(parse(item))
+                continue
+            if doubling:
                 _refuse_thousands(item)
-            whole = not isinstance(item, str) or ("," in item and os.path.isfile(item))
-            for part in [item] if whole else map(str.strip, item.split(",")):
-                ranged = doubling and isinstance(part, str) and ".." in part
-                parsed += _doubled(parse, part) if ranged else [parse(part)]
+            for part in _comma_parts(item):
+                if doubling and ".." in part:
+                    parsed += _doubled(parse, part)
+                else:
+                    parsed.append(parse(part))
         if not parsed:
             raise UsageError("the list is empty; give one value or more")
         return tuple(parsed if repeats else dict.fromkeys(parsed))
 
     return parse_all
+
+
+def _comma_parts(item: str) -> list[str]:
+    if "," in item and os.path.isfile(item):  # the comma is in a file's name
+        return [item]
+    return [part.strip() for part in item.split(",")]
 
 
 def _refuse_thousands(item: str) -> None:
@@ -187,6 +201,7 @@ def _refuse_thousands(item: str) -> None:
 
 
 def _doubled(parse: Parser, part: str) -> list[Any]:
+    """The values of a range: `32..128` is 32, 64 and 128."""
     first, _, last = (word.strip() for word in part.partition(".."))
     ends = [parse(first), parse(last)]
     in_bytes = all(str(end).endswith("B") for end in ends)

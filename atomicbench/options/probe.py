@@ -20,32 +20,41 @@ TAKES = {
 class Probe(Settings):
     probe: str = "memory"
     threads: Sequence[int | str] | None = axis(  # type: ignore[assignment]
-        None, parsers.count_or_all(4096), "For compute and chase on the CPU. [default: 1,all]", True
+        None,
+        parsers.count_or_all(4096),
+        "For compute and chase on the CPU. [default: 1,all]",
+        doubling=True,
     )
     sizes: Sequence[str] | None = axis(
         None,
         parsers.size_or_level,
         "For memory and alloc: bytes or levels, such as 4KiB..64MiB for a curve. "
         "[default: each level; 1 byte to 2GiB]",
-        True,
+        doubling=True,
     )
     dataset_size: Sequence[str] | None = axis(
-        None, parsers.size_or_level, "For chase: bytes or a level. [default: L2,memory]", True
+        None,
+        parsers.size_or_level,
+        "For chase: bytes or a level. [default: L2,memory]",
+        doubling=True,
     )
     request_size: Sequence[int] | None = axis(
-        None, parsers.nbytes, "For chase: consecutive bytes read at a time. [default: 64]", True
+        None,
+        parsers.nbytes,
+        "For chase: consecutive bytes read at a time. [default: 64]",
+        doubling=True,
     )
     stride: Sequence[int] | None = axis(
         None,
         parsers.count(least=0),
         "For chase: requests from one start to the next; 0 is random order. [default: 0]",
-        True,
+        doubling=True,
     )
     blocks: Sequence[int] | None = axis(
         None,
         parsers.count(2**20),
         "For chase on a GPU: resident blocks of 256 threads. [default: 1 to all, in steps of 4×]",
-        True,
+        doubling=True,
     )
     budget: float | None = option(
         0.3, parsers.seconds, "TIME", "After this, a case stops narrowing its interval."

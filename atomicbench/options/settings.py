@@ -1,7 +1,7 @@
 """Options as dataclass fields. The flags, the config keys and the Python API all come from them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from typing import Any
 
 from atomicbench.errors import UsageError
@@ -17,7 +17,11 @@ class Unasked(float):
 
 
 def option(default: Any, parse: parsers.Parser, metavar: str, help: str, **traits: Any) -> Any:
-    """Traits: `many` may be given several times, and `is_path` is relative to a config file."""
+    """A dataclass field that is also a flag and a config key.
+
+    With the trait `many`, the flag may be repeated. With `is_path`, a value in a config file is
+    relative to that file.
+    """
     metadata = {"parse": parse, "metavar": metavar, "help": help, **traits}
     return field(default=default, metadata=metadata)
 
@@ -28,10 +32,10 @@ class Axis:
 
     param: str = ""  # its key in a case's params, if that is not the option's name
     heading: str = ""  # in a table, if that is not the param
-    version_1: Any = None  # what it is in a case that lacks it
-    device: str | None = None  # the only one on which it may leave its default
-    shape: Callable[[Any], dict[str, Any]] | None = None  # what a value changes in the kernel
-    work: Callable[[Any], dict[str, Any]] | None = None  # or in how the kernel is launched
+    version_1: Any = None  # its value in a saved case whose params do not have it
+    device: str | None = None  # the only device on which it may have another value
+    shape: Callable[[Any], dict[str, Any]] | None = None  # the `Shape` fields that it sets
+    work: Callable[[Any], dict[str, Any]] | None = None  # the `Work` fields that it sets
     together: bool = False  # whether its values take turns, so that their samples pair up
 
 
@@ -59,20 +63,21 @@ class Options:
     def __post_init__(self) -> None:
         for spec in fields(self):
             value = getattr(self, spec.name)
-            if (
-                "parse" in spec.metadata
-                and value is not spec.default
-                and type(value) is not Unasked
-            ):
-                try:
-                    parsed = spec.default if value is None else spec.metadata["parse"](value)
-                except UsageError as error:
-                    raise UsageError(f"{flag(spec.name)}: {error}") from None
-                except OSError as error:
-                    raise UsageError(
-                        f"{flag(spec.name)}: {error.strerror}; check the path"
-                    ) from None
-                object.__setattr__(self, spec.name, parsed)
+            is_given = value is not spec.default and not isinstance(value, Unasked)
+            if "parse" in spec.metadata and is_given:
+                object.__setattr__(self, spec.name, _parsed(spec, value))
+
+
+def _parsed(spec: Field[Any], value: Any) -> Any:
+    """The option's value, or its default for None. An error names the flag."""
+    if value is None:
+        return spec.default
+    try:
+        return spec.metadata["parse"](value)
+    except UsageError as error:
+        raise UsageError(f"{flag(spec.name)}: {error}") from None
+    except OSError as error:
+        raise UsageError(f"{flag(spec.name)}: {error.strerror}; check the path") from None
 
 
 def _real_device(value: Any) -> str:

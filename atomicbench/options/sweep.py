@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from atomicbench.errors import UsageError, nearest
 from atomicbench.options import compile_commands, parsers
-from atomicbench.options.against import with_twins
+from atomicbench.options.against import with_baselines
 from atomicbench.options.backends import NAMES, Backend, Build, find_backends
 from atomicbench.options.settings import Axis, Settings, axis, option
 from atomicbench.workload.elements import DEFAULT_TYPES, ELEMENTS
@@ -18,7 +18,8 @@ from atomicbench.workload.operations import ALL_OPS, DEFAULT_OPS, OPERATIONS, OR
 
 PATTERNS = ("cyclic", "random", "runs", "zipf", "strided")
 _INT64_T = "long long" if sys.platform == "darwin" else "long"
-# A C name stands for itself where its element has several, since a library may tell them apart.
+# The elements that have two C names, such as `long` and `long long`, under each of those names.
+# A library may tell them apart, so --types keeps such a name as it was given.
 _C_NAMES = {name: e.name for e in ELEMENTS.values() if len(e.c_names) > 1 for name in e.c_names}
 _TYPE_SPELLINGS = {
     spelling: spelling if spelling in _C_NAMES else element.name
@@ -208,22 +209,37 @@ class Sweep(Settings):
             raise UsageError(
                 "--column, --row and --skip-lines are for an index file; add --pattern FILE"
             )
-        object.__setattr__(self, "backend", {k: _table(k, v) for k, v in self.backend.items()})
+        tables = {name: _table(name, table) for name, table in self.backend.items()}
+        object.__setattr__(self, "backend", tables)
         ops = (name for word in self.ops for name in (self._ALL_OPS if word == "all" else [word]))
         object.__setattr__(self, "ops", tuple(dict.fromkeys(ops)))
-        types = tuple(dict.fromkeys(_C_NAMES.get(word, word) for word in self.types))
-        spelt = {_C_NAMES[word] for word in self.types if word in _C_NAMES}
-        asked = [ELEMENTS[word].c_names[0] if word in spelt else word for word in self.types]
+        types, c_types = _split_types(self.types, self.c_types)
+        object.__setattr__(self, "types", types)
+        object.__setattr__(self, "c_types", c_types)
+
+
+def _split_types(
+    words: Sequence[str], earlier_c_types: Sequence[str]
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Split what --types gave into the elements' names and the C names that were asked for.
+
+    `int64,long` is the element int64, under `long long` and `long`. Words that were split before
+    have no C names left, and then `earlier_c_types` are kept.
+    """
+    types = tuple(dict.fromkeys(_C_NAMES.get(word, word) for word in words))
+    with_c_name = {_C_NAMES[word] for word in words if word in _C_NAMES}
+    if with_c_name:
+        c_types = [ELEMENTS[word].c_names[0] if word in with_c_name else word for word in words]
+    else:
         try:
-            c_types = asked if spelt else parsers.repeated(parsers.choice(_C_NAMES))(self.c_types)
+            c_types = parsers.repeated(parsers.choice(_C_NAMES))(earlier_c_types)
         except UsageError as error:
             raise UsageError(f"--types: in c_types, {error}") from None
-        kept = (name for name in c_types if _C_NAMES.get(name) in types)
-        object.__setattr__(self, "types", types)
-        object.__setattr__(self, "c_types", tuple(dict.fromkeys(kept)))
+    return types, tuple(dict.fromkeys(name for name in c_types if _C_NAMES.get(name) in types))
 
 
 def spellings(c_types: Sequence[str], element: str) -> list[str]:
+    """Those of `c_types` that are C names of this element."""
     return [name for name in c_types if name in ELEMENTS[element].c_names]
 
 
@@ -249,21 +265,28 @@ class Inspection(Sweep):
 
 
 def backends_of(sweep: Sweep, device: str, notes: list[str]) -> list[Backend]:
-    """With --against, this writes that commit's files into the temporary folder."""
+    """The sweep's backends, ready to build. This may add to `notes`.
+
+    With --against it also writes that commit's files into the temporary folder.
+    """
     common = Build(
-        "", tuple(sweep.include), tuple(sweep.define), tuple(sweep.flags), sweep.compiler
+        include=tuple(sweep.include),
+        define=tuple(sweep.define),
+        flags=tuple(sweep.flags),
+        compiler=sweep.compiler,
     )
     tables = {name: Build(**table) for name, table in sweep.backend.items()}
-    spelt = {name.lower(): name for name in tables}
+    by_lower_case = {name.lower(): name for name in tables}
     names = [
-        name if name in tables else spelt.get(name.lower(), name) for name in sweep.backends or ()
+        name if name in tables else by_lower_case.get(name.lower(), name)
+        for name in sweep.backends or ()
     ]
     backends = find_backends(names, device, common, tables)
     for at, backend in enumerate(backends):
         if sweep.compile_commands and not backend.is_built_in and backend.language == "c++":
             backends[at], note = compile_commands.apply(Path(sweep.compile_commands), backend)
             notes.append(note)
-    return with_twins(backends, sweep.against) if sweep.against else backends
+    return with_baselines(backends, sweep.against) if sweep.against else backends
 
 
 def inputs_of(settings: Settings) -> list[str | None]:
@@ -275,14 +298,15 @@ def inputs_of(settings: Settings) -> list[str | None]:
     return [name for name in names if name and os.path.isfile(name)]
 
 
-TABLE_KEYS = ("file", "include", "define", "flags", "compiler")
+_TABLE_KEYS = ("file", "include", "define", "flags", "compiler")
 
 
 def _table(name: str, table: Mapping[str, Any]) -> dict[str, Any]:
+    """Parse a [backend.NAME] table's values as the flags of the same names are parsed."""
     try:
-        if unknown := [key for key in table if key not in TABLE_KEYS]:
+        if unknown := [key for key in table if key not in _TABLE_KEYS]:
             key = unknown[0]
-            raise UsageError(f"unknown key {key!r}; did you mean {nearest(key, TABLE_KEYS)}?")
+            raise UsageError(f"unknown key {key!r}; did you mean {nearest(key, _TABLE_KEYS)}?")
         parsed = Sweep(**{key: value for key, value in table.items() if key != "file"})
         return {
             key: _backend(value) if key == "file" else getattr(parsed, key)
