@@ -10,9 +10,11 @@ from atomicbench.results.verdicts import estimate_of
 
 
 class Rival(NamedTuple):
+    """A strategy that was not chosen, set against the one that was."""
+
     result: Result
     ratio: Estimate | None  # the time of the choice over its own
-    is_beaten: bool
+    is_beaten: bool  # by the choice
 
 
 def ranking(results: Sequence[Result]) -> list[Result]:

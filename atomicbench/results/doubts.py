@@ -1,4 +1,4 @@
-"""The notes that cast doubt on atomicity. Reports repeat them beside a win, for any file."""
+"""The two notes that cast doubt on a result's atomicity. A report repeats them beside a win."""
 
 from atomicbench.results.run import Result
 
@@ -7,5 +7,8 @@ BLOCK_SCOPE = "not atomic between blocks"
 
 
 def doubt_of(result: Result) -> str | None:
-    starts = (note.partition(":")[0] for note in result.notes if result.status == "ok")
-    return max((start for start in starts if start in (UNCHECKED, BLOCK_SCOPE)), default=None)
+    """The graver doubt that starts one of an `ok` result's notes, if any does."""
+    if result.status != "ok":
+        return None
+    starts = {note.partition(":")[0] for note in result.notes}
+    return next((doubt for doubt in (BLOCK_SCOPE, UNCHECKED) if doubt in starts), None)

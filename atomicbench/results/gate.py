@@ -1,6 +1,6 @@
 """Whether a change may go in. One set of rules serves a sweep, `inspect`, `check` and `compare`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -21,16 +21,22 @@ from atomicbench.results.run import (
 )
 
 PASSED, FAILED, UNJUDGED = "passed", "failed", "unjudged"
-NEW, ABSENT = "new", "absent"  # its baseline lacks it, and both do
+NEW = "new"  # the baseline lacks the case
+ABSENT = "absent"  # neither side has it
+_WORST_FIRST = (FAILED, UNJUDGED, PASSED)
 IDENTICAL = "identical code"
 
 
 class Ruling(NamedTuple):
+    """What a gate makes of one result, and why."""
+
     outcome: str
     reason: str = ""
 
 
 class Finding(NamedTuple):
+    """A ruling, with the case and the backend that it is about."""
+
     params: dict[str, Any]
     backend: str
     outcome: str
@@ -47,16 +53,21 @@ _NEW_DOUBTS = {
 
 @dataclass
 class Gate:
+    """The rules that a run or a comparison is held to, and what they found."""
+
     kind: str  # of run
-    limit: float | None
+    limit: float | None  # --fail-above, as a fraction
     strict: bool  # whether what could not be judged fails
-    complete: bool
+    complete: bool  # whether every case was run
     findings: list[Finding] = field(default_factory=list)
 
     @property
     def is_asked_for(self) -> bool:
-        """Otherwise this is a plain `compare`, which fails only what broke."""
+        """Whether the user asked for a gate. A plain `compare` fails only what broke."""
         return self.strict or self.limit is not None
+
+    def add(self, params: dict[str, Any], backend: str, ruling: Ruling) -> None:
+        self.findings.append(Finding(params, backend, ruling.outcome, ruling.reason))
 
     def having(self, outcome: str) -> list[Finding]:
         return [finding for finding in self.findings if finding.outcome == outcome]
@@ -73,9 +84,12 @@ class Gate:
     def passed(self) -> bool:
         if self.having(FAILED) or (self.is_asked_for and not self.complete):
             return False
-        return not self.strict or not (self.having(UNJUDGED) or self.unseen or not self.findings)
+        if self.strict:
+            return bool(self.findings) and not self.having(UNJUDGED) and not self.unseen
+        return True
 
-    def on_time(self, ratio: float | None, interval: Any) -> Ruling:
+    def on_time(self, ratio: float | None, interval: Sequence[float] | None) -> Ruling:
+        """Rule on a result's time over its baseline's."""
         if self.limit is None:
             return Ruling(PASSED)
         if not (ratio and interval):
@@ -87,7 +101,10 @@ class Gate:
         return Ruling(PASSED)
 
     def rule(self, before: Result | None, after: Result, time: Ruling) -> Ruling:
-        """`time` counts only if both are `ok`, and the run is timed."""
+        """Rule on a result, given its baseline: first on their statuses, then on code and time.
+
+        `time` is the ruling on its time. It counts only if both are `ok` and the run is timed.
+        """
         if after.failed:
             counts = self.is_asked_for or (before and not before.failed)
             return Ruling(FAILED if counts else ABSENT, _status("it", after))
@@ -100,18 +117,23 @@ class Gate:
             lacks_code = self.limit is not None and before.status != "wrong"
             mended = self.kind == "check" and after.status == "ok" and not lacks_code
             return Ruling(PASSED if mended else UNJUDGED, _status("its baseline", before))
-        rulings = [*self._on_code(before, after), Ruling(PASSED) if self.kind in UNTIMED else time]
-        return min(rulings, key=lambda ruling: (FAILED, UNJUDGED, PASSED).index(ruling.outcome))
+        rulings = list(self._on_code(before, after))
+        rulings.append(Ruling(PASSED) if self.kind in UNTIMED else time)
+        return min(rulings, key=lambda ruling: _WORST_FIRST.index(ruling.outcome))
 
     def _on_code(self, before: Result, after: Result) -> Iterator[Ruling]:
-        """What cannot be right always counts. What only costs more counts under a limit."""
-        costs = self.limit is not None or (self.strict and self.kind != "check")
+        """Rule on the machine code.
+
+        Code that cannot be right fails any gate. Code that only costs more fails where speed is
+        asked about.
+        """
+        judges_cost = self.limit is not None or (self.strict and self.kind != "check")
         if self.is_asked_for or self.kind in UNTIMED:
             yield from (Ruling(FAILED, fault) for fault in code_changes.new_faults(before, after))
-        if costs:
+        if judges_cost:
             yield from (Ruling(FAILED, cost) for cost in code_changes.new_costs(before, after))
-            unread = [not code_of(result).mechanism for result in (before, after)]
-            if unread == [False, True] or (self.kind == "inspect" and any(unread)):
+            was_read, is_read = code_of(before).mechanism, code_of(after).mechanism
+            if (was_read and not is_read) or (self.kind == "inspect" and not was_read):
                 yield Ruling(UNJUDGED, "its code was not read")
             if code_changes.other_spelling_changed(before, after):
                 yield Ruling(UNJUDGED, "its code for `long` changed; add that to --types")
@@ -128,19 +150,22 @@ def gate_of(run: Run) -> Gate | None:
     limit, against = run.options.get("fail_above"), run.options.get("against")
     if not (limit or (against and run.kind == "check")):
         return None
-    gate = Gate(run.kind, limit and parsers.fraction(parsers.percent(limit)), True, run.complete)
-    twins = {r.backend: name for r in run.results() if (name := backend_of(r).baseline)}
+    fraction = parsers.fraction(parsers.percent(limit)) if limit else None
+    gate = Gate(run.kind, fraction, strict=True, complete=run.complete)
+    # Under --against, by the label of each backend that has a baseline of its own.
+    baselines = {r.backend: name for r in run.results() if (name := backend_of(r).baseline)}
     labels = backends_in(run)
+    judged = list(baselines) or labels[1:]
     for case in run.cases:
         for label in labels:
             result = case.result(label)
-            if label in (twins or labels[1:]):
+            if label in judged:
                 ruling = _in_case(gate, case, result) if result else MISSING
-            elif result and result.failed and label not in twins.values():
+            elif result and result.failed and label not in baselines.values():
                 ruling = Ruling(FAILED, _status("it", result))
             else:
                 continue
-            gate.findings.append(Finding(case.params, label, *ruling))
+            gate.add(case.params, label, ruling)
     return gate
 
 
@@ -159,6 +184,6 @@ def _in_case(gate: Gate, case: Case, result: Result) -> Ruling:
 
 
 def keys_of(gate: Gate) -> dict[str, Any]:
-    """As JSON has it."""
+    """The run's `gate` key in JSON: whether it passed, and the findings that stopped it."""
     stopping = [*gate.having(FAILED), *gate.having(UNJUDGED)]
     return {"passed": gate.passed, "findings": [finding._asdict() for finding in stopping]}

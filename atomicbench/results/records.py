@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields, is_dataclass
 from functools import cache
 from types import UnionType
-from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
+from typing import Any, NamedTuple, TypeVar, cast, get_args, get_origin, get_type_hints
 
 R = TypeVar("R")
 UNKNOWN = "unknown"
@@ -15,6 +15,8 @@ UNKNOWN = "unknown"
 
 @dataclass(frozen=True)
 class CodeFacts:
+    """What a result's timed loop compiles to. docs/format.md explains each key of every record."""
+
     instruction: str | None
     mechanism: str | None
     scope: str | None
@@ -74,7 +76,7 @@ class KeyFacts:
 
 @dataclass(frozen=True)
 class AdviceFacts:
-    """Of a case."""
+    """What `advise` records of a whole case."""
 
     keys: KeyFacts | None = None
     ceiling: float | None = None  # nanoseconds to read a key and its value
@@ -163,50 +165,65 @@ class Context:
 
 
 def keys_of(record: Any) -> Any:
-    """As JSON has it. None is left out where it is the default, and is otherwise null."""
+    """A record as the plain values of its JSON. A None is left out where it is the default."""
     if isinstance(record, dict):
         return {key: keys_of(value) for key, value in record.items()}
     if not is_dataclass(record):
         return record
-    found = ((spec, getattr(record, spec.name)) for spec in fields(record))
-    return {spec.name: keys_of(v) for spec, v in found if not (v is spec.default is None)}
+    keys = {}
+    for spec in fields(record):
+        value = getattr(record, spec.name)
+        if value is not None or spec.default is not None:
+            keys[spec.name] = keys_of(value)
+    return keys
+
+
+class _Field(NamedTuple):
+    name: str
+    hint: Any  # its annotation, without the `| None`
+    json_types: tuple[type, ...]  # what its value may be in parsed JSON
+    is_required: bool
 
 
 @cache
-def _layout(kind: Any) -> Sequence[tuple[str, Any, tuple[type, ...], bool]]:
-    """Each field's name, its type, the types that JSON gives for that, and if it has no default."""
-    hints, layout = get_type_hints(kind), []
+def _fields_of(kind: Any) -> list[_Field]:
+    hints, found = get_type_hints(kind), []
     for spec in fields(kind):
         hint = hints[spec.name]
-        hint = get_args(hint)[0] if isinstance(hint, UnionType) else hint
+        if isinstance(hint, UnionType):
+            hint = get_args(hint)[0]
         plain = dict if is_dataclass(hint) else get_origin(hint) or hint
-        needed = spec.default is spec.default_factory is MISSING
-        layout.append((spec.name, hint, (int, float) if plain is float else (plain,), needed))
-    return layout
+        json_types = (int, float) if plain is float else (plain,)
+        is_required = spec.default is MISSING and spec.default_factory is MISSING
+        found.append(_Field(spec.name, hint, json_types, is_required))
+    return found
 
 
 def read(kind: type[R], keys: Mapping[str, Any]) -> R:
-    """A value of the wrong type counts as missing."""
+    """Make a record from parsed JSON. A value of the wrong type counts as missing."""
     found: dict[str, Any] = {}
-    for name, hint, types, needed in _layout(cast(Any, kind)):
+    for name, hint, json_types, is_required in _fields_of(cast(Any, kind)):
         value = keys.get(name)
-        if isinstance(value, types):
+        if isinstance(value, json_types):
             found[name] = _nested(hint, value) if isinstance(value, dict) else value
-        elif needed:
+        elif is_required:
             found[name] = None
     return kind(**found)
 
 
 def _nested(hint: Any, keys: dict[str, Any]) -> Any:
-    if not (inner := get_args(hint)):
+    """Read a JSON object as a record, as a dictionary of records, or as it is."""
+    if not get_args(hint):
         return read(hint, keys)
-    if not is_dataclass(inner[-1]):
+    value_hint = get_args(hint)[-1]
+    if not is_dataclass(value_hint):
         return keys
-    return {k: _nested(inner[1], v) for k, v in keys.items() if isinstance(v, dict)}
+    return {key: _nested(value_hint, one) for key, one in keys.items() if isinstance(one, dict)}
 
 
 def misfits(kind: type, keys: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """The keys whose values have the wrong type, each with the right one."""
-    for name, _, types, _ in _layout(kind):
-        if keys.get(name) is not None and not isinstance(keys[name], types):
-            yield name, types[-1].__name__
+    for spec in _fields_of(kind):
+        value = keys.get(spec.name)
+        if value is not None and not isinstance(value, spec.json_types):
+            yield spec.name, spec.json_types[-1].__name__

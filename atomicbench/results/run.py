@@ -64,7 +64,7 @@ def named(params: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def case_key(params: Mapping[str, Any]) -> Key:
-    """Equal for the same case in any run."""
+    """A key for a case that is the same in every run that has the case."""
     return tuple(sorted((DEFAULT_PARAMS | named(params)).items()))
 
 
@@ -91,9 +91,11 @@ def backends_in(run: Run) -> list[str]:
 
 
 def unchecked_backends(run: Run) -> list[str]:
-    """In a check, those that lack every case. A gate must not pass them."""
+    """The backends of a `check` that support none of its cases, so that nothing was checked."""
+    if run.kind != "check":
+        return []
     tried = {result.backend for result in run.results() if result.status != "unsupported"}
-    return [name for name in backends_in(run) if name not in tried and run.kind == "check"]
+    return [name for name in backends_in(run) if name not in tried]
 
 
 def context_of(run: Run) -> records.Context:
@@ -105,6 +107,7 @@ def device_of(run: Run) -> records.DeviceFacts:
 
 
 def attach(result: Result, record: object) -> None:
+    """Add a record's keys to the result. The functions below read them back."""
     result.extra |= records.keys_of(record)
 
 
@@ -133,11 +136,13 @@ def advice_of(case: Case) -> records.AdviceFacts:
 
 
 def baseline_of(case: Case, result: Result) -> Result:
+    """The result that this one is set against: its own baseline, or else the case's first."""
     label = result.extra.get("baseline")
     return (case.result(label) if label else None) or case.results[0]
 
 
 def is_identical(result: Result, other: Result) -> bool:
+    """Whether two results are known to have the same machine code."""
     digest = code_of(result).code_digest
     return result is not other and bool(digest) and digest == code_of(other).code_digest
 
@@ -149,22 +154,26 @@ def launch_of(result: Result) -> records.LaunchFacts:
 def visits_of(result: Result) -> list[int] | None:
     """The visit that each sample was taken in, where the file says."""
     visits = launch_of(result).visits
-    whole = visits and len(visits) == len(result.samples) and {*map(type, visits)} == {int}
-    return visits if whole else None
+    if not visits or len(visits) != len(result.samples):
+        return None
+    return visits if all(type(visit) is int for visit in visits) else None
 
 
 def clocks_of(run: Run) -> dict[str, tuple[float, float]]:
     """The lowest and the highest of a GPU's clocks in MHz, by name."""
-    launches = [*map(launch_of, run.results())] if device_of(run).kind == "cuda" else []
-    seen = {
-        name: [mhz for launch in launches for mhz in getattr(launch, key) or () if type(mhz) is int]
-        for name, key in (("SM", "sm_clock_mhz"), ("memory", "memory_clock_mhz"))
-    }
-    return {name: (min(values), max(values)) for name, values in seen.items() if values}
+    if device_of(run).kind != "cuda":
+        return {}
+    launches = [launch_of(result) for result in run.results()]
+    found: dict[str, tuple[float, float]] = {}
+    for name, key in (("SM", "sm_clock_mhz"), ("memory", "memory_clock_mhz")):
+        seen = [mhz for one in launches for mhz in getattr(one, key) or () if type(mhz) is int]
+        if seen:
+            found[name] = min(seen), max(seen)
+    return found
 
 
 def times_of(result: Result) -> list[float]:
-    """Samples as times, in whatever unit. A rate is turned over."""
+    """The samples as times, in whatever unit. For a rate, that is each sample's reciprocal."""
     if result.better == "higher":
         return [1 / sample if sample else 0 for sample in result.samples]
     return result.samples

@@ -6,25 +6,28 @@ from typing import Any
 
 from atomicbench.results.run import Run, code_of, context_of
 
+Difference = tuple[str, Any, Any]  # what differs, its old value and its new one
+
 
 def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value in nested dictionaries, under all of its keys joined by spaces."""
     for key, value in values.items():
+        name = f"{prefix}{key}".lower()
         if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key} ".lower())
-        else:  # a list of one is the same as its value
-            yield (
-                f"{prefix}{key}".lower(),
-                value[0] if isinstance(value, list) and len(value) == 1 else value,
-            )
+            yield from _flat(value, f"{name} ")
+        elif isinstance(value, list) and len(value) == 1:  # the same as its one value
+            yield name, value[0]
+        else:
+            yield name, value
 
 
-def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[tuple[str, Any, Any]]:
-    """Each leaf that differs, with its two values."""
+def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[Difference]:
+    """The values that differ between two nested dictionaries."""
     old, new = dict(_flat(before)), dict(_flat(after))
     return [(key, old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)]
 
 
-def set_up_of(run: Run) -> dict[str, Any]:
+def _set_up_of(run: Run) -> dict[str, Any]:
     """The machine, the tools and the inputs."""
     facts = run.context.get("device", {}).items()
     device = {key: value for key, value in facts if key not in ("monitored", "cautions")}
@@ -44,12 +47,13 @@ def library_versions(run: Run) -> dict[str, str]:
 
 
 def has_provenance(run: Run) -> bool:
-    """An older file has no commits, and no digests of headers or indices."""
+    """Whether it records commits and digests of its inputs, as the first release did not."""
     return run.kind == "probe" or any(b.headers_digest for b in context_of(run).backends.values())
 
 
-def set_up_differences(before: Run, after: Run) -> list[tuple[str, Any, Any]]:
-    found = differences(set_up_of(before), set_up_of(after))
+def set_up_differences(before: Run, after: Run) -> list[Difference]:
+    """How two runs' machines, tools and inputs differ, as far as both record them."""
+    found = differences(_set_up_of(before), _set_up_of(after))
     if has_provenance(before) and has_provenance(after):
         return found
     later = re.compile(r"index file .*|.* (commit|dirty|headers_digest)")

@@ -15,6 +15,7 @@ class Estimate(NamedTuple):
     interval: tuple[float, float] | None
 
     def narrower_than(self, share: float) -> bool:
+        """Whether both ends of the interval are within this share of the median."""
         return bool(self.interval and all(abs(e / self.median - 1) <= share for e in self.interval))
 
 
@@ -41,10 +42,12 @@ def estimate(values: Sequence[float]) -> Estimate | None:
 
 
 def ratios(times: Sequence[float], baseline: Sequence[float]) -> list[float]:
+    """Each time over the baseline's of the same turn; 0, which is ignored, where that is 0."""
     return [mine / theirs if theirs else 0 for mine, theirs in zip(times, baseline, strict=False)]
 
 
 def by_visit(values: Sequence[float], visits: Sequence[int]) -> list[Estimate]:
+    """An estimate for each visit. `visits` says which one each value was taken in."""
     found: dict[int, list[float]] = {}
     for value, visit in zip(values, visits, strict=False):
         found.setdefault(visit, []).append(value)
@@ -54,10 +57,12 @@ def by_visit(values: Sequence[float], visits: Sequence[int]) -> list[Estimate]:
 def over_visits(
     values: Sequence[float], visits: Sequence[int] | None, trimmed: bool = True
 ) -> Estimate | None:
-    """The median of the visits' medians, and the sign test's interval, or else their whole range.
+    """The median of the visits' medians, with an interval.
 
-    The sign test leaves out more visits the more there are. That is right for noise. But what a
-    machine surely did in one visit of eight, it may do throughout the next run, so that stays in.
+    If not `trimmed`, the interval is the whole range of those medians. Otherwise it is the sign
+    test's, which leaves out the outermost visits as noise. But a machine may spend the whole of the
+    next run in a state that it was clearly in for one visit of eight. So the interval is widened to
+    reach what that many visits showed by their own intervals.
     """
     if not visits:
         return estimate(values)
@@ -68,7 +73,8 @@ def over_visits(
         return found
     if not trimmed:
         return Estimate(found.median, (min(medians), max(medians)))
-    (low, high), rank = found.interval, len(each) // MIN_VISITS
+    low, high = found.interval
+    rank = len(each) // MIN_VISITS
     sure = [visit.interval for visit in each if visit.interval]
     if len(sure) >= rank:
         low = min(low, sorted(upper for _, upper in sure)[rank - 1])
@@ -77,7 +83,12 @@ def over_visits(
 
 
 def verdict(ratio: Estimate | None, threshold: float, winner_past: float = 0) -> str:
-    """The threshold holds both ways, so that the order of two backends cannot change the answer."""
+    """`faster`, `slower`, `same` or `unclear`, for a time over its baseline's.
+
+    A winner needs an interval that excludes 1, and a difference above both `threshold` and
+    `winner_past`. These apply to the ratio and to its reciprocal alike, so the order of two
+    backends cannot change the answer.
+    """
     if ratio is None or ratio.interval is None:
         return "unclear"
     low, high = ratio.interval
@@ -90,5 +101,5 @@ def verdict(ratio: Estimate | None, threshold: float, winner_past: float = 0) ->
 
 
 def rounded(value: float) -> float:
-    """As it is saved."""
+    """To the six significant digits that are saved."""
     return float(f"{value:.6g}")

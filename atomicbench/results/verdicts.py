@@ -8,7 +8,7 @@ from atomicbench.results import statistics
 from atomicbench.results.run import Case, Result, Run, baseline_of, launch_of, times_of, visits_of
 from atomicbench.results.statistics import Estimate
 
-# A file with no visits has not measured how far contended CPU ratios move. This stands in for it.
+# Contended CPU ratios can move this far between runs. It is used where a file records no visits.
 CONTENDED_FLOOR = 0.25
 # A CPU ratio moves this far between runs, however well one run's visits agree.
 BETWEEN_RUNS = 0.005
@@ -19,16 +19,17 @@ def threshold_of(run: Run) -> float:
 
 
 def estimate_of(case: Case, result: Result, against: Result | None = None) -> Estimate | None:
-    """Its time, or its time over that of a result with which it took turns.
+    """Estimate a result's time, or its time over that of one with which it took turns.
 
     Contended CPU timings stay in one state for many visits, so there no visit is left out.
     """
     times = times_of(result)
     values = statistics.ratios(times, times_of(against)) if against else times
-    found = statistics.over_visits(values, visits_of(result), not is_contended(case.params))
+    found = statistics.over_visits(values, visits_of(result), trimmed=not is_contended(case.params))
     if not (found and found.interval and visits_of(result) and _is_on_cpu(case.params)):
         return found
-    middle, (low, high), margin = found.median, found.interval, 1 + BETWEEN_RUNS
+    low, high = found.interval
+    middle, margin = found.median, 1 + BETWEEN_RUNS
     return Estimate(middle, (min(low, middle / margin), max(high, middle * margin)))
 
 
@@ -48,36 +49,39 @@ def is_contended(params: Mapping[str, Any]) -> bool:
 
 
 def judge(case: Case, threshold: float) -> None:
-    """Set each result against its baseline, where both were timed."""
+    """Give each result its ratio, interval and verdict, if it and its baseline were timed."""
     first, *others = case.results
     if first.samples:
         first.ratio, first.verdict = 1.0, "baseline"
     for result in others:
         baseline = baseline_of(case, result)
-        if not (result.samples and baseline.samples):
-            continue
-        ratio = estimate_of(case, result, baseline)
-        if ratio:
-            result.ratio = statistics.rounded(ratio.median)
-            result.interval = [*map(statistics.rounded, ratio.interval or ())] or None
-        if any(launch_of(r).launch_bound for r in (result, baseline)):
-            result.verdict = "unclear"
-            continue
-        result.verdict = statistics.verdict(ratio, threshold, winner_floor(case))
-        low, high = result.interval or (1, 1)
-        settled = result.verdict == "same" or low > 1 + threshold or high < 1 / (1 + threshold)
-        if not settled and (seen := _coming_and_going(result, baseline, threshold)):
-            result.verdict = "unclear"
-            result.notes.append(
-                f"the difference comes and goes: visits gave from {seen[0]:.2f} to {seen[1]:.2f} "
-                "times its baseline's time"
-            )
+        if result.samples and baseline.samples:
+            _set_against(case, result, baseline, threshold)
+
+
+def _set_against(case: Case, result: Result, baseline: Result, threshold: float) -> None:
+    ratio = estimate_of(case, result, baseline)
+    if ratio:
+        result.ratio = statistics.rounded(ratio.median)
+        result.interval = [statistics.rounded(end) for end in ratio.interval or ()] or None
+    if launch_of(result).launch_bound or launch_of(baseline).launch_bound:
+        result.verdict = "unclear"
+        return
+    result.verdict = statistics.verdict(ratio, threshold, winner_floor(case))
+    low, high = result.interval or (1, 1)
+    is_settled = result.verdict == "same" or low > 1 + threshold or high < 1 / (1 + threshold)
+    if not is_settled and (seen := _coming_and_going(result, baseline, threshold)):
+        result.verdict = "unclear"
+        result.notes.append(
+            f"the difference comes and goes: visits gave from {seen[0]:.2f} to {seen[1]:.2f} "
+            "times its baseline's time"
+        )
 
 
 def _coming_and_going(
     result: Result, baseline: Result, threshold: float
 ) -> tuple[float, float] | None:
-    """The range of the visits, if some were surely further apart than the threshold."""
+    """The lowest and highest ratio of a visit, if two visits' intervals are a threshold apart."""
     paired = statistics.ratios(times_of(result), times_of(baseline))
     visits = statistics.by_visit(paired, visits_of(result) or ())
     bounds = [visit.interval for visit in visits if visit.interval]
