@@ -45,6 +45,7 @@ class Finding(NamedTuple):
 
 MISSING = Ruling(UNJUDGED, "it is missing")
 LAUNCH_BOUND = Ruling(UNJUDGED, "it is launch-bound")
+_UNKNOWN = Ruling(UNJUDGED, "the model could not decide it")
 _NEW_DOUBTS = {
     BLOCK_SCOPE: Ruling(FAILED, f"it is {BLOCK_SCOPE}"),
     UNCHECKED: Ruling(UNJUDGED, f"its {UNCHECKED}"),
@@ -105,6 +106,8 @@ class Gate:
 
         `time` is the ruling on its time. It counts only if both are `ok` and the run is timed.
         """
+        if after.status == "unknown":
+            return _UNKNOWN
         if after.failed:
             counts = self.is_asked_for or (before and not before.failed)
             return Ruling(FAILED if counts else ABSENT, _status("it", after))
@@ -112,8 +115,8 @@ class Gate:
             return Ruling(NEW if after.status == "ok" else ABSENT)
         if after.status == "unsupported" and before.status == "ok":
             return Ruling(FAILED, "it is unsupported, and its baseline is not")
-        if before.failed:
-            # A limit asks for the code to be compared, and a baseline in error has none to show.
+        if before.failed or before.status == "unknown":
+            # A limit asks for the code to be compared, and only a wrong baseline is excused.
             lacks_code = self.limit is not None and before.status != "wrong"
             mended = self.kind == "check" and after.status == "ok" and not lacks_code
             return Ruling(PASSED if mended else UNJUDGED, _status("its baseline", before))
@@ -142,7 +145,7 @@ class Gate:
 
 
 def _status(subject: str, result: Result) -> str:
-    return f"{subject} is {'wrong' if result.status == 'wrong' else 'in error'}"
+    return f"{subject} is {'in error' if result.status == 'error' else result.status}"
 
 
 def gate_of(run: Run) -> Gate | None:
@@ -161,7 +164,11 @@ def gate_of(run: Run) -> Gate | None:
             result = case.result(label)
             if label in judged:
                 ruling = _in_case(gate, case, result) if result else MISSING
-            elif result and result.failed and label not in baselines.values():
+            elif not result or label in baselines.values():
+                continue
+            elif result.status == "unknown":
+                ruling = _UNKNOWN
+            elif result.failed:
                 ruling = Ruling(FAILED, _status("it", result))
             else:
                 continue

@@ -12,7 +12,7 @@ DEFAULT_PARAMS = {axis.param: axis.version_1 for axis in AXES.values() if axis.v
 # A size that was asked for by name (`L2`) is the same case whatever it comes to on a machine.
 NAMED_SIZES = {"array_size": "array", "working_set_bytes": "level"}
 
-UNTIMED = ("inspect", "check")  # kinds of run
+UNTIMED = ("inspect", "check", "scan")  # kinds of run
 
 Key = tuple[tuple[str, Any], ...]
 
