@@ -19,7 +19,7 @@ from atomicbench.workload.work import Shape
 
 # How far one thread is ahead of another must sweep across the time that a cache line takes to
 # move, which differs a hundredfold between machines. So each delay has a scale of its own.
-MAX_DELAY_BITS = 10
+MAX_DELAY_BITS = 11
 PATIENCE_NS = 10**9  # for one round
 CLOCK_ID = time.CLOCK_MONOTONIC_RAW
 
@@ -44,8 +44,8 @@ class _Memory(NamedTuple):
 
 
 class CpuTrialRunner:
-    trials = 1024
-    wanted = 300
+    trials = 2048
+    wanted = 500
     has_blocks = False
 
     def __init__(self, device: CpuDevice) -> None:
