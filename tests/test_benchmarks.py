@@ -10,6 +10,7 @@ from contextlib import closing
 
 import pytest
 from conftest import ROOT, needs
+from harness import warm_start
 
 from atomicbench.devices.cuda.installation import find_driver
 from benchmarks import __main__ as command
@@ -23,15 +24,19 @@ def test_every_gpu_part_on_an_exclusive_card(double, tmp_path):
     """Any process that kept its context would make the next one fail."""
     script = [sys.executable, "-m", "benchmarks", "gpu", "--tiny", "--output", tmp_path]
     environment = os.environ | double.environment | {"DOUBLE_EXCLUSIVE": str(tmp_path / "lock")}
-    done = subprocess.run(script, cwd=ROOT, env=environment, capture_output=True, text=True)
+    modules = "benchmarks", "benchmarks.gpu.part", warm_start.WORKER, warm_start.HELPER
+    warm_start.start_servers(environment, modules)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with warm_start.Popen(script, cwd=ROOT, env=environment, **pipes) as process:
+        out, err = process.communicate()
     parts = json.loads((tmp_path / "proof.json").read_text())["parts"]
     problems = {name: part["problem"] for name, part in parts.items() if part["problem"]}
     # The double cannot run a program that is linked with cudart.
-    assert (done.returncode, [*problems]) == (1, ["gpu-accuracy"]), (problems, done.stderr)
+    assert (process.returncode, [*problems]) == (1, ["gpu-accuracy"]), (problems, err)
     assert re.match("nvcc is missing|.*float64 failed", problems["gpu-accuracy"])
     assert [name for name, part in parts.items() if part["rows"]] == [*proof.PARTS]
-    assert done.stdout == (tmp_path / "proof.md").read_text()
-    assert done.stdout.count("No figure here is a measurement") == len(parts)
+    assert out == (tmp_path / "proof.md").read_text()
+    assert out.count("No figure here is a measurement") == len(parts)
     # The double's clock counts instructions, so this holds the two sides to the same units.
     over_profiler = [float(row["over cupyx"]) for row in parts["gpu-accuracy"]["rows"]]
     assert over_profiler == pytest.approx([1, 1], abs=0.3)

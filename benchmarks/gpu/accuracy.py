@@ -50,12 +50,13 @@ def profiler_ns(element: str, work: PeerWork) -> float:
 
 def accuracy(record: Record) -> None:
     """Each sweep and each peer is a process that ends before the next takes the GPU."""
-    n_for_slots, types = N_FOR_SLOTS, list(C_TYPES)
+    n_for_slots, options = N_FOR_SLOTS, {"types": list(C_TYPES), "budget": 1}
     if record.tiny:
-        n_for_slots, types = {5: TINY["n"]}, ["float64"]
+        n_for_slots, options = {5: 600}, {"types": "float64", "block_size": 32, "samples": 1}
     nvcc_problems = []
     for slots, n in n_for_slots.items():
-        cases = list(record.sweep(n=n, types=types, ops="add", array_size=slots, budget=1))
+        sweep = Sweep(device="cuda", n=n, ops="add", array_size=slots, **options)
+        cases = list(record.cases("sweep", sweep))
         record.require_right()
         arch = record.runs[-1].context["device"]["arch"]
         for case in cases:

@@ -3,7 +3,11 @@
 import sys
 import warnings
 
-ASK_ABOUT_A_GPU = {"atomicbench.measure.worker", "benchmarks.gpu.profiler_peer", "probes:probes"}
+ASK_ABOUT_A_GPU = {
+    "atomicbench.measure.worker",
+    "benchmarks.gpu.profiler_peer",
+    "benchmarks.gpu.part",
+}
 
 if ASK_ABOUT_A_GPU & {*sys.orig_argv}:
     import bindings

@@ -1,7 +1,8 @@
-"""`warm_server.py MODULE SOCKET...` imports what MODULE needs, and forks a copy for each request.
+"""`warm_server.py MODULE SOCKET [LATER_MODULE=SOCKET]...` forks a MODULE for each request.
 
-Requests come from warm_start.py on the first socket. The others lead to the servers of the later
-modules. MODULE is on the command line, so a `sitecustomize` takes this for that module's process.
+It does MODULE's imports first. Requests come from warm_start.py on the first socket, and the others
+lead to the servers of the modules that MODULE starts. MODULE is a word of the command line, so a
+`sitecustomize` takes this for that module's process.
 """
 
 import fcntl
@@ -20,8 +21,11 @@ import sys
 import tempfile
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 OUT_OF_THE_WAY = 500  # a descriptor above any that a request asks for
+# Not by `import`: a run lists the modules that its backend may have read.
+warm_start = SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("warm_start.py"))))
 
 
 def import_all(*folders):
@@ -29,7 +33,7 @@ def import_all(*folders):
         with suppress(ImportError):
             package = importlib.import_module(f"atomicbench.{folder}")
             for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-                if module.name not in MODULES and not module.ispkg:
+                if not module.ispkg:
                     with suppress(ImportError):  # it needs an extra
                         importlib.import_module(module.name)
 
@@ -57,17 +61,19 @@ def warm_up_numba_cuda():
 
 
 def warm_up(module):
-    if module == MODULES[0]:
+    if module == warm_start.COMMAND:
         warm_up_parser()
         import_all("options", "results", "report")
-    elif module == MODULES[1]:
+    elif module == warm_start.WORKER:
         import_all("measure", "checks", "probes", "model")
         if "scripted_device" not in sys.modules:
             import_all("devices.cpu")
             warm_up_numba()
-    else:
+    elif module == warm_start.HELPER:
         with suppress(ImportError):
             warm_up_numba_cuda()
+    else:
+        importlib.import_module("atomicbench.api")
     gc.freeze()  # or each copy's collector would touch, and so copy, every page
 
 
@@ -142,7 +148,7 @@ def become(module, request, descriptors, installed_path):
     sys.path[:] = dict.fromkeys([*asked_path, *installed_path])
     if "-P" not in command[:2]:
         sys.path.insert(0, request["folder"])
-    if module != MODULES[0]:  # that one is the package, and must stay
+    if module in (warm_start.WORKER, warm_start.HELPER):
         sys.modules.pop(module, None)  # or runpy warns that it was imported before
     runpy.run_module(module, run_name="__main__", alter_sys=True)
 
@@ -154,13 +160,11 @@ def reopened(stream):
 
 
 if __name__ == "__main__":
-    # Not by `import`: a run lists the modules that its backend may have read.
-    warm_start = runpy.run_path(str(Path(__file__).with_name("warm_start.py")))
-    MODULES, own_module = warm_start["MODULES"], sys.argv[1]
-    listener, *later = (socket.socket(fileno=moved_aside(int(word))) for word in sys.argv[2:])
-    for name, server in zip(MODULES[MODULES.index(own_module) + 1 :], later, strict=True):
-        warm_start["servers"][warm_start["key_of"](name, os.environ)] = server
-    subprocess.Popen = warm_start["Popen"]
+    own_module, listener = sys.argv[1], socket.socket(fileno=int(sys.argv[2]))
+    for name, number in (word.split("=") for word in sys.argv[3:]):
+        server = socket.socket(fileno=moved_aside(int(number)))
+        warm_start.servers[warm_start.key_of(name, os.environ)] = server
+    subprocess.Popen = warm_start.Popen
     own_path = os.environ["PYTHONPATH"].split(os.pathsep)
     installed_path = [folder for folder in sys.path if folder not in own_path]
     become(own_module, *serve(own_module, listener), installed_path)

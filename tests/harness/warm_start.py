@@ -16,8 +16,8 @@ import sysconfig
 from functools import cache
 from pathlib import Path
 
-# Each starts the next: the command, its worker, and the worker's compiling helpers.
-MODULES = "atomicbench", "atomicbench.measure.worker", "atomicbench.toolchains.helper_process"
+COMMAND, WORKER = "atomicbench", "atomicbench.measure.worker"
+HELPER = "atomicbench.toolchains.helper_process"
 READ_AT_START = ("PYTHON", "LD_", "LC_", "LANG", "NUMBA_", "CUDA_", "CUPY_", "TRITON_")
 
 servers = {}  # this process's sockets to servers, by `key_of`
@@ -45,7 +45,7 @@ def key_of(module, environment, folder=None):
     """What a server must have in common with the process that it stands in for."""
     names = {name for name in environment if name.startswith(READ_AT_START)} - {"PYTHONPATH"}
     settings = frozenset((name, str(environment[name])) for name in names)
-    if module != MODULES[0]:  # the later ones are given the command's own path
+    if module in (WORKER, HELPER):  # these are given their parent's own path
         return module, settings
     path = [Path(entry) for entry in str(environment.get("PYTHONPATH", "")).split(os.pathsep)]
     if folder and folder not in path:  # `python -m` looks there first
@@ -53,27 +53,26 @@ def key_of(module, environment, folder=None):
     return module, settings, tuple(dict.fromkeys(filter(_decides_imports, path)))
 
 
-def start_servers(environment):
-    """Offer warm starts of the command in this environment, unless they are offered already."""
-    key = key_of(MODULES[0], environment)
+def start_servers(environment, modules=(COMMAND, WORKER, HELPER)):
+    """Offer warm starts of the first module, each of which may start the next, and so on."""
+    key = key_of(modules[0], environment)
     if sys.platform != "linux" or key in servers:
         return
     environment = environment | {"OPENBLAS_NUM_THREADS": "1"}  # no thread may precede a fork
-    later_ends = []
-    for index in reversed(range(len(MODULES))):
+    program, later = [sys.executable, "-P", Path(__file__).with_name("warm_server.py")], {}
+    for module in reversed(modules):
         client_end, server_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        descriptors = [end.fileno() for end in (server_end, *later_ends)]
-        command = [sys.executable, "-P", Path(__file__).with_name("warm_server.py"), MODULES[index]]
+        words = [f"{name}={end.fileno()}" for name, end in later.items()]
         server = subprocess.Popen(
-            [*command, *map(str, descriptors)],
+            [*program, module, str(server_end.fileno()), *words],
             env=environment,
             stdin=subprocess.DEVNULL,
-            pass_fds=descriptors,
+            pass_fds=[end.fileno() for end in (server_end, *later.values())],
         )
         server_processes.append(server)
         server_end.close()
-        later_ends.insert(0, client_end)
-    servers[key] = later_ends[0]
+        later[module] = client_end
+    servers[key] = later[modules[0]]
 
 
 def stop_servers():
