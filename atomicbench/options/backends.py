@@ -105,6 +105,11 @@ class Backend:
     def is_built_in(self) -> bool:
         return self.build.file in NAMES
 
+    @property
+    def has_users_code(self) -> bool:
+        """Whether it is the user's file, or a built-in one that is given the user's headers."""
+        return not self.is_built_in or bool(self.build.include)
+
     @cached_property
     def language(self) -> str:
         """`c++`, or the package that compiles a Python file, as its own imports show."""

@@ -45,7 +45,7 @@ def encode_case(case: Case) -> str:
 
 
 def encode(run: Run, cases: list[str] | None = None) -> str:
-    """One case to a line, so that files diff well. `cases` are from `encode_case`."""
+    """The run as JSON, a case to a line so that files diff well. `cases` are already encoded."""
     head = {"format": FORMAT, "version": VERSION, "kind": run.kind, "complete": run.complete}
     head |= {"options": run.options, "context": run.context, **run.extra}
     lines = [f"{_encode(key)}: {_encode(value)}" for key, value in head.items()]
@@ -70,15 +70,16 @@ class Saver:
         self._cases: list[str] = []
 
     def save(self, run: Run, interrupted: bool = False) -> None:
-        """A pipe cannot be rewritten, so it gets the run once, at its end."""
-        if files.is_stream(self.path) and run.complete == interrupted:
+        """Write the run as it stands. A pipe cannot be rewritten, so it gets only the last."""
+        is_last = not run.complete if interrupted else run.complete
+        if files.is_stream(self.path) and not is_last:
             return
         self._cases += map(encode_case, run.cases[len(self._cases) :])
         files.replace(self.path, encode(run, self._cases).encode(), wait=not interrupted)
 
 
 class _Damage(Exception):
-    pass
+    """The JSON is well formed, but is not what a run holds."""
 
 
 def load(path: str | os.PathLike[str]) -> Run:
@@ -103,13 +104,16 @@ def read_json(path: str | os.PathLike[str]) -> Any:
 
 
 def runs_in(document: Any, path: object) -> list[Run]:
-    """One run, or an array of them."""
+    """The runs in parsed JSON, which holds one or an array of them. `path` is for messages."""
     with _blaming(path):
-        return [_run(one, path) for one in _listed(document) or [None]]
+        if not _listed(document):
+            raise _Damage("the file is no object")
+        return [_run(one, path) for one in _listed(document)]
 
 
 @contextmanager
 def _blaming(path: object) -> Iterator[None]:
+    """Turn any fault in reading a file into one line that names the file."""
     try:
         yield
     except UsageError:
@@ -149,6 +153,7 @@ def _refuse(constant: str) -> None:
 
 
 def _object(value: Any, what: str) -> dict[str, Any]:
+    """A copy of a JSON object, with keys such as `Block-Size` written as `block_size`."""
     if not isinstance(value, dict):
         raise _Damage(f"{what} is no object")
     return dict(zip(_plain_keys(tuple(value)), value.values(), strict=True))
@@ -167,7 +172,9 @@ def _take(document: dict[str, Any], key: str, kind: type[T]) -> T:
 
 
 def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def _context(value: Any) -> dict[str, Any]:

@@ -28,16 +28,13 @@ from atomicbench.toolchains.interface import (
 )
 from atomicbench.workload.work import Shape
 
-# The first row that fits: the device, the file's language, the compiler's name, and the module.
-TOOLCHAINS = (
-    ("cpu", "numba", ".*", "host_numba"),
-    ("cpu", ".*", ".*", "host_cxx"),
-    ("cuda", "numba", ".*", "cuda_numba"),
-    ("cuda", "numba_cuda_mlir", ".*", "cuda_mlir"),
-    ("cuda", "triton", ".*", "cuda_triton"),
-    ("cuda", ".*", "|nvrtc", "nvrtc"),
-    ("cuda", ".*", ".*", "nvcc"),
-)
+# The module that builds a Python file, by the device and by the package that the file imports.
+PYTHON_TOOLCHAINS = {
+    ("cpu", "numba"): "host_numba",
+    ("cuda", "numba"): "cuda_numba",
+    ("cuda", "numba_cuda_mlir"): "cuda_mlir",
+    ("cuda", "triton"): "cuda_triton",
+}
 MAX_BUILDERS = 8  # each may hold a compiler of several hundred megabytes
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 _BUILDERS = ThreadPoolExecutor(min(_CORES or 1, MAX_BUILDERS))
@@ -47,15 +44,19 @@ _CUDA_CODE = re.compile(r"__device__|\batomic[A-Z]|numba\.cuda")
 
 
 def toolchain_for(backend: Backend) -> Toolchain:
-    facts = backend.device, backend.language, backend.build.compiler or ""
-    name = next(row[-1] for row in TOOLCHAINS if all(map(re.fullmatch, row, facts)))
+    if backend.language != "c++":
+        name = PYTHON_TOOLCHAINS[backend.device, backend.language]
+    elif backend.device == "cpu":
+        name = "host_cxx"
+    else:
+        name = "nvrtc" if backend.build.compiler in (None, "nvrtc") else "nvcc"
     return cast(Toolchain, import_module(f"atomicbench.toolchains.{name}"))
 
 
 def request_for(
     backend: Backend, shape: Shape, arch: str, entries: tuple[str, ...], block_size: int
 ) -> Request:
-    """Block sizes share one build, unless the toolchain compiles them in."""
+    """Make a request. It has the block size only where that needs a build of its own."""
     compiled_in = getattr(toolchain_for(backend), "COMPILES_BLOCK_SIZE", False)
     return Request(backend, shape, arch, entries, block_size if compiled_in else None)
 
@@ -72,7 +73,7 @@ def _build(request: Request) -> Program:
     if axis := _axis_not_taken(request):
         raise Unsupported(f"its file lacks the comment 'atomicbench: takes {axis}'")
     try:
-        if backend.language == "c++" and (not backend.is_built_in or backend.build.include):
+        if backend.language == "c++" and backend.has_users_code:
             # A file that cannot compile at all fails here, once for all of its cases.
             compile_text(backend, request.arch, cxx_common.preamble(backend, shape))
         built = toolchain_for(backend).build(request)
@@ -148,12 +149,13 @@ def _built(request: Request) -> Program | Failure:
 
 @cache
 def start(request: Request) -> Future[Program | Failure] | None:
-    """Begin in the background, if the toolchain can. Call `program` before timing anything."""
+    """Start a build in the background, or return None if its toolchain cannot work there."""
     in_background = toolchain_for(request.backend).in_background(request.backend)
     return _BUILDERS.submit(_built, request) if in_background else None
 
 
 def program(request: Request) -> Program:
+    """The built request. This waits for it, or builds it now, and raises its `Failure`."""
     started = start(request)
     built = started.result() if started else _built(request)
     if isinstance(built, Failure):
@@ -162,7 +164,7 @@ def program(request: Request) -> Program:
 
 
 def listings(kernels: Sequence[Kernel]) -> list[Listing]:
-    """Timed kernels of one architecture. Raises `UsageError` if there is no disassembler."""
+    """Read timed kernels of one architecture. Raises `UsageError` if there is no disassembler."""
     on_gpu = [kernel for kernel in kernels if isinstance(kernel, GpuKernel)]
     if not on_gpu:
         return [host.read(k.assembly, TIMED) for k in kernels if isinstance(k, HostKernel)]

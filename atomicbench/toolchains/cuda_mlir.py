@@ -18,12 +18,12 @@ def in_background(backend: Backend) -> bool:
     return backend.is_built_in
 
 
-def describe(backend: Backend) -> BuildFacts:
+def compiler_facts(backend: Backend) -> BuildFacts:
     return BuildFacts(compiler=extras.release(backend, "numba-cuda-mlir", "mlir"))
 
 
 def as_memref(address: int, size: int, itemsize: int) -> tuple[int, ...]:
-    """Its allocation, its data, then an offset, a size and a stride in elements."""
+    """An array as kernel arguments: its allocation, data, offset, size and stride in elements."""
     return address, address, 0, size, 1
 
 

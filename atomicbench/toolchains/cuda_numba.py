@@ -36,7 +36,7 @@ def in_background(backend: Backend) -> bool:
     return backend.is_built_in
 
 
-def describe(backend: Backend) -> BuildFacts:
+def compiler_facts(backend: Backend) -> BuildFacts:
     return BuildFacts(compiler=release())
 
 
@@ -45,7 +45,10 @@ def release() -> str:
 
 
 def as_numba_array(address: int, size: int, itemsize: int) -> tuple[int, ...]:
-    """Its owner twice, which a kernel ignores, then count, item size, data, shape and stride."""
+    """The kernel arguments that stand for an array in Numba.
+
+    They are two owners, which a kernel ignores, then its count, item size, data, shape and stride.
+    """
     return 0, 0, size, itemsize, address, size, itemsize
 
 
@@ -59,7 +62,7 @@ def _inputs() -> object:
 
 
 def nvvm_inputs() -> object:
-    """For a key: what turns either Numba's IR into a cubin."""
+    """For a cache key: the NVIDIA libraries that both Numbas compile with."""
     from cuda import pathfinder
 
     libraries = (pathfinder.load_nvidia_dynamic_lib(name) for name in ("nvvm", "nvJitLink"))
@@ -100,14 +103,20 @@ def _compile(request: Request) -> Program:
 def build_text(
     text: str, names: dict[str, Any], takes: Mapping[str, tuple[Sequence[str], int]], arch: str
 ) -> dict[str, GpuKernel]:
-    """Whole kernels of our own. Each takes arrays of these types, and then so many uint32."""
+    """Compile the kernels that our own Python `text` defines, when it is run among `names`.
+
+    `takes` gives each kernel's arguments: the element type of each array, then a number of uint32.
+    """
     from numba import types
 
     with offline(arch):
-        defined, found = generated(text, names), {}
-        for name, (arrays, sizes) in takes.items():
-            each = *(getattr(types, element)[::1] for element in arrays), *[types.uint32] * sizes
-            found[name] = _kernel(_compiled(defined[name].py_func, types.void(*each)), arch, False)
+        defined = generated(text, names)
+        found = {}
+        for name, (elements, integers) in takes.items():
+            arguments = [getattr(types, element)[::1] for element in elements]
+            arguments += [types.uint32 for _ in range(integers)]
+            compiled = _compiled(defined[name].py_func, types.void(*arguments))
+            found[name] = _kernel(compiled, arch, shared=False)
         return found
 
 
@@ -131,9 +140,9 @@ def _kernel(kernel: Any, arch: str, shared: bool, with_ptx: bool = False) -> Gpu
 @contextmanager
 def offline(arch: str) -> Iterator[None]:
     """Within this, Numba compiles for `arch` and needs no driver."""
-    capability = divmod(int(arch.removeprefix("sm_")), 10)
-    device = SimpleNamespace(compute_capability=capability)
-    specific = (*capability, "a" * (capability[0] >= 9))
+    major, minor = divmod(int(arch.removeprefix("sm_")), 10)
+    device = SimpleNamespace(compute_capability=(major, minor))
+    specific = major, minor, "a" if major >= 9 else ""  # as Numba chooses for a real GPU
     with (  # the places where it asks the driver what GPU there is, or loads the kernel onto it
         patch("numba.cuda.dispatcher.get_current_device", lambda: device),
         patch("numba.cuda.codegen.CUDACodeLibrary._ensure_cc", lambda _, cc: cc or specific),

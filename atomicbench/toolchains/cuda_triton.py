@@ -33,7 +33,7 @@ def in_background(backend: Backend) -> bool:
     return backend.is_built_in
 
 
-def describe(backend: Backend) -> BuildFacts:
+def compiler_facts(backend: Backend) -> BuildFacts:
     return BuildFacts(compiler=extras.release(backend, "triton", "triton"))
 
 
@@ -87,7 +87,7 @@ def _program(request: Request, shape: Shape) -> Program:
 
 
 def _innermost(error: Any, path: Path) -> Exception:
-    """Triton wraps an error once for each function that it passes through, and names no file."""
+    """The cause inside Triton's nested errors, with its line in the backend's file."""
     lines = [line.strip() for line in path.read_text("utf-8", "replace").splitlines()]
     where = ""
     while error:

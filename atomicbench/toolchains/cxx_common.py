@@ -28,47 +28,59 @@ _ORDERS = {"relaxed": 0, "acquire": 2, "release": 3, "acq_rel": 4, "seq_cst": 5}
 _SCOPES = {"system": 0, "device": 1, "block": 2}
 
 
-def describe(backend: Backend, compiler: str) -> BuildFacts:
+def compiler_facts(backend: Backend, compiler: str) -> BuildFacts:
     own = backend.build
     return BuildFacts(include=own.include, define=own.define, flags=own.flags, compiler=compiler)
 
 
 def _spellings(shape: Shape) -> list[str]:
+    """The element's C names, with the one that was asked for first."""
     return sorted(shape.element.c_names, key=lambda name: name != shape.c_type)
 
 
 def build_program(request: Request, compile: Callable[[Request], Built]) -> Program:
-    """For the C name that was asked for, or else for the element's other one."""
+    """Build for the element's C name that was asked for, or for its other one if that fails.
+
+    A 64-bit integer has two: `long long` and `long`. If neither was asked for and the backend takes
+    both, the program keeps the other's timed kernel too, so that a difference can be reported.
+    """
     shape, backend = request.shape, request.backend
     first, *others = _spellings(shape)
-
-    def attempt(c_type: str) -> Program:
-        spelt = replace(shape, c_type=c_type)
-        binary, kernels = compile(replace(request, shape=spelt))
-        offered, returns = next(_FACTS.finditer(binary)).groups()
-        compiled = _spellings(spelt)[0 if offered == b"1" else -1]
-        library = _LIBRARY.search(binary)
-        version = ".".join(str(int(part)) for part in library.groups()) if library else None
-        return Program(kernels, returns == b"1", c_type=compiled, libcudacxx=version)
-
     try:
-        program = attempt(first)
+        program = _build_as(first, request, compile)
     except Failure as failed:  # a template takes any type, but its body may not
         if not others or isinstance(failed, Unsupported):
             raise
         try:
-            program = attempt(others[0])
+            program = _build_as(others[0], request, compile)
         except Failure:
             raise failed from None
     if shape.c_type:
-        instead = f", since it does not take {first}" * (program.c_type != first)
-        return replace(program, notes=(f"compiled for {program.c_type}{instead}",))
+        note = f"compiled for {program.c_type}"
+        if program.c_type != first:
+            note += f", since it does not take {first}"
+        return replace(program, notes=(note,))
     # A test holds our own files to the same code for both names.
-    if others and program.c_type == first and (not backend.is_built_in or backend.build.include):
+    if others and program.c_type == first and backend.has_users_code:
         with suppress(Failure):
-            if (other := attempt(others[0])).c_type != first:
+            other = _build_as(others[0], request, compile)
+            if other.c_type != first:
                 return replace(program, respelt=other.kernels[TIMED])
     return program
+
+
+def _build_as(c_type: str, request: Request, compile: Callable[[Request], Built]) -> Program:
+    """step.hpp takes the other C name if the backend lacks this one, and the binary says which."""
+    shape = replace(request.shape, c_type=c_type)
+    binary, kernels = compile(replace(request, shape=shape))
+    is_offered, returns = (flag == b"1" for flag in next(_FACTS.finditer(binary)).groups())
+    library = _LIBRARY.search(binary)
+    return Program(
+        kernels,
+        returns=returns,
+        c_type=c_type if is_offered else _spellings(shape)[-1],
+        libcudacxx=".".join(str(int(part)) for part in library.groups()) if library else None,
+    )
 
 
 def preamble(backend: Backend, shape: Shape | None = None) -> str:
@@ -84,19 +96,21 @@ def preamble(backend: Backend, shape: Shape | None = None) -> str:
 
 
 def source(backend: Backend, shape: Shape, loop: Path) -> str:
+    """A kernel's whole source: the backend's file, the macros for this case, and our loop."""
     lines = macros.definitions(shape, _spellings(shape))
     return preamble(backend, shape) + "\n".join([*lines, f'#include "{loop}"', ""])
 
 
-def repeating(command: Sequence[str], text: str) -> str:
+def shell_command(command: Sequence[str], text: str) -> str:
     """A command and its input, as a shell takes them."""
     return shlex.join(command) + (f" <<'END'\n{text}END" if text else "")
 
 
 def run_compiler(command: Sequence[str], text: str = "", shape: Shape | None = None) -> str:
+    """Give it `text` as input, and return its output. `shape` is only for a failure's message."""
     done = subprocess.run(command, input=text, capture_output=True, text=True, errors="replace")
     if done.returncode:
-        raise failure(done.stderr or done.stdout, repeating(command, text), shape)
+        raise failure(done.stderr or done.stdout, shell_command(command, text), shape)
     return done.stdout
 
 
@@ -108,12 +122,12 @@ def files_in_rule(rule: str) -> frozenset[Path]:
 
 
 def without_worker_folder(key: object) -> str:
-    """For a key: a commit's files lie in the worker's folder, whose name changes with each run."""
+    """A cache key without the worker's folder, which holds --against's files and always differs."""
     return repr(key).replace(tempfile.gettempdir(), "")
 
 
 def compiler_stamp(program: Sequence[str]) -> str:
-    """For a key: a compiler can be rebuilt, and a wrapper edited, under the same version."""
+    """For a cache key: the state of the compiler's files, which can change under one version."""
     return stamp(Path(path) for path in map(shutil.which, program) if path)
 
 

@@ -19,7 +19,7 @@ _C_HEADERS = r"(assert|ctype|errno|f?float|inttypes|limits|math|std[a-z]+|string
 
 
 def failure(log: str, command: str, shape: Shape | None = None, nvrtc: bool = False) -> Failure:
-    """The first error, with its file and line. `command` repeats the build."""
+    """Turn a failed build's log into a `Failure` whose message is the first error and its cure."""
     lines = [line.strip() for line in log.splitlines() if line.strip()]
     errors = [*filter(_ERROR.search, lines)]
     first = (errors or lines or ["the compiler failed with no message"])[0]
@@ -27,25 +27,30 @@ def failure(log: str, command: str, shape: Shape | None = None, nvrtc: bool = Fa
         return Unsupported(f"the file has no {shape.op.function} for {shape.element.name}")
     here, cure = f"{Path.cwd()}/", ""
     if missing := _MISSING.search(first):
-        standard = nvrtc and re.fullmatch(rf"\w+|{_C_HEADERS}", missing[1] or missing[2])
-        cure = "; add its folder with --include"
-        cure = "; NVRTC has no standard headers, so add --compiler nvcc" if standard else cure
-    shown = [line.replace(here, "")[:300] for line in _that_matter(log)]
+        is_standard = re.fullmatch(rf"\w+|{_C_HEADERS}", missing[1] or missing[2])
+        if nvrtc and is_standard:
+            cure = "; NVRTC has no standard headers, so add --compiler nvcc"
+        else:
+            cure = "; add its folder with --include"
+    shown = [line.replace(here, "")[:300] for line in _lines_that_matter(log)]
     return Failure(first.replace(here, "")[:500] + cure).of_build(shown, f"{command}\n{log}")
 
 
-def _that_matter(log: str) -> list[str]:
+def _lines_that_matter(log: str) -> list[str]:
     """The first errors, and whatever leads to them from the user's files."""
     kept: list[str] = []
     errors, in_warning = 0, False
     for message in _MESSAGE.findall(log):
         head, *quoted = message.splitlines()
         is_error = bool(_ERROR.search(head)) and "ATOMICBENCH_UNSUPPORTED" not in head
-        errors += is_error
+        if is_error:
+            errors += 1
         in_warning = "warning" in head or (in_warning and "note:" in head)
         if errors > MAX_ERRORS:
             break
-        placed = re.search(r"[:(]\d+", head) and not _NOT_THE_USERS.search(head.split(": ")[0])
-        if (is_error and (placed or errors == 1)) or (placed and not in_warning):
+        has_place = re.search(r"[:(]\d+", head)
+        is_in_users_file = has_place and not _NOT_THE_USERS.search(head.split(": ")[0])
+        is_first_error = is_error and errors == 1
+        if is_first_error or (is_in_users_file and (is_error or not in_warning)):
             kept += [head, *(line for line in quoted if not _NOT_THE_USERS.search(line))]
     return kept[:MAX_LINES]

@@ -10,7 +10,7 @@ from atomicbench.options.backends import Backend
 
 
 def release(backend: Backend, distribution: str, extra: str) -> str:
-    """Such as `triton 3.6.0`."""
+    """The compiler's name and version, such as `triton 3.6.0`. Refuses one that is missing."""
     try:
         if find_spec(backend.language):
             return f"{distribution} {version(distribution)}"
@@ -23,6 +23,6 @@ def release(backend: Backend, distribution: str, extra: str) -> str:
 
 
 def files_stamp(package: str) -> str:
-    """For a key. An edit leaves a package's version as it was."""
+    """For a cache key: the state of a package's files, which can change under one version."""
     spec = find_spec(package)
     return stamp([Path(spec.origin).parent] if spec and spec.origin else [])

@@ -19,6 +19,7 @@ _own = threading.local()
 
 
 def call(function: Callable[..., T], *arguments: Any) -> T:
+    """Return `function(*arguments)` from this thread's helper. Any error becomes a `Failure`."""
     if not hasattr(_own, "connection"):
         _own.connection, theirs = Pipe()
         command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno())]
@@ -42,7 +43,7 @@ def call(function: Callable[..., T], *arguments: Any) -> T:
 
 
 def call_once(function: Callable[..., T], *arguments: Any) -> T:
-    """In a helper that is gone afterwards, with whatever it started."""
+    """As `call`, but end the helper afterwards, so that nothing that it imported lives on."""
     try:
         return call(function, *arguments)
     finally:

@@ -63,8 +63,8 @@ def in_background(backend: Backend) -> bool:
     return True
 
 
-def describe(backend: Backend) -> BuildFacts:
-    return cxx_common.describe(backend, version_of(backend.build.compiler))
+def compiler_facts(backend: Backend) -> BuildFacts:
+    return cxx_common.compiler_facts(backend, version_of(backend.build.compiler))
 
 
 def sources(backend: Backend, arch: str, text: str) -> Sources:
@@ -104,7 +104,12 @@ def _compile(request: Request) -> cxx_common.Built:
     text = cxx_common.source(backend, request.shape, LOOP)
     text += scenario_kernel.cxx_source(request.callees)
     assembly, binary = library(
-        text, own.compiler, own.arguments, request.shape, own.is_cacheable, not backend.has_includes
+        text,
+        compiler=own.compiler,
+        own=own.arguments,
+        shape=request.shape,
+        cacheable=own.is_cacheable,
+        alone=not backend.has_includes,
     )
     load = partial(shared_library.load, binary, may_link=not own.is_cacheable)
     return binary, {entry: HostKernel(assembly, partial(load, entry)) for entry in request.entries}
@@ -118,9 +123,10 @@ def library(
     cacheable: bool = True,
     alone: bool = False,
 ) -> tuple[str, bytes]:
-    """Assembly, and the shared library that was assembled from it.
+    """Compile `text`. Returns its assembly, and the shared library that was assembled from that.
 
-    `alone` says that `text` includes only our own files. It saves a run of the compiler.
+    `own` are further flags. `alone` says that `text` includes only our own files, so that it need
+    not be preprocessed to make the cache key.
     """
     program, version = _compiler(compiler)
     command = [*program, *FLAGS, *own, "-fno-lto"]  # or the assembly would hold no instructions
@@ -143,7 +149,10 @@ def library(
 
 
 def _exporting_only_kernels(folder: Path) -> str:
-    """The loader merges exported inline and static data, so one backend would use another's."""
+    """The linker flag that exports our kernels and nothing else.
+
+    The loader merges exported inline and static data, so one backend would use another's.
+    """
     if platform.system() == "Darwin":
         return "-Wl,-exported_symbol,_atomicbench_*"
     (folder / "exports").write_text(_EXPORTS)

@@ -22,7 +22,7 @@ def in_background(backend: Backend) -> bool:
     return False
 
 
-def describe(backend: Backend) -> BuildFacts:
+def compiler_facts(backend: Backend) -> BuildFacts:
     return BuildFacts(compiler=f"numba {version('numba')}, llvmlite {version('llvmlite')}")
 
 
@@ -34,11 +34,13 @@ def build(request: Request) -> Program:
         from atomicbench.toolchains.loops import host_loop
 
         def kernels(shape: Shape) -> Program:
-            operation, found = cache(partial(host_loop.operation, backend, shape)), {}
+            operation = cache(partial(host_loop.operation, backend, shape))
+            found = {}
             for entry in request.entries:
                 function, returns = operation(host_loop.drops_result(shape, entry))
                 functions = [host_loop.loop(shape, entry), function]
-                found[entry] = _kernel(*numba_link.link(functions, with_assembly=entry == TIMED))
+                assembly, binary = numba_link.link(functions, with_assembly=entry == TIMED)
+                found[entry] = _kernel(assembly, binary)
             return Program(found, returns)
 
         return compile_backend(backend, request.shape, kernels)
@@ -51,12 +53,16 @@ def build(request: Request) -> Program:
 
 
 def build_own(name: str, function: Callable[[], Callable[[Any, Any, Any], None]]) -> HostKernel:
-    """One of our own functions of three words. `function` gives it, and may import Numba."""
+    """Compile one of our own Python functions, which takes three 64-bit integers.
+
+    `function` returns it. It is called only if the cache lacks `name`, so it may import Numba.
+    """
 
     def make() -> HostKernel:
         from atomicbench.toolchains import numba_link
 
-        return _kernel(*numba_link.link([numba_link.compile_entry(function())]))
+        assembly, binary = numba_link.link([numba_link.compile_entry(function())])
+        return _kernel(assembly, binary)
 
     return cached((name, numba_inputs(), processor()), make)
 

@@ -15,7 +15,8 @@ from atomicbench.workload.work import Shape
 # The kernels around one function: the timed loop, that loop counting changes, and one that takes
 # its calls from a tape. A tape has four words for a call: slot, value, expected and returned.
 TIMED, COUNTED, RECORDED = "atomicbench_timed", "atomicbench_counted", "atomicbench_recorded"
-SIGN, GOLDEN = 1 << 31, 0x9E3779B9  # a thread's number times GOLDEN gives it a half's first sign
+# A thread that adds halves alternates their sign. It starts with bit SIGN of its number × GOLDEN.
+SIGN, GOLDEN = 1 << 31, 0x9E3779B9
 LOOPS = Path(__file__).with_name("loops")
 PACKAGE = Path(__file__).resolve().parents[1]
 
@@ -31,10 +32,12 @@ class Callee:
 
 @dataclass(frozen=True)
 class Request:
+    """What to build: some kernels around one of a backend's functions."""
+
     backend: Backend
     shape: Shape
     arch: str
-    entries: tuple[str, ...] = (TIMED,)
+    entries: tuple[str, ...] = (TIMED,)  # the kernels' names
     block_size: int | None = None  # for a toolchain that sets COMPILES_BLOCK_SIZE
     callees: tuple[Callee, ...] = ()  # for the kernel that races scenarios, and no other
     with_ptx: bool = False  # whether to keep the PTX, with source lines, for the model of a GPU
@@ -43,10 +46,11 @@ class Request:
 @dataclass(frozen=True)
 class HostKernel:
     assembly: str
-    load: Callable[[], int]  # gives the address of a fresh copy
+    load: Callable[[], int]  # loads a fresh copy of the code, and returns its address
 
 
 def as_pointer(address: int, size: int, itemsize: int) -> tuple[int, ...]:
+    """The kernel arguments that stand for an array in C++ and Triton."""
     return (address,)
 
 
@@ -58,8 +62,8 @@ class GpuKernel:
     shared: bool  # whether its slots are in shared memory
     array_words: Callable[[int, int, int], tuple[int, ...]] = as_pointer  # how it takes an array
     block_size: int | None = None  # the only one that it can be launched with
-    own_shared_bytes: int = 0  # that its compiler needs
-    unused_pointers: int = 0  # that follow its arguments
+    own_shared_bytes: int = 0  # shared memory that the compiler's own code needs
+    unused_pointers: int = 0  # extra arguments that it takes after ours, which can be null
     ptx: str | None = None  # that the cubin was made from, if the request asked for it
 
 
@@ -68,10 +72,12 @@ Kernel = HostKernel | GpuKernel
 
 @dataclass(frozen=True)
 class Program:
+    """The kernels of one request, and what building them found out."""
+
     kernels: Mapping[str, Kernel]  # by entry
     returns: bool = True  # whether the backend's function returns anything
     notes: tuple[str, ...] = ()
-    c_type: str | None = None  # that it was compiled for
+    c_type: str | None = None  # the C name of the element that it was compiled for
     respelt: Kernel | None = None  # the timed kernel for the element's other C name
     libcudacxx: str | None = None  # the version of its headers, if they were included
     unreliable: str | None = None  # why its returned value is known not to be the old one
@@ -95,19 +101,19 @@ class Toolchain(Protocol):
     def in_background(self, backend: Backend) -> bool:
         """Whether `build` may run in a thread, beside others."""
 
-    def describe(self, backend: Backend) -> BuildFacts:
+    def compiler_facts(self, backend: Backend) -> BuildFacts:
         """The compiler and the options that it takes. Raises `UsageError` if it is missing."""
 
     def sources(self, backend: Backend, arch: str, text: str) -> Sources:
         """Only for C++: compile `text`, and say what that read. Raises `Failure` if it cannot."""
 
     def build(self, request: Request) -> Program:
-        """Raises `Failure` if the backend does not compile."""
+        """Compile the request's kernels. Raises `Failure` if the backend does not compile."""
 
 
 @cache
 def own_sources() -> str:
-    """For a key: all of our code that can go into a kernel."""
+    """For a cache key: a digest of all our code that can go into a kernel."""
     folders = (PACKAGE / name for name in ("toolchains", "devices", "workload"))
     paths = (path for folder in folders for path in folder.rglob("*"))
     texts = [path.read_bytes() for path in sorted(paths) if path.suffix in (".py", ".hpp", ".cuh")]

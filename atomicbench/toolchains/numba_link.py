@@ -29,7 +29,7 @@ def compile_function(function: Callable[..., Any], signature: Any, name: str) ->
 
 
 def compile_entry(function: Callable[[Any, Any, Any], None]) -> Function:
-    """The function of three words that an object file offers."""
+    """Compile the one function that an object file exports. It takes three 64-bit integers."""
     return compile_function(function, _ENTRY_SIGNATURE, _BODY)
 
 

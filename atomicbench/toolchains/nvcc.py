@@ -20,9 +20,9 @@ def in_background(backend: Backend) -> bool:
     return True
 
 
-def describe(backend: Backend) -> BuildFacts:
+def compiler_facts(backend: Backend) -> BuildFacts:
     version = find_compiler(backend.build.compiler)[1]
-    return cxx_common.describe(backend, f"{version} {' '.join(OPTIONS)}")
+    return cxx_common.compiler_facts(backend, f"{version} {' '.join(OPTIONS)}")
 
 
 def _command(backend: Backend, arch: str) -> list[str]:
@@ -77,6 +77,7 @@ def _compile(request: Request) -> cxx_common.Built:
         if not own.is_cacheable or any(name.startswith("NVCC_") for name in os.environ):
             cubin, ptx = make()  # those variables hold flags, or name the host's compiler
         else:  # the preprocessed text stands for every header, wherever it was included from
-            key = run("-E").replace(str(unit.parent), ""), command, version, compiler_stamp(program)
+            whole = run("-E").replace(str(unit.parent), "")
+            key = whole, command, version, compiler_stamp(program)
             cubin, ptx = cached((cxx_common.without_worker_folder(key), request.with_ptx), make)
     return built_from(request, cubin, ptx)

@@ -7,6 +7,7 @@ Building here also means that `inspect` reads the very code that the sweep launc
 from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 from cuda import pathfinder
 from cuda.bindings import nvrtc
@@ -31,21 +32,26 @@ LOOP = LOOPS / "cuda_loop.cuh"
 
 
 def options_with(own: Sequence[str]) -> list[str]:
-    """Ours, less those that the user sets: these compilers object to an option given twice."""
-    given = {option.lstrip("-").partition("=")[0] for option in own}
-    return [*(o for o in OPTIONS if o.lstrip("-").partition("=")[0] not in given), *own]
+    """Our options and then the user's. One of ours is dropped if the user sets it too."""
+    given = {_option_name(option) for option in own}
+    return [*(option for option in OPTIONS if _option_name(option) not in given), *own]
+
+
+def _option_name(option: str) -> str:
+    return option.lstrip("-").partition("=")[0]
 
 
 def version() -> str:
-    return "NVRTC {}.{} {}".format(*nvrtc.nvrtcVersion()[1:], " ".join(OPTIONS))
+    _status, major, minor = nvrtc.nvrtcVersion()
+    return f"NVRTC {major}.{minor} {' '.join(OPTIONS)}"
 
 
 def in_background(backend: Backend) -> bool:
     return True
 
 
-def describe(backend: Backend) -> BuildFacts:
-    return cxx_common.describe(backend, version())
+def compiler_facts(backend: Backend) -> BuildFacts:
+    return cxx_common.compiler_facts(backend, version())
 
 
 def architectures() -> list[str]:
@@ -53,7 +59,7 @@ def architectures() -> list[str]:
 
 
 def sources(backend: Backend, arch: str, text: str) -> Sources:
-    if not backend.is_built_in or backend.build.include:  # our own files are known to compile
+    if backend.has_users_code:  # our own files are known to compile
         cubin_of(text, arch, [*backend.build.arguments, "-w"])
     toolkit = _header_folders() if backend.compared_commit else []
     return nvrtc_headers.reachable(backend, [Path(folder).resolve() for folder in toolkit])
@@ -69,9 +75,10 @@ def _compile(request: Request) -> cxx_common.Built:
     text += scenario_kernel.cxx_source(request.callees)
     arguments = [*own.arguments, *line_options(request, own.arguments)]
     make = partial(_cubin_and_ptx, text, request.arch, arguments, request.shape)
-    # NVRTC cannot list the headers that it read.
-    listed = backend.is_built_in and own.is_cacheable and not own.include
-    cubin, ptx = cached((text, request.arch, arguments, _inputs()), make) if listed else make()
+    if own.is_cacheable and not backend.has_users_code:
+        cubin, ptx = cached((text, request.arch, arguments, _inputs()), make)
+    else:  # NVRTC cannot list the headers that it read, so no key would cover them
+        cubin, ptx = make()
     return built_from(request, cubin, ptx)
 
 
@@ -102,7 +109,7 @@ def _inputs() -> object:
 
 
 def own_cubin(text: str, arch: str) -> bytes:
-    """Of source that includes none of a user's files."""
+    """Compile source that includes none of a user's files, and so can be cached."""
     return cached((text, arch, _inputs()), partial(cubin_of, text, arch))
 
 
@@ -120,15 +127,21 @@ def _cubin_and_ptx(
     try:
         for instance in instances:
             nvrtc.nvrtcAddNameExpression(program, instance.encode())
-        if nvrtc.nvrtcCompileProgram(program, len(encoded), encoded)[0]:
-            log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
-            nvrtc.nvrtcGetProgramLog(program, log)
-            command = cxx_common.repeating(["NVRTC", *map(bytes.decode, encoded)], text)
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(encoded), encoded)
+        if status:
+            log = _output(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
+            command = cxx_common.shell_command(["NVRTC", *map(bytes.decode, encoded)], text)
             raise failure(log.rstrip(b"\0").decode(errors="replace"), command, shape, nvrtc=True)
-        code: bytes = b" " * nvrtc.nvrtcGetCUBINSize(program)[1]
-        nvrtc.nvrtcGetCUBIN(program, code)
-        ptx = b" " * nvrtc.nvrtcGetPTXSize(program)[1]
-        nvrtc.nvrtcGetPTX(program, ptx)
+        code = _output(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
+        ptx = _output(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
         return code, ptx.rstrip(b"\0").decode(errors="replace")
     finally:
         nvrtc.nvrtcDestroyProgram(program)
+
+
+def _output(program: Any, get_size: Any, fill: Any) -> bytes:
+    """NVRTC gives each of its outputs by filling a buffer of the size that it names."""
+    _status, size = get_size(program)
+    buffer: bytes = b" " * size
+    fill(program, buffer)
+    return buffer

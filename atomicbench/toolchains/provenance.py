@@ -22,7 +22,7 @@ def digest(contents: bytes | memoryview) -> str:
 
 def build_facts(backend: Backend, archs: Sequence[str], notes: list[str]) -> BuildFacts:
     """What a run records of a backend. This may add to `notes`, or refuse a false baseline."""
-    facts = builds.toolchain_for(backend).describe(backend)
+    facts = builds.toolchain_for(backend).compiler_facts(backend)
     read: set[Path] = set()
     try:
         if backend.has_includes:

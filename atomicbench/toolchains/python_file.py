@@ -10,7 +10,7 @@ import tempfile
 import traceback
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, redirect_stdout
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cache, partial
 from importlib.machinery import SourceFileLoader
 from importlib.metadata import version
@@ -21,7 +21,7 @@ from unittest.mock import patch
 
 from atomicbench.cache import cached, stamp
 from atomicbench.errors import Failure, Unsupported, one_line
-from atomicbench.options.backends import Backend
+from atomicbench.options.backends import Backend, read_source
 from atomicbench.toolchains import helper_process
 from atomicbench.toolchains.extras import files_stamp
 from atomicbench.toolchains.interface import Program, Request, own_sources
@@ -39,21 +39,22 @@ _MISFIT = re.compile(
 def build_for_gpu(
     request: Request, build: Callable[[Request], Program], inputs: Callable[[], object]
 ) -> Program:
-    """A built-in backend is built in a helper process, and cached until `inputs()` changes."""
+    """Call `build`: for a built-in backend in a helper process, cached until `inputs()` changes."""
     if not request.backend.is_built_in:  # we cannot know what a user's file imports, or does then
         return build(request)
-    asked = request.shape, request.arch, request.entries, request.block_size, request.callees
-    key = request.backend.path.name, *asked, request.with_ptx, inputs()
+    asked = [getattr(request, spec.name) for spec in fields(request) if spec.name != "backend"]
+    key = request.backend.path.name, asked, inputs()
     return cached(key, partial(helper_process.call, build, request))
 
 
 def compile_backend(backend: Backend, shape: Shape, build: Callable[[Shape], Program]) -> Program:
+    """Call `build(shape)` among the backend's own modules. Any error becomes a `Failure`."""
     with own_imports(backend), _without_numbas_cache(backend):
         return _compile(backend, shape, build)
 
 
 def _without_numbas_cache(backend: Backend) -> AbstractContextManager[object]:
-    """A function with `cache=True` would keep its old code when one that it calls is edited."""
+    """Hide Numba's disk cache, which misses an edit to a function that a cached one calls."""
     if backend.is_built_in or backend.device != "cpu":
         return nullcontext()
     return patch("numba.core.config.CACHE_DIR", os.path.join(tempfile.gettempdir(), "numba"))
@@ -77,7 +78,7 @@ def function_of(backend: Backend, shape: Shape) -> Any:
 
 
 def imported_files(backend: Backend) -> list[Path]:
-    """What it imports that is not installed. This runs the file."""
+    """The files of the user's own modules that the backend imports. This runs its file."""
     with redirect_stdout(io.StringIO()), own_imports(backend):
         run_file(backend.path)
         return user_files()
@@ -91,7 +92,7 @@ def has_an_operation(backend: Backend) -> bool:
 
 
 def _compile(backend: Backend, shape: Shape, build: Callable[[Shape], Program]) -> Program:
-    """`build(shape)`, on the bits if the file asks for an integer view."""
+    """Build for the element, or for integers of its size if the file asks for an integer view."""
     element, op = shape.element, shape.op
     try:
         as_bits = backend.declares("integer-view", op.name, element.name) is not None
@@ -102,14 +103,14 @@ def _compile(backend: Backend, shape: Shape, build: Callable[[Shape], Program]) 
     except Failure:
         raise
     except Exception as error:
-        if _MISFIT.search(str(error)) and _builds_other(shape, build):
+        if _MISFIT.search(str(error)) and _builds_for_another_type(shape, build):
             raise Unsupported(f"the file's {op.function} does not take {element.name}") from None
         raise _failure(backend.path, error) from None
 
 
 @cache
 def numba_inputs() -> object:
-    """For a key: what any of our own Numba kernels is made from."""
+    """For a cache key: what any of our own Numba kernels is made from."""
     return (
         own_sources(),
         files_stamp("numba"),
@@ -119,8 +120,8 @@ def numba_inputs() -> object:
     )
 
 
-def _builds_other(shape: Shape, build: Callable[[Shape], object]) -> bool:
-    """A function that compiles for another type lacks this one; otherwise it has a mistake."""
+def _builds_for_another_type(shape: Shape, build: Callable[[Shape], object]) -> bool:
+    """If it does, the function only lacks this type. If not, it has a mistake."""
     for name in ("uint32", "float32", "uint64"):
         try:
             build(replace(shape, element=ELEMENTS[name]))
@@ -131,26 +132,35 @@ def _builds_other(shape: Shape, build: Callable[[Shape], object]) -> bool:
 
 
 def _failure(path: Path, error: BaseException) -> Failure:
-    text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
-    numbers = re.findall(rf'{re.escape(path.name)}(?:", line | \(|, line )(\d+)', text) or [
-        str(frame.lineno)
-        for frame in traceback.extract_tb(error.__traceback__)
-        if frame.filename == str(path)
-    ]
-    # Numba gives no place for a name that is not defined.
-    if not numbers and (name := re.search(r"name '(\w+)' is not defined", text)):
-        source = enumerate(path.read_text("utf-8", "replace").splitlines(), 1)
-        numbers = [number for number, line in source if re.search(rf"\b{name[1]}\b", line)][:1]
+    """An error from running or compiling a backend, as one line that names its place."""
+    text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))  # without Numba's colours
     lines = [line for line in text.splitlines() if line.strip() and "Failed in " not in line]
     message = " ".join(" ".join(lines).split("File ")[0].split("During:")[0].split())
-    where = f"{path.name}:{numbers[-1]}" if numbers else path.name
+    number = _line_of(error, text, path)
+    where = f"{path.name}:{number}" if number else path.name
     said = f"{where}: {type(error).__name__}: {message[:300]}" if message else one_line(error)
-    quoted = [f"{n:>5} | {linecache.getline(str(path), int(n)).rstrip()}" for n in numbers[-1:]]
-    return Failure(said).of_build([said, *quoted], "".join(traceback.format_exception(error)))
+    diagnostics = [said]
+    if number:
+        diagnostics.append(f"{number:>5} | {linecache.getline(str(path), number).rstrip()}")
+    return Failure(said).of_build(diagnostics, "".join(traceback.format_exception(error)))
+
+
+def _line_of(error: BaseException, text: str, path: Path) -> int | None:
+    """The number of the line in `path` that the error is about."""
+    if named := re.findall(rf'{re.escape(path.name)}(?:", line | \(|, line )(\d+)', text):
+        return int(named[-1])
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if frame.filename == str(path):
+            return frame.lineno
+    if undefined := re.search(r"name '(\w+)' is not defined", text):  # Numba gives it no place
+        for number, line in enumerate(read_source(path).splitlines(), 1):
+            if re.search(rf"\b{undefined[1]}\b", line):
+                return number
+    return None
 
 
 def generated(text: str, names: dict[str, Any]) -> dict[str, Any]:
-    """What running `text` among `names` defines. Compilers can read its source, as they need to."""
+    """Run `text` with `names` as globals, and return those. Compilers can then read its source."""
     file = f"<atomicbench {hash(text)}>"
     linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file
     defined = {"__name__": __name__, **names}

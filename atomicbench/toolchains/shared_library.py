@@ -13,7 +13,10 @@ _libraries: dict[str, str] = {}  # the file behind each name that a kernel has l
 
 
 def load(binary: bytes, name: str, may_link: bool = False) -> int:
-    """A function's address in a fresh copy, so that `cxx,cxx` runs from two places in memory."""
+    """Load a fresh copy of a shared library, and return the address of its function `name`.
+
+    Each call has its own copy, so `--backends cxx,cxx` runs from two places in memory.
+    """
     # The file outlives this call: the loader takes a reused name or inode for the same library.
     with tempfile.NamedTemporaryFile(suffix=".so", delete=False) as file:
         file.write(binary)
@@ -28,7 +31,7 @@ def load(binary: bytes, name: str, may_link: bool = False) -> int:
 
 
 def _require_own_libraries(kernel: str) -> None:
-    """A process has one shared library of each name, so a second version would be the first."""
+    """Refuse a second version of a linked library, which the loader would swap for the first."""
     if not shutil.which("ldd"):
         return
     listed = subprocess.run(["ldd", kernel], capture_output=True, text=True).stdout

@@ -49,7 +49,7 @@ class Toolchain:
     def in_background(self, backend):
         return False
 
-    def describe(self, backend):
+    def compiler_facts(self, backend):
         return BuildFacts(compiler="scripted")
 
     def sources(self, backend, arch, text):
