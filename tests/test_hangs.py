@@ -84,7 +84,7 @@ def test_a_compiler_that_never_returns_is_waited_for_once(cpu, tmp_path, command
 )
 def test_a_file_that_upsets_the_worker_is_that_backends_error(cpu, tmp_path, statement, said):
     in_worker = "import sys\nif 'atomicbench.measure.worker' in sys.orig_argv:\n"
-    (tmp_path / "odd.py").write_text(f"{in_worker}    {statement}\n")
+    (tmp_path / "odd.py").write_text(f"{in_worker}    {statement}\natomic_add = None\n")
     good, odd = cpu.sweep(*ONE, "--backends", "cxx,odd.py", cwd=tmp_path).results()
     assert (good["status"], odd["status"]) == ("ok", "error")
     assert said in odd["notes"][0]
