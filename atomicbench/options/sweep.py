@@ -198,7 +198,7 @@ class Sweep(Settings):
     # The C spellings that `types` was given in, which itself keeps only NumPy's names.
     c_types: Sequence[str] = ()
 
-    _ALL_OPS: ClassVar = ALL_OPS  # what `--ops all` stands for
+    _ALL_OPS: ClassVar[tuple[str, ...]] = ALL_OPS  # what `--ops all` stands for
 
     def __post_init__(self) -> None:
         super().__post_init__()
