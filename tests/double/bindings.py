@@ -9,11 +9,12 @@ import traceback
 from pathlib import Path
 from unittest.mock import patch
 
-import ptx
 from gpu import Gpu, attribute
 
 from atomicbench.cache import cached
 from atomicbench.listing import sass
+from atomicbench.model.grid import Grid
+from atomicbench.model.kernel import Kernel
 from atomicbench.probes import kernels
 from atomicbench.toolchains import cuda_mlir, cuda_numba, cuda_triton
 
@@ -36,7 +37,8 @@ def _returning(function, kind=ctypes.c_size_t):
 def _function(module, name, *_):
     name = ctypes.string_at(name).decode()
     cubin = gpu.objects[module]
-    handle = gpu.new(ptx.Kernel(_ptx_of_cubin(cubin) if cubin else ptx_of_kernel[name], name))
+    kernel = Kernel(_ptx_of_cubin(cubin) if cubin else ptx_of_kernel[name], name)
+    handle = gpu.new(Grid(kernel, strict_masks=True))
     gpu.registers[handle] = sass.extract(cubin, name).registers if cubin else 0
     return handle
 

@@ -133,17 +133,18 @@ class Gpu:
             raise ValueError(f"cannot launch {blocks} blocks of {threads}")
         if self._block_registers(handle, threads) > REGISTERS_PER_BLOCK:
             raise ValueError(f"a block of {threads} needs too many registers")
-        kernel = self.objects[handle]
+        grid = self.objects[handle]
+        kernel = grid.kernel
         if shared_bytes > self._most_shared.get(handle, attribute(8)):
             raise ValueError(f"{kernel.name} has not asked for {shared_bytes} B of shared memory")
-        pointers = (ctypes.c_size_t * len(kernel.parameters)).from_address(parameters or 0)
+        pointers = (ctypes.c_size_t * len(kernel.parameter_bytes)).from_address(parameters or 0)
         arguments = [
             int.from_bytes(ctypes.string_at(pointer, size), "little")
-            for pointer, size in zip(pointers, kernel.parameters.values(), strict=True)
+            for pointer, size in zip(pointers, kernel.parameter_bytes, strict=True)
         ]
 
         def work():
-            executed = kernel.run(blocks, threads, shared_bytes, arguments, self.memory)
+            executed = grid.run(blocks, threads, shared_bytes, arguments, self.memory)
             self._streams[stream].now_ns += LAUNCH_NS + INSTRUCTION_NS * executed
 
         shape = {"blocks": blocks, "threads": threads, "arguments": arguments}

@@ -1,0 +1,202 @@
+"""Translates the instructions that reach memory: loads, stores, atomics and fences."""
+
+from collections.abc import Callable
+from typing import Any
+
+from atomicbench.errors import Unknown
+from atomicbench.model import floats
+from atomicbench.model.addresses import LOCAL, SHARED, WINDOW
+from atomicbench.model.arithmetic import format_of
+from atomicbench.model.events import BLOCK, DEVICE, Access, Fence
+from atomicbench.model.floats import Format
+from atomicbench.model.integers import signed
+from atomicbench.model.ptx_text import Variable, width_of
+from atomicbench.model.translation import Assign, Instruction, members, split_offset, window_of
+
+# A launch that asks for no clusters has one block in each.
+_SCOPES = {"cta": BLOCK, "cluster": BLOCK, "gpu": DEVICE, "gl": DEVICE, "sys": DEVICE}
+_SPACES = ("global", "shared", "shared::cta", "local", "const", "param", "param::entry")
+# These only tell the caches what to keep.
+_HINTS = (
+    *("nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt", "L2::64B", "L2::128B", "L2::256B"),
+    *("L1::evict_first", "L1::evict_last", "L1::evict_normal", "L1::no_allocate"),
+)
+# From the old value and the operands, as unsigned numbers.
+_UPDATES: dict[str, Callable[..., int | None]] = {
+    "and": lambda old, value: old & value,
+    "or": lambda old, value: old | value,
+    "xor": lambda old, value: old ^ value,
+    "exch": lambda old, value: value,
+    "cas": lambda old, expected, value: value if old == expected else None,
+    "inc": lambda old, limit: 0 if old >= limit else old + 1,
+    "dec": lambda old, limit: limit if old == 0 or old > limit else old - 1,
+}
+
+
+def _take_space(instruction: Instruction) -> str | None:
+    space = instruction.take(*_SPACES)
+    return space and space.partition("::")[0]
+
+
+def _take_ordering(instruction: Instruction, is_atomic: bool) -> dict[str, Any]:
+    """The fields of an `Access` that say how it is ordered. Volatile is relaxed at system scope."""
+    order = instruction.take("weak", "volatile", "relaxed", "acquire", "release", "acq_rel")
+    scope = _SCOPES[instruction.take(*_SCOPES) or "gpu"]
+    is_plain = not is_atomic and order in (None, "weak")
+    return {
+        "scope": None if is_plain else scope,
+        "acquires": order in ("acquire", "acq_rel"),
+        "releases": order in ("release", "acq_rel"),
+    }
+
+
+def _store_value(old: int, address: int, value: int) -> int:
+    return value
+
+
+def _elements(instruction: Instruction, operand: str) -> list[str]:
+    """A vector is atomic only element by element, so each element is an access of its own."""
+    length = int((instruction.take("v2", "v4", "v8") or "v1")[1:])
+    if len(members(operand)) != length:
+        raise Unknown(f"the operand {operand}")
+    return members(operand)
+
+
+def load_or_store(instruction: Instruction) -> None:
+    is_load = instruction.name != "st"
+    first, second = instruction.expect_operands(2)
+    values, place = (first, second) if is_load else (second, first)
+    space, elements = _take_space(instruction), _elements(instruction, values)
+    type_name, size = instruction.type, width_of(instruction.type) // 8
+    base, offset = split_offset(place.strip("[]"))
+    named = instruction.statement.scope.variable(base)
+    if named and named.space == "param":
+        _on_parameter(instruction, named, offset, elements)
+        return
+    while instruction.take(*_HINTS):
+        pass
+    facts = {"size": size, "space": space, **_take_ordering(instruction, is_atomic=False)}
+    address = instruction.keep(instruction.generic_address(place, space))
+    for at, element in enumerate(elements):
+        own_address = f"{address} + {at * size}" if at else address
+        if is_load:
+            value = instruction.ask(Access, [own_address], reads=True, write=None, **facts)
+            instruction.set(element, value, type_name)
+        else:
+            operands = [own_address, instruction.bits(element, type_name)]
+            instruction.ask(Access, operands, reads=False, write=_store_value, **facts)
+
+
+def _on_parameter(
+    instruction: Instruction, parameter: Variable, offset: int, elements: list[str]
+) -> None:
+    """A parameter is kept as one wide register."""
+    register, width = instruction.frame.register(parameter), width_of(instruction.type)
+    for at, element in enumerate(elements):
+        shift = 8 * offset + width * at
+        if instruction.name == "ld":
+            instruction.set(element, f"{register} >> {shift}", instruction.type)
+            continue
+        value = instruction.bits(element, instruction.type)
+        if width < parameter.width:
+            value = f"{register} & {~((1 << width) - 1 << shift)} | {value} << {shift}"
+        instruction.emit(Assign(register, value))
+
+
+def copy_to_local(instruction: Instruction, parameter: Variable) -> None:
+    """A parameter whose address is taken is read from a copy in local memory."""
+    register, start = instruction.frame.register(parameter), instruction.frame.local(parameter)
+    size = min(8, parameter.align)
+    facts = {"size": size, "space": "local", "scope": None, "reads": False, "write": _store_value}
+    for offset in range(0, parameter.width // 8, size):
+        value = f"{register} >> {8 * offset} & {(1 << 8 * size) - 1}"
+        instruction.ask(Access, [str(LOCAL + start + offset), value], **facts)
+
+
+def atomic(instruction: Instruction) -> None:
+    """atom and red."""
+    name = instruction.take_one("add", "min", "max", *_UPDATES)
+    returns, takes = instruction.name == "atom", 2 if name == "cas" else 1
+    operands = instruction.expect_operands(takes + 2 if returns else takes + 1)
+    targets, place, *given = operands if returns else ("", *operands)
+    space, type_name, size = (
+        _take_space(instruction),
+        instruction.type,
+        width_of(instruction.type) // 8,
+    )
+    facts: dict[str, Any] = {"size": size, "space": space, "reads": True, "returns": returns}
+    facts |= _take_ordering(instruction, is_atomic=True)
+    if form := format_of(type_name):
+        facts["write"] = _float_update(instruction, name, form)
+    else:
+        facts["write"] = _integer_update(name, type_name)
+    address = instruction.keep(instruction.generic_address(place, space))
+    answers = []
+    for at, last in enumerate(_elements(instruction, given[-1])):
+        values = [instruction.bits(operand, type_name) for operand in (*given[:-1], last)]
+        answers.append(instruction.ask(Access, [f"{address} + {at * size}", *values], **facts))
+    for target, answer in zip(members(targets), answers, strict=False):
+        instruction.set(target, answer, type_name)
+
+
+def _integer_update(name: str, type_name: str) -> Callable[..., int | None]:
+    width = width_of(type_name)
+    if name == "add":
+        return lambda old, address, value: old + value & (1 << width) - 1
+    if name in _UPDATES:
+        return lambda old, address, *values: _UPDATES[name](old, *values)
+    pick = max if name == "max" else min
+    if type_name.startswith("s"):
+        return lambda old, address, value: pick(old, value, key=lambda bits: signed(bits, width))
+    return lambda old, address, value: pick(old, value)
+
+
+def _float_update(instruction: Instruction, name: str, form: Format) -> Callable[..., int]:
+    if name == "add":
+        compute = floats.arithmetic("add", form, "rn")
+    elif name in ("min", "max"):
+        compute = floats.extreme(form, name == "max", keeps_nan=False)
+    else:
+        raise Unknown("its type")
+    instruction.take("noftz")
+    if instruction.type.endswith("x2"):
+        compute = floats.in_pairs(compute)
+    # A float32 add flushes subnormals in global memory, and keeps them in shared memory.
+    in_global = floats.flushing(compute, form) if form.width == 32 else compute
+
+    def update(old: int, address: int, value: int) -> int:
+        return compute(old, value) if address & WINDOW == SHARED else in_global(old, value)
+
+    return update
+
+
+def fence(instruction: Instruction) -> None:
+    """`membar` is another name for `fence.sc`."""
+    instruction.expect_operands(0)
+    scope = _SCOPES[instruction.take_one(*_SCOPES)]
+    usual = "sc" if instruction.name == "membar" else "acq_rel"
+    order = instruction.take("sc", "acq_rel", "acquire", "release") or usual
+    instruction.ask(
+        Fence,
+        scope=scope,
+        acquires=order != "release",
+        releases=order != "acquire",
+        is_sequential=order == "sc",
+    )
+
+
+def convert_address(instruction: Instruction) -> None:
+    target, operand = instruction.expect_operands(2)
+    sign = "-" if instruction.take("to") else "+"
+    value, window = instruction.bits(operand, instruction.type), window_of(_take_space(instruction))
+    instruction.set(target, f"{value} {sign} {window}", instruction.type)
+
+
+def test_space(instruction: Instruction) -> None:
+    target, operand = instruction.expect_operands(2)
+    space = instruction.take_one("global", "shared", "shared::cta", "shared::cluster", "local")
+    window = f"{instruction.bits(operand, 'u64')} & {WINDOW}"
+    if space == "global":
+        instruction.set(target, f"int({window} not in ({SHARED}, {LOCAL}))")
+    else:
+        instruction.set(target, f"int({window} == {LOCAL if space == 'local' else SHARED})")
