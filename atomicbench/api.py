@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from atomicbench.errors import UsageError, nearest
 from atomicbench.measure.supervisor import Supervisor
 from atomicbench.options.advice import Advice
+from atomicbench.options.check import Check
 from atomicbench.options.command import command_for
 from atomicbench.options.scan import Scan
 from atomicbench.options.settings import Options, Settings
@@ -57,7 +58,7 @@ def check(sweep: Sweep | None = None, *, output: FileName | None = None, **optio
 
     `options` are the flags of `atomicbench check`, and replace those of the sweep.
     """
-    return _finished("check", _settings(Sweep, options, sweep), output)
+    return _finished("check", _settings(Check, options, sweep), output)
 
 
 def inspect(sweep: Sweep | None = None, *, output: FileName | None = None, **options: Any) -> Run:

@@ -65,6 +65,13 @@ def scenarios_of_pair(one: Shape, other: Shape) -> Iterator[Scenario]:
         yield replace(_scenario(title, one, {0: start, LAST: start}, calls), orders_slots=True)
 
 
+def against_our_exchange(shape: Shape) -> Scenario:
+    """It tells which of two operations is to blame when they fail together."""
+    start, own, exchange = rival_calls(shape.op, _EXCHANGE, shape.element)
+    calls = [[own], [replace(exchange, our_order="relaxed")]]
+    return _scenario(f"{shape.op.name} and a native exchange", shape, {0: start}, calls)
+
+
 @cache
 def _background(element: Element) -> tuple[int, ...]:
     """What the other slots hold: unlike their neighbours, and with both signs."""

@@ -12,6 +12,7 @@ from atomicbench.cli.console import REFUSED
 from atomicbench.errors import UsageError
 from atomicbench.measure.supervisor import Supervisor
 from atomicbench.options.backends import BUILT_IN
+from atomicbench.options.check import Check
 from atomicbench.options.sweep import Inspection, Sweep
 from atomicbench.report.markup import printable
 from atomicbench.results.run import Run, context_of, device_of
@@ -25,8 +26,8 @@ class Finding(NamedTuple):
 
 
 def _try(what: str, kind: str, device: str, backend: str, compiler: str | None = None) -> Finding:
-    """Sweep or inspect one small case with one backend."""
-    described_by = Sweep if kind == "sweep" else Inspection
+    """Sweep, check or inspect one small case with one backend."""
+    described_by = {"sweep": Sweep, "check": Check, "inspect": Inspection}[kind]
     settings = described_by(
         device=device,
         backends=[backend],
@@ -72,6 +73,7 @@ def _findings() -> Iterator[Finding]:
     for name in ("cupy",) if has_gpu else ("numba", "cupy", "triton", "numba-mlir"):
         yield _try(f"inspect --device cuda, {name}", "inspect", "cuda", name)
     yield _try("inspect --compiler nvcc", "inspect", "cuda", "cupy", compiler="nvcc")
+    yield _try("check --device model, for GPU code with no GPU", "check", "model", "cupy")
 
 
 def doctor() -> None:

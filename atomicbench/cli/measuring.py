@@ -16,6 +16,7 @@ from atomicbench.cli.progress import Progress
 from atomicbench.errors import UsageError
 from atomicbench.measure.supervisor import Supervisor
 from atomicbench.options.advice import NOT_TAKEN, Advice
+from atomicbench.options.check import Check
 from atomicbench.options.command import command_for
 from atomicbench.options.config import read_config
 from atomicbench.options.probe import Probe
@@ -77,13 +78,17 @@ def sweep(
 
 
 @with_flags(
-    Sweep, Output, without=_TIMING_TABLE_FLAGS, hidden=(*_TIMING_FLAGS, "pattern", "result")
+    Check, Output, without=_TIMING_TABLE_FLAGS, hidden=(*_TIMING_FLAGS, "pattern", "result")
 )
 def check(
     *, config: Config = None, dry_run: DryRun = False, verbose: Verbose = False, **flags: Any
 ) -> None:
-    """Check that each backend is right, with no timing. A failure exits 1."""
-    _execute("check", Sweep, given(flags) | {"plot": None}, config, dry_run, verbose=verbose)
+    """Check that each backend is right, with no timing. A failure exits 1.
+
+    \b
+      atomicbench check --device model --backends adapter.cuh    # GPU code, with no GPU
+    """
+    _execute("check", Check, given(flags) | {"plot": None}, config, dry_run, verbose=verbose)
 
 
 @with_flags(

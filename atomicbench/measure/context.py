@@ -32,7 +32,7 @@ def new_context(
 ) -> Context:
     """The context of a run that starts now, with the versions of the packages that it uses."""
     versions = {"atomicbench": __version__, "Python": platform.python_version()}
-    for package in _PACKAGES[str(device.kind)]:
+    for package in _PACKAGES["cpu" if device.kind == "cpu" else "cuda"]:
         with suppress(PackageNotFoundError):
             versions[package] = version(package)
             if checkout := _checkout_of(package):
@@ -51,7 +51,7 @@ def context_with_backends(job: BackendJob, device: DeviceFacts, archs: Sequence[
     """A new context that also has each backend's compiler, and digests of what it reads."""
     notes = list(job.notes)
     built = {}
-    with gpu_set_up() if device.kind == "cuda" else nullcontext():
+    with gpu_set_up() if device.kind != "cpu" else nullcontext():
         for backend in job.backends:
             is_imported = backend.language != "c++" and backend.has_includes
             with limiting_import(backend, job.settings.timeout) if is_imported else nullcontext():

@@ -79,6 +79,9 @@ class Observer(Protocol):
     def visiting(self, visit: int) -> None:
         """The batch begins its visit of this number."""
 
+    def checking(self, what: str) -> None:
+        """A check that may take some seconds begins."""
+
     def detail(self, line: str) -> None:
         """A line for --verbose."""
 

@@ -29,7 +29,7 @@ _UNSET = ("NUMBA_ENABLE_CUDASIM", "NUMBA_DISABLE_JIT", "CUDA_LAUNCH_BLOCKING", "
 COMMANDS = {  # for each kind of run, the module that has the functions of `job.Command`
     "sweep": "atomicbench.measure.sweep",
     "inspect": "atomicbench.measure.inspection",
-    "check": "atomicbench.measure.check",
+    "check": "atomicbench.measure.check_choice",
     "advise": "atomicbench.advise.job",
     "probe": "atomicbench.probes.job",
 }

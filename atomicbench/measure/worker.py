@@ -38,6 +38,9 @@ class _Observer:
     def visiting(self, visit: int) -> None:
         self._connection.send(("visiting", visit))
 
+    def checking(self, what: str) -> None:
+        self._connection.send(("checking", what))
+
     def detail(self, line: str) -> None:
         if self._verbose:
             self._connection.send(("detail", line))

@@ -20,7 +20,7 @@ from atomicbench.report.markup import (
     plain,
 )
 from atomicbench.results.doubts import BLOCK_SCOPE, doubt_of
-from atomicbench.results.run import Case, Result, Run, baseline_of, code_of, is_identical
+from atomicbench.results.run import Case, Result, Run, baseline_of, code_of, device_of, is_identical
 
 
 def summary(runs: Sequence[Run]) -> str:
@@ -40,7 +40,8 @@ def summary(runs: Sequence[Run]) -> str:
         text += f" **In {kernels}, the atomics alone cannot do the operation.**"
     if count := [doubt_of(result) for result in results].count(BLOCK_SCOPE):
         text += f" **In {units.plural(count, 'kernel')}: {BLOCK_SCOPE}.**"
-    return text
+    check = "check --device model" if device_of(runs[0]).kind == "cuda" else "check"
+    return f"{text} Correctness was not judged; `atomicbench {check}` does that."
 
 
 def render(runs: Sequence[Run], stops: Stops) -> str:

@@ -61,6 +61,8 @@ def _what_passed(gate: Gate) -> Iterator[str]:
     shown = "none is wrong"
     if gate.kind == "inspect":
         shown = "none has costlier atomics than its baseline. Nothing was run or timed"
+    elif gate.kind == "check" and gate.limit is not None:
+        shown += " or has costlier atomics than its baseline. Nothing was timed"
     elif gate.kind not in UNTIMED and gate.limit is not None:
         shown += (
             f", has costlier atomics than its baseline, or is over {100 * gate.limit:g}% slower"

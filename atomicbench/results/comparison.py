@@ -159,6 +159,8 @@ def _judge(change: Change, old_case: Case, new_case: Case, comparison: Compariso
     if before.status != "ok" or after.status != "ok":
         broke = before.status == "ok" or (after.failed and not before.failed)
         change.verdict = "broken" if broke else "fixed" if after.status == "ok" else "same"
+        if "unknown" in (before.status, after.status) and after.status != "wrong":
+            change.verdict = "unclear"
     elif comparison.after.kind in UNTIMED:
         reread = code_of(before).mechanism != code_of(after).mechanism
         change.verdict = (

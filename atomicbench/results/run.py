@@ -41,7 +41,7 @@ class Result:
 
     @property
     def failed(self) -> bool:
-        return self.status in ("wrong", "error")
+        return self.status in ("wrong", "error", "unknown")
 
 
 @dataclass
