@@ -11,6 +11,7 @@ from atomicbench.listing import host
 from atomicbench.listing.call_facts import call_facts
 from atomicbench.workload.elements import ELEMENTS
 from atomicbench.workload.operations import OPERATIONS
+from atomicbench.workload.work import Shape
 
 FENCE, BLOCK_FENCE = "__threadfence();", "__threadfence_block();"
 UPDATE = "T o = *(volatile T*)p; *(volatile T*)p = o + v;"
@@ -167,9 +168,18 @@ def test_a_change_to_long_alone_is_not_passed(cpu, tmp_path):
     assert "native → cas-loop" in said[1]
 
 
+@needs_cuda_packages
+def test_a_half_add_and_its_undoing_are_two_calls(cpu):
+    options = "--arch", "sm_90", "--types", "float16x2", "--ops", "add", "--backends", "cupy"
+    (result,) = cpu("inspect", *options, "--format", "json").results()
+    assert (result["atomics"], result["atomics_per_call"]) == (2, 1)
+
+
 def on_aarch64(lines, mechanism, op, element):
     assembly = "\n".join(["entry:", "1:", *lines, "subs x9, x9, 1", "b.ne 1b", "ret"])
-    return call_facts(host.read(assembly, "entry"), mechanism, OPERATIONS[op], ELEMENTS[element])
+    return call_facts(
+        host.read(assembly, "entry"), mechanism, Shape(ELEMENTS[element], OPERATIONS[op])
+    )
 
 
 def test_aarch64_signs():

@@ -3,10 +3,12 @@
 import re
 
 from atomicbench.listing.flow import Atomic, Listing
-from atomicbench.listing.one_call import atomics_per_call, lock_orders
+from atomicbench.listing.one_call import atomics_per_turn, lock_orders
 from atomicbench.results.records import CallFacts
+from atomicbench.units import ceil_div
 from atomicbench.workload.elements import Element
 from atomicbench.workload.operations import Operation
+from atomicbench.workload.work import Shape
 
 # Each as x86-64, AArch64 and a GPU spell it.
 _SIGNED_COMPARISON = re.compile(
@@ -23,9 +25,11 @@ _X86_SIZE = re.compile(r"(?:add|sub|and|or|inc|dec|xchg)([bwlq])$")
 _X86_BYTES = {"b": 1, "w": 2, "l": 4, "q": 8}
 
 
-def call_facts(
-    listing: Listing, mechanism: str | None, op: Operation, element: Element
-) -> CallFacts:
+def call_facts(listing: Listing, mechanism: str | None, shape: Shape) -> CallFacts:
+    op, element = shape.op, shape.element
+    atomics = atomics_per_turn(listing)
+    if atomics and shape.undoes:  # then each turn of our loop makes two calls
+        atomics = ceil_div(atomics, 2)
     fitting = unfitting = None
     if _is_min_or_max(op) and element.kind in ("int", "uint"):
         signed = sum(bool(_SIGNED_COMPARISON.search(i.text)) for i in listing.loop)
@@ -33,7 +37,7 @@ def call_facts(
         fitting, unfitting = (signed, unsigned) if element.kind == "int" else (unsigned, signed)
     repeats = mechanism == "native" and any(instruction.atomic for instruction in listing.retried)
     return CallFacts(
-        atomics_per_call=atomics_per_call(listing),
+        atomics_per_call=atomics,
         repeats_atomic=repeats or None,
         type_mismatch=_type_mismatch(listing, mechanism, op, element),
         same_sign_comparisons=fitting,

@@ -19,8 +19,8 @@ class _Place(NamedTuple):
     callers: tuple[int, ...] = ()
 
 
-def atomics_per_call(listing: Listing) -> int | None:
-    """The most atomics that a call issues if it need not try again.
+def atomics_per_turn(listing: Listing) -> int | None:
+    """The most atomics that one turn of the loop issues if it need not try again.
 
     Branches that exclude each other count once, and so does a retry whose first try was written
     out, as compilers like to do.

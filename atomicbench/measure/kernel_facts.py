@@ -59,7 +59,7 @@ def attach_code(
         baseline_listing = _listings[built[baseline_key]] if baseline_key in built else None
         result.notes += program.notes
         facts = _facts(result, request, listing, baseline_listing)
-        call = call_facts(listing, facts.mechanism, request.shape.op, request.shape.element)
+        call = call_facts(listing, facts.mechanism, request.shape)
         if respelt := _respelt_listings.get(request):
             facts, call = _with_other_spelling(result, request, facts, call, listing, respelt)
         facts = replace(facts, c_type=program.c_type, libcudacxx=program.libcudacxx)
