@@ -120,4 +120,6 @@ class Work:
         # Every pass starts the pattern anew, so its last, partial period counts as a whole one.
         period, visits = self.pattern.period, self.pattern.most_visits
         visits_per_pass = min(n, ceil_div(n, period) * visits)
-        return max(limit, (limit - 2 * visits) * n // visits_per_pass, limit * copies // 2)
+        until_hottest_is_full = (limit - 2 * visits) * n // visits_per_pass
+        spread_over_copies = limit * copies // 2  # halved, since their shares are uneven
+        return max(limit, until_hottest_is_full, spread_over_copies)

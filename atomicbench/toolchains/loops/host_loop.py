@@ -123,13 +123,13 @@ def _loop(
 
     def timed(arguments: Any, thread: Any, report: Any) -> None:
         a = carray(pointer(arguments), 10, types.uint64)
-        slots, size, block_size, period, array_size = a[0], a[2], a[3], a[6], a[7]
-        operand, operand_step = a[8], a[9]
+        slots, size, block_size, threads, first = a[0], a[2], a[3], a[4], a[5]
+        period, array_size, operand, operand_step = a[6], a[7], a[8], a[9]
         indices = carray(pointer(a[1]), period, types.uint32)
-        stride = block_size * a[4]
+        stride = block_size * threads
         skip = (stride - block_size) % period
         begin = thread * block_size
-        position = (a[5] + begin) % period
+        position = (first + begin) % period
         total = done = changed = ZERO
         while begin < size:
             left = size - begin if size - begin < block_size else block_size
