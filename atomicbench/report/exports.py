@@ -7,11 +7,11 @@ import statistics
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from atomicbench import units
 from atomicbench.errors import UsageError
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import printable
 from atomicbench.results import file
+from atomicbench.results.figures import time_of
 from atomicbench.results.hints import hints_of
 from atomicbench.results.run import (
     UNTIMED,
@@ -89,70 +89,86 @@ def as_csv(runs: Sequence[Run]) -> str:
     return csv_text(rows, ["run", "device", *axes, "backend"])
 
 
-def _per_iteration(run: Run, result: Result) -> int:
-    """compare.py prints whole nanoseconds, and a byte or a GPU's operation takes less than one."""
+def _is_under_a_nanosecond(run: Run, result: Result) -> bool:
+    """Whether it times one byte or one GPU operation, which compare.py would print as 0 ns."""
     on_gpu = device_of(run).kind == "cuda" and result.metric == "time_per_op"
-    return 10**6 if on_gpu or result.better == "higher" else 1
+    return on_gpu or result.better == "higher"
 
 
-def _benchmarks(
-    name: str, family: int, case: Case, result: Result, per: int
-) -> Iterator[dict[str, Any]]:
-    """A sample is a repetition. A rate becomes the time of `per` bytes or operations."""
+def _family(name: str, index: int, case: Case, result: Result, per: int) -> list[dict[str, Any]]:
+    """One result's rows: a repetition for each sample, and their median.
+
+    Each gives the time of `per` operations or bytes.
+    """
     times = [per * time for time in times_of(result)]
-    name += f"/per:{units.count(per)}" * (per > 1)  # so that unlike times never match
+    median = per * time_of(result) if result.value else statistics.median(times)
     common = {
         "run_name": name,
-        "family_index": family,
+        "family_index": index,
         "per_family_instance_index": 0,
         "repetitions": len(times),
         "threads": case.params.get("threads", 1),
         "time_unit": "ns",
     }
-    for index, time in enumerate(times):
-        yield common | {
+    repetitions = [
+        {
             "name": name,
             "run_type": "iteration",
-            "repetition_index": index,
+            "repetition_index": repetition,
             "iterations": max(1, (result.operations or 0) // len(times) // per),
             "real_time": time,
             "cpu_time": time,
         }
-    yield common | {
+        for repetition, time in enumerate(times)
+    ]
+    aggregate = {
         "name": f"{name}_median",
         "run_type": "aggregate",
         "aggregate_name": "median",
         "aggregate_unit": "time",
         "iterations": len(times),
-        "real_time": statistics.median(times),
-        "cpu_time": statistics.median(times),
+        "real_time": median,
+        "cpu_time": median,
     }
+    return [common | row for row in (*repetitions, aggregate)]
 
 
-def as_gbench(runs: Sequence[Run]) -> str:
-    """Results with no figure are listed in the context: compare.py would read them as times."""
-    if any(run.kind in UNTIMED for run in runs):
-        raise UsageError(
-            "a check or an inspection has no times for --format gbench; use json or csv"
-        )
-    benchmarks: list[dict[str, Any]] = []
-    left_out, family = {}, 0
+def _named_results(runs: Sequence[Run]) -> Iterator[tuple[str, Run, Case, Result]]:
+    """Each result under its row name, such as `cpu/numba/int32/add/n:10000000`."""
     for run_name, run in zip(phrases.run_names(runs), runs, strict=True):
-        prefix = [run_name] * (len(runs) > 1) + [str(device_of(run).kind)]
+        device = str(device_of(run).kind)
+        prefix = f"{run_name}/{device}" if len(runs) > 1 else device
         for case in run.cases:
             params = [
                 str(value) if axis in ("type", "op") else f"{axis}:{value}"
                 for axis, value in named(case.params).items()
             ]
             for result in case.results:
-                name = "/".join([*prefix, result.backend, *params])
-                if result.status == "ok" and result.samples:
-                    benchmarks += _benchmarks(
-                        name, family, case, result, _per_iteration(run, result)
-                    )
-                    family += 1
-                else:
-                    left_out[name] = result.status
+                yield "/".join([prefix, result.backend, *params]), run, case, result
+
+
+def as_gbench(runs: Sequence[Run]) -> str:
+    """Google Benchmark's JSON, with the time of one operation or byte under each result's name.
+
+    Where that is too short to print, the time of a million follows under `NAME/per:1e6`. Each of
+    the two names has been released, and scripts match on them, so both stay. Results with no
+    figure are listed in the context, because compare.py would read them as times.
+    """
+    if any(run.kind in UNTIMED for run in runs):
+        raise UsageError(
+            "a check or an inspection has no times for --format gbench; use json or csv"
+        )
+    single, millions, left_out = [], [], {}
+    for name, run, case, result in _named_results(runs):
+        if result.status != "ok" or not result.samples:
+            left_out[name] = result.status
+            continue
+        single.append((name, case, result, 1))
+        if _is_under_a_nanosecond(run, result):
+            millions.append((f"{name}/per:1e6", case, result, 10**6))
+    benchmarks = []
+    for index, (name, case, result, per) in enumerate(single + millions):
+        benchmarks += _family(name, index, case, result, per)
     context = {
         "date": context_of(runs[0]).date,
         "executable": "atomicbench",
