@@ -50,12 +50,14 @@ class Progress:
             yield
 
     def hear(self, kind: str, content: Any) -> None:
-        """Take a message from the worker: a line to print, a group's expected time, or a visit."""
+        """Take the worker's message: a line to print, an expected time, or what it is doing."""
         if kind == "detail":
             self._print(f"  {content}")
         elif kind == "expect":
             self._expected.append(content + SET_UP_S)
             self._update()
+        elif kind == "checking":
+            self._update(f"{content}, ")
         else:
             self._update(f"visit {content}, ")
 
@@ -92,9 +94,9 @@ class Progress:
 
     def _row(self, case: Case) -> str:
         unit = phrases.rate_unit([self._run])
-        parts = []
+        parts, digits = [], phrases.digits_for(case, unit)
         for result in case.results:
-            shown = phrases.figure(result, unit, with_unit=True, quote=str)
+            shown = phrases.figure(result, unit, with_unit=True, quote=str, digits=digits)
             if self._run.kind == "inspect" and result.status == "ok":
                 shown = causes.mechanism(code_of(result), str)
             elif self._run.kind == "check":

@@ -6,6 +6,7 @@ from pathlib import Path
 from atomicbench import files
 from atomicbench.errors import UsageError
 from atomicbench.options.settings import Output
+from atomicbench.results import figures
 from atomicbench.results.run import Run
 
 
@@ -21,9 +22,12 @@ def render(
 
     listed = [runs] if isinstance(runs, Run) else list(runs)
     format = Output(format=format).format
+    if format == "json":  # as it was saved
+        return exports.as_json(listed)
+    listed = [figures.derived(run) for run in listed]
     if format == "markdown":
         return markdown.render(listed, bytes, all_rows)
-    export = {"json": exports.as_json, "csv": exports.as_csv, "gbench": exports.as_gbench}[format]
+    export = {"csv": exports.as_csv, "gbench": exports.as_gbench}[format]
     return export(listed)
 
 

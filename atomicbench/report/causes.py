@@ -2,7 +2,7 @@
 
 from atomicbench import units
 from atomicbench.report.markup import plain
-from atomicbench.report.result_phrases import Quote, has_winner
+from atomicbench.report.result_phrases import Quote, by_backends, has_winner
 from atomicbench.results.records import CodeFacts
 from atomicbench.results.run import Case, code_of
 
@@ -54,7 +54,7 @@ def cause(case: Case, quote: Quote = plain) -> str:
             return "the same atomics, among different instructions"
     else:
         return ""
-    return "; ".join(f"{quote(name)}: {text}" for name, text in said.items())
+    return "; ".join(by_backends({quote(name): text for name, text in said.items()}))
 
 
 def _atomics(facts: CodeFacts, differing: set[str], quote: Quote) -> str:

@@ -20,6 +20,7 @@ from atomicbench.report.markup import (
     plain,
 )
 from atomicbench.results.comparison import Change, Comparison
+from atomicbench.results.figures import with_own_median
 from atomicbench.results.gate import keys_of
 from atomicbench.results.records import UNKNOWN
 from atomicbench.results.run import UNTIMED, Run, code_of, context_of, named
@@ -62,7 +63,7 @@ def _record(change: Change) -> dict[str, Any]:
     low, high = change.interval or (None, None)
     record: dict[str, Any] = {"backend": change.after.backend}
     for side, result in (("before", change.before), ("after", change.after)):
-        record |= {side: result.value, f"{side}_status": result.status}
+        record |= {side: with_own_median(result).value, f"{side}_status": result.status}
         record[f"{side}_mechanism"] = code_of(result).mechanism
     record |= {"ratio": change.ratio, "ratio_low": low, "ratio_high": high}
     return record | {
@@ -101,19 +102,26 @@ def _weight(change: Change) -> float:
 
 
 def _row(change: Change, axes: list[str], after: Run, footnotes: Footnotes) -> Row:
-    timed = after.kind not in UNTIMED
+    timed, unit = after.kind not in UNTIMED, phrases.rate_unit([after])
     row = axis_labels.cells(named(change.params), axes)
     row["backend"] = plain(change.after.backend)
-    notes = [change.note] if change.note else []
     for side, result in (("before", change.before), ("after", change.after)):
         if timed:
-            row[side] = phrases.figure(result, phrases.rate_unit([after]), with_unit=True)
-        notes += [f"{side}: {plain(note)}" for note in result.notes]
+            row[side] = phrases.figure(with_own_median(result), unit, with_unit=True)
     row["change"] = _change_cell(change, timed)
     if change.regression:
         row["change"] += " **regression**"
-    row["notes"] = footnotes.mark(notes)
+    row["notes"] = footnotes.mark(_notes(change))
     return row
+
+
+def _notes(change: Change) -> Iterator[str]:
+    """A note says which run it is from, unless both have it."""
+    if change.note:
+        yield change.note
+    before, after = phrases.own_notes(change.before), phrases.own_notes(change.after)
+    yield from (note if note in after else f"before: {note}" for note in before)
+    yield from (f"after: {note}" for note in after if note not in before)
 
 
 def _title(before: Run, after: Run) -> str:

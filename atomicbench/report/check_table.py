@@ -31,7 +31,7 @@ def render(runs: Sequence[Run]) -> str:
     axes = [axis for axis in dict.fromkeys(["type", *varying]) if axis != "op"]
     footnotes = Footnotes()
     rows: dict[tuple[str, ...], dict[str, str]] = {}
-    special_rows: list[Row] = []
+    special_rows: list[dict[str, str]] = []
     for name, run in zip(phrases.run_names(runs), runs, strict=True):
         run_cell = {"run": plain(name)} if len(runs) > 1 else {}
         for backend in backends_in(run):
@@ -44,9 +44,21 @@ def render(runs: Sequence[Run]) -> str:
             special_rows += [owner | row for row in _special_values(results, axes)]
     parts = [table(list(rows.values())), str(footnotes)]
     if special_rows:
-        title = "Special values, where right implementations differ: measured, and not judged"
-        parts.append(folded(title, table(special_rows)))
+        title = "Special values, where right implementations differ: found, and not judged"
+        parts.append(folded(title, table(_merge_backends(special_rows))))
     return paragraphs(parts)
+
+
+def _merge_backends(rows: Sequence[dict[str, str]]) -> list[Row]:
+    """Rows that differ only in their backend become one, which names them all."""
+    merged: dict[tuple[str, ...], dict[str, str]] = {}
+    for row in rows:
+        key = tuple(cell for heading, cell in row.items() if heading != "backend")
+        if key in merged:
+            merged[key]["backend"] += f", {row['backend']}"
+        else:
+            merged[key] = dict(row)
+    return list(merged.values())
 
 
 def _cell(case: Case, result: Result, footnotes: Footnotes) -> str:
@@ -54,7 +66,7 @@ def _cell(case: Case, result: Result, footnotes: Footnotes) -> str:
     status = f"**{result.status}**" if result.failed else result.status
     if doubt_of(result):
         status += "?"
-    notes = [*map(plain, result.notes), *phrases.special_value_notes(case, result)]
+    notes = [*phrases.own_notes(result), *phrases.special_value_notes(case, result)]
     return f"{status} {footnotes.mark(notes)}".strip()
 
 
@@ -81,7 +93,7 @@ def _special_values(
     return [
         {
             "special value": plain(topic),
-            "measured": plain(behaviour),
+            "found": plain(behaviour),
             "in": plain("; ".join(dict.fromkeys(names))),
         }
         for (topic, behaviour), names in places.items()

@@ -10,9 +10,14 @@ from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import plain
 from atomicbench.report.order_costs import OrderCosts
 from atomicbench.report.timing_table import best_block_sizes, grouped
-from atomicbench.results.run import UNTIMED, Case, Result, Run, backends_in, baseline_of
+from atomicbench.results.run import UNTIMED, Case, Result, Run, backend_of, backends_in, baseline_of
 
-_STATUS_WORDS = {"wrong": "wrong", "error": "in error", "unsupported": "unsupported"}
+_STATUS_WORDS = {
+    "wrong": "wrong",
+    "error": "in error",
+    "unknown": "unknown",
+    "unsupported": "unsupported",
+}
 
 
 def sentences(run: Run) -> Iterator[str]:
@@ -23,7 +28,8 @@ def sentences(run: Run) -> Iterator[str]:
     if run.kind in (*UNTIMED, "advise") or not run.cases:
         return
     yield OrderCosts(run).finding()
-    rivals = backends_in(run)[1:]
+    old_versions = {backend_of(result).baseline for result in run.results()}  # under --against
+    rivals = [backend for backend in backends_in(run)[1:] if backend not in old_versions]
     for backend in rivals:
         judged = [
             (c, result) for c in run.cases if (result := c.result(backend)) and result.verdict
@@ -31,7 +37,7 @@ def sentences(run: Run) -> Iterator[str]:
         if judged:
             yield _tally(judged, name_both=len(rivals) > 1)
             yield from _wins(run, judged)
-    if not rivals:
+    if len(backends_in(run)) < 2:
         yield _median_rate(run)
     if axis_labels.across(run) == "block_size":
         yield from _best_block_sizes(run)
@@ -78,7 +84,8 @@ def _wins(run: Run, judged: Sequence[tuple[Case, Result]]) -> Iterator[str]:
     if wins and len(judged) > 1:
         case, result = max(wins, key=lambda win: phrases.gap(win[1].ratio or 1))
         where = plain(axis_labels.case_name(case.params, axis_labels.swept(run)))
-        winner, cause = plain(phrases.winner(case, result)), causes.cause(case)
+        pair = Case(case.params, [baseline_of(case, result), result])
+        winner, cause = plain(phrases.winner(case, result)), causes.cause(pair)
         text = f"The widest gap is {where}, with {winner} {phrases.times(result.ratio or 1)} faster"
         yield f"{text} ({cause})." if cause else f"{text}."
     doubts = Counter(phrases.doubts(case, result) for case, result in wins)

@@ -86,7 +86,7 @@ def _build(label: str, build: BuildFacts, libcudacxx: str | None) -> str:
     options += map(str, build.flags or ())
     if options:
         parts.append(code(shlex.join(options)))
-    return f"{plain(label)}: {', '.join(parts)}"
+    return ", ".join(parts)
 
 
 def index_file(name: str, facts: IndexFacts, quote: phrases.Quote = plain) -> str:
@@ -123,7 +123,6 @@ def _cpu_cautions(run: Run) -> Iterator[str]:
     """The first release took no visits, so its files get stronger warnings."""
     timed = [case for case in run.cases if any(result.samples for result in case.results)]
     if all(case.params.get("threads", 1) == 1 for case in run.cases):
-        yield "For contention, add `--threads 1,2,all`."
         if any(_is_small_win(result) and not visits_of(result) for result in run.results()):
             yield (
                 "On a shared machine, a small CPU difference can come and go between runs. "
@@ -135,10 +134,7 @@ def _cpu_cautions(run: Run) -> Iterator[str]:
             f"{CONTENDED_FLOOR:.0%}, and hold for this build and run."
         )
     else:
-        yield (
-            "Contended CPU timings depend on where the threads run, so those brackets are the "
-            "whole range of the visits."
-        )
+        yield "With several threads a timing depends on where they run, so intervals are wide."
 
 
 def _is_small_win(result: Result) -> bool:
@@ -157,10 +153,16 @@ def lines(run: Run, axes_in_table: Sequence[str] = ()) -> Iterator[str]:
         yield index_file(name, facts)
     yield _device(run)
     libraries = library_versions(run)
-    for label, build in context.backends.items():
-        yield _build(label, build, libraries.get(label))
-    if context.versions:
-        versions = ", ".join(f"{name} {version}" for name, version in context.versions.items())
-        yield f"Versions: {plain(versions)}"
+    versions = plain(", ".join(f"{name} {version}" for name, version in context.versions.items()))
+    builds = {
+        plain(label): _build(label, build, libraries.get(label))
+        for label, build in context.backends.items()
+    }
+    # Numba's compiler is a version that the next line gives.
+    yield from phrases.by_backends(
+        {k: build for k, build in builds.items() if build not in versions}
+    )
+    if versions:
+        yield f"Versions: {versions}"
     if context.command:
         yield f"Repeat with: {code(context.command)}"

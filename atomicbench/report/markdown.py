@@ -1,5 +1,6 @@
 """The report that goes into a pull request: what was found, the table, the notes, the machine."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from atomicbench.errors import UsageError
@@ -8,6 +9,7 @@ from atomicbench.report import (
     build_errors,
     check_table,
     code_table,
+    counter_examples,
     findings,
     footer,
     gate_line,
@@ -19,8 +21,9 @@ from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import bullets, paragraphs, plain
 from atomicbench.report.timing_table import TimingTable
 from atomicbench.results.gate import gate_of
-from atomicbench.results.run import Run, visits_of
+from atomicbench.results.run import Run, device_of
 
+_INTERVAL = re.compile(r"\d–\d")
 _TITLES = {
     "sweep": "Atomics on the",
     "advise": "Ways to scatter on the",
@@ -55,7 +58,13 @@ def render(runs: Sequence[Run], with_bytes: bool = False, all_rows: bool = False
     if tabled and kind == "inspect":
         parts += [code_table.summary(tabled), code_table.render(tabled, stops)]
     elif tabled and kind == "check":
-        parts += [check_table.summary(runs), check_table.render(tabled)]
+        parts += [
+            check_table.summary(runs),
+            check_table.render(tabled),
+            counter_examples.render(runs),
+        ]
+        if any(device_of(run).kind == "model" for run in runs):
+            parts.append(counter_examples.LIMITS)
     elif tabled and kind == "advise":
         for name, run in zip(names, runs, strict=True):
             parts += [name, advice.render(run) if run.cases else ""]
@@ -64,7 +73,9 @@ def render(runs: Sequence[Run], with_bytes: bool = False, all_rows: bool = False
             parts += ["**Side by side**", str(table), str(table.footnotes)]
     elif tabled:
         table = TimingTable(tabled, with_bytes=with_bytes, all_rows=all_rows, stops=stops)
-        parts += [str(table), str(table.footnotes), bullets(_legend(tabled, table, with_bytes))]
+        text = str(table)
+        legend = _legend(tabled, table, has_intervals=bool(_INTERVAL.search(text)))
+        parts += [text, str(table.footnotes), bullets(legend)]
         axes_in_table = table.axes
     parts.append(hint_lines.render(runs))
 
@@ -94,25 +105,21 @@ def _title(runs: Sequence[Run]) -> str:
     return title
 
 
-def _legend(runs: Sequence[Run], table: TimingTable, with_bytes: bool) -> Iterator[str]:
+def _legend(runs: Sequence[Run], table: TimingTable, has_intervals: bool) -> Iterator[str]:
     """The lines below a table of timings, which say how to read it."""
     yield from (f"All rows: {note}" for note in table.common_notes)
-    if any(result.interval for run in runs for result in run.results()):
+    if has_intervals:
         thresholds = " or ".join(dict.fromkeys(str(r.options.get("threshold", "2%")) for r in runs))
-        visited = all(visits_of(r) for run in runs for r in run.results() if r.interval)
-        source = "over repeated visits" if visited else "from paired samples"
         yield (
-            f"Brackets are 99% intervals {source}; a winner needs {plain(thresholds)}. "
-            "After `same` and `unclear` they give the time over the baseline's."
+            f"Brackets are 99% intervals, and a winner must be over {plain(thresholds)} faster. "
+            "After `same` and `unclear` they give the time as a multiple of the baseline's."
         )
-    if table.has_grid:
-        yield "`--all-rows` gives every case its row, with both rates and the interval."
     yield from workload_lines.what_is_counted(runs)
     if table.shows_changed and table.has_grid:
         yield workload_lines.changed([case for run in runs for case in run.cases])
     elif table.shows_changed:
         yield "`changed` is the share of operations that changed their slot, for each backend."
-    elif table.common_changed:
+    elif table.common_changed not in (None, "100%"):
         yield f"In every case, {table.common_changed} of the operations changed their slot."
-    if with_bytes:
+    if table.with_bytes:
         yield "Bytes are for one pass, and ≈ marks an estimate. Requested is 2 × slot size × rate."

@@ -20,7 +20,7 @@ from atomicbench.results.run import (
     is_identical,
     launch_of,
 )
-from atomicbench.results.verdicts import estimate_of, threshold_of
+from atomicbench.results.verdicts import ratio_between, threshold_of
 
 
 class _Cost(NamedTuple):
@@ -60,7 +60,7 @@ class OrderCosts:
             return _Cost("identical code")
         if launch_of(first).launch_bound or launch_of(result).launch_bound:
             return _Cost("launch-bound")
-        ratio = estimate_of(case, result, first)
+        ratio = ratio_between(case, result, first)
         verdict = statistics.verdict(ratio, threshold_of(self._run))
         if not ratio:
             return _Cost(verdict)

@@ -1,6 +1,7 @@
 """Devices, figures and verdicts in words, for tables, plots and progress lines alike."""
 
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from atomicbench import units
 from atomicbench.report.markup import plain
@@ -19,6 +20,7 @@ from atomicbench.results.run import (
 
 Quote = Callable[[object], str]  # makes a name safe to print: `plain` in markdown, or else `str`
 
+_MISSING_FUNCTION = re.compile(r"^(the file has no \w+) for \w+$")
 # What each operation does with special values when it is written as plain C++.
 _AS_WRITTEN = {
     "a NaN operand": "is ignored",
@@ -30,7 +32,8 @@ _AS_WRITTEN = {
 
 
 def device_word(run: Run) -> str:
-    return {"cpu": "CPU", "cuda": "GPU"}.get(str(device_of(run).kind), "unknown device")
+    words = {"cpu": "CPU", "cuda": "GPU", "model": "model of a GPU"}
+    return words.get(str(device_of(run).kind), "unknown device")
 
 
 def run_names(runs: Sequence[Run]) -> list[str]:
@@ -59,16 +62,44 @@ def unit_of(result: Result, unit: str) -> str:
     return unit if result.metric in ("time_per_op", None) else result.unit or ""
 
 
-def figure(result: Result, unit: str, with_unit: bool = False, quote: Quote = plain) -> str:
+def figure(
+    result: Result, unit: str, with_unit: bool = False, quote: Quote = plain, digits: int = 3
+) -> str:
     """A result's figure, or its status if it has none."""
     if result.status != "ok" or not result.value:
         return "n/a" if result.status == "ok" else result.status
-    text = units.figure(shown_value(result, result.value, unit))
+    text = units.figure(shown_value(result, result.value, unit), digits)
     if with_unit or unit_of(result, unit) != unit:
         text += f" {quote(unit_of(result, unit))}"
     if (launch := launch_of(result)).rate:
         text += f" ({units.figure(launch.rate)} {quote(launch.rate_unit or '')})"
     return text
+
+
+def digits_for(case: Case, unit: str) -> int:
+    """Three digits, or more where dividing two rounded figures would miss their interval."""
+    for digits in (3, 4, 5):
+        if all(_survives_rounding(case, result, unit, digits) for result in case.results[1:]):
+            return digits
+    return 6
+
+
+def _survives_rounding(case: Case, result: Result, unit: str, digits: int) -> bool:
+    baseline = baseline_of(case, result)
+    if not (result.interval and result.ratio and result.value and baseline.value):
+        return True
+
+    def rounding(one: Result) -> float:
+        """The factor by which printing changes a result's time."""
+        exact = shown_value(one, one.value or 1, unit)
+        factor = float(f"{exact:.{digits}g}") / exact
+        is_rate = one.better == "higher" or unit_of(one, unit) == unit
+        return 1 / factor if is_rate else factor
+
+    printed = result.ratio * rounding(result) / rounding(baseline)
+    widened = min(*result.interval, printed), max(*result.interval, printed)
+    turn = has_winner(result) and result.ratio < 1
+    return span(widened, turn) == span(result.interval, turn)
 
 
 def span(interval: Sequence[float] | None, turn: bool = False) -> str:
@@ -83,6 +114,15 @@ def span(interval: Sequence[float] | None, turn: bool = False) -> str:
 
 def _ratio(value: float) -> str:
     return f"{value:.2f}" if 0.1 <= value < 10 else units.figure(value)
+
+
+def by_backends(texts: Mapping[str, str]) -> Iterator[str]:
+    """Each different text once, after the backends that have it, as in `cxx, std: CAS loop`."""
+    backends_by_text: dict[str, list[str]] = {}
+    for backend, text in texts.items():
+        backends_by_text.setdefault(text, []).append(backend)
+    for text, backends in backends_by_text.items():
+        yield f"{', '.join(backends)}: {text}"
 
 
 def gap(ratio: float) -> float:
@@ -156,20 +196,33 @@ def special_value_notes(case: Case, result: Result) -> list[str]:
     return [plain(f"differs on special values: {'; '.join(differences)}")] if differences else []
 
 
+def own_notes(result: Result) -> list[str]:
+    """A result's notes. A missing function's names no type, so that the types can share one."""
+    if result.status != "unsupported":
+        return [plain(note) for note in result.notes]
+    return [plain(_MISSING_FUNCTION.sub(r"\1 for this type", note)) for note in result.notes]
+
+
 def notes_of(case: Case) -> list[str]:
     """A case's notes, once each. A note names its backends unless all of them have it."""
     backends_by_note: dict[str, list[str]] = {}
-    backends_by_code: dict[str, list[str]] = {}
     for result in case.results:
-        for note in (*map(plain, result.notes), *special_value_notes(case, result)):
+        for note in (*own_notes(result), *special_value_notes(case, result)):
             backends_by_note.setdefault(note, []).append(plain(result.backend))
-        if (digest := code_of(result).code_digest) and not is_unchanged(case, result):
-            backends_by_code.setdefault(digest, []).append(plain(result.backend))
-    notes = [
+    return [
         note if len(backends) == len(case.results) else f"{', '.join(backends)}: {note}"
         for note, backends in backends_by_note.items()
     ]
-    for backends in backends_by_code.values():
-        if len(backends) > 1:
-            notes.append(f"{' and '.join(backends)} compile to identical code")
-    return notes
+
+
+def identical_code_notes(case: Case) -> list[str]:
+    """Which backends compile to the same code, unless their verdict says so already."""
+    backends_by_code: dict[str, list[str]] = {}
+    for result in case.results:
+        if (digest := code_of(result).code_digest) and not is_unchanged(case, result):
+            backends_by_code.setdefault(digest, []).append(plain(result.backend))
+    return [
+        f"{' and '.join(backends)} compile to identical code"
+        for backends in backends_by_code.values()
+        if len(backends) > 1
+    ]

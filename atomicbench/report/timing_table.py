@@ -21,7 +21,7 @@ from atomicbench.report.order_costs import OrderCosts
 from atomicbench.report.workload_lines import percent
 from atomicbench.results import statistics
 from atomicbench.results.run import DEFAULT_PARAMS, Case, Run, baseline_of, launch_of
-from atomicbench.results.verdicts import estimate_of, threshold_of, winner_floor
+from atomicbench.results.verdicts import ratio_between, threshold_of, winner_floor
 from atomicbench.workload.elements import ELEMENTS
 
 MIN_GRID_CASES = 7  # more than one line of it
@@ -51,7 +51,7 @@ def best_block_sizes(run: Run, cases: Sequence[Case], backend: str) -> list[int]
     best = min(timed, key=lambda size: timed[size].value or 0)
     sizes = [best]
     for size, result in timed.items():
-        ratio = estimate_of(cases[0], result, timed[best])
+        ratio = ratio_between(cases[0], result, timed[best])
         verdict = statistics.verdict(ratio, threshold_of(run), winner_floor(cases[0]))
         if size != best and verdict != "slower":
             sizes.append(size)
@@ -62,7 +62,7 @@ class TimingTable:
     """`str` of it is the table. Its other attributes say what the lines below must explain."""
 
     def __init__(self, runs: Sequence[Run], with_bytes: bool, all_rows: bool, stops: Stops) -> None:
-        self._runs, self._with_bytes, self._stops = runs, with_bytes, stops
+        self._runs, self.with_bytes, self._stops = runs, with_bytes, stops
         cases = [case for run in runs for case in run.cases]
         self.unit = phrases.rate_unit(runs)
         self.footnotes = Footnotes()
@@ -108,25 +108,35 @@ class TimingTable:
         for case in run.cases:
             element, op = plain(case.params.get("type")), plain(case.params.get("op"))
             cells.setdefault(element, {})[op] = self._grid_cell(case)
-        ops = {op for row in cells.values() for op, cell in row.items() if cell != "unsupported"}
+        blank = {"", "unsupported"}
+        ops = {op for row in cells.values() for op, cell in row.items() if cell not in blank}
         rows = [
             {"type": element} | {op: cell for op, cell in row.items() if op in ops}
             for element, row in cells.items()
-            if set(row.values()) != {"unsupported"}
+            if set(row.values()) - blank
         ]
         baseline = plain(timed[0].results[0].backend)
-        title = f"Where they are the same, in {self.unit} as timed for {baseline}:"
+        title = (
+            f"Where they are the same, these are the rates of {baseline} in {self.unit} "
+            "(`--all-rows` gives each case a row):"
+        )
         return paragraphs([title, table(rows)])
 
     def _grid_cell(self, case: Case) -> str:
         if not self._fits_grid(case):
-            return "above"
+            return ""
         if not case.results[0].value:
             return "unsupported"
         return f"{phrases.figure(case.results[0], self.unit)} {self._note_marks(case)}".strip()
 
     def _note_marks(self, case: Case) -> str:
-        return self.footnotes.mark(n for n in phrases.notes_of(case) if n not in self.common_notes)
+        notes = phrases.notes_of(case)
+        if not self._is_in_grid(case):  # there it would only confirm the verdict
+            notes += phrases.identical_code_notes(case)
+        return self.footnotes.mark(note for note in notes if note not in self.common_notes)
+
+    def _is_in_grid(self, case: Case) -> bool:
+        return self.has_grid and self._fits_grid(case)
 
     def _weight(self, case: Case, costs: OrderCosts) -> float:
         """How much a case has to say: failures first, then the larger differences."""
@@ -138,12 +148,12 @@ class TimingTable:
 
     def _cells(self, case: Case, costs: OrderCosts) -> dict[str, str]:
         """All that the table says of one case, by heading."""
-        cells = {}
+        cells, digits = {}, phrases.digits_for(case, self.unit)
         for result in case.results:
             heading = plain(result.backend)
             if phrases.unit_of(result, self.unit) == self.unit:
                 heading += f" ({self.unit})"
-            cells[heading] = phrases.figure(result, self.unit)
+            cells[heading] = phrases.figure(result, self.unit, digits=digits)
         for result in case.results[1:]:
             pair = f"{plain(result.backend)} against {plain(baseline_of(case, result).backend)}"
             cells["verdict" if len(case.results) == 2 else pair] = phrases.verdict(case, result)
@@ -153,7 +163,7 @@ class TimingTable:
         if self.shows_changed:
             shares = [percent(result.changed) for result in case.results]
             cells["changed"] = shares[0] if len(set(shares)) == 1 else " / ".join(shares)
-        if self._with_bytes:
+        if self.with_bytes:
             cells |= _byte_cells(case)
         cells["notes"] = self._note_marks(case)
         return cells
@@ -165,7 +175,7 @@ class TimingTable:
         for name, run in zip(phrases.run_names(self._runs), self._runs, strict=True):
             prefix = f"{plain(name)}: " if len(self._runs) > 1 else ""
             costs = OrderCosts(run)
-            with_row = [case for case in run.cases if not (self.has_grid and self._fits_grid(case))]
+            with_row = [case for case in run.cases if not self._is_in_grid(case)]
             for values, cases in grouped(with_row, self.axes).items():
                 for repeat, case in enumerate(cases):
                     key = (*values, repeat)
@@ -220,10 +230,10 @@ def _axes_in_table(runs: Sequence[Run]) -> list[str]:
 
 
 def _common_notes(cases: Sequence[Case]) -> list[str]:
-    common = phrases.notes_of(cases[0])
-    for case in cases[1:]:
-        common = [note for note in common if note in phrases.notes_of(case)]
-    return common
+    """The notes of every case that has a figure. They are said once, below the table."""
+    timed = [case for case in cases if any(result.value for result in case.results)] or cases
+    first, *others = (phrases.notes_of(c) + phrases.identical_code_notes(c) for c in timed)
+    return [note for note in first if all(note in notes for notes in others)]
 
 
 def _labels(axes: Sequence[str], values: Sequence[Any]) -> dict[str, str]:

@@ -8,35 +8,47 @@ from atomicbench.results.run import DEFAULT_PARAMS, Case, Result, Run, code_of, 
 from atomicbench.workload.elements import ELEMENTS, WORD_BYTES
 from atomicbench.workload.operations import OPERATIONS
 
+MAX_EXACT_THREADS = 9999
+
 
 def contention(run: Run) -> str:
+    """A sentence on how many threads worked on how many slots, if the run says."""
     timed = [case for case in run.cases if any(result.value for result in case.results)]
-    values = [DEFAULT_PARAMS | case.params for case in timed]
-    counts = [n for case in timed for n in _threads(case, device_of(run).kind == "cuda")]
-    slots = [params["array_size"] for params in values]
-    if not counts or {*map(type, counts + slots)} != {int} or min(counts + slots) < 1:
+    params = [DEFAULT_PARAMS | case.params for case in timed]
+    on_gpu = device_of(run).kind == "cuda"
+    threads = [count for case in timed for count in _threads(case, on_gpu)]
+    slots = [one["array_size"] for one in params]
+    if not threads or not all(type(count) is int and count > 0 for count in threads + slots):
         return ""
-    array = f"{_span(slots)} slot{'s' * (max(slots) > 1)}"
-    if any(params["pattern"] != "cyclic" for params in values):
+    array = f"{_span(slots)} {'slots' if max(slots) > 1 else 'slot'}"
+    if any(one["pattern"] != "cyclic" for one in params):
         array = f"an array of {array}"
-    if max(counts) == 1:
-        return f"One thread worked on {array}, so there was no contention."
-    if any(params["grid"] == "full" for params in values):
+    if max(threads) == 1:
+        text = f"One thread worked on {array}, so there was no contention"
+        return f"{text}." if on_gpu else f"{text}; `--threads 1,2,all` adds it."
+    if any(one["grid"] == "full" for one in params):
         return f"As many threads as the GPU runs at once worked on {array}."
-    threads = _span([round(n, 2 - len(str(n))) if n > 9999 else n for n in counts])
-    shared = any(params["memory"] == "shared" for params in values)
-    return (
-        f"{'About ' * (max(counts) > 9999)}{threads} threads worked on {array}"
-        f"{'; in shared memory, each block has its own' * shared}."
-    )
+    text = f"{_span([_roughly(count) for count in threads])} threads worked on {array}"
+    if max(threads) > MAX_EXACT_THREADS:
+        text = f"About {text}"
+    if any(one["memory"] == "shared" for one in params):
+        text += "; in shared memory, each block has its own"
+    return f"{text}."
+
+
+def _roughly(threads: int) -> int:
+    """A large count to two significant digits."""
+    return round(threads, 2 - len(str(threads))) if threads > MAX_EXACT_THREADS else threads
 
 
 def _threads(case: Case, on_gpu: bool) -> Iterator[int]:
+    """How many threads each timed result ran on."""
     params = DEFAULT_PARAMS | case.params
-    for result in filter(lambda result: result.value, case.results):
-        if not on_gpu:
+    for result in case.results:
+        blocks = launch_of(result).blocks
+        if result.value and not on_gpu:
             yield params["threads"]
-        elif (blocks := launch_of(result).blocks) and type(params["block_size"]) is int:
+        elif result.value and blocks and type(params["block_size"]) is int:
             yield blocks * params["block_size"]
 
 
@@ -45,9 +57,9 @@ def _span(numbers: Sequence[int]) -> str:
 
 
 def what_is_counted(runs: Sequence[Run]) -> Iterator[str]:
+    """The lines on rates that do not count what a reader would assume."""
     timed = [case for run in runs for case in run.cases if any(r.value for r in case.results)]
-    ops = (OPERATIONS.get(case.params.get("op", "")) for case in timed)
-    if any(op and "expected" in op.takes for op in ops):
+    if any(_has_failed_swaps(case) for case in timed):
         yield "A CAS rate counts attempts, whether or not they swapped."
     if early := dict.fromkeys(plain(r.backend) for c in timed for r in c.results if _exits(c, r)):
         yield (
@@ -60,6 +72,14 @@ def what_is_counted(runs: Sequence[Run]) -> Iterator[str]:
         yield "A rate counts operations. On a pair, each of them updates two elements."
     yield from _shared_words(timed)
     yield from _caveats(timed)
+
+
+def _has_failed_swaps(case: Case) -> bool:
+    """Whether this is a CAS of which some calls may not have swapped."""
+    op = OPERATIONS.get(case.params.get("op", ""))
+    return bool(
+        op and "expected" in op.takes and any(r.value and r.changed != 1 for r in case.results)
+    )
 
 
 def _shared_words(cases: Sequence[Case]) -> Iterator[str]:
@@ -89,7 +109,10 @@ def _caveats(cases: Sequence[Case]) -> Iterator[str]:
 
 
 def _exits(case: Case, result: Result) -> bool:
-    """An older file does not say whether a loop can leave early."""
+    """Whether most calls left their CAS loop early, having found a better value in the slot.
+
+    An older file does not say whether a loop can leave early, so there any CAS loop counts.
+    """
     op = OPERATIONS.get(case.params.get("op", ""))
     if not (op and op.operands.may_exit_early):
         return False
@@ -101,18 +124,20 @@ def _exits(case: Case, result: Result) -> bool:
 
 
 def changed(cases: Sequence[Case]) -> str:
-    """For cases that have no row of their own."""
-    shares: dict[str, list[float]] = {}
+    """A line on the share of each operation's calls that changed their slot."""
+    shares_by_op: dict[str, list[float]] = {}
     for case in cases:
-        known = [result.changed for result in case.results if result.changed is not None]
-        shares.setdefault(str(case.params.get("op")), []).extend(known)
-    ops: dict[str, list[str]] = {}
-    for op, seen in filter(lambda item: item[1], shares.items()):
-        ends = dict.fromkeys(map(percent, (min(seen), max(seen))))
-        ops.setdefault("under 1%" if 0 < max(seen) < 0.01 else " to ".join(ends), []).append(
-            plain(op)
-        )
-    said = "; ".join(f"{share} of {', '.join(names)}" for share, names in ops.items())
+        for result in case.results:
+            if result.changed is not None:
+                shares_by_op.setdefault(str(case.params.get("op")), []).append(result.changed)
+    ops_by_share: dict[str, list[str]] = {}
+    for op, shares in shares_by_op.items():
+        low, high = percent(min(shares)), percent(max(shares))
+        share = low if low == high else f"{low} to {high}"
+        if 0 < max(shares) < 0.01:
+            share = "under 1%"
+        ops_by_share.setdefault(share, []).append(plain(op))
+    said = "; ".join(f"{share} of {', '.join(ops)}" for share, ops in ops_by_share.items())
     return f"Operations that changed their slot: {said}." if said else ""
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from atomicbench.results import statistics
 from atomicbench.results.run import Case, Result
 from atomicbench.results.statistics import Estimate
-from atomicbench.results.verdicts import estimate_of
+from atomicbench.results.verdicts import ratio_between
 
 
 class Rival(NamedTuple):
@@ -32,5 +32,5 @@ def choice(case: Case, among: Sequence[Result] | None = None) -> Result | None:
 
 
 def rival(case: Case, result: Result, chosen: Result, threshold: float) -> Rival:
-    ratio = estimate_of(case, chosen, result)
+    ratio = ratio_between(case, chosen, result)
     return Rival(result, ratio, statistics.verdict(ratio, threshold) == "faster")

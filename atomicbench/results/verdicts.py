@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from atomicbench.options import parsers
-from atomicbench.results import statistics
+from atomicbench.results import figures, statistics
 from atomicbench.results.run import Case, Result, Run, baseline_of, launch_of, times_of, visits_of
 from atomicbench.results.statistics import Estimate
 
@@ -33,6 +33,21 @@ def estimate_of(case: Case, result: Result, against: Result | None = None) -> Es
     return Estimate(middle, (min(low, middle / margin), max(high, middle * margin)))
 
 
+def ratio_between(case: Case, result: Result, against: Result) -> Estimate | None:
+    """The ratio of two printed times, for results that took turns but have no verdict of their own.
+
+    The interval is that of their paired samples, widened if need be to hold the ratio.
+    """
+    paired = estimate_of(case, result, against)
+    if not (paired and result.value and against.value):
+        return paired
+    ratio = figures.time_of(result) / figures.time_of(against)
+    if not paired.interval:
+        return Estimate(ratio, None)
+    low, high = paired.interval
+    return Estimate(ratio, (min(low, ratio), max(high, ratio)))
+
+
 def winner_floor(case: Case) -> float:
     """The difference that a winner needs in this case, whatever the threshold is."""
     unvisited = is_contended(case.params) and not any(map(visits_of, case.results))
@@ -49,7 +64,7 @@ def is_contended(params: Mapping[str, Any]) -> bool:
 
 
 def judge(case: Case, threshold: float) -> None:
-    """Give each result its ratio, interval and verdict, if it and its baseline were timed."""
+    """Give each timed result its ratio, interval and verdict, and a figure that agrees."""
     first, *others = case.results
     if first.samples:
         first.ratio, first.verdict = 1.0, "baseline"
@@ -57,6 +72,7 @@ def judge(case: Case, threshold: float) -> None:
         baseline = baseline_of(case, result)
         if result.samples and baseline.samples:
             _set_against(case, result, baseline, threshold)
+    figures.derive(case)
 
 
 def _set_against(case: Case, result: Result, baseline: Result, threshold: float) -> None:

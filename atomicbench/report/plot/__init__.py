@@ -13,6 +13,7 @@ from atomicbench.errors import UsageError
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import printable
 from atomicbench.report.plot import bars, curves
+from atomicbench.results import figures
 from atomicbench.results.run import UNTIMED, Run, device_of
 
 # A `$` in a label is text, and an SVG keeps its text as text.
@@ -33,7 +34,7 @@ class _Picture(Figure):
 
 
 def draw(runs: Sequence[Run]) -> _Picture:
-    runs = [run for run in runs if run.cases]
+    runs = [figures.derived(run) for run in runs if run.cases]
     if not runs or runs[0].kind in UNTIMED:
         raise UsageError("--plot: there are no timings to draw; give a run that was timed")
     with matplotlib.rc_context(_STYLE):

@@ -30,7 +30,8 @@ def draw(figure: Figure, runs: Sequence[Run]) -> tuple[int, int]:
                 rate = phrases.shown_value(result, result.value, unit) if result.value else 0
                 bar = panels[at].barh(y, rate, height, color=f"C{number}", label=f" {label}")
                 gap = _gap(case, result)
-                text = printable(phrases.figure(result, unit, quote=str) + gap)
+                digits = phrases.digits_for(case, unit)
+                text = printable(phrases.figure(result, unit, quote=str, digits=digits) + gap)
                 weight = "bold" if gap or result.failed else None
                 panels[at].bar_label(bar, [text], padding=3, fontsize=8, fontweight=weight)
     widest = max(panel.dataLim.x1 for panel in panels)

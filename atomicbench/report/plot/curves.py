@@ -78,7 +78,9 @@ def _line(panel: Any, points: list[tuple[float, Result]], unit: str, name: str, 
     xs, ys, errors = [], [], []
     for x, result in sorted(points, key=lambda point: point[0]):
         value, found = result.value or 0, over_visits(result.samples, visits_of(result))
-        ends = found.interval if found and found.interval else (value, value)
+        ends = [value]
+        if found and found.interval:  # the spread of its own samples, around the printed figure
+            ends = [end * value / found.median for end in found.interval]
         y, *bounds = (phrases.shown_value(result, v, unit) for v in (value, *ends))
         xs.append(x)
         ys.append(y)
