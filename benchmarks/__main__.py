@@ -19,6 +19,7 @@ from benchmarks import (
     between_runs,
     false_winners,
     gate,
+    keys,
     likwid,
     mutants,
     right_backends,
@@ -48,6 +49,7 @@ PARTS = {
     "answer": answer.rows,
     "speed": speed.rows,
     "billion": speed.billion,
+    "keys": keys.rows,
     "advise": advise.rows,
 }
 # Names that stand for parts.
