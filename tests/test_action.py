@@ -9,7 +9,9 @@ import sys
 
 import library
 import pytest
-from conftest import ROOT, linux_only, needs
+from conftest import ROOT, linux_only, needs, needs_cuda_packages
+
+from atomicbench.devices.cuda.installation import find_driver
 
 yaml = pytest.importorskip("yaml")
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
@@ -55,6 +57,22 @@ def test_the_gate_on_a_scratch_repository(tmp_path):
             False,
         )
     assert not (repo / "owned").exists()
+
+
+@needs_cuda_packages
+@pytest.mark.skipif(find_driver().gpus > 0, reason="there is a GPU")
+def test_gpu_code_is_checked_on_the_model_where_there_is_no_gpu(tmp_path):
+    repo = tmp_path / "repo"
+    library.write(repo, "return atomicAdd(p, v);", "__device__")
+    (repo / "adapter.cuh").write_text(library.ADAPTER.replace("T atomic_", "__device__ T atomic_"))
+    library.commit(repo)
+    inputs = {"backends": "adapter.cuh", "options": "--types int32 --ops add"}
+    status, summary = gate(repo, tmp_path, **inputs)
+    assert (status, "Nothing was timed" in summary.splitlines()[0]) == (0, True)
+    library.write(repo, "return atomicAdd_block(p, v);", "__device__")
+    status, summary = gate(repo, tmp_path, **inputs)
+    assert (status, "it is wrong" in summary.splitlines()[0]) == (1, True)
+    assert gate(repo, tmp_path, **inputs, command="sweep")[0] == 2
 
 
 def test_no_input_is_pasted_into_a_script():
