@@ -76,7 +76,7 @@ def _race_one_round(player: Player, race: Race, seed: tuple[int, int]) -> float:
     if shape.op.is_one_way:
         return race_against_ours(player, initial, value)
 
-    slots_per_race = race.turns // value.shape[2]
+    slots_per_race: int = race.turns // value.shape[2]
     calls = _play_in_rotation(player, initial, value, slots_per_race)
     old = calls.returned if player.returns_old else calls.expected
     new = leaves(shape, old, calls.expected, value)

@@ -65,6 +65,15 @@ def scenarios_of_pair(one: Shape, other: Shape) -> Iterator[Scenario]:
         yield replace(_scenario(title, one, {0: start, LAST: start}, calls), orders_slots=True)
 
 
+def untried(shapes: Sequence[Shape]) -> str | None:
+    """A note for cases that differ only in their operation, if a scenario needs one they lack."""
+    reads = {shape.op.only_reads for shape in shapes}
+    if len(reads) != 1 or shapes[0].order != "seq_cst":
+        return None
+    missing = "store" if shapes[0].op.only_reads else "load"
+    return f"store buffering was not tried; add {missing} to --ops for that"
+
+
 def against_our_exchange(shape: Shape) -> Scenario:
     """It tells which of two operations is to blame when they fail together."""
     start, own, exchange = rival_calls(shape.op, _EXCHANGE, shape.element)

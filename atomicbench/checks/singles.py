@@ -76,7 +76,12 @@ def check_singles(player: Player, seed: int) -> Singles:
     shape = player.shape
     notes = _check_neighbours(player, seed) if shape.element.size < WORD_BYTES else []
     old, expected, value = _operands(shape.element.lane, "expected" in shape.op.takes, seed)
-    calls = _play(player, old, np.arange(len(old)), expected, value)
+    slots, initial = np.arange(len(old)), old
+    if shape.element.is_half and shape.element.lanes == 1:
+        # A call may clear the sign of a -0.0 beside it, so each has a word to itself.
+        slots, initial = 2 * slots + slots % 2, np.repeat(old, 2)
+    calls = _play(player, initial, slots, expected, value)
+    calls = calls._replace(initial=old, final=calls.final[slots])
     right = _may_leave(shape, calls)
     if player.returns_old:
         right &= _alike(calls.returned, old, _has_subnormal(shape, calls))

@@ -78,7 +78,8 @@ class Player:
 
         def viewed_as(dtype: Any, values: Values) -> Values:
             """Join or split neighbours along `axis`."""
-            return np.moveaxis(np.moveaxis(values, axis, -1).copy().view(dtype), -1, axis)
+            viewed: Values = np.moveaxis(values, axis, -1).copy().view(dtype)
+            return np.moveaxis(viewed, -1, axis)
 
         lower_halves = np.broadcast_to(slot, value.shape).take(range(0, value.shape[axis], 2), axis)
         pairs = self.play(

@@ -45,6 +45,10 @@ class Finding:
     overlapped: int = 0  # trials in which its threads did
     is_settled: bool = False  # whether it is wrong, or has overlapped often enough
 
+    @property
+    def is_wrong(self) -> bool:
+        return self.objection is not None and self.objection.is_wrong
+
 
 def race(
     library: Library,
@@ -153,12 +157,13 @@ def _updated(library: Library, finding: Finding, played: Played) -> Finding:
 def _may_use_a_lock(library: Library, scenario: Scenario, outcomes: Sequence[Outcome]) -> bool:
     """Our own accesses take no lock, so they prove nothing against an operation that takes one.
 
-    Machine code does not give every lock away, but a lock is never atomic against our writes.
+    Machine code does not give every lock away. So a test of order also counts for nothing if the
+    operation has lost one of our writes, as it does under a lock.
     """
     if not library.lock_free.issuperset(scenario.backends_ops):
         return True
     slot_by_slot = replace(scenario, orders_slots=False)
-    return any(judge(slot_by_slot, outcome) for outcome in outcomes)
+    return scenario.orders_slots and any(judge(slot_by_slot, outcome) for outcome in outcomes)
 
 
 def _distinct_outcomes(library: Library, scenario: Scenario, played: Played) -> list[Outcome]:

@@ -100,6 +100,15 @@ def _attach_baseline(result: Result, request: Request) -> None:
             result.notes.append(f"the change was not compared: {reason}")
 
 
+def listings_of(requests: Mapping[Key, Request]) -> dict[Key, Listing]:
+    """The timed kernels' machine code. With no disassembler there is none."""
+    try:
+        _read_listings(requests.values())
+    except UsageError:  # `attach_code` notes it
+        return {}
+    return {key: _listings[request] for key, request in requests.items()}
+
+
 def _read_listings(requests: Iterable[Request]) -> None:
     """Read the machine code of these kernels, which are of one architecture, if it is not known.
 
@@ -108,7 +117,8 @@ def _read_listings(requests: Iterable[Request]) -> None:
     unread = [request for request in requests if request not in _listings]
     if unread and unread[0].backend.device == "cuda":
         arch = unread[0].arch
-        unread += [r for r in building.succeeded if r.arch == arch and r not in _listings]
+        later = [r for r in building.succeeded if r.arch == arch and TIMED in r.entries]
+        unread += [request for request in later if request not in _listings]
     programs = {request: builds.program(request) for request in unread}
     timed = {request: program.kernels[TIMED] for request, program in programs.items()}
     respelt = {request: program.respelt for request, program in programs.items() if program.respelt}

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 
+from atomicbench.checks import scenario_table
 from atomicbench.checks.model_runs import WrongOnModel
 from atomicbench.checks.on_model import ModelChecks
 from atomicbench.devices.cuda import installation
@@ -120,11 +121,9 @@ def _meeting_each_other(
 
 def _note_lack_of_a_load(passed: Mapping[Key, Result], requests: Mapping[Key, Request]) -> None:
     """What seq_cst adds to acq_rel shows only between a write and a later load of another slot."""
-    reads = [requests[key].shape.op.only_reads for key in passed]
-    for key, result in passed.items():
-        if requests[key].shape.order == "seq_cst" and len(set(reads)) < 2:
-            missing = "store" if reads[0] else "load"
-            result.notes.append(f"store buffering was not tried; add {missing} to --ops for that")
+    if note := scenario_table.untried([requests[key].shape for key in passed]):
+        for result in passed.values():
+            result.notes.append(note)
 
 
 def _check_pair(checks: ModelChecks, pair: Mapping[Shape, Result], backend: Backend) -> None:

@@ -1,7 +1,7 @@
 """The scenarios of `check` on a real device: which to race, and which results they fail."""
 
 from collections.abc import Iterable, Mapping
-from itertools import combinations
+from itertools import chain
 
 from atomicbench.checks import scenario_table, trials
 from atomicbench.checks.scenario import Scenario
@@ -10,18 +10,18 @@ from atomicbench.checks.trials import Finding, Library
 from atomicbench.checks.verify import HISTORIES
 from atomicbench.devices import select
 from atomicbench.devices.interface import Device
-from atomicbench.errors import Failure, Unsupported, UsageError, Wrong
+from atomicbench.errors import Failure, Unsupported, Wrong
 from atomicbench.listing.facts import facts_of, has_block_scope_on_global
 from atomicbench.listing.flow import Listing
 from atomicbench.measure import scenario_units
 from atomicbench.measure.building import build_all
 from atomicbench.measure.job import Faults, Key, Observer
+from atomicbench.measure.kernel_facts import listings_of
 from atomicbench.measure.scenario_units import Unit
 from atomicbench.measure.watch import COMPILE_S, announcer, fail
 from atomicbench.results.doubts import BLOCK_SCOPE, UNCHECKED, doubt_of
 from atomicbench.results.run import Result
-from atomicbench.toolchains import builds
-from atomicbench.toolchains.interface import TIMED, Request
+from atomicbench.toolchains.interface import Request
 
 LOCK_FREE = ("native", "rmw", "cas-loop")  # mechanisms
 
@@ -39,7 +39,7 @@ def check_scenarios(
     `requests` may have later groups too, whose kernels are then built beside these.
     """
     observer.step(None, COMPILE_S)
-    listings = _listings({key: requests[key] for key in _passing(results, results)})
+    listings = listings_of({key: requests[key] for key in _passing(results, results)})
     for key, listing in listings.items():
         if not scenario_table.is_one_block(requests[key].shape):
             _require_device_scope(results[key], listing)
@@ -82,33 +82,49 @@ def _race_unit(
     timeout_s: float,
 ) -> None:
     """Each operation alone comes first, so that one that is wrong cannot spoil another's name."""
-    by_op = {request.shape.op: results.get(key) for key, request in unit.items()}
+    key_of = {request.shape.op: key for key, request in unit.items()}
 
-    def race(blamed_for_a_hang: Key, scenarios: Iterable[Scenario]) -> None:
+    def race(blamed_for_a_hang: Key, scenarios: Iterable[Scenario]) -> list[Finding]:
         announce = announcer(observer, blamed_for_a_hang, timeout_s)
-        for finding in trials.race(library, scenarios, device.clock, lambda: announce(HISTORIES)):
-            for op in finding.scenario.backends_ops:
-                if (result := by_op[op]) and result.status == "ok":
-                    _record(result, finding)
+        return trials.race(library, scenarios, device.clock, lambda: announce(HISTORIES))
+
+    def fails_against_our_exchange(key: Key) -> bool:
+        findings = race(key, [scenario_table.against_our_exchange(unit[key].shape)])
+        return any(finding.is_wrong for finding in findings)
 
     for key in _passing(unit, results):
         shape = unit[key].shape
         announcer(observer, key, timeout_s)("a call at the end of an array")
         if overreach := trials.find_overreach(library, shape.op):
             fail(results[key], Wrong(overreach))
-        else:
-            table = scenario_table.basic_scenarios(shape), scenario_table.further_scenarios(shape)
-            race(key, [scenario for part in table for scenario in part])
+            continue
+        table = chain(
+            scenario_table.basic_scenarios(shape), scenario_table.further_scenarios(shape)
+        )
+        for finding in race(key, table):
+            _record(results[key], finding)
 
-    pairs: dict[Key, list[Scenario]] = {}
-    for one, other in combinations(_passing(unit, results), 2):
-        scenarios = scenario_table.scenarios_of_pair(unit[one].shape, unit[other].shape)
-        pairs.setdefault(one, []).extend(scenarios)
-    for key, together in pairs.items():
-        race(key, together)
+    right_alone = _passing(unit, results)
+    for at, key in enumerate(right_alone):
+        pairs = (
+            scenario_table.scenarios_of_pair(unit[key].shape, unit[other].shape)
+            for other in right_alone[at + 1 :]
+        )
+        for finding in race(key, chain.from_iterable(pairs)):
+            blamed = [key_of[op] for op in finding.scenario.backends_ops]
+            if finding.is_wrong:  # both are, unless one takes no lock and fails with any partner
+                blamed = [own for own in blamed if fails_against_our_exchange(own)] or blamed
+            for own in blamed:
+                _record(results[own], finding)
+    if note := scenario_table.untried([unit[key].shape for key in right_alone]):
+        for key in _passing(unit, results):
+            results[key].notes.append(note)
 
 
 def _record(result: Result, finding: Finding) -> None:
+    """A result that has failed keeps its first reason."""
+    if result.status != "ok":
+        return
     objection = finding.objection
     if objection and objection.is_wrong:
         fail(result, Wrong(objection.text))
@@ -139,12 +155,3 @@ def _require_device_scope(result: Result, listing: Listing) -> None:
 
 def _passing(keys: Iterable[Key], results: Mapping[Key, Result]) -> list[Key]:
     return [key for key in keys if key in results and results[key].status == "ok"]
-
-
-def _listings(requests: Mapping[Key, Request]) -> dict[Key, Listing]:
-    """The timed kernels' machine code. With no disassembler there is none, and a note says so."""
-    kernels = [builds.program(request).kernels[TIMED] for request in requests.values()]
-    try:
-        return dict(zip(requests, builds.listings(kernels), strict=True))
-    except UsageError:
-        return {}

@@ -28,6 +28,7 @@ def cxx_source(callees: Sequence[Callee]) -> str:
         f"#define ATOMICBENCH_CASES {' '.join(cases)}",
         f"#define ATOMICBENCH_OUR_LOAD {OUR_LOAD}",
         f"#define ATOMICBENCH_OUR_STORE {OUR_STORE}",
+        f"#define ATOMICBENCH_OUR_EXCHANGE {OUR_EXCHANGE}",
         f'#include "{LOOPS / "scenario.hpp"}"',
     ]
     return "\n".join([*lines, ""])

@@ -48,7 +48,7 @@ def _member() -> Any:
 
 
 @cache
-def _c_function(name: str) -> int:
+def c_function(name: str) -> int:
     """The address of a function of the C library."""
     return ctypes.cast(ctypes.CDLL(None)[name], ctypes.c_void_p).value or 0
 
@@ -77,8 +77,8 @@ class Team:
         self._addresses = self._order.ctypes.data, self.reports.ctypes.data
         # A thread that yields to a busy neighbour misses the start, so only a crowded team does.
         if threads > len(machine.cores()):
-            self._order[layout.YIELD] = _c_function("sched_yield")
-        self._order[layout.CLOCK] = _c_function("clock_gettime")
+            self._order[layout.YIELD] = c_function("sched_yield")
+        self._order[layout.CLOCK] = c_function("clock_gettime")
         self._order[layout.THREADS] = threads
         self._order[layout.CLOCK_ID] = time.CLOCK_MONOTONIC_RAW  # on macOS it has nanoseconds
         self._helpers = [

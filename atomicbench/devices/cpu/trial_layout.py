@@ -15,7 +15,8 @@ BARRIER = 10  # the address of a counter
 CLOCK = 11  # the address of `clock_gettime`
 CLOCK_ID = 12
 DEADLINE = 13  # in nanoseconds on that clock; after it, threads no longer wait for each other
-PLAN_WORDS = 14
+SLEEP = 14  # the address of `usleep`
+PLAN_WORDS = 15
 
 # The log's row for one thread in one trial.
 PRIMING = 0  # how the thread brings its slots into its cache before the barrier

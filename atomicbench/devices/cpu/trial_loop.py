@@ -21,6 +21,7 @@ from atomicbench.toolchains.scenario_kernel import NO_CALL, OUR_EXCHANGE, OUR_LO
 
 int64, uint64 = types.int64, types.uint64
 POLLS_PER_CLOCK_READING = 4096
+LONG_WAIT_NS, TICK_NS = 300_000, 2_000_000
 
 
 @intrinsic
@@ -80,13 +81,26 @@ def _now_ns(plan: Any, scratch: Any) -> Any:
 
 @njit(inline="always")
 def _meet(plan: Any, scratch: Any, trial: Any) -> Any:
-    """A barrier. Returns False if the deadline came first, as it does when threads take turns."""
+    """Wait until every thread has arrived at this trial. Returns False if the deadline came first.
+
+    On a busy machine, threads that spin can take turns with other work and never run together. So
+    after a long wait each sleeps until the clock's next tick, and they wake at the same time.
+    """
     barrier, goal = uint64(plan[layout.BARRIER]), (trial + 1) * plan[layout.THREADS]
-    polls = 0
+    polls = since_ns = 0
     while int64(load_acquire(barrier)) < goal:
         polls += 1
-        if polls % POLLS_PER_CLOCK_READING == 0 and _now_ns(plan, scratch) > plan[layout.DEADLINE]:
+        if polls % POLLS_PER_CLOCK_READING:
+            continue
+        now_ns = _now_ns(plan, scratch)
+        if now_ns > plan[layout.DEADLINE]:
             return False
+        if since_ns == 0:
+            since_ns = now_ns
+        elif now_ns - since_ns > LONG_WAIT_NS:
+            sleep_us = (TICK_NS - now_ns % TICK_NS) // 1000
+            call(uint64(plan[layout.SLEEP]), uint64(sleep_us), uint64(0), uint64(0))
+            since_ns = 0
     return True
 
 

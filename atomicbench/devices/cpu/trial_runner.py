@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from atomicbench.devices.cpu import guard_page, machine
 from atomicbench.devices.cpu import trial_layout as layout
 from atomicbench.devices.cpu.device import CpuDevice
-from atomicbench.devices.cpu.team import aligned
+from atomicbench.devices.cpu.team import aligned, c_function
 from atomicbench.devices.trials import Played, Script
 from atomicbench.toolchains import host_numba
 from atomicbench.workload.work import Shape
@@ -95,7 +95,8 @@ class CpuTrialRunner:
         plan[layout.LOG] = log.ctypes.data
         plan[layout.BARRIER] = scratch.ctypes.data
         plan[layout.SCRATCH] = scratch.ctypes.data + scratch_bytes
-        plan[layout.CLOCK] = ctypes.cast(ctypes.CDLL(None).clock_gettime, ctypes.c_void_p).value
+        plan[layout.CLOCK] = c_function("clock_gettime")
+        plan[layout.SLEEP] = c_function("usleep")
         plan[layout.CLOCK_ID] = CLOCK_ID
         return _Memory(plan, slots, log, scratch)
 

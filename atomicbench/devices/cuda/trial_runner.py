@@ -3,6 +3,7 @@
 A script is one launch, whose kernel takes:
 
     slots      a copy of the array for each trial
+    patterns   the same memory as unsigned integers, for Numba, which cannot cast a pointer
     calls      `Script.calls`
     roles      for each thread of the grid, which of the script's threads it is, if any
     returned   by trial, thread and turn
@@ -20,6 +21,7 @@ import numpy as np
 from atomicbench.devices.cuda.device import CudaDevice, launcher
 from atomicbench.devices.trials import Played, Script
 from atomicbench.toolchains.scenario_kernel import OUR_EXCHANGE
+from atomicbench.workload.elements import WORD_BYTES
 from atomicbench.workload.work import Shape
 
 MAX_POLLS = 1000  # on a GPU each takes some hundred nanoseconds
@@ -35,8 +37,8 @@ class CudaTrialRunner:
         self.trials = self.wanted + self.wanted // 4  # so that one round is usually enough
 
     def can_play(self, script: Script) -> bool:
-        """A GPU cannot exchange slots of every size."""
-        return OUR_EXCHANGE not in script.calls[..., 3]
+        """A GPU has no exchange of less than a word."""
+        return script.slots.itemsize >= WORD_BYTES or OUR_EXCHANGE not in script.calls[..., 3]
 
     def play(self, kernels: Sequence[Any], shape: Shape, scripts: Sequence[Script]) -> list[Played]:
         return [self._play(kernels[0], shape, script) for script in scripts]
@@ -53,7 +55,7 @@ class CudaTrialRunner:
         slots = upload(np.tile(script.slots, (script.trials, 1)))
         returned = upload(np.zeros((script.trials, threads, turns), np.uint64))
         counters = upload(np.zeros((script.trials, 3), np.uint32))
-        arrays = slots, upload(script.calls), upload(roles), returned, counters
+        arrays = slots, slots, upload(script.calls), upload(roles), returned, counters
         sizes = np.array([script.trials, threads, turns, len(script.slots), MAX_POLLS], np.uint32)
         shared_bytes = script.slots.nbytes if shape.shared else 0
         launcher(kernel, blocks, block_size, shared_bytes, arrays, list(sizes))()

@@ -5,7 +5,8 @@ from typing import Any
 
 from atomicbench.toolchains.interface import Request
 from atomicbench.toolchains.loops.numba_step import Step, Target
-from atomicbench.toolchains.scenario_kernel import OUR_LOAD, OUR_STORE
+from atomicbench.toolchains.scenario_kernel import OUR_EXCHANGE, OUR_LOAD, OUR_STORE
+from atomicbench.workload.elements import WORD_BYTES
 from atomicbench.workload.work import Shape
 
 
@@ -14,13 +15,14 @@ def make_kernel(cuda: Any, target: Target, request: Request, shape: Shape) -> tu
     steps = [Step(target, request.backend, replace(shape, op=c.op)) for c in request.callees]
     element, shared, types = steps[0].element, shape.shared, target.types
     uint32, uint64 = types.uint32, types.uint64
+    bits, can_exchange = steps[0].bits, shape.element.size >= WORD_BYTES
     parts = target.parts(steps[0], shape)
     load_bits, store_bits = parts.load_bits, parts.store_bits
     call_backend = _dispatcher(target, dict(enumerate(steps)))
 
     def scenario(
-        slots: Any, calls: Any, roles: Any, returned: Any, counters: Any, trials: int,
-        threads: int, turns: int, width: int, patience: int,
+        slots: Any, patterns: Any, calls: Any, roles: Any, returned: Any, counters: Any,
+        trials: int, threads: int, turns: int, width: int, patience: int,
     ) -> None:  # fmt: skip
         thread, block_size = uint32(cuda.threadIdx.x), uint32(cuda.blockDim.x)
         role = roles[cuda.blockIdx.x * block_size + thread]
@@ -28,10 +30,12 @@ def make_kernel(cuda: Any, target: Target, request: Request, shape: Shape) -> tu
             own = slots[trial * width : (trial + 1) * width]
             if shared:
                 array = cuda.shared.array(0, element)
+                as_bits = cuda.shared.array(0, bits)
                 for j in range(thread, width, block_size):
                     array[j] = own[j]
             else:
                 array = own
+                as_bits = patterns[trial * width : (trial + 1) * width]
             if thread == 0:  # wait for the other blocks, though not for ever
                 cuda.atomic.add(counters, 3 * trial, uint32(1))
                 for _ in range(patience):
@@ -50,6 +54,10 @@ def make_kernel(cuda: Any, target: Target, request: Request, shape: Shape) -> tu
                     elif action == OUR_STORE:
                         cuda.threadfence()
                         store_bits(array, index, value)
+                    elif action == OUR_EXCHANGE:
+                        if can_exchange:
+                            old = uint64(cuda.atomic.exch(as_bits, index, bits(value)))
+                            cuda.threadfence()
                     else:
                         old = call_backend(action, array, index, value, calls[row + 2])
                     returned[(trial * threads + role) * turns + turn] = old
@@ -60,7 +68,7 @@ def make_kernel(cuda: Any, target: Target, request: Request, shape: Shape) -> tu
                 for j in range(thread, width, block_size):
                     own[j] = array[j]
 
-    arrays = element[::1], uint64[::1], uint32[::1], uint64[::1], uint32[::1]
+    arrays = element[::1], bits[::1], uint64[::1], uint32[::1], uint64[::1], uint32[::1]
     return scenario, types.void(*arrays, *[uint32] * 5)
 
 

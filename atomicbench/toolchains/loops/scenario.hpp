@@ -46,13 +46,20 @@ ATOMICBENCH_INLINE Bits act(Bits* array, const u64* row) {
     *slot = Bits(row[1]);
     return 0;
   }
+  if (sizeof(Bits) >= 4 && row[3] == ATOMICBENCH_OUR_EXCHANGE) {
+    using Word = Choose<sizeof(Bits) == 8, u64, u32>::type;
+    const Bits old = ::atomicExch(reinterpret_cast<Word*>(array + row[0]), Word(row[1]));
+    __threadfence();
+    return old;
+  }
   return call_backend(row[3], array + row[0], row);
 }
 
 // devices/cuda/trial_runner.py explains the arguments.
-extern "C" __global__ void atomicbench_scenario(Bits* slots, const u64* calls, const u32* roles,
-                                                u64* returned, u32* counters, u32 trials,
-                                                u32 threads, u32 turns, u32 width, u32 patience) {
+extern "C" __global__ void atomicbench_scenario(Bits* slots, const void*, const u64* calls,
+                                                const u32* roles, u64* returned, u32* counters,
+                                                u32 trials, u32 threads, u32 turns, u32 width,
+                                                u32 patience) {
   extern __shared__ u64 shared_words[];
   const u32 role = roles[blockIdx.x * blockDim.x + threadIdx.x];
 #pragma unroll 1
