@@ -15,13 +15,15 @@ inputs:
     description: The slowdown that fails the gate.
     default: 10%
   command:
-    description: sweep, inspect or check.
-    default: sweep
+    description: >-
+      sweep, inspect or check. auto is sweep, but for GPU code on a runner with no GPU it is check,
+      on the model of one.
+    default: auto
   options:
     description: Further options. Quotes group words, and nothing is expanded.
     default: ""
   extra:
-    description: cuda12 or cuda13, for GPU code.
+    description: cuda12 or cuda13, which GPU code needs with or without a GPU.
     default: ""
   artifact:
     description: The name under which the run's JSON is kept.

@@ -12,9 +12,9 @@ refuse() {
 
 words=()
 case "$COMMAND" in
-  sweep) ;;
+  auto | sweep) ;;
   inspect | check) words+=("$COMMAND") ;;
-  *) refuse "The command is not one of sweep, inspect and check; choose from those." ;;
+  *) refuse "The command is not one of auto, sweep, inspect and check; choose from those." ;;
 esac
 [ -n "$AGAINST" ] || refuse "This is no pull request; name a commit in the input 'against'."
 words+=("--backends=$BACKENDS" "--against=$AGAINST" "--fail-above=$FAIL_ABOVE")
@@ -23,6 +23,12 @@ while IFS= read -r folder; do
 done <<<"$INCLUDE"
 xargs -r printf '%s\0' <<<"$OPTIONS" >"$log" || refuse "The input 'options' has an open quote; close it."
 mapfile -d '' -O "${#words[@]}" words <"$log"
+
+# Where nothing can be timed, correctness and the machine code can still be judged.
+if [ "$COMMAND" = auto ]; then
+  plan=$("$PYTHON" -P -m atomicbench check "${words[@]}" --dry-run 2>/dev/null) || true
+  [[ ! "$plan" =~ ^[0-9,]+\ cases?\ on\ model, ]] || words=(check "${words[@]}")
+fi
 
 status=0
 { "$PYTHON" -P -m atomicbench "${words[@]}" --format=markdown "--output=$run" \
