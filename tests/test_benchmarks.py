@@ -45,6 +45,9 @@ def test_every_gpu_part_on_an_exclusive_card(double, tmp_path):
         *[("1", "0")] * 2,
     ]
     assert any(row["share"] for row in parts["gpu-probes"]["rows"])
+    # The double's memory is never stale, so only the model finds that a lock lacks its fences.
+    compared = [(row["card"], row["model"]) for row in parts["gpu-model"]["rows"]]
+    assert compared == [("1 ok", "1 wrong"), ("2 ok", "2 ok")]
     # Events on another stream than the launches would enclose no time.
     _, *timed = parts["gpu-contention"]["runs"]
     values = [case["results"][0]["value"] for run in timed for case in run["cases"]]

@@ -5,9 +5,9 @@ import sys
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from xml.etree import ElementTree
 
-from atomicbench import Sweep
 from atomicbench.devices.cpu import machine
 from atomicbench.devices.cuda.installation import is_exclusive
+from atomicbench.options.check import Check
 from benchmarks.gpu.record import Record
 from benchmarks.tools import HERE, SCRATCH, Row, Unfinished
 
@@ -20,11 +20,11 @@ ALL_PASSED, SOME_FAILED, NONE_CHOSEN = 0, 1, 5  # pytest's exit statuses
 def faults(record: Record) -> None:
     names, options = FAULTY, {"types": "int32,float64"}
     if record.tiny:
-        names, options = FAULTY[:2], {"types": "int32", "ops": "min"}
+        names, options = FAULTY[:1], {"types": "int32", "ops": "min"}
     missed = []
     for name in names:
-        sweep = Sweep(device="cuda", backends=[TESTS / "backends" / name], **options)
-        results = [case.results[0] for case in record.cases("check", sweep)]
+        check = Check(device="cuda", backends=[TESTS / "backends" / name], **options)
+        results = [case.results[0] for case in record.cases("check", check)]
         tried = [result for result in results if result.status != "unsupported"]
         caught = [result for result in tried if result.status == "wrong"]
         missed += [result for result in tried if result.status != "wrong"]

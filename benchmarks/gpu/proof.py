@@ -35,11 +35,12 @@ PARTS = {
     "gpu-faults": Part("correctness:faults", 50, "gpu-1", "Faulty backends. Each must be caught."),
     "gpu-accuracy": Part("accuracy:accuracy", 120, "gpu-1", "Our time over two peers'. The target is 1%."),
     "gpu-verdicts": Part("accuracy:verdicts", 90, "gpu-1", "`cupy,cupy`. The target is 1 winner in 100."),
-    "gpu-tests": Part("correctness:tests", 400, "gpu-2", "`pytest -m gpu`, file by file."),
+    "gpu-tests": Part("correctness:tests", 360, "gpu-2", "`pytest -m gpu`, file by file."),
+    "gpu-model": Part("against_model:against_model", 120, "gpu-2", "`check` on the card beside `check --device model`."),
     "gpu-contention": Part("sweeps:contention", 90, "gpu-3", "int32 add by array size, at two addresses."),
-    "gpu-variants": Part("sweeps:variants", 220, "gpu-3", "`numba-native`, orders, scopes, Triton, halves."),
-    "gpu-advise": Part("sweeps:advice", 130, "gpu-3", "`advise` on even, skewed and sorted keys."),
-    "gpu-probes": Part("probes:probes", 150, "gpu-3", "The probes, beside the peaks that the card states."),
+    "gpu-variants": Part("sweeps:variants", 190, "gpu-3", "`numba-native`, orders, scopes, Triton, halves."),
+    "gpu-advise": Part("sweeps:advice", 110, "gpu-3", "`advise` on even, skewed and sorted keys."),
+    "gpu-probes": Part("probes:probes", 130, "gpu-3", "The probes, beside the peaks that the card states."),
 }  # fmt: skip
 GROUPS = {
     group: [name for name, part in PARTS.items() if part.group == group]
