@@ -22,32 +22,32 @@ def units_of(requests: Mapping[Key, Request]) -> list[Unit]:
     """Group the requests that were built. They must all have been tried."""
     units: dict[Hashable, Unit] = {}
     for key, request in requests.items():
-        with suppress(Failure):
-            builds.program(request)
-            but_for_op = tuple(value for name, value in vars(request.shape).items() if name != "op")
-            name = key.group, key.backend, but_for_op, _kept_apart(request)
-            units.setdefault(name, {})[key] = request
+        with suppress(Failure):  # it was not built
+            shape = request.shape
+            name = key.group, key.backend, shape.shared, shape.order, shape.scope
+            if _would_not_share_its_data(request):
+                units[key] = {key: request}
+            else:
+                units.setdefault(name, {})[key] = request
     return list(units.values())
 
 
-def _kept_apart(request: Request) -> Hashable:
-    """Operations of a Python file share a unit only if this is the same for them."""
-    backend, shape = request.backend, request.shape
-    if backend.language == "c++":
-        return None
+def _is_compiled_alone(request: Request) -> bool:
+    """Numba on the CPU needs no scenario kernel, since its recording kernels serve."""
+    return request.backend.device == "cpu" and request.backend.language != "c++"
+
+
+def _would_not_share_its_data(request: Request) -> bool:
+    """Such as a lock in a global variable. It must then race against no other operation."""
     kernel = builds.program(request).kernels[RECORDED]
-    if isinstance(kernel, HostKernel):
-        # Each is compiled alone, so a lock in a variable of its own would not be shared.
-        return shape.op if _WRITABLE_DATA.search(kernel.assembly) else None
-    # A GPU kernel takes the slots as one type.
-    on_bits = backend.declares("integer-view", shape.op.name, shape.element.name) is not None
-    return on_bits and shape.element.is_float
+    has_data = isinstance(kernel, HostKernel) and _WRITABLE_DATA.search(kernel.assembly)
+    return bool(has_data) and _is_compiled_alone(request)
 
 
 def request_for(unit: Unit) -> Request | None:
-    """For the unit's scenario kernel. Numba on the CPU needs none: its recording kernels serve."""
+    """For the unit's scenario kernel, if it needs one."""
     first = next(iter(unit.values()))
-    if first.backend.device == "cpu" and first.backend.language != "c++":
+    if _is_compiled_alone(first):
         return None
     callees = []
     for request in unit.values():

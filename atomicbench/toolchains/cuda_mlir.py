@@ -47,7 +47,9 @@ def _compile(request: Request) -> Program:
         found, step = {}, Step(mlir_parts.TARGET, request.backend, shape)
         for entry in request.entries:
             if request.callees:
-                loop, signature = cuda_scenario.make_kernel(cuda, mlir_parts.TARGET, request, shape)
+                loop, signature = cuda_scenario.make_kernel(
+                    cuda, mlir_parts.TARGET, mlir_parts.threadfence, request
+                )
             else:
                 loop, signature = cuda_loop.make_kernel(cuda, step, shape, entry)
             made = compiler.compile_result(loop, signature).metadata

@@ -82,12 +82,13 @@ def _compile(request: Request) -> Program:
     parts = partial(llvm_parts.parts, llvm_parts.Llvm(intrinsic, llvm_parts.volatile_load))
     halves = {"float16": types.float16, "bfloat16": bfloat16}
     target = Target(types, cuda.jit(device=True, inline="always"), parts, halves)
+    fence = target.inline(lambda: cuda.threadfence())
 
     def kernels(shape: Shape) -> Program:
         found, step, unreliable = {}, Step(target, request.backend, shape), None
         for entry in request.entries:
             if request.callees:
-                loop, signature = cuda_scenario.make_kernel(cuda, target, request, shape)
+                loop, signature = cuda_scenario.make_kernel(cuda, target, fence, request)
             else:
                 loop, signature = cuda_loop.make_kernel(cuda, step, shape, entry)
             compiled = _compiled(loop, signature)

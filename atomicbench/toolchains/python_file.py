@@ -60,6 +60,12 @@ def _without_numbas_cache(backend: Backend) -> AbstractContextManager[object]:
     return patch("numba.core.config.CACHE_DIR", os.path.join(tempfile.gettempdir(), "numba"))
 
 
+def wants_integer_view(backend: Backend, shape: Shape) -> bool:
+    """Whether the file asks to be given this operation's floats as integers of their size."""
+    declared = backend.declares("integer-view", shape.op.name, shape.element.name)
+    return shape.element.kind == "float" and declared is not None
+
+
 def function_of(backend: Backend, shape: Shape) -> Any:
     """The file's function for this operation, type, order and scope. Raises `Unsupported`."""
     module, op, function = run_file(backend.path), shape.op, None
@@ -95,8 +101,7 @@ def _compile(backend: Backend, shape: Shape, build: Callable[[Shape], Program]) 
     """Build for the element, or for integers of its size if the file asks for an integer view."""
     element, op = shape.element, shape.op
     try:
-        as_bits = backend.declares("integer-view", op.name, element.name) is not None
-        if element.kind == "float" and as_bits:
+        if wants_integer_view(backend, shape):
             viewed = build(replace(shape, element=element.bits))
             return replace(viewed, notes=("works on an integer view of the floats",))
         return build(shape)

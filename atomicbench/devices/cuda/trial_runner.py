@@ -34,7 +34,7 @@ class CudaTrialRunner:
     def __init__(self, device: CudaDevice) -> None:
         self._stream = device.stream
         self.wanted = device.race().wanted
-        self.trials = self.wanted + self.wanted // 4  # so that one round is usually enough
+        self.trials = 2 * self.wanted  # so that one round is usually enough
 
     def can_play(self, script: Script) -> bool:
         """A GPU has no exchange of less than a word."""

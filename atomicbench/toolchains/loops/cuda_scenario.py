@@ -5,20 +5,20 @@ from typing import Any
 
 from atomicbench.toolchains.interface import Request
 from atomicbench.toolchains.loops.numba_step import Step, Target
+from atomicbench.toolchains.python_file import wants_integer_view
 from atomicbench.toolchains.scenario_kernel import OUR_EXCHANGE, OUR_LOAD, OUR_STORE
 from atomicbench.workload.elements import WORD_BYTES
-from atomicbench.workload.work import Shape
 
 
-def make_kernel(cuda: Any, target: Target, request: Request, shape: Shape) -> tuple[Any, Any]:
+def make_kernel(cuda: Any, target: Target, fence: Any, request: Request) -> tuple[Any, Any]:
     """The kernel as a Python function, and its signature. `cuda` is either Numba's module."""
-    steps = [Step(target, request.backend, replace(shape, op=c.op)) for c in request.callees]
-    element, shared, types = steps[0].element, shape.shared, target.types
-    uint32, uint64 = types.uint32, types.uint64
-    bits, can_exchange = steps[0].bits, shape.element.size >= WORD_BYTES
-    parts = target.parts(steps[0], shape)
+    shape, types = request.shape, target.types
+    uint32, uint64, bits = types.uint32, types.uint64, getattr(types, shape.element.bits.name)
+    element = target.halves.get(shape.element.name) or getattr(types, shape.element.name)
+    shared, can_exchange = shape.shared, shape.element.size >= WORD_BYTES
+    parts = target.parts(_step(target, request, 0), shape)
     load_bits, store_bits = parts.load_bits, parts.store_bits
-    call_backend = _dispatcher(target, dict(enumerate(steps)))
+    call_backend = _dispatcher(target, request, range(len(request.callees)))
 
     def scenario(
         slots: Any, patterns: Any, calls: Any, roles: Any, returned: Any, counters: Any,
@@ -43,23 +43,26 @@ def make_kernel(cuda: Any, target: Target, request: Request, shape: Shape) -> tu
                         break
             cuda.syncthreads()
             if role < threads:
+                for _ in range(trial >> 2 * (cuda.blockIdx.x + thread // 32) & 3):
+                    if cuda.atomic.add(counters, 3 * trial, uint32(0)) == 0:  # never so
+                        break
                 began = cuda.atomic.add(counters, 3 * trial + 1, uint32(1))
                 for turn in range(turns):
                     row = 4 * (role * turns + turn)
                     index, value, action = uint32(calls[row]), calls[row + 1], calls[row + 3]
                     old = uint64(0)
                     if action == OUR_LOAD:
-                        old = uint64(load_bits(array, index, value))
-                        cuda.threadfence()
+                        old = uint64(load_bits(as_bits, index, value))
+                        fence()
                     elif action == OUR_STORE:
-                        cuda.threadfence()
-                        store_bits(array, index, value)
+                        fence()
+                        store_bits(as_bits, index, value)
                     elif action == OUR_EXCHANGE:
                         if can_exchange:
                             old = uint64(cuda.atomic.exch(as_bits, index, bits(value)))
-                            cuda.threadfence()
+                            fence()
                     else:
-                        old = call_backend(action, array, index, value, calls[row + 2])
+                        old = call_backend(action, array, as_bits, index, value, calls[row + 2])
                     returned[(trial * threads + role) * turns + turn] = old
                 if cuda.atomic.add(counters, 3 * trial + 1, uint32(1)) != began + 1:
                     cuda.atomic.add(counters, 3 * trial + 2, uint32(1))
@@ -72,29 +75,38 @@ def make_kernel(cuda: Any, target: Target, request: Request, shape: Shape) -> tu
     return scenario, types.void(*arrays, *[uint32] * 5)
 
 
-def _dispatcher(target: Target, steps: dict[int, Step]) -> Any:
-    """A device function that makes the call of whichever of these steps has the action's number."""
-    uint64 = target.types.uint64
-    if len(steps) == 1:
-        ((number, step),) = steps.items()
-        function = step.function
+def _step(target: Target, request: Request, action: int) -> Step:
+    shape = replace(request.shape, op=request.callees[action].op)
+    if wants_integer_view(request.backend, shape):
+        shape = replace(shape, element=shape.element.bits)
+    return Step(target, request.backend, shape)
 
-        def only(action: Any, array: Any, index: Any, value: Any, expected: Any) -> Any:
-            old = uint64(0)
-            if action == number:
-                old = uint64(function(array, index, value, expected, False, False)[0])
-            return old
 
-        return target.inline(only)
-
+def _dispatcher(target: Target, request: Request, actions: range) -> Any:
+    """A device function that makes the backend's call, if the action is one of these."""
+    if len(actions) == 1:
+        return _caller(target, request, actions[0])
     # Halving keeps the nesting shallow, and Numba's time to inline grows with the depth.
-    middle = sorted(steps)[len(steps) // 2]
-    lower = _dispatcher(target, {n: step for n, step in steps.items() if n < middle})
-    upper = _dispatcher(target, {n: step for n, step in steps.items() if n >= middle})
+    middle = actions[len(actions) // 2]
+    lower = _dispatcher(target, request, range(actions.start, middle))
+    upper = _dispatcher(target, request, range(middle, actions.stop))
 
-    def either(action: Any, array: Any, index: Any, value: Any, expected: Any) -> Any:
+    def either(action: Any, array: Any, as_bits: Any, index: Any, value: Any, expected: Any) -> Any:
         if action < middle:
-            return lower(action, array, index, value, expected)
-        return upper(action, array, index, value, expected)
+            return lower(action, array, as_bits, index, value, expected)
+        return upper(action, array, as_bits, index, value, expected)
 
     return target.inline(either)
+
+
+def _caller(target: Target, request: Request, own_action: int) -> Any:
+    step, uint64 = _step(target, request, own_action), target.types.uint64
+    function, takes_bits = step.function, step.element == step.bits
+
+    def call(action: Any, array: Any, as_bits: Any, index: Any, value: Any, expected: Any) -> Any:
+        if action != own_action:
+            return uint64(0)
+        slots = as_bits if takes_bits else array
+        return uint64(function(slots, index, value, expected, False, False)[0])
+
+    return target.inline(call)

@@ -31,6 +31,16 @@ def bitcast(source: Any, result: Any) -> Any:
     return intrinsic(lambda typing, value: (result(source), generate))
 
 
+@intrinsic
+def threadfence(typing: Any) -> Any:
+    """The compiler declares `cuda.threadfence`, but cannot lower it."""
+
+    def generate(builder: Any, target: Any, arguments: Any, _: Any) -> None:
+        llvm.inline_asm(None, [], "membar.gl;", "~{memory}", has_side_effects=True)
+
+    return types.none(), generate
+
+
 def view_as(element: Any) -> Any:
     """An intrinsic that views a contiguous array as one of `element`, for indexing alone.
 

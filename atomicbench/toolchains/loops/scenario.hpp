@@ -77,6 +77,10 @@ extern "C" __global__ void atomicbench_scenario(Bits* slots, const void*, const 
     }
     __syncthreads();
     if (role < threads) {
+      // Each warp first makes 0 to 3 trips to memory, so that the trials go through every lead.
+      u32 trips = trial >> 2 * (blockIdx.x + threadIdx.x / 32) & 3;
+#pragma unroll 1
+      while (trips != 0 && *static_cast<volatile u32*>(counters) != 0) --trips;
       const u32 began = ::atomicAdd(counters + 1, 1u);
 #pragma unroll 1
       for (u32 turn = 0; turn < turns; ++turn)
