@@ -4,7 +4,7 @@ The folder is the label. A faulty library counts only if the report gives its re
 """
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from atomicbench.results.doubts import doubt_of
 from atomicbench.results.run import Result
 from benchmarks.tools import HERE, Row, finished
 
-RUNS = 10
+COPIES = 10  # of each library, each of which is loaded and checked by itself
 
 
 class Library(NamedTuple):
@@ -34,7 +34,7 @@ def read_libraries() -> list[Library]:
     return libraries
 
 
-def _outcome(library: Library, results: list[Result]) -> str:
+def _outcome(library: Library, results: Sequence[Result]) -> str:
     statuses = {result.status for result in results}
     is_said = any(library.says in note for result in results for note in result.notes)
     if statuses == {"wrong"} and library.label == "faulty" and is_said:
@@ -50,10 +50,9 @@ def _outcome(library: Library, results: list[Result]) -> str:
 
 def rows() -> Iterator[Row]:
     for library in read_libraries():
-        outcomes = []
-        for seed in range(RUNS):
-            sweep = Sweep(device="cpu", backends=library.path, seed=seed, **library.options)
-            outcomes.append(_outcome(library, list(finished("check", sweep).results())))
+        sweep = Sweep(device="cpu", backends=[library.path] * COPIES, **library.options)
+        by_case = [case.results for case in finished("check", sweep).cases]
+        outcomes = [_outcome(library, results) for results in zip(*by_case, strict=True)]
         kinds = "as labelled", "missed", "unchecked", "failed otherwise"
         counts = {kind: str(outcomes.count(kind)) for kind in kinds}
         yield {"library": library.path.stem, "label": library.label} | counts
