@@ -130,9 +130,9 @@ def pack_halves(atomic: CompiledAtomic) -> str:
     pair = "__half2" if atomic.element == "float16" else "__nv_bfloat162"
     fix = {
         CUDA: f"Add two aligned neighbours at once, with `atomicAdd` on a `{pair}`.",
-        TRITON: "Add contiguous, aligned rows, which Triton packs into pairs.",
+        TRITON: "Add contiguous, aligned rows where you can: Triton packs those into a native add.",
     }.get(atomic.language, "Numba has no pairs, so keep the sum in float32.")
-    text = f"A scalar half add is a CAS loop. {fix}"
+    text = f"An add to a single half is a CAS loop. {fix}"
     if atomic.element == "bfloat16" and capability(atomic.arch) < 90:
         return f"{text} Before sm_90, a pair of bfloat16 is still a loop."
     return text
