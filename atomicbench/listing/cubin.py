@@ -10,9 +10,13 @@ class Section(NamedTuple):
     data: bytes
     info: int  # of a function's section: its symbol's number, and in older files its registers
 
+    @property
+    def symbol_number(self) -> int:
+        return self.info & 0xFFFFFF
+
 
 def sections(cubin: bytes) -> dict[str, Section]:
-    """By name. A function's instructions are in `.text.` followed by its symbol."""
+    """All of a cubin's sections, by name."""
     (table,) = struct.unpack_from("<Q", cubin, 0x28)
     entry_size, count, names_index = struct.unpack_from("<HHH", cubin, 0x3A)
     # Each is the name's offset, the data's offset and size, and the info.
@@ -28,10 +32,19 @@ def sections(cubin: bytes) -> dict[str, Section]:
     return found
 
 
+def functions(all_sections: dict[str, Section]) -> dict[str, Section]:
+    """The sections that hold instructions, by their functions' symbols."""
+    return {
+        name.removeprefix(".text."): section
+        for name, section in all_sections.items()
+        if name.startswith(".text.")
+    }
+
+
 def registers(function: Section, attributes: Section) -> int | None:
     """How many registers a function takes. `attributes` is the section `.nv.info`."""
-    symbol = function.info & 0xFFFFFF
-    _, found, rest = attributes.data.partition(struct.pack("<BBHI", 4, _REGISTER_COUNT, 8, symbol))
+    attribute = struct.pack("<BBHI", 4, _REGISTER_COUNT, 8, function.symbol_number)
+    _, found, rest = attributes.data.partition(attribute)
     if found:
         return int.from_bytes(rest[:4], "little")
     return function.info >> 24 or None

@@ -44,9 +44,7 @@ def read(codes: Sequence[Code], arch: str) -> list[Listing]:
     """A listing for each kernel. nvdisasm is slow to start, so it gets them all as one stream."""
     if not codes:
         return []
-    stream = b"".join(code.text for code in codes)
-    text = cached(("sass", arch, stream), lambda: _disassemble(stream, arch)).decode()
-    lines = {int(address, 16): line for address, line in _LINE.findall(text)}
+    lines = lines_of(b"".join(code.text for code in codes), arch)
     listings, base = [], 0
     for code in codes:
         addresses = range(base, base + len(code.text), INSTRUCTION_BYTES)
@@ -56,6 +54,12 @@ def read(codes: Sequence[Code], arch: str) -> list[Listing]:
         listings.append(Listing(_with_fallbacks(instructions, code.shared), code.registers))
         base += len(code.text)
     return listings
+
+
+def lines_of(stream: bytes, arch: str) -> dict[int, str]:
+    """The text of each instruction in a stream of them, by its address."""
+    text = cached(("sass", arch, stream), lambda: _disassemble(stream, arch)).decode()
+    return {int(address, 16): line for address, line in _LINE.findall(text)}
 
 
 def _with_fallbacks(instructions: list[Instruction], shared: bool) -> list[Instruction]:

@@ -48,7 +48,6 @@ class Gathered:
 
 def symbols_in(binary: bytes) -> frozenset[str]:
     try:
-        names = cubin.sections(binary)
+        return frozenset(cubin.functions(cubin.sections(binary)))
     except (struct.error, ValueError, IndexError):
         raise Failure("a cubin in it is damaged") from None
-    return frozenset(name.removeprefix(".text.") for name in names if name.startswith(".text."))

@@ -3,12 +3,14 @@
 import re
 import shlex
 import tempfile
+import threading
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, fields
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 from atomicbench.devices.cpu.machine import usable_cores
@@ -29,11 +31,10 @@ from atomicbench.scanning import binaries, python_kernels, sources
 from atomicbench.scanning.code import OLDEST, Cubin, Gathered
 from atomicbench.scanning.names import demangled, is_wanted
 
-MAX_READERS = 4  # each nvdisasm holds a whole cubin, many times over
-LARGE_CUBIN_BYTES = 4 << 20  # with one of these, cubins are read one at a time
+MAX_READERS = 3  # each has an nvdisasm, which can take 200 MB
 
 Progress = Callable[[str, int, int], None]  # what is being done, how much is done, and of how much
-_Kernels = list[tuple[str, list[Found]]]
+_Kernels = dict[str, list[Found]]
 
 
 def scan(inputs: Sequence[object], settings: Scan, progress: Progress = lambda *_: None) -> Run:
@@ -117,10 +118,15 @@ def _read(gathered: Gathered, progress: Progress) -> Iterator[tuple[Cubin, _Kern
             f"--kernel: no kernel matches {', '.join(gathered.scan.kernel)}; put * around a part "
             "of a name"
         )
-    has_large = any(cubin.path.stat().st_size > LARGE_CUBIN_BYTES for cubin in cubins)
-    readers = ThreadPoolExecutor(1 if has_large else min(usable_cores(), MAX_READERS))
+    ended = threading.Event()  # after an interrupt, a reader stops at its next kernel
+
+    def read(cubin: Cubin) -> _Kernels:
+        kernels = atomics_in(cubin.path, cubin.arch, wanted)
+        return dict(takewhile(lambda _: not ended.is_set(), kernels))
+
+    readers = ThreadPoolExecutor(min(usable_cores(), MAX_READERS))
     try:
-        futures = [readers.submit(list, atomics_in(cubin.path, wanted)) for cubin in cubins]
+        futures = [readers.submit(read, cubin) for cubin in cubins]
         for done, (cubin, future) in enumerate(zip(cubins, futures, strict=True)):
             progress(f"reading {cubin.file}", done, len(cubins))
             try:
@@ -129,6 +135,7 @@ def _read(gathered: Gathered, progress: Progress) -> Iterator[tuple[Cubin, _Kern
                 reason = f"a cubin for {cubin.arch} cannot be disassembled ({failure})"
                 gathered.unread.append(Unread(cubin.file, reason))
     finally:
+        ended.set()
         readers.shutdown(cancel_futures=True)
 
 
@@ -138,7 +145,7 @@ def _record(
     symbols: dict[tuple[str, str], set[str]] = {}
     cases, seen = [], set()
     for cubin, kernels in read:
-        for symbol, atomics in kernels:
+        for symbol, atomics in kernels.items():
             symbols.setdefault((cubin.file, cubin.arch), set()).add(symbol)
             key = cubin.file, cubin.arch, symbol, *atomics
             if key not in seen:  # a template's instance is in every object that uses it

@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
+from atomicbench.listing import cubin, sass
 from atomicbench.listing.facts import joined
-from atomicbench.listing.kernels import pointers
+from atomicbench.listing.kernels import opcodes, pointers
 from atomicbench.listing.kernels.functions import (
     Function,
     Place,
     Section,
+    disassembled,
     functions_in,
-    sections_of,
 )
 from atomicbench.listing.kernels.graph import Graph
 from atomicbench.listing.kernels.mechanisms import Construct, constructs_in
@@ -29,7 +30,7 @@ _TOOLKIT = re.compile(
 )
 _ELEMENTS = {"F32": "float32", "F64": "float64", "F16x2": "float16x2", "BF16x2": "bfloat16x2"}
 _OPS = {"inc": "inc-wrap", "dec": "dec-wrap"}
-_DEBUG_SECTION = b".nv_debug_info_reg_sass"
+_DEBUG_SECTION = ".nv_debug_info_reg_sass"
 _UNOPTIMISED = "its mechanism is unknown, since debug code hides it; build without -G"
 _EVERY_ORDER = "debug code keeps the fences of every order that a library offers; build without -G"
 
@@ -51,39 +52,43 @@ class Found:
     copies: int = 1  # in the machine code, as when a loop is unrolled
 
 
-def atomics_in(cubin: Path, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, list[Found]]]:
-    """Each kernel's symbol, with its atomics. `is_wanted` takes a symbol.
+def atomics_in(
+    path: Path, arch: str, is_wanted: Callable[[str], bool]
+) -> Iterator[tuple[str, list[Found]]]:
+    """Each kernel's symbol in a cubin, with its atomics. `is_wanted` takes a symbol.
 
     A separately compiled function that has atomics, and that no kernel here calls, counts as a
     kernel. Raises `Failure` if the cubin cannot be disassembled.
     """
-    is_debug = _DEBUG_SECTION in cubin.read_bytes()
-    separate: dict[str, Section] = {}
-    callers: list[Section] = []
-    for section in sections_of(cubin):
-        if not section.is_kernel:
-            separate[section.symbol] = section
-        elif section.calls_other_sections:  # they may come later in the file
-            callers.append(section)
-        elif is_wanted(section.symbol):
-            found = _read(section, lambda _: None, is_debug)[0] if section.has_atomics else []
-            yield section.symbol, found
+    sections = cubin.sections(path.read_bytes())
+    functions, is_debug = cubin.functions(sections), _DEBUG_SECTION in sections
+    stems = opcodes.stems_in({symbol: found.data for symbol, found in functions.items()}, arch)
+    with_atomics = {symbol for symbol in functions if not stems[symbol].isdisjoint(sass.ATOMICS)}
+    # Only a kernel has a bank of arguments.
+    kernels = [symbol for symbol in functions if f".nv.constant0.{symbol}" in sections]
+    separate = {symbol: functions[symbol] for symbol in functions.keys() - kernels}
+    uncalled = with_atomics.intersection(separate)
+
+    worth_reading = {}
+    for symbol in filter(is_wanted, kernels):
+        if symbol in with_atomics or (uncalled and "CALL" in stems[symbol]):
+            worth_reading[symbol] = functions[symbol]
+        else:
+            yield symbol, []
+    callees: dict[str, Section] = {}
+    if uncalled or any("CALL" in stems[symbol] for symbol in worth_reading):
+        callees = {section.symbol: section for section in disassembled(path, separate)}
 
     @lru_cache(maxsize=256)
     def find(symbol: str) -> Function | None:
-        return functions_in(separate[symbol])[0] if symbol in separate else None
+        return functions_in(callees[symbol])[0] if symbol in callees else None
 
-    uncalled = {symbol for symbol, section in separate.items() if section.has_atomics}
-    may_call_atomics = bool(uncalled)
-    for section in callers:
-        found, included = [], set[str]()
-        if section.has_atomics or may_call_atomics:
-            found, included = _read(section, find, is_debug)
+    for section in disassembled(path, worth_reading):
+        found, included = _read(section, find, is_debug)
         uncalled -= included
-        if is_wanted(section.symbol):
-            yield section.symbol, found
+        yield section.symbol, found
     for symbol in filter(is_wanted, sorted(uncalled)):
-        yield symbol, _read(separate[symbol], find, is_debug)[0]
+        yield symbol, _read(callees[symbol], find, is_debug)[0]
 
 
 def _read(

@@ -2,21 +2,19 @@
 
 import re
 import subprocess
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from atomicbench.errors import Failure
-from atomicbench.listing import sass
+from atomicbench.listing import cubin, sass
 from atomicbench.listing.kernels.statements import Statement, parse, registers_in
 
 _SECTION_START = "\t.section\t.text."
-_ATOMIC = re.compile(rf" (?:{'|'.join(sass.ATOMICS)})\.")
 _PLACE = re.compile(r'//## File "(.*?)", line (\d+)')
 _FUNCTION = re.compile(r"\.type\s+(\S+),@function")
-_CHUNK_CHARACTERS = 1 << 20
+_BATCH_BYTES = 1 << 20  # of machine code. nvdisasm needs about a hundred times as much.
 _NOTHING = parse("NOP")
 
 
@@ -36,50 +34,34 @@ class Function:
 
 
 class Section(NamedTuple):
-    """A kernel or a separately compiled function, with the functions that lie inside it."""
+    """The text of a kernel or of a separately compiled function, and of those that lie in it."""
 
     symbol: str
     text: str
 
-    @property
-    def is_kernel(self) -> bool:
-        return "STO_CUDA_ENTRY" in self.text
 
-    @property
-    def has_atomics(self) -> bool:
-        return bool(_ATOMIC.search(self.text))
-
-    @property
-    def calls_other_sections(self) -> bool:
-        return " CALL.ABS" in self.text
-
-
-def sections_of(cubin: Path) -> Iterator[Section]:
-    """Disassemble a cubin. Only one section's text is held at a time."""
-    command = [sass.find_nvdisasm(), "--print-code", "--print-line-info-inline", str(cubin)]
-    with (
-        tempfile.TemporaryFile("w+", errors="replace") as log,
-        subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=log, text=True, errors="replace"
-        ) as process,
-    ):
-        assert process.stdout
-        unfinished = ""
-        while chunk := process.stdout.read(_CHUNK_CHARACTERS):
-            *finished, unfinished = (unfinished + chunk).split(_SECTION_START)
-            yield from _sections(finished)
-        if process.wait():
-            log.seek(0)
-            said = " ".join(log.read().split()).replace(str(cubin), "it")
-            raise Failure(said[:300] or f"nvdisasm ended with status {process.returncode}")
-        yield from _sections([unfinished])
+def disassembled(path: Path, functions: Mapping[str, cubin.Section]) -> Iterator[Section]:
+    """Some of a cubin's functions. They are taken a few at a time, which bounds the memory."""
+    batch: dict[str, int] = {}
+    size = 0
+    for position, (symbol, function) in enumerate(functions.items(), 1):
+        batch[symbol] = function.symbol_number
+        size += len(function.data)
+        if size > _BATCH_BYTES or position == len(functions):
+            yield from _disassemble(path, batch)
+            batch, size = {}, 0
 
 
-def _sections(texts: list[str]) -> Iterator[Section]:
-    for text in texts:
-        symbol, found, _ = text.partition(',"ax"')
-        if found:  # the text before the first section has none
-            yield Section(symbol, text)
+def _disassemble(path: Path, numbers: Mapping[str, int]) -> list[Section]:
+    options = ["--print-code", "--print-line-info-inline"]
+    options += ["--cuda-function-index", ",".join(map(str, numbers.values()))]
+    command = [sass.find_nvdisasm(), *options, str(path)]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    texts = {text.partition(",")[0]: text for text in done.stdout.split(_SECTION_START)[1:]}
+    if done.returncode or not texts.keys() >= numbers.keys():
+        said = " ".join(done.stderr.split()).replace(str(path), "it")
+        raise Failure(said[:300] or f"nvdisasm ended with status {done.returncode}")
+    return [Section(symbol, texts[symbol]) for symbol in numbers]
 
 
 def functions_in(section: Section) -> list[Function]:

@@ -31,7 +31,7 @@ def constructs_in(values: Values) -> list[Construct]:
     graph = values.graph
     atomics = [at for at in graph.live if graph[at].atomic]
     retried = [found for at in atomics if (found := _retried(values, at))]
-    single = [at for at in atomics if at not in {construct.main for construct in retried}]
+    single = sorted({*atomics} - {construct.main for construct in retried})
     for construct in retried:
         if construct.mechanism != "native":
             construct.others += [at for at in single if _is_first_attempt(values, at, construct)]
@@ -51,6 +51,9 @@ def _retried(values: Values, at: int) -> Construct | None:
     assert atomic
     if atomic.kind not in _CAN_LOCK and not _adds_nothing(values, at):
         return None
+    if "CAST" in graph[at].modifiers and (around := graph.loops_around(at)):
+        # Only ptxas uses this form, for an operation that the memory lacks.
+        return Construct(at, "cas-loop", update=CasLoop(values, at, around[0]).update())
     loops = [loop for loop in graph.loops_around(at) if at in values.deciders(loop)]
     on_one_slot = [loop for loop in loops if values.is_fixed(at, graph[at].address, loop)]
     if not loops or loops[0] not in on_one_slot:
@@ -70,8 +73,6 @@ def _retried(values: Values, at: int) -> Construct | None:
             if probes:
                 return None
         return Construct(at, "cas-loop", update=update)
-    if atomic.kind == "cas" and graph[at].stem == "ATOMS" and "CAST" in graph[at].modifiers:
-        return Construct(at, "cas-loop", update=CasLoop(values, at, loop).update())
     if not values.is_fixed(at, stored, loop):
         if atomic.kind == "cas":
             return Construct(at, "cas-loop", update=CasLoop(values, at, loop).update())

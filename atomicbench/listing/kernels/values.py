@@ -29,6 +29,7 @@ class Values:
         self._writers: dict[tuple[int, str], frozenset[int | None]] = {}
         self._numbers: dict[Hashable, int] = {}
         self._number_of: dict[Made, int] = {}
+        self._deciders: dict[Loop, set[int]] = {}
 
     @cached_property
     def _block_starts(self) -> list[int]:
@@ -216,18 +217,30 @@ class Values:
 
     def deciders(self, loop: Loop) -> set[int]:
         """The nodes of a loop whose results decide whether it makes another turn."""
+        if loop not in self._deciders:
+            self._deciders[loop] = self._find_deciders(loop)
+        return self._deciders[loop]
+
+    def _find_deciders(self, loop: Loop) -> set[int]:
         graph = self.graph
         found: set[int] = set()
         for at in graph.exits(loop):
             found |= self.inputs(at, graph[at].reads, loop)
         # A flag such as `done` is a constant that is set in one arm of a branch.
-        flags = {at for at in found if not graph[at].reads and not graph[at].loads}
+        flags = {at for at in found if self._sets_flag(at)}
         branches = [at for at in loop if len(loop.intersection(graph.nodes[at].successors)) > 1]
         for at in branches if flags else ():
-            arms = [self._rest_of_turn(start, loop) for start in graph.nodes[at].successors]
-            if flags & (set.union(*arms) - set.intersection(*arms)):
-                found |= self.inputs(at, graph[at].reads, loop)
+            tested = self.inputs(at, graph[at].reads, loop)
+            if any(graph[other].is_strong for other in tested - found):
+                arms = [self._rest_of_turn(start, loop) for start in graph.nodes[at].successors]
+                if flags & (set.union(*arms) - set.intersection(*arms)):
+                    found |= tested
         return found
+
+    def _sets_flag(self, at: int) -> bool:
+        """Whether a node makes a literal number or truth value, and not an argument or an index."""
+        statement = self.graph[at]
+        return not (statement.reads or re.search(r"\[|SR_", " ".join(statement.sources)))
 
     def _rest_of_turn(self, start: int, loop: Loop) -> set[int]:
         """The nodes from `start` until the loop is left or begins again."""
