@@ -1,3 +1,4 @@
+import fcntl
 import json
 import os
 import shlex
@@ -43,12 +44,17 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A test that needs any GPU toolchain gets the marker `cuda`."""
+    """Mark each test that needs a GPU toolchain as `cuda`, and put the CPU's races last."""
     toolchains = needs_cuda_packages.mark, needs_triton.mark, needs_mlir.mark
     for item in items:
         uses_double = item.get_closest_marker("gpu") or "double" in item.fixturenames
         if uses_double or any(mark in toolchains for mark in item.iter_markers("skipif")):
             item.add_marker("cuda")
+    items.sort(key=races_on_the_cpu)  # there they wait only for each other
+
+
+def races_on_the_cpu(item):
+    return two_cores.mark in item.iter_markers("skipif") and not item.get_closest_marker("cuda")
 
 
 @cache
@@ -134,11 +140,25 @@ class Cli:
         return self(*kept, "--format", "json", *arguments, **more)
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _own_cache(tmp_path_factory):
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory):
+    """One for the whole run, even with several workers."""
     base = tmp_path_factory.getbasetemp()
-    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
-    os.environ["ATOMICBENCH_CACHE"] = str(shared / "cache")
+    return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(shared_folder):
+    os.environ["ATOMICBENCH_CACHE"] = str(shared_folder / "cache")
+
+
+@pytest.fixture(autouse=True)
+def _race_alone(request, shared_folder):
+    """Threads that share their cores with another test spin for long, and seldom collide."""
+    with open(shared_folder / "cores.lock", "a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX if races_on_the_cpu(request.node) else fcntl.LOCK_SH)
+        yield
+        fcntl.flock(lock, fcntl.LOCK_UN)  # a process that the test forked may have the file open
 
 
 @pytest.fixture(scope="session")
