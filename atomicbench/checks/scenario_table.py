@@ -7,6 +7,7 @@ from functools import cache
 from atomicbench.checks.scenario import Call, Scenario, Scheduling, Thread, pattern_of, value_text
 from atomicbench.checks.scenario_values import (
     START,
+    after,
     chain,
     idle_call,
     rival_calls,
@@ -220,30 +221,48 @@ def _message_passing(shape: Shape) -> Iterator[Scenario]:
 
     The flag is slot 0. The backend's function takes one side, and we take the other.
     """
-    op, element = shape.op, shape.element
-    values = chain(op, element, 1)
-    changing, idle = (
-        Call(op, 0, values.operands[0], values.start),
-        idle_call(op, element, values.start),
-    )
-    zero, one, unused = (pattern_of(element, number) for number in (0, 1, 77))
-    write_data = Call(_STORE, LAST, one, our_order="relaxed")
+    if shape.order in ("release", "acq_rel", "seq_cst") and not shape.op.only_reads:
+        yield from _sending(shape)
+    if shape.order in ("acquire", "acq_rel", "seq_cst") and shape.op.returns:
+        yield from _receiving(shape)
+
+
+def _passing(
+    shape: Shape, start: int, send: Call, receive: Sequence[Call], note: str | None = None
+) -> Scenario:
+    write_data = Call(_STORE, LAST, pattern_of(shape.element, 1), our_order="relaxed")
     read_data = Call(_LOAD, LAST, our_order="relaxed")
+    title = f"data in slot {LAST} that is passed on through slot 0"
+    calls = [[write_data, send], [*receive, read_data]]
+    return replace(
+        _scenario(title, shape, {0: start, LAST: 0}, calls), orders_slots=True, note=note
+    )
 
-    def passing(start: int, send: Call, receive: Call, note: str | None = None) -> Scenario:
-        title = f"data in slot {LAST} that is passed on through slot 0"
-        calls = [[write_data, send], [receive, read_data]]
-        scenario = _scenario(title, shape, {0: start, LAST: zero}, calls)
-        return replace(scenario, orders_slots=True, note=note)
 
-    is_cas = "expected" in op.takes
-    if shape.order in ("release", "acq_rel", "seq_cst") and not op.only_reads:
-        yield passing(values.start, changing, Call(_LOAD, 0, our_order="acquire"))
-        if idle and not is_cas and op.returns:
-            receive = Call(_EXCHANGE, 0, unused, our_order="acquire")
-            yield passing(values.start, idle, receive, NO_RELEASE)
-    if shape.order in ("acquire", "acq_rel", "seq_cst") and op.returns:
-        send = Call(_STORE, 0, values.start, our_order="release")
-        yield passing(unused, send, changing)
-        if idle and not op.only_reads:
-            yield passing(unused, send, idle, NO_ACQUIRE if is_cas else None)
+def _sending(shape: Shape) -> Iterator[Scenario]:
+    """The backend's call must release: at its first try, at a later one, and when it is idle."""
+    op, element, values = shape.op, shape.element, chain(shape.op, shape.element, 2)
+    first, second = (Call(op, 0, operand, values.start) for operand in values.operands)
+    load = Call(_LOAD, 0, our_order="acquire")
+    yield _passing(shape, values.start, first, [load])
+    if not op.returns:
+        return
+    exchange = Call(_EXCHANGE, 0, values.held[1], our_order="acquire")
+    if after(element, values.start, second) != values.start:
+        yield _passing(shape, values.start, second, [exchange, load])
+    if "expected" not in op.takes and (idle := idle_call(op, element, values.start)):
+        yield _passing(shape, values.start, idle, [exchange], NO_RELEASE)
+
+
+def _receiving(shape: Shape) -> Iterator[Scenario]:
+    """The backend's call must acquire: at its first try, after a lost swap, and when it is idle."""
+    op, element, values = shape.op, shape.element, chain(shape.op, shape.element, 2)
+    changing, unsent = Call(op, 0, values.operands[0], values.start), pattern_of(element, 77)
+    send = Call(_STORE, 0, values.start, our_order="release")
+    yield _passing(shape, unsent, send, [changing])
+    if op.only_reads:
+        return
+    note = NO_ACQUIRE if "expected" in op.takes else None
+    yield _passing(shape, values.start, replace(send, value=values.held[1]), [changing], note)
+    if idle := idle_call(op, element, values.start):
+        yield _passing(shape, unsent, send, [idle], note)
