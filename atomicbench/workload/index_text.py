@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
@@ -56,6 +57,8 @@ def read(path: Path, column: str | None, skip: int, notes: list[str]) -> Any:
     chosen = "".join(f" {cells[at]} " for _, cells in rows if at < len(cells))
     if re.search(r" \d+ ", chosen) and (dotted := re.search(r" [1-9]\d?\d?\.000 ", chosen)):
         raise UsageError(f"it has{dotted[0]}among whole numbers; use no thousands separator")
+    with suppress(ValueError):  # then the slower way finds the line, or reads it after all
+        return _load_plain(path, line, mark, len(names), at)
     return _load(_lines(path, skip), line, mark, len(names), [at], notes)
 
 
@@ -113,6 +116,16 @@ def _heading_length(rows: Sequence[Row], column: str | None) -> int:
         if is_title or (all(cells) and not values) or not (has_header or chosen & values):
             length, has_header = count, not is_title and all(cell[:1].isalpha() for cell in cells)
     return length
+
+
+def _load_plain(path: Path, first: int, mark: str, width: int, at: int) -> Any:
+    """NumPy reads a file with no comments or quotes by itself, several times sooner."""
+    cells = [(str(cell), "f8" if cell == at else "U0") for cell in range(width)]
+    with files.open_text(path) as file:
+        if any("#" in part or '"' in part for part in iter(lambda: file.read(1 << 20), "")):
+            raise ValueError
+        file.seek(0)
+        return np.loadtxt(file, cells, None, mark.strip(" ") or None, skiprows=first - 1)[str(at)]
 
 
 def _load(
