@@ -106,7 +106,8 @@ def _sweep_orders(atomic: CompiledAtomic) -> str:
 
 
 def _sweep_scopes(atomic: CompiledAtomic) -> str:
-    return _to_time(f"{_case(atomic)} --backends libcu++ --scope device,{atomic.scope}")
+    other = "block" if atomic.scope == "block" else "system"
+    return _to_time(f"{_case(atomic)} --backends libcu++ --scope device,{other}")
 
 
 def _sweep_pairs(atomic: CompiledAtomic) -> str:

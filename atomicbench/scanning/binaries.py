@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from atomicbench.errors import Failure, UsageError
+from atomicbench.files import read_text
 from atomicbench.hints.compiled import capability
 from atomicbench.listing import nvidia_tools
 from atomicbench.results.scan import Unread
@@ -101,16 +102,16 @@ def _members(name: str, gathered: Gathered) -> Iterator[tuple[str, Path]]:
                         file.write(head)
                         shutil.copyfileobj(member, file)
                 yield f"{name}/{entry.filename}", copy
-                if not _is_ptx(entry.filename):  # its cubins have been taken out
-                    copy.unlink()
+                copy.unlink()  # its GPU code has been taken out
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise UsageError(f"{name} is damaged ({error}); download it again") from None
 
 
 def _images(file: str, path: Path, gathered: Gathered) -> list[_Image]:
-    if _is_ptx(file):
-        return [_image(path, None, is_ptx=True)]
     folder, head = gathered.new_folder(), head_of(path)
+    if _is_ptx(file):
+        (folder / "text").write_text(read_text(path), "utf-8")
+        return [_image(folder / "text", None, is_ptx=True)]
     if not head.startswith(_MAGIC):  # CuPy's cache also drops a cubin's last byte
         cached, path = path.read_bytes(), folder / "cached"
         path.write_bytes(cached[_CUPY_HASH_BYTES:] + b"\0")

@@ -29,7 +29,7 @@ from atomicbench.results.run import Case, Result, Run, attach
 from atomicbench.results.scan import AtomicFacts, Scanned, Unread, scan_gate
 from atomicbench.scanning import binaries, python_kernels, sources
 from atomicbench.scanning.code import OLDEST, Cubin, Gathered
-from atomicbench.scanning.names import demangled, is_wanted
+from atomicbench.scanning.names import can_demangle, demangled, is_wanted
 
 MAX_READERS = 3  # each has an nvdisasm, which can take 200 MB
 
@@ -156,6 +156,8 @@ def _record(
         cause = f"{unread.file}: {unread.reason}" if unread else "no kernel was found"
         raise UsageError(f"{cause}; check the file, and any --kernel")
 
+    if not can_demangle():
+        gathered.notes.append("C++ names are mangled, since pycxxfilt is not installed.")
     archs = sorted({arch for _, arch in symbols}, key=capability)
     device = DeviceFacts(kind="cuda", arch=", ".join(archs))
     context = keys_of(new_context(device, {}, list(dict.fromkeys(gathered.notes))))

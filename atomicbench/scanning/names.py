@@ -4,20 +4,23 @@ import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import cache
+from importlib.util import find_spec
 
-from atomicbench.errors import UsageError
 from atomicbench.results.scan import template_of
+
+
+@cache
+def can_demangle() -> bool:
+    return find_spec("pycxxfilt") is not None
 
 
 @cache
 def demangled(symbol: str) -> str:
     """The symbol itself if it is no C++ name. Numba's long tags are left out."""
-    if not symbol.startswith("_Z"):
+    if not (symbol.startswith("_Z") and can_demangle()):
         return symbol
-    try:
-        from pycxxfilt import demangle
-    except ImportError:
-        raise UsageError("there is no demangler; run `pip install pycxxfilt`") from None
+    from pycxxfilt import demangle
+
     try:
         return re.sub(r"\[abi:[^\]]*\]", "", demangle(symbol) or symbol)
     except ValueError:

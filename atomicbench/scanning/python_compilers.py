@@ -2,11 +2,11 @@
 
 import tempfile
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from atomicbench.errors import Failure
 from atomicbench.hints.compiled import CUDA, MLIR, NUMBA, TRITON, capability
@@ -27,12 +27,15 @@ class Kernel:
     calls: tuple[str, ...] = ()  # the global names that its body uses
 
 
-def kernel_of(value: Any, file: Path | None) -> Kernel | None:
-    """None for anything but a kernel. `file` is the one that was run to make it.
+@cache
+def _kinds(own: Any) -> set[tuple[str, str]]:
+    """The package and name of a class and its bases. So we import no library that is not in use."""
+    return {(str(kind.__module__).partition(".")[0], kind.__name__) for kind in own.__mro__}
 
-    Classes are known by name, so that no library is imported that the user does not use.
-    """
-    kinds = {(str(k.__module__).partition(".")[0], k.__name__) for k in type(value).__mro__}
+
+def kernel_of(value: Any, file: Path | None) -> Kernel | None:
+    """None for anything but a kernel. `file` is the one that was run to make it."""
+    kinds = _kinds(cast(Hashable, type(value)))
     if kinds & {("numba", "CUDADispatcher"), ("numba_cuda", "CUDADispatcher")}:
         return _of_numba(value)
     if any(package == MLIR and "Dispatcher" in name for package, name in kinds):

@@ -1,6 +1,5 @@
 """Compiling CUDA C++ and PTX, with the source's line numbers kept."""
 
-import codecs
 import re
 import shutil
 from collections.abc import Sequence
@@ -73,7 +72,7 @@ def cubin_of_ptx(ptx: bytes, arch: str, folder: Path) -> tuple[bytes, str]:
     ptxas compiles a whole program, as a driver does. But it may be missing, or older than the PTX.
     """
     source, output = folder / "source.ptx", folder / "source.cubin"
-    source.write_bytes(ptx := ptx.removeprefix(codecs.BOM_UTF8).rstrip(b"\0"))
+    source.write_bytes(ptx)
     with suppress(UsageError, Failure):
         options = [f"-arch={arch}", "-lineinfo", "-o", str(output)]
         if _LINKED_FUNCTION.search(ptx):
