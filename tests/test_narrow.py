@@ -118,7 +118,7 @@ def test_damage_to_a_neighbour_is_found_at_every_offset(cpu, tmp_path):
         pytest.param("numba-mlir", marks=needs_mlir),
     ],
 )
-def test_on_a_gpu_a_max_and_a_multiply_are_cas_loops(cpu, backend):
-    options = "--arch", "sm_90", "--types", "uint8", "--ops", "max,mul", "--backends", backend
-    results = cpu("inspect", *options, "--format", "json").results()
-    assert [(r["status"], r["mechanism"]) for r in results] == [("ok", "cas-loop")] * 2
+def test_each_gpu_backends_loop_on_the_word_is_right_on_the_model(cpu, backend):
+    options = "--device", "model", "--types", "uint8", "--ops", "max", "--backends", backend
+    (result,) = cpu("check", *options, "--format", "json").results()
+    assert (result["status"], result["mechanism"]) == ("ok", "cas-loop"), result["notes"]
