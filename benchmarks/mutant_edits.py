@@ -242,7 +242,7 @@ MUL_EDITS = [
     for replacement, harmless in (
         ("Product(old) + Product(value)", _never),
         ("Product(old) * Product(old)", _never),
-        ("float(old) * float(value)", _when(("float32",), "the cast loses nothing")),
+        ("float(old) * float(value)", _when(("float32", "int8", "uint8"), "the product is exact")),
         ("old == 0 ? old : Product(old) * Product(value)", _when_integer("0 times any is 0")),
         ("value == 0 ? value : Product(old) * Product(value)", _when_integer("any times 0 is 0")),
     )

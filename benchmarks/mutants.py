@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from atomicbench import Sweep
 from atomicbench.checks.histories import NO_RETRIES
+from atomicbench.results.doubts import doubt_of
 from atomicbench.results.run import Result, code_of
 from atomicbench.workload.elements import DEFAULT_TYPES, ELEMENTS
 from atomicbench.workload.operations import ALL_OPS, OPERATIONS
@@ -122,7 +123,7 @@ def _outcome(mutant: Mutant, op: str, element: str, result: Result, original: Re
         return "same machine code"
     if mutant.edit.harmless(op, element):
         return "equivalent"
-    if NO_RETRIES in result.notes:
+    if NO_RETRIES in result.notes or doubt_of(result):
         return "noted as untried"
     print(f"survived, {element} {op}: {mutant.line}", file=sys.stderr)
     return "unexplained"

@@ -45,7 +45,10 @@ def check_histories(
     device, race = player.device, player.device.race()
     if race is None:
         return Coverage(why_unchecked="it takes two cores, and there is one")
-    retries_are_rare = player.shape.op.operands.may_exit_early
+    # A loop that only compares, or makes an integer product, retries so quickly that it seldom
+    # loses again. An operation with no instruction of its own is such a loop in every backend.
+    op = player.shape.op
+    retries_are_rare = op.operands.may_exit_early or not op.natively
     retrying_rounds_due = RETRYING_ROUNDS if may_give_up and retries_are_rare else 0
     deadline = device.clock() + MAX_S
     collided = 0.0
