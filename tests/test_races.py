@@ -60,38 +60,23 @@ def test_a_sound_library_passes(cpu, name):
     assert {result["status"] for result in results} == {"ok"}
 
 
-GPU_LIBRARY = """
-__device__ unsigned locks[2];
-
-template <int which, class Next> __device__ int locked(int* p, Next next) {
-  while (atomicCAS(locks + which, 0u, 1u)) {}
-  __threadfence();
-  const int old = peek(p);
-  *(volatile int*)p = next(old);
-  __threadfence();
-  atomicExch(locks + which, 0u);
-  return old;
-}
-
-__device__ int atomic_add(int* p, int v) { return locked<0>(p, [=](int o) { return o + v; }); }
-__device__ int atomic_xor(int* p, int v) { return locked<XOR>(p, [=](int o) { return o ^ v; }); }
-"""
-
-
 def write(path, text):
     path.write_text(f'#include "{BACKENDS / "common.hpp"}"\n{text}')
     return str(path)
 
 
 @pytest.mark.gpu
-def test_on_a_gpu_two_operations_must_share_their_lock(gpu, tmp_path):
-    one = write(tmp_path / "one.cuh", f"#define XOR 0\n{GPU_LIBRARY}")
-    two = write(tmp_path / "two.cuh", f"#define XOR 1\n{GPU_LIBRARY}")
-    done = gpu.check("--backends", f"{one},{two}", "--types", "int32", "--ops", "add,xor")
-    assert [(r["status"], r["notes"]) for r in done.results("one.cuh")] == [("ok", [])] * 2
-    for result in done.results("two.cuh"):
-        assert result["status"] == "wrong"
-        assert result["notes"][0].startswith("not atomic: with add and xor on one slot")
+def test_a_fast_path_is_found_in_shared_memory(gpu, tmp_path):
+    text = """__device__ float atomic_max(float* p, float v) {
+      const float seen = peek(p);
+      if (seen == seen) return good::atomic_max(p, v);
+      *(volatile float*)p = v;
+      return seen;
+    }"""
+    options = "--types", "float32", "--ops", "max", "--memory", "shared"
+    (result,) = gpu.check("--backends", write(tmp_path / "a.cuh", text), *options).results()
+    assert result["status"] == "wrong"
+    assert result["notes"][0].startswith("not atomic: with 2 threads on a slot with NaN")
 
 
 @pytest.mark.gpu
@@ -111,6 +96,17 @@ def test_block_scope_is_wrong_unless_it_was_asked_for(gpu, tmp_path):
     wide, narrow = gpu.check("--backends", write(tmp_path / "a.cuh", text), *options).results()
     assert (wide["status"], narrow["status"]) == ("wrong", "ok")
     assert wide["notes"][0].startswith("not atomic between blocks: it has block scope")
+
+
+@pytest.mark.gpu
+def test_a_first_guess_with_block_scope_is_not_wrong(gpu, tmp_path):
+    text = """__device__ int atomic_add(int* p, int v) {
+      for (int old = __ldca(p), found;; old = found)
+        if ((found = atomicCAS(p, old, old + v)) == old) return old;
+    }"""
+    options = "--types", "int32", "--ops", "add"
+    (result,) = gpu.check("--backends", write(tmp_path / "a.cuh", text), *options).results()
+    assert result["status"] == "ok"
 
 
 @pytest.mark.gpu

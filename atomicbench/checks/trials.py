@@ -5,6 +5,7 @@ The model runs the same table of scenarios, with the same judge, on every schedu
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,8 @@ from atomicbench.units import ceil_div
 from atomicbench.workload.operations import Operation
 from atomicbench.workload.work import Shape
 
-MAX_S = 3  # to wait for threads to overlap, on a busy machine
+# On a busy machine, we wait for threads to overlap until both of these are spent.
+MAX_S, MIN_ROUNDS = 3, 3
 LINE_BYTES = 64
 # One thread, or the lanes of one warp, do much the same each time, so they get fewer trials.
 STEADY_SHARE = 8
@@ -66,13 +68,14 @@ def race(
             scripts.append(script)
 
     deadline = clock() + MAX_S
-    while pending := [at for at, finding in enumerate(findings) if not finding.is_settled]:
+    for rounds in count():
+        pending = [at for at, finding in enumerate(findings) if not finding.is_settled]
+        if not pending or (rounds >= MIN_ROUNDS and clock() > deadline):
+            break
         announce()
         played = runner.play(kernels, library.shape, [scripts[at] for at in pending])
         for at, trials in zip(pending, played, strict=True):
             findings[at] = _updated(library, findings[at], trials)
-        if clock() > deadline:
-            break
     return findings
 
 
@@ -112,7 +115,7 @@ def _adapted(scenarios: Iterable[Scenario], runner: TrialRunner) -> Iterator[Sce
             title = title.removesuffix(" in different blocks")
         line = LINE_BYTES // scenario.element.size
         width = line * ceil_div(max(called) + 2, line)  # with a slot to spare
-        initial = (*scenario.initial, *scenario.initial[1:])[:width]
+        initial = (*scenario.initial, *scenario.initial[1:])[:width]  # cut short, or filled up
         yield replace(scenario, title=title, initial=initial)
 
 

@@ -103,6 +103,18 @@ def has_block_scope_on_global(listing: Listing) -> bool:
     return any(a.scope == "block" and not a.name.startswith("ATOMS") for a in atomics)
 
 
+def surely_has_block_scope_on_global(listing: Listing, op: Operation) -> bool:
+    """Whether that block scope is on the slot, whatever path a call takes.
+
+    Beside a wider atomic it may be harmless: a first guess for a CAS, or a generic atomic on a
+    path that only a pointer to shared memory takes. ATOMG and REDG are never on such a path.
+    """
+    if facts_of(listing, op).scope == "block":
+        return has_block_scope_on_global(listing)
+    atomics = filter(None, (instruction.atomic for instruction in listing.loop))
+    return any(a.scope == "block" and a.name.startswith(("ATOMG", "REDG")) for a in atomics)
+
+
 def can_have_order(listing: Listing, op: Operation, order: str) -> bool:
     """Whether the loop has the kinds of instruction that `order` needs, wherever they stand."""
     provided: set[str] = set()

@@ -11,7 +11,7 @@ from atomicbench.checks.verify import HISTORIES
 from atomicbench.devices import select
 from atomicbench.devices.interface import Device
 from atomicbench.errors import Failure, Unsupported, Wrong
-from atomicbench.listing.facts import facts_of, has_block_scope_on_global
+from atomicbench.listing.facts import facts_of, surely_has_block_scope_on_global
 from atomicbench.listing.flow import Listing
 from atomicbench.measure import scenario_units
 from atomicbench.measure.building import build_all
@@ -22,6 +22,7 @@ from atomicbench.measure.watch import COMPILE_S, announcer, fail
 from atomicbench.results.doubts import BLOCK_SCOPE, UNCHECKED, doubt_of
 from atomicbench.results.run import Result
 from atomicbench.toolchains.interface import Request
+from atomicbench.workload.work import Shape
 
 LOCK_FREE = ("native", "rmw", "cas-loop")  # mechanisms
 
@@ -39,10 +40,10 @@ def check_scenarios(
     `requests` may have later groups too, whose kernels are then built beside these.
     """
     observer.step(None, COMPILE_S)
+    device.rest()  # or its spinning threads would slow the compilers
     listings = listings_of({key: requests[key] for key in _passing(results, results)})
     for key, listing in listings.items():
-        if not scenario_table.is_one_block(requests[key].shape):
-            _require_device_scope(results[key], listing)
+        _require_device_scope(results[key], requests[key].shape, listing)
     runner = select.trial_runner_for(device)
 
     units = scenario_units.units_of({key: r for key, r in requests.items() if key not in faults})
@@ -81,7 +82,7 @@ def _race_unit(
     observer: Observer,
     timeout_s: float,
 ) -> None:
-    """Each operation alone comes first, so that one that is wrong cannot spoil another's name."""
+    """Race each operation alone, and then each pair of those that passed."""
     key_of = {request.shape.op: key for key, request in unit.items()}
 
     def race(blamed_for_a_hang: Key, scenarios: Iterable[Scenario]) -> list[Finding]:
@@ -145,9 +146,11 @@ def _note_not_raced(result: Result, failure: Failure) -> None:
         result.notes.append(f"{UNCHECKED}: its operations do not build together: {failure}")
 
 
-def _require_device_scope(result: Result, listing: Listing) -> None:
-    """No race shows this, since today's GPUs do every atomic on global memory in one cache."""
-    if has_block_scope_on_global(listing):
+def _require_device_scope(result: Result, shape: Shape, listing: Listing) -> None:
+    """It is read from the code, since hardware may be atomic beyond the scope that it promises."""
+    if not scenario_table.is_one_block(shape) and surely_has_block_scope_on_global(
+        listing, shape.op
+    ):
         reason = "it has block scope, on slots in global memory"
         cure = "use device scope, or give --scope block if one block owns each slot"
         fail(result, Wrong(f"{BLOCK_SCOPE}: {reason}; {cure}"))

@@ -43,6 +43,7 @@ def make_kernel(cuda: Any, target: Target, fence: Any, request: Request) -> tupl
                         break
             cuda.syncthreads()
             if role < threads:
+                # Each warp first makes 0 to 3 trips to memory, so that the trials try every lead.
                 for _ in range(trial >> 2 * (cuda.blockIdx.x + thread // 32) & 3):
                     if cuda.atomic.add(counters, 3 * trial, uint32(0)) == 0:  # never so
                         break

@@ -1,4 +1,4 @@
-// --types uint64 --ops add,max --order acquire,release,seq_cst
+// --types uint64 --ops add,max --order acq_rel
 // Its lock gives every ATOMICBENCH_ORDER. A native store of ours would be lost under it.
 // atomicbench: takes order
 #include "../parts.hpp"
