@@ -236,7 +236,11 @@ def _keep_cupys_ptx():
         ptx_of_kernel.update(dict.fromkeys(re.findall(r"\.entry (\w+)", text), text))
         return get_cubin(program)
 
-    os.environ["CUPY_CACHE_IN_MEMORY"], nvrtc.getCUBIN = "1", keeping
+    # A kernel from CuPy's disk cache would have no PTX. A warm start replaces the environment.
+    avoid_disk_cache = functools.partial(os.environ.update, CUPY_CACHE_IN_MEMORY="1")
+    avoid_disk_cache()
+    os.register_at_fork(after_in_child=avoid_disk_cache)
+    nvrtc.getCUBIN = keeping
 
 
 def _keep_ptx_of(toolchain, caller, owner, name, products):
@@ -244,7 +248,7 @@ def _keep_ptx_of(toolchain, caller, owner, name, products):
     compile_request = getattr(toolchain, caller)
 
     @functools.wraps(compile_request)
-    def keeping(*request):
+    def keeping(*request, **options):
         compile_kernel = getattr(pkgutil.resolve_name(owner), name)
 
         def compiled(*arguments, **more):
@@ -254,7 +258,7 @@ def _keep_ptx_of(toolchain, caller, owner, name, products):
             return made
 
         with patch.object(pkgutil.resolve_name(owner), name, compiled):
-            return compile_request(*request)
+            return compile_request(*request, **options)
 
     setattr(toolchain, caller, keeping)
 

@@ -81,6 +81,9 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t size) ASK_PYTHON(W(address), si
 CUresult cuMemFree(CUdeviceptr address) ASK_PYTHON(address)
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t size) ASK_PYTHON(to, W(from), size)
 CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t size) ASK_PYTHON(W(to), from, size)
+CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t size, CUstream stream) {
+  return cuStreamSynchronize(stream) ?: cuMemcpyDtoH(to, from, size); /* as for pageable memory */
+}
 CUresult cuCtxSynchronize(void) ASK_PYTHON(0)
 CUresult cuStreamSynchronize(CUstream stream) ASK_PYTHON(W(stream))
 
