@@ -26,6 +26,7 @@ from benchmarks import (
     mutants,
     right_backends,
     sample_length,
+    scatter,
     scenarios,
     slowdowns,
     speed,
@@ -59,6 +60,7 @@ PARTS = {
     "billion": speed.billion,
     "keys": keys.rows,
     "advise": advise.rows,
+    "scatter": scatter.rows,
 }
 # Names that stand for parts.
 _ALIASES = {
