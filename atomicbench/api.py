@@ -4,6 +4,7 @@ Bad options or set-up raise `UsageError`. A backend that fails has that status i
 `output`, a run is saved there as its cases finish.
 """
 
+import importlib
 import os
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from atomicbench.errors import UsageError, nearest
 from atomicbench.measure.supervisor import Supervisor
-from atomicbench.options.advice import Advice
+from atomicbench.options.advice import PythonAdvice
 from atomicbench.options.check import Check
 from atomicbench.options.command import command_for
 from atomicbench.options.scan import Scan
@@ -93,6 +94,7 @@ def advise(
     """Find the fastest correct way to scatter these keys: an array, a file or a pattern's name.
 
     `options` are the flags of `atomicbench advise`. `emit="fast.py"` writes the winner's code.
+    The strategies are raced in Numba, unless `emit` or `compiler` asks for C++.
     """
     if keys is not None and "pattern" in options:
         raise UsageError("advise takes keys or a pattern, not both; drop one")
@@ -143,7 +145,8 @@ def _finished(
     """Run a command to its end. `amend` may change the run each time that it has grown."""
     saver = Saver(Path(output), "output", inputs_of(settings)) if output else None
     with Supervisor(kind, settings) as supervisor:
-        supervisor.run.context["command"] = command_for(kind, supervisor.run.options, settings)
+        if kind != "advise":  # no command can give an array, or race in Numba and emit nothing
+            supervisor.run.context["command"] = command_for(kind, supervisor.run.options, settings)
         for _ in supervisor.measure():
             if amend:
                 amend(supervisor.run)
@@ -155,11 +158,12 @@ def _finished(
 def _advised(
     options: Mapping[str, Any], output: FileName | None, amend: Callable[[Run], None] | None = None
 ) -> Run:
-    advice = _settings(Advice, options)
+    advice = _settings(PythonAdvice, options)
     emit.require_free(advice.emit, [*inputs_of(advice), os.fspath(output or "")])
     advised = _finished("advise", advice, output, amend)
     if advice.emit:
         emit.write(advised, Path(advice.emit))
+        importlib.invalidate_caches()  # so that the caller can import the file at once
     return advised
 
 
@@ -178,7 +182,6 @@ def _save_keys(keys: "ArrayLike", file: str) -> None:
 def _name_the_array(advised: Run) -> None:
     """Take the temporary file's name out of a run, so that two runs on one array compare."""
     advised.options["pattern"] = [_ARRAY_NAME]
-    advised.context.pop("command", None)
     (facts,) = advised.context["index_files"].values()
     advised.context["index_files"] = {_ARRAY_NAME: facts}
     for case in advised.cases:

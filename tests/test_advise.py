@@ -1,24 +1,27 @@
 """Every strategy is right, a wrong one is caught, and what is emitted runs."""
 
-import os
 import re
 import shutil
 import subprocess
-import sys
 from dataclasses import replace
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
-from conftest import ROOT, needs
+from conftest import ROOT
 from runs import case, run
 
 from atomicbench import Sweep, UsageError, render
-from atomicbench.advise.problem import key_facts
-from atomicbench.options.advice import Advice
+from atomicbench.advise.problem import first_keys, key_facts
+from atomicbench.options.advice import STRATEGIES, Advice
+from atomicbench.report import emit
 
 
 def advise(cli, *options, **more):
     where = ("--device", "cpu", "--threads", "3") if cli.cxx == "cxx" else ("--block-size", "48")
+    if "--backends" not in options:  # the same strategies, whether or not torch is installed
+        *others, _ = STRATEGIES["cpu" if cli.cxx == "cxx" else "cuda"]
+        options = *options, "--backends", ",".join(others)
     return cli("advise", *where, "--samples", "1", "--format", "json", *options, **more)
 
 
@@ -33,19 +36,20 @@ def keys_file(folder, keys, name="keys.npy"):
 
 
 def test_what_the_keys_are_like():
-    facts = key_facts(np.array([5] * 30 + [1, 2] + [2, 2, 7, 2], np.uint32), 9)
+    facts = key_facts(np.array([5] * 30 + [1, -1, 2] + [2, 2, 7, 2]), 9)
     assert vars(facts) == {
         "distinct": 4,
         "hottest_share": 30 / 36,
         "mean_run": 36 / 5,
         "warp_collisions": (29 + 2) / 36,
+        "dtype": None,
     }
 
 
 def test_equal_keys_different_keys_and_a_partial_warp(device, tmp_path):
     files = [keys_file(tmp_path, np.full(203, 7), "a.npy"), keys_file(tmp_path, np.arange(203))]
     done = advise(device, "--pattern", ",".join(map(str, files)), "--types", "int64")
-    assert len(by_name(done)) == (5 if device.cxx == "cxx" else 6)
+    assert len(by_name(done)) == (6 if device.cxx == "cxx" else 7)
     equal, different = (
         {r["backend"]: r.get("atomics_issued") for r in one["results"]}
         for one in done.json["cases"]
@@ -85,8 +89,8 @@ FAULTS = {
         "cpu/private.hpp": ("c = 1; c < job.threads", "c = 2; c < job.threads"),
     },
     "gpu": {
-        "cuda/ceiling.cuh": ("c < n / 4;", "c < n / 8;"),
-        "cuda/warp.cuh": ("warp_combine(active, out, keys", "warp_combine(~0u, out, keys"),
+        "cuda/ceiling.cuh": ("c < n;", "c < n / 2;"),
+        "cuda/warp.cuh": ("warp_combine(active, out, target", "warp_combine(~0u, out, target"),
         "cuda/private.cuh": ("__syncthreads();  // before the merge", ""),
     },
 }
@@ -111,14 +115,6 @@ def test_a_broken_strategy_fails(request, tmp_path, where):
     assert all("a lane that never runs it" in r["notes"][0] for r in others)
     assert "did not read everything" in direct["notes"][-1]
     assert not done.json["cases"][0].get("ceiling")
-
-
-def sources(done, folder, ending):
-    """Each strategy's, as --emit would write it."""
-    for name, result in by_name(done).items():
-        if "source" in result:
-            (folder / f"{name}{ending}").write_text("\n".join([*result["source"], ""]))
-            yield name
 
 
 MAIN = """
@@ -146,52 +142,68 @@ def test_the_emitted_cxx_runs_and_a_saved_run_reports_and_compares(cpu, tmp_path
     assert "Of 2 results" in cpu("compare", "run.json", "run.json", cwd=tmp_path).out
 
 
-@needs("nvcc")
-@pytest.mark.gpu
-def test_the_emitted_cuda_builds_and_runs_where_it_can(gpu, tmp_path):
-    done = advise(gpu, "--n", "99", "--backends", "private,replicated")
-    names = [*sources(done, tmp_path, ".cuh")]
-    arch = f"-arch={done.json['context']['device']['arch']}"
-    for name in names[1:]:
-        command = ["nvcc", arch, f'-DEMITTED="{tmp_path / name}.cuh"', ROOT / "tests/emitted.cu"]
-        subprocess.run([*command, "-o", name, *["-c"] * (not gpu.real)], cwd=tmp_path, check=True)
-        assert not gpu.real or subprocess.check_output(tmp_path / name) == b"7 0 8"
+def test_the_python_that_is_raced_is_emitted_and_takes_the_files_keys(cpu, tmp_path):
+    keys = np.array([2, -1, 0, 2, -1], np.int16)
+    options = "--pattern", keys_file(tmp_path, keys), "--width", "3", "--backends", "library,sort"
+    done = advise(cpu, *options, "--emit", "mine.py", cwd=tmp_path)
+    (only,), results = done.json["cases"], by_name(done)
+    assert (only["params"]["n"], only["params"]["width"], only["keys"]["dtype"]) == (3, 3, "int16")
+    assert (tmp_path / "mine.py").read_text().splitlines() == results["direct"]["source"]
+    out, defined = np.ones((3, 3), np.float32), {}
+    exec("\n".join(results["library"]["source"]), defined)
+    defined["scatter"](out, keys, np.ones((5, 3), np.float32), accumulate=True)
+    assert out.tolist() == [[2] * 3, [1] * 3, [3] * 3]
 
 
-USE = """
-import os, sys, numpy as np
-if "double" in os.environ.get("PYTHONPATH", ""):
-    import bindings
-    bindings.install()
-    bindings.keep_launched_numbas_ptx()
-import cupy
-from numba import cuda
-def on_device(values, dtype):
-    host, array = np.array(values, dtype), cupy.empty(len(values), dtype)
-    array.data.copy_from_host(host.ctypes.data, host.nbytes)
-    return cuda.as_cuda_array(array, sync=False), array
-for name in sys.argv[1:]:
-    (out, held), (keys, _), (values, _), (scratch, _) = map(
-        on_device, ([9] * 3, [2, 0, 2, 2, 0], [1, 2, 3, 4, 5], [0] * 8192), ("f", "I", "f", "f")
-    )
-    __import__(name).scatter(out, keys, values, scratch)
-    cuda.synchronize()
-    print(*held.get(), flush=True)
-os._exit(0)
-"""
+def test_widths_are_cases_and_share_the_default_number_of_values(cpu):
+    listed = cpu("advise", "--device", "cpu", "--width", "1,100", "--dry-run").out
+    assert re.search(r"1e7 .* 1 \|\n.*1e5 .* 100 \|", listed)
 
 
-@pytest.mark.gpu
-def test_the_strategies_in_numba_are_right_and_what_is_emitted_runs(gpu, tmp_path):
-    options = "--n", "203", "--array-size", "5", "--ops", "max", "--pattern", "runs"
-    done = advise(gpu, *options, "--emit", "mine.py", cwd=tmp_path)
-    assert done.json["context"]["backends"]["strategies"]["compiler"].startswith("numba-cuda")
-    assert [*sources(done, tmp_path, ".py")] == ["direct", "runs", "warp", "private", "replicated"]
-    assert by_name(done)["direct"]["atomics_issued"] == 203
-    command = [sys.executable, "-c", USE, "mine", "private", "replicated"]
-    environment = os.environ | gpu.environment
-    ran = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
-    assert ran.stdout.splitlines() == ["5.0 -inf 4.0"] * 3, ran.stderr
+def test_rows_in_every_strategy(device):
+    done = advise(device, "--n", "50", "--array-size", "5", "--width", "6")
+    per_key = 6 if device.cxx == "cxx" else 3  # from sm_90 on, an atomic adds two floats
+    assert by_name(done)["direct"]["atomics_issued"] >= 50 * per_key
+    assert done.json["cases"][0]["ceiling"] > 0
+
+
+def test_torch_is_a_rival_where_it_is_installed(cpu):
+    if not find_spec("torch"):
+        assert "torch is not installed" in advise(cpu, "--backends", "torch").refusal()
+        return
+    done = advise(cpu, "--n", "99", "--width", "2", "--ops", "add,min", "--backends", "torch")
+    added, lowest = done.results("torch")
+    assert (added["status"], added["settings"]) == ("ok", {"function": "torch.Tensor.index_add_"})
+    assert lowest["status"] == "unsupported"
+
+
+@pytest.mark.parametrize(
+    ("n", "keys"), [(1, [-1, 5]), (2, [-1, 5, 7, -1]), (3, [-1, 5, 7, -1, -1, 5])]
+)
+def test_n_counts_keys_and_their_padding_comes_along(n, keys):
+    assert first_keys(np.array([-1, 5, 7, -1]), n, "int8").tolist() == keys
+
+
+@pytest.mark.parametrize(
+    ("times", "with_source", "backends", "said"),
+    [
+        ({"private": 2, "library": 1}, ["private", "library"], None, r"Wrote library to \S+\.$"),
+        ({"private": 2, "library": 1}, ["private"], None, "Wrote private .* numpy.add.at won"),
+        ({"sort": 20}, ["sort"], ["sort"], "Wrote sort .* did not beat direct"),
+        ({"sort": 20}, ["sort"], None, "Wrote direct"),
+        ({"sort": "wrong"}, [], ["sort"], "was not written"),
+    ],
+)
+def test_what_is_emitted(tmp_path, times, with_source, backends, said):
+    only, path = case({"direct": 10, **times}), tmp_path / "mine"
+    for result in only.results:
+        if result.backend in ("direct", *with_source):
+            result.extra["source"] = [result.backend]
+        if result.backend == "library":
+            result.extra["settings"] = {"function": "numpy.add.at"}
+    message = emit.write(run(only, kind="advise", backends=backends), path)
+    assert re.search(said, message)
+    assert path.read_text() == f"{said.split()[1]}\n" if with_source else not path.exists()
 
 
 def answer(*cases):
@@ -210,6 +222,12 @@ def test_the_answer_claims_only_what_the_samples_show():
     assert "Keep direct" in answer(case({"direct": 10, "private": 1}, samples=3))
 
 
+def test_a_run_that_does_not_know_its_keys_type_still_describes_them():
+    only = case({"direct": 10})
+    only.extra = {"keys": {"distinct": 4, "hottest_share": 1, "mean_run": 1, "warp_collisions": 0}}
+    assert "keys, 4 are distinct" in render(run(only, kind="advise"))
+
+
 def test_the_table_says_where_the_winner_changes():
     sizes = {10: 1, 100: 2, 1000: 50}
     text = answer(*(case({"direct": 10, "private": ns}, array_size=n) for n, ns in sizes.items()))
@@ -222,6 +240,7 @@ def test_the_table_says_where_the_winner_changes():
         ({"ops": "cas"}, "cannot be combined"),
         ({"ops": Sweep(ops="all").ops}, "cannot be combined"),
         ({"ops": "addd"}, "^--ops: .*did you mean add"),
+        ({"width": 0}, "^--width: "),
         ({"types": "float16"}, "not exact"),
         ({"order": "relaxed"}, "--order does not apply"),
         ({"backends": "privat"}, "did you mean private"),
@@ -241,5 +260,6 @@ def test_refusals_on_the_cpu(cpu):
         return cpu("advise", "--device", "cpu", *options).refusal()
 
     assert "warp needs a GPU" in refusal("--backends", "warp")
-    assert "on the CPU, end the name in" in refusal("--emit", "a.py")
+    assert "on the CPU, end the name in" in refusal("--emit", "a.cuh")
     assert "there are 3 cases" in refusal("--emit", "a.hpp", "--ops", "add,min,max")
+    assert "over 2^31 values" in refusal("--n", "1e7", "--width", "1000")

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from conftest import BACKENDS, ROOT
+from conftest import BACKENDS, ROOT, needs_cuda_packages
 from runs import case, run
 
 import atomicbench
@@ -36,6 +36,13 @@ def test_check_starts_from_a_sweep_and_keywords_win(tmp_path):
     assert (checked.kind, checked.complete) == ("check", True)
     assert [result.status for result in checked.results()] == ["ok", "wrong"]
     assert atomicbench.load(tmp_path / "run.json").cases == checked.cases
+
+
+@needs_cuda_packages
+def test_check_on_the_model():
+    checked = atomicbench.check(arch="sm_80", backends="cupy", types="int32", ops="add")
+    assert checked.options["device"] == "model"
+    assert [result.status for result in checked.results()] == ["ok"]
 
 
 def test_inspect_takes_its_own_options():

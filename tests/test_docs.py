@@ -108,8 +108,21 @@ def test_links(page):
             assert anchor in [title.lower().replace(" ", "-") for title in titles]
 
 
+def test_from_an_array_to_a_call_in_five_lines(cpu, tmp_path):
+    example = blocks("docs/advise.md", "python")[0]
+    assert len(example.splitlines()) == 5
+    arrays = """import numpy as np
+keys, values = np.array([2, -1, 0, 2]), np.ones((4, 16), np.float32)
+"""
+    quick = example.replace("emit=", 'device="cpu", backends="sort", samples=1, emit=')
+    program = f"{arrays}{quick}print(*out[:, 0])"
+    environment = cpu.whole_environment()
+    out = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, env=environment)
+    assert out.split() == [b"1.0", b"0.0", b"2.0"]
+
+
 def test_from_keys_to_code(cpu, tmp_path):
-    saving = blocks("docs/advise.md", "python")[0].replace("10**7", "1000")
+    saving = blocks("docs/advise.md", "python")[1].replace("10**7", "1000")
     subprocess.run([sys.executable, "-c", saving], cwd=tmp_path, check=True)
     command = blocks("docs/advise.md", "sh")[0].split()[1:]
     done = cpu(*command, "--device", "cpu", "--backends", "direct", "--samples", "1", cwd=tmp_path)

@@ -1,140 +1,155 @@
-"""The strategies on the CPU: their settings, their buffers, and running them on the team."""
+"""The race on the CPU: the settings to try, the libraries, and the strategies in Numba.
+
+The strategies in C++ are built by cpu_cxx.py.
+"""
 
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from atomicbench import units
-from atomicbench.advise import source
+from atomicbench.advise import libraries, source
+from atomicbench.advise.cpu_cxx import CxxStrategies
 from atomicbench.advise.problem import Problem
-from atomicbench.advise.subject import CEILING, LIBRARY, POISON, Candidate
+from atomicbench.advise.subject import CEILING, POISON, Candidate
+from atomicbench.devices.cpu.device import CpuDevice
 from atomicbench.devices.cpu.team import aligned
 from atomicbench.devices.interface import Timing
 from atomicbench.errors import Unsupported
-from atomicbench.toolchains import host_cxx, shared_library
+from atomicbench.options.advice import CXX, LIBRARY, NUMBA_CPU, TORCH
+from atomicbench.toolchains.python_file import generated
 
-FLAGS = ("-O3",)
-_COUNT = "++issued;"
-# A team's row is a Job.
-_ENTRY = """
-extern "C" void atomicbench_work(const advised::Job* job, size_t thread, size_t* report) {
-  advised::work(*job, thread);
-  %s
-}
-"""
+NEAR_BYTES = 256 << 10  # an array of this size stays in any core's own cache
+PREFETCH_BYTES, MAX_PREFETCH_KEYS = 8192, 96  # how early a slot is prefetched
+SORT_ENTRY_BYTES, SORT_COUNT_BYTES = 16, 8192  # the most for each key, and for each thread
+TORCH_SPIN_S = 0.02  # its threads spin for a while after a call, and would slow the next sample
 
 
-def describe(compiler: str | None) -> str:
-    return f"{host_cxx.version_of(compiler)} {' '.join(FLAGS)}"
+@dataclass(frozen=True)
+class Setting:
+    constants: dict[str, int]
+    scratch_bytes: int  # enough for it in either language
 
 
-@cache
-def _loaded(text: str, compiler: str | None, counting: bool) -> int:
-    head = "static thread_local unsigned long issued;\n" * counting
-    whole = head + text + _ENTRY % ("report[0] += issued, issued = 0;" * counting)
-    return shared_library.load(
-        host_cxx.library(whole, compiler, FLAGS, alone=True)[1], "atomicbench_work"
-    )
+def settings_of(strategy: str, problem: Problem, threads: int) -> list[Setting]:
+    """The settings that could win on an array of this size, the thriftiest first."""
+    array_bytes = problem.expected.nbytes
+    copy_bytes = array_bytes + 1024  # with the gap between two copies
+    if strategy == "private":
+        row_bytes = array_bytes // problem.slots
+        early = min(MAX_PREFETCH_KEYS, units.ceil_div(PREFETCH_BYTES, row_bytes))
+        tried = [(1, 0), (4, 0)] if array_bytes <= NEAR_BYTES else [(1, 0), (1, early)]
+        return [
+            Setting({"copies": copies, "prefetch": prefetch}, copies * threads * copy_bytes)
+            for copies, prefetch in tried
+        ]
+    if strategy == "replicated":
+        counts = sorted({min(max(2, threads), most) for most in (2, 8, 32)})
+        return [Setting({"copies": copies}, copies * copy_bytes) for copies in counts]
+    if strategy == "sort":
+        scratch_bytes = SORT_ENTRY_BYTES * len(problem.keys) + SORT_COUNT_BYTES * threads
+        return [Setting({"bucket_kib": NEAR_BYTES >> 10}, scratch_bytes)]
+    return [Setting({}, 4 * threads)]  # the ceiling leaves a word for each thread
 
 
 class CpuBench:
-    def __init__(self, device: Any, problem: Problem, threads: int, compiler: str | None) -> None:
+    def __init__(
+        self,
+        device: CpuDevice,
+        problem: Problem,
+        threads: int,
+        language: str,
+        compiler: str | None,
+        strategies: Sequence[str],
+    ) -> None:
         self._device, self._problem, self._threads = device, problem, threads
-        self._compiler, self._arrivals = compiler, aligned(8)
-        self._out = aligned(problem.expected.nbytes).view(problem.expected.dtype)
-        self._scratch = aligned(0)
-
-    def _settings(self, strategy: str) -> list[tuple[dict[str, int], int]]:
-        """Each one's constants, and the copies that it keeps in the scratch memory."""
-        if strategy == "private":
-            return [({"copies": each}, each * self._threads - 1) for each in (1, 4)]
-        if strategy == "replicated":
-            counts = {min(max(2, self._threads), most) for most in (2, 8, 32)}
-            return [({"copies": count}, count) for count in sorted(counts)]
-        return [({}, 0)]
-
-    def _text(self, strategy: str, constants: dict[str, int], count: str = "") -> str:
-        problem = self._problem
-        return source.kernels("cpu", strategy, problem.element, problem.reduction, constants, count)
-
-    def precompile(self, strategies: Sequence[str]) -> None:
-        """Side by side, and before any timing. A failure comes again where its kernel is used."""
-        with ThreadPoolExecutor(self._device.describe().cores) as pool:
-            for name in set(strategies) - {LIBRARY}:
-                for constants, _ in self._settings(name):
-                    for count in ("", _COUNT)[: 1 + (name != CEILING)]:
-                        text = self._text(name, constants, count)
-                        pool.submit(_loaded, text, self._compiler, bool(count))
+        self._language, self._free_bytes = language, device.free_bytes()
+        expected = problem.expected
+        self._out = np.empty_like(expected)  # placed as a Python user's would be
+        self._build: Callable[[str, Setting], Candidate] = self._in_numba
+        if language == CXX:
+            self._out = aligned(expected.nbytes).view(expected.dtype).reshape(expected.shape)
+            in_cxx = CxxStrategies(device, problem, threads, compiler, self._out)
+            in_cxx.precompile(
+                (strategy, setting.constants)
+                for strategy in strategies
+                if strategy not in (LIBRARY, TORCH)
+                for setting in settings_of(strategy, problem, threads)
+            )
+            self._build = lambda name, one: in_cxx.candidate(name, one.constants, one.scratch_bytes)
 
     def candidates(self, strategy: str) -> list[Candidate]:
+        signature = self._problem.signature
         if strategy == LIBRARY:
-            return self._numpy()
-        found, free = [], self._device.free_bytes() // 2 + self._scratch.nbytes
-        for constants, copies in self._settings(strategy):
-            needed = (copies * (self._problem.slots + 64) + 32 + self._threads) * self._out.itemsize
-            if needed <= free:
-                self._scratch = aligned(needed) if needed > self._scratch.nbytes else self._scratch
-                found.append(self._candidate(strategy, constants))
-            elif not found:
-                raise Unsupported(
-                    f"its copies need {units.size(needed)}, over half of what is free"
-                )
-        return found
+            notes = ["NumPy runs on one thread"] if self._threads > 1 else []
+            return [self._library(call, notes) for call in libraries.numpy_calls(signature)]
+        if strategy == TORCH:
+            call = libraries.torch_call(signature, on_gpu=False)
+            self._device.rest()  # or torch would see only the core that a team has pinned us to
+            import torch
 
-    def _candidate(self, strategy: str, constants: dict[str, int]) -> Candidate:
-        text = self._text(strategy, constants)
-        timed = partial(self._time, _loaded(text, self._compiler, False))
+            torch.set_num_threads(self._threads)
+            return [self._library(call, [], settle_s=TORCH_SPIN_S)]
+        settings = settings_of(strategy, self._problem, self._threads)
+        fitting = [one for one in settings if one.scratch_bytes <= self._free_bytes // 2]
+        if not fitting:
+            needed = units.size(settings[0].scratch_bytes)
+            raise Unsupported(f"it needs {needed} of scratch memory, over half of what is free")
+        return [self._build(strategy, setting) for setting in fitting]
+
+    def _in_numba(self, strategy: str, setting: Setting) -> Candidate:
+        """This times the very function that is emitted, with its checks and its allocations."""
+        problem = self._problem
+        text = source.in_numba_on_cpu(strategy, problem.signature, setting.constants, self._threads)
+        defined = _defined_by(text)
+        few_keys, few_values = np.zeros_like(problem.keys[:1]), problem.values[:1]
         if strategy == CEILING:
-            return Candidate({}, timed, lambda: self._scratch[: 4 * self._threads].view(np.uint32))
+            read = partial(defined["checksum"], problem.keys, problem.values)
+            defined["checksum"](few_keys, few_values)  # it compiles now
+            return Candidate(
+                settings={},
+                time=partial(self._time, read, 0),
+                output=lambda: np.array(read(), np.uint32),
+            )
+        defined["scatter"](self._out[:1], few_keys, few_values)  # it compiles now
+        job = partial(defined["scatter"], self._out, problem.keys, problem.values)
+        return Candidate(
+            settings=setting.constants,
+            time=partial(self._time, job, 0),
+            output=lambda: self._out,
+            source=text,
+        )
 
-        def count_atomics() -> int:
-            self._time(_loaded(self._text(strategy, constants, _COUNT), self._compiler, True), 1)
-            return int(self._device.counts().operations)
+    def _library(self, call: libraries.Call, notes: list[str], settle_s: float = 0) -> Candidate:
+        """A library gets its keys as the wide integers that it would otherwise make of them."""
+        problem = self._problem
+        keys = problem.keys.astype(np.intp, copy=False)
+        job = libraries.bare_job(NUMBA_CPU, call, problem, self._out, keys, problem.values)
+        is_emitted = self._language == NUMBA_CPU
+        return Candidate(
+            settings={"function": call.name},
+            time=partial(self._time, job, settle_s),
+            output=lambda: self._out,
+            source=libraries.as_source(NUMBA_CPU, call, problem.signature) if is_emitted else None,
+            notes=notes,
+        )
 
-        built = source.heading("cpu", f"It was built with {describe(self._compiler)}")
-        whole = built + text + source.filled("cpu", "launcher", threads=self._threads)
-        return Candidate(constants, timed, lambda: self._out, count_atomics, whole)
-
-    def _time(self, kernel: int, jobs: int) -> Timing:
-        problem, arrays = self._problem, (self._out, self._scratch, self._arrivals)
-        out, scratch, arrivals = (array.ctypes.data for array in arrays)
-        keys, values, n = problem.keys.ctypes.data, problem.values.ctypes.data, len(problem.keys)
+    def _time(self, job: Callable[[], object], settle_s: float, jobs: int) -> Timing:
+        self._device.rest()  # a spinning team could share its cores
         self._out.view(np.uint8).fill(POISON)
-        rows = [(out, problem.slots, keys, values, n, scratch, self._threads, arrivals)] * jobs
-        timing: Timing = self._device.team(self._threads).time(kernel, rows)
-        return timing
+        start = time.perf_counter()
+        for _ in range(jobs):
+            job()
+        seconds = time.perf_counter() - start
+        time.sleep(settle_s)
+        return Timing(seconds)
 
-    def _numpy(self) -> list[Candidate]:
-        """It gets its keys as the wide integers that it would otherwise make of them."""
-        problem, reduction = self._problem, self._problem.reduction
-        keys, ufunc = problem.keys.astype(np.intp), getattr(np, reduction.ufunc)
 
-        def at() -> NDArray[Any]:
-            self._out.fill(reduction.identity(problem.element))
-            ufunc.at(self._out, keys, problem.values)
-            return self._out
-
-        ways: dict[str, Callable[[], NDArray[Any]]] = {f"numpy.{reduction.ufunc}.at": at}
-        if ufunc is np.add and problem.element.is_float:  # it sums in float64
-            ways["numpy.bincount"] = partial(np.bincount, keys, problem.values, problem.slots)
-        return [self._in_python(name, way) for name, way in ways.items()]
-
-    def _in_python(self, name: str, way: Callable[[], NDArray[Any]]) -> Candidate:
-        last: list[NDArray[Any]] = []
-
-        def timed(jobs: int) -> Timing:
-            self._device.rest()  # a spinning team could share its core
-            self._out.view(np.uint8).fill(POISON)
-            last.clear()
-            start = time.perf_counter()
-            for _ in range(jobs):
-                last[:] = [way()]
-            return Timing(time.perf_counter() - start)
-
-        notes = ["NumPy runs on one thread"] * (self._threads > 1)
-        return Candidate({"function": name}, timed, lambda: last[0], notes=notes)
+@cache
+def _defined_by(text: str) -> dict[str, Any]:
+    """What a file defines. Cases that have the same source compile it only once."""
+    return generated(text, {})

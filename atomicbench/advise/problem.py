@@ -8,75 +8,109 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from atomicbench.advise.source import Signature
 from atomicbench.results.records import KeyFacts
-from atomicbench.workload.elements import Element
-from atomicbench.workload.patterns import Pattern
-from atomicbench.workload.reductions import Reduction
+from atomicbench.workload.index_file import PADDING
 
 WARP = 32
-CHUNK = WARP << 15  # keys at a time, so that NumPy's temporaries stay small
+CHUNK = WARP << 15  # values at a time, so that NumPy's temporaries stay small
 LARGEST_TERM = 8
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    element: Element
-    reduction: Reduction
-    keys: NDArray[np.uint32]
-    values: NDArray[Any]
-    expected: NDArray[Any]
+    """The arrays of one scatter. With a width of 1 they all have one dimension."""
+
+    signature: Signature
+    keys: NDArray[np.integer[Any]]  # with their padding
+    values: NDArray[Any]  # a row for each key
+    expected: NDArray[Any]  # a row for each slot
 
     @property
     def slots(self) -> int:
         return len(self.expected)
 
+    @property
+    def identity(self) -> Any:
+        """What a slot holds if no key names it."""
+        return self.expected.dtype.type(self.signature.reduction.identity(self.signature.element))
+
+    @cached_property
+    def padding(self) -> int:
+        """How many of the keys are padding."""
+        return int(np.count_nonzero(self.keys == PADDING))
+
     @cached_property
     def checksum(self) -> int:
-        """Of the keys, and of each value's first word."""
-        words = self.values.view(np.uint32)[:: self.element.size // 4]
-        return sum(int(part.sum(dtype=np.uint32)) for part in (self.keys, words)) % 2**32
+        """The sum of the whole 32-bit words of the keys and of the values."""
+        total = 0
+        for array in (self.keys, self.values):
+            words = np.frombuffer(array, np.uint32, array.nbytes // 4)
+            total += int(words.sum(dtype=np.uint32))
+        return total % 2**32
 
 
-def _chunks(n: int) -> Iterator[slice]:
-    return (slice(start, start + CHUNK) for start in range(0, n, CHUNK))
+def first_keys(period: NDArray[Any], n: int, dtype: str) -> NDArray[Any]:
+    """Repeat or cut `period` so that it has `n` keys, and whatever padding lies among them."""
+    is_key = period != PADDING
+    whole_periods, rest = divmod(n, int(np.count_nonzero(is_key)))
+    length = whole_periods * len(period)
+    if rest:
+        length += int(np.flatnonzero(is_key)[rest - 1]) + 1
+    return np.resize(period[:length].astype(dtype, copy=False), length)
 
 
-def _values(element: Element, reduction: Reduction, n: int, rng: np.random.Generator) -> Any:
-    """No term is zero. Their signs are random, so that no sum of floats comes near to rounding."""
-    word = np.dtype(element.bits.name)
-    if reduction.sums:
-        terms = rng.integers(-LARGEST_TERM, LARGEST_TERM, n, np.int8)
-        return terms + (terms >= 0)
-    if element.is_float:
-        return rng.uniform(-1e6, 1e6, n)
-    if reduction.orders:
-        return rng.integers(element.mask, size=n, dtype=word, endpoint=True)
-    one_bit = word.type(1) << rng.integers(8 * element.size, size=n, dtype=word)
-    return ~one_bit if reduction.identity(element) else one_bit
+def problem_of(signature: Signature, keys: NDArray[Any], slots: int, seed: int) -> Problem:
+    """Draw values for the keys, and have NumPy scatter them."""
+    element, reduction, width = signature.element, signature.reduction, signature.width
+    values = np.empty((len(keys), width), element.name)
+    expected = np.full(slots * width, reduction.identity(element), element.name)
+    rng, ufunc = np.random.default_rng(seed), getattr(np, reduction.ufunc)
+    for part in _chunks(len(keys), max(1, CHUNK // width)):
+        values[part] = _values(signature, values[part].shape, rng)
+        kept = keys[part] != PADDING
+        flat_keys = keys[part][kept, None].astype(np.intp) * width + np.arange(width)
+        ufunc.at(expected, flat_keys.ravel(), values[part][kept].ravel())
+    if width == 1:
+        return Problem(signature, keys, values.ravel(), expected)
+    return Problem(signature, keys, values, expected.reshape(slots, width))
 
 
-def problem_of(
-    element: Element, reduction: Reduction, pattern: Pattern, n: int, seed: int
-) -> Problem:
-    period = (
-        np.arange(pattern.period, dtype=np.uint32) if pattern.indices is None else pattern.indices
-    )
-    keys = np.ascontiguousarray(period[:n]) if n <= len(period) else np.resize(period, n)
-    values, rng = np.empty(n, element.name), np.random.default_rng(seed)
-    expected = np.full(pattern.array_size, reduction.identity(element), element.name)
-    for part in _chunks(n):
-        values[part] = _values(element, reduction, len(keys[part]), rng)
-        getattr(np, reduction.ufunc).at(expected, keys[part].astype(np.intp), values[part])
-    return Problem(element, reduction, keys, values, expected)
-
-
-def key_facts(keys: NDArray[np.uint32], slots: int) -> KeyFacts:
-    hits, repeats = np.zeros(slots, np.int64), 0
-    for part in _chunks(len(keys)):
-        np.add.at(hits, keys[part].astype(np.intp), 1)
-        whole = len(keys[part]) // WARP * WARP
-        for warps in (keys[part][:whole].reshape(-1, WARP), keys[part][None, whole:]):
+def key_facts(keys: NDArray[Any], slots: int) -> KeyFacts:
+    """What the keys are like, with their padding left out."""
+    if keys.min() == PADDING:
+        keys = keys[keys != PADDING]
+    n, hits, repeats = len(keys), np.zeros(slots, np.int64), 0
+    for part in _chunks(n, CHUNK):
+        chunk = keys[part]
+        np.add.at(hits, chunk.astype(np.intp), 1)
+        in_whole_warps = len(chunk) // WARP * WARP
+        for warps in (chunk[:in_whole_warps].reshape(-1, WARP), chunk[in_whole_warps:]):
             repeats += int(np.count_nonzero(np.diff(np.sort(warps)) == 0))
     runs = 1 + int(np.count_nonzero(keys[1:] != keys[:-1]))
-    n = len(keys)
-    return KeyFacts(int(np.count_nonzero(hits)), int(hits.max()) / n, n / runs, repeats / n)
+    return KeyFacts(
+        distinct=int(np.count_nonzero(hits)),
+        hottest_share=int(hits.max()) / n,
+        mean_run=n / runs,
+        warp_collisions=repeats / n,
+    )
+
+
+def _chunks(n: int, size: int) -> Iterator[slice]:
+    return (slice(start, start + size) for start in range(0, n, size))
+
+
+def _values(signature: Signature, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+    """Random values, such that a lost or doubled one is likely to show and no sum rounds."""
+    element, reduction = signature.element, signature.reduction
+    word = np.dtype(element.bits.name)
+    if reduction.sums:  # no term is zero, and their signs are random, so the sums stay small
+        terms = rng.integers(-LARGEST_TERM, LARGEST_TERM, shape, np.int8)
+        terms[terms == 0] = LARGEST_TERM
+        return terms
+    if element.is_float:
+        return rng.uniform(-1e6, 1e6, shape)
+    if reduction.orders:
+        return rng.integers(element.mask, size=shape, dtype=word, endpoint=True)
+    one_bit = word.type(1) << rng.integers(8 * element.size, size=shape, dtype=word)
+    return ~one_bit if signature.op == "and" else one_bit

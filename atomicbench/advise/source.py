@@ -1,119 +1,190 @@
-"""A strategy as source that stands alone: a frame for the type and operation, then its file."""
+"""A strategy as source that stands alone: a frame for the type and the operation, then its file.
+
+The templates are in `sources/`, in a folder for each language. Nothing here compiles or runs them.
+"""
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from string import Template
 from textwrap import fill, indent
 
+from atomicbench.advise import atomics
+from atomicbench.options.advice import CUDA, CXX, NUMBA_CPU, NUMBA_GPU, PYTHON_LANGUAGES
 from atomicbench.workload.elements import Element
-from atomicbench.workload.reductions import Reduction
+from atomicbench.workload.reductions import REDUCTIONS, Reduction
 
 SOURCES = Path(__file__).with_name("sources")
-_ENDINGS = {"cpu": ".hpp", "cuda": ".cuh", "numba": ".py.in"}
+VECTOR_BYTES = 16  # the most that a GPU thread loads at once
+_ENDINGS = {CXX: ".hpp", CUDA: ".cuh", NUMBA_CPU: ".py.in", NUMBA_GPU: ".py.in"}
+# In Numba on the CPU, the templates that a strategy needs beside its own. The atomic is chosen by
+# the type and the operation.
+_NEEDS = {
+    "direct": ("atomic", "prepare"),
+    "runs": ("atomic", "prepare"),
+    "replicated": ("atomic", "scratch", "merge"),
+    "private": ("scratch", "merge"),
+    "sort": ("scratch",),
+}
 
-# The body of `atomic_combine`. A counting build has a statement in place of $count.
-_CPU_NATIVE = "${count}__atomic_fetch_$merge(slot, value, __ATOMIC_RELAXED);"
-_CPU_LOOP = """\
-T old, next;
-__atomic_load(slot, &old, __ATOMIC_RELAXED);
-do {
-  ${count}next = combine(old, value);
-} while ($changes!__atomic_compare_exchange(slot, &old, &next, true, __ATOMIC_RELAXED,
-                                    __ATOMIC_RELAXED));"""
-_CUDA_NATIVE = "${count}atomic$Merge($operands);"
-_CUDA_ON_BITS = """\
-// Floats are ordered as signed integers are, but in reverse if their sign bit is set.
-${count}const $signed bits = $as_signed(value);
-if (bits >= 0) atomic$Merge(reinterpret_cast<$signed*>(slot), bits);
-else atomic$Opposite(reinterpret_cast<unsigned $signed*>(slot), bits);"""
-_NUMBA_NATIVE = "${count}cuda.atomic.$method(array, index, value)"
-_NUMBA_ON_BITS = """\
-# Floats are ordered as signed integers are, but in reverse if their sign bit is set.
-${count}bits = T(value).view(Bits)
-if bits >= 0:
-    cuda.atomic.$merge(array.view(Bits), index, bits)
-else:
-    cuda.atomic.$opposite(array.view(np.uint$width), index, np.uint$width(bits))"""
+
+@dataclass(frozen=True)
+class Signature:
+    """What an emitted `scatter` takes and does. The numbers of keys and slots are not fixed."""
+
+    element: Element
+    op: str
+    width: int  # the values that each key has
+    key_dtype: str  # NumPy's name for the type that the keys are raced in
+    key_dtypes: tuple[str, ...]  # those that an emitted Python file accepts
+
+    @property
+    def reduction(self) -> Reduction:
+        return REDUCTIONS[self.op]
+
+    @property
+    def pack_size(self) -> int:
+        """How many values of a row one CUDA C++ thread takes, as a vector."""
+        return math.gcd(self.width, VECTOR_BYTES // self.element.size)
+
+    @property
+    def cxx_key_type(self) -> str:
+        sizes = {"8": "char", "16": "short", "32": "int", "64": "long long"}
+        unsigned, _, bits = self.key_dtype.partition("int")
+        return f"{'unsigned' if unsigned else 'signed'} {sizes[bits]}"
 
 
 def filled(language: str, name: str, **values: object) -> str:
+    """The template of this name, with `values` in place of its $names."""
     text = (SOURCES / language / f"{name}{_ENDINGS[language]}").read_text()
     return Template(text).substitute(values)
 
 
-def heading(language: str, text: str) -> str:
-    mark = "# " if language == "numba" else "// "
-    return (
-        fill(text, 100, initial_indent=mark, subsequent_indent=mark, break_on_hyphens=False) + "\n"
-    )
+def comment(language: str, text: str) -> str:
+    mark = "# " if language in PYTHON_LANGUAGES else "// "
+    lines = fill(text, 100, initial_indent=mark, subsequent_indent=mark, break_on_hyphens=False)
+    return f"{lines}\n"
 
 
-def kernels(
+def in_cxx(
     language: str,
     strategy: str,
-    element: Element,
-    reduction: Reduction,
+    signature: Signature,
     constants: Mapping[str, int],
     count: str = "",
 ) -> str:
-    """All that is timed. `count` is a statement to put before each atomic."""
-    in_python, combined = language == "numba", reduction.combined
-    if reduction.orders and not in_python:
+    """C++ or CUDA C++, less the launcher. `count` is a statement to put before each atomic."""
+    element, reduction = signature.element, signature.reduction
+    combined = reduction.combined
+    if reduction.orders:
         combined = f"b {'<' if reduction.merge == 'min' else '>'} a ? b : a"
-    form = "{} = {}\n" if in_python else "constexpr unsigned {} = {};\n"
-    lines = [form.format(*constant) for constant in constants.items()]
+    atomic = atomics.in_cxx if language == CXX else atomics.in_cuda
     return filled(
         language,
         "frame",
-        type=element.name if in_python else element.c_names[0],
-        constants="".join([_identity(language, element, reduction), *lines]),
+        type=element.c_names[0],
+        width=signature.width,
+        identity=_cxx_identity(language, signature),
+        constants="".join(f"constexpr unsigned {k} = {v};\n" for k, v in constants.items()),
         term=reduction.term,
         combined=combined,
-        atomic=indent(_atomic(language, element, reduction, count), "    " if in_python else "  "),
+        atomic=indent(atomic(element, reduction, count), "  "),
+        pack_size=signature.pack_size,
+        vector_atomic=atomics.on_cuda_vector(element, reduction, signature.pack_size, count),
         strategy=filled(language, strategy),
     )
 
 
-def _identity(language: str, element: Element, reduction: Reduction) -> str:
-    number = reduction.identity(element)
-    sign = "-" * (number < 0)
-    if language == "numba":
-        value = f"{sign}np.inf" if math.isinf(number) else number
-        return f"Bits = np.int{8 * element.size}\nidentity = T({value})\n"
-    if not math.isinf(number):
-        value = f"T({int(number) & element.mask:#x}u)" if number else "0"
-    elif language == "cpu":
-        value = f"{sign}std::numeric_limits<T>::infinity()"
-    else:
-        value = f"{sign}__int_as_float(0x7F800000)"
-    if language == "cpu":
-        return f"constexpr T identity = {value};\n"
-    return f"__device__ inline T identity() {{ return {value}; }}\n"
-
-
-def _atomic(language: str, element: Element, reduction: Reduction, count: str) -> str:
-    merge, wide = reduction.merge, element.size == 8
-    opposite = "max" if merge == "min" else "min"
-    if language == "cpu":
-        text = _CPU_LOOP if element.is_float or reduction.orders else _CPU_NATIVE
-        if count and reduction.orders:
-            count = f"if (combine(old, value) != old) {count}"
-    elif element.is_float and reduction.orders:
-        text = _CUDA_ON_BITS if language == "cuda" else _NUMBA_ON_BITS
-    else:
-        text = _CUDA_NATIVE if language == "cuda" else _NUMBA_NATIVE
-    unsigned = "reinterpret_cast<unsigned long long*>(slot), value"  # CUDA has no other overload
-    return Template(text).substitute(
-        count=count and f"{count}\n",
-        merge=merge,
-        Merge=merge.title(),
-        method=merge + "_" * (merge in ("and", "or")),
-        opposite=opposite,
-        Opposite=opposite.title(),
-        changes="next != old &&\n         " * reduction.orders,
-        operands=unsigned if element.name == "int64" and not reduction.orders else "slot, value",
-        signed="long long" if wide else "int",
-        as_signed="__double_as_longlong" if wide else "__float_as_int",
-        width=8 * element.size,
+def in_numba_on_gpu(
+    strategy: str, signature: Signature, constants: Mapping[str, int], count: str = ""
+) -> str:
+    """All but the launcher. `count` is a statement to put before each atomic."""
+    element, reduction = signature.element, signature.reduction
+    frame = filled(
+        NUMBA_GPU,
+        "frame",
+        bits=8 * element.size,
+        term=reduction.term,
+        combined=reduction.combined,
+        atomic=indent(atomics.in_numba_cuda(element, reduction, count), "    "),
     )
+    start = python_start(NUMBA_GPU, filled(NUMBA_GPU, "imports"), signature, constants)
+    return joined(start, frame, filled(NUMBA_GPU, strategy))
+
+
+def in_numba_on_cpu(
+    strategy: str, signature: Signature, constants: Mapping[str, int], threads: int
+) -> str:
+    element, reduction = signature.element, signature.reduction
+    combined = reduction.combined
+    if reduction.orders:  # as in NumPy, a NaN wins
+        combined = f"b if b {'<' if reduction.merge == 'min' else '>'} a or b != b else a"
+    frame = filled(
+        NUMBA_CPU,
+        "frame",
+        term=reduction.term,
+        combined=combined,
+        vector_operation=indent(_vector_operation(signature), " " * 12),
+    )
+    needed = []
+    for name in _NEEDS.get(strategy, ()):
+        if name != "atomic":
+            needed.append(filled(NUMBA_CPU, name))
+        elif atomics.is_native_on_cpu(element, reduction):
+            needed.append(filled(NUMBA_CPU, "native_atomic", merge=reduction.merge))
+        else:
+            unchanged = "new == old or " if reduction.orders else ""
+            needed.append(filled(NUMBA_CPU, "cas_atomic", unchanged=unchanged))
+    imports = filled(NUMBA_CPU, "imports")
+    start = python_start(NUMBA_CPU, imports, signature, {"threads": threads, **constants})
+    return joined(start, frame, *needed, filled(NUMBA_CPU, strategy))
+
+
+def python_start(
+    language: str, imports: str, signature: Signature, constants: Mapping[str, int]
+) -> str:
+    """How a Python file begins: imports, constants, and `scatter` with its checks.
+
+    `scatter` ends in a call of `checked_scatter`, which the rest of the file defines.
+    """
+    identity = signature.reduction.identity(signature.element)
+    definitions = {
+        "T": f"np.{signature.element.name}",
+        "KEY_TYPES": f"[{', '.join(f'np.{name}' for name in signature.key_dtypes)}]",
+        "WIDTH": signature.width,
+        "IDENTITY": f"T({identity})".replace("inf", "np.inf"),
+        **{name.upper(): value for name, value in constants.items()},
+    }
+    lines = "".join(f"{name} = {value}\n" for name, value in definitions.items())
+    scatter = filled(language, "scatter", op=signature.op)
+    return joined(f"{imports}\n{lines}", scatter, (SOURCES / "checks.py.in").read_text())
+
+
+def joined(*parts: str) -> str:
+    """Parts of a Python file, with two blank lines between them."""
+    return "\n\n".join(parts)
+
+
+def _cxx_identity(language: str, signature: Signature) -> str:
+    number = signature.reduction.identity(signature.element)
+    if number == 0:
+        return "0"
+    if not math.isinf(number):
+        return f"T({int(number) & signature.element.mask:#x}u)"
+    on_cpu = language == CXX
+    infinity = "std::numeric_limits<T>::infinity()" if on_cpu else "__int_as_float(0x7F800000)"
+    return infinity if number > 0 else f"-{infinity}"
+
+
+def _vector_operation(signature: Signature) -> str:
+    """Lines for llvmlite that apply the vector of values `b` to `a`, and call that `result`."""
+    element, op = signature.element, signature.op
+    if not signature.reduction.orders:
+        method = {"and": "and_", "or": "or_"}.get(op, op)
+        return f"result = builder.{'f' if element.is_float else ''}{method}(a, b)"
+    compare = {"float": "fcmp_ordered", "int": "icmp_signed", "uint": "icmp_unsigned"}[element.kind]
+    lines = [f'takes_b = builder.{compare}("{"<" if op == "min" else ">"}", b, a)']
+    if element.is_float:
+        lines.append('takes_b = builder.or_(takes_b, builder.fcmp_unordered("uno", b, b))')
+    return "\n".join([*lines, "result = builder.select(takes_b, b, a)"])

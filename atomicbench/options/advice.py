@@ -12,15 +12,19 @@ from atomicbench.options.sweep import Sweep
 from atomicbench.workload.elements import ELEMENTS
 from atomicbench.workload.reductions import REDUCTIONS
 
-STRATEGIES = {
-    "cpu": ("direct", "runs", "private", "replicated", "library"),
-    "cuda": ("direct", "runs", "warp", "private", "replicated", "library"),
+SORT, LIBRARY, TORCH = "sort", "library", "torch"
+STRATEGIES = {  # by device, with the baseline first
+    "cpu": ("direct", "runs", "private", "replicated", SORT, LIBRARY, TORCH),
+    "cuda": ("direct", "runs", "warp", "private", "replicated", SORT, LIBRARY, TORCH),
 }
-# By device, the language of a file with each ending.
-LANGUAGES = {
-    "cpu": dict.fromkeys((".hpp", ".h", ".cpp", ".cc"), "cpu"),
-    "cuda": {".cuh": "cuda", ".cu": "cuda", ".py": "numba"},
+# The languages of the strategies. Each is a folder in advise/sources/.
+CXX, CUDA, NUMBA_CPU, NUMBA_GPU = "cpu", "cuda", "numba_cpu", "numba"
+PYTHON_LANGUAGES = (NUMBA_CPU, NUMBA_GPU)
+_LANGUAGES = {  # by device, and then by a file's ending
+    "cpu": {".hpp": CXX, ".h": CXX, ".cpp": CXX, ".cc": CXX, ".py": NUMBA_CPU},
+    "cuda": {".cuh": CUDA, ".cu": CUDA, ".py": NUMBA_GPU},
 }
+MAX_WIDTH = 1 << 15  # a row must fit a thread's stack
 # These are about one atomic, or about a backend's file.
 NOT_TAKEN = (
     *("result", "operand", "memory", "grid", "order", "scope", "against", "fail_above"),
@@ -30,13 +34,17 @@ _SWEEP = {spec.name: spec for spec in fields(Sweep)}
 
 
 def _as_in_a_sweep(name: str, default: Any, help: str) -> Any:
+    """The sweep's option of this name, with another default and help."""
     return option(default, **{**_SWEEP[name].metadata, "help": help})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Advice(Sweep):
     n: Sequence[int] | None = _as_in_a_sweep(
-        "n", None, "Keys. [default: a file's; or 1e8 on a GPU, 1e7 on the CPU]"
+        "n", None, "Keys. [default: a file's; or 1e8 on a GPU and 1e7 on the CPU, over the width]"
+    )
+    width: Sequence[int] = axis(
+        (1,), parsers.count(MAX_WIDTH), "The values that each key has, as a row.", doubling=True
     )
     block_size: Sequence[int] = _as_in_a_sweep(
         "block_size", (256, 1024), "GPU only: the block sizes to try."
@@ -53,13 +61,13 @@ class Advice(Sweep):
         f"The strategies to race against direct: {', '.join(STRATEGIES['cuda'][1:])}. "
         "[default: all]",
     )
-    compiler: str | None = _as_in_a_sweep("compiler", None, "CPU only. [default: g++]")
+    compiler: str | None = _as_in_a_sweep("compiler", None, "For C++ on the CPU. [default: g++]")
     timeout: float = _as_in_a_sweep("timeout", 300.0, "After this, a case stops.")
     emit: str | None = option(
         None,
         parsers.path,
         "FILE",
-        "Write the winner's source: .cuh for a GPU, or .py to race them in Numba; .hpp on the CPU.",
+        "Write the winner's source: .py for Numba, .cuh for CUDA C++, or .hpp for C++ on the CPU.",
         is_path=True,
     )
 
@@ -80,12 +88,19 @@ class Advice(Sweep):
             raise UsageError(f"--types: advise has no strategies for {narrow[0]}; use int32")
 
 
+@dataclass(frozen=True, kw_only=True)
+class PythonAdvice(Advice):
+    """A question from a Python program, which is answered in Numba unless it asks for C++."""
+
+
 def language_of(advice: Advice, device: str) -> str:
     """The strategies are raced in the language that the winner is to be written in."""
-    endings = LANGUAGES[device]
-    if not advice.emit:
-        return device
-    if (ending := Path(advice.emit).suffix.lower()) not in endings:
-        where = "the CPU" if device == "cpu" else "a GPU"
-        raise UsageError(f"--emit: on {where}, end the name in one of {', '.join(endings)}")
-    return endings[ending]
+    endings = _LANGUAGES[device]
+    if advice.emit:
+        if (ending := Path(advice.emit).suffix.lower()) not in endings:
+            where = "the CPU" if device == "cpu" else "a GPU"
+            raise UsageError(f"--emit: on {where}, end the name in one of {', '.join(endings)}")
+        return endings[ending]
+    if isinstance(advice, PythonAdvice) and not advice.compiler:
+        return endings[".py"]
+    return CXX if device == "cpu" else CUDA

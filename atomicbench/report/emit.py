@@ -5,6 +5,7 @@ from pathlib import Path
 
 from atomicbench import files
 from atomicbench.errors import UsageError
+from atomicbench.options.advice import SORT
 from atomicbench.results.advice import choice
 from atomicbench.results.run import Run, strategy_of
 
@@ -20,13 +21,24 @@ def require_free(name: str | None, taken: Sequence[str | None]) -> None:
 
 
 def write(run: Run, path: Path) -> str:
-    """Write the best strategy that has source. Returns a sentence on what was written."""
+    """Write the best strategy that has source, and return a sentence on what was written.
+
+    Whoever asks for `sort` alone wants a result that repeats, so they get it even if it lost.
+    """
     (case,) = run.cases
     with_source = [result for result in case.results if strategy_of(result).source]
-    winner, written = choice(case), choice(case, with_source)
-    if not (with_source and winner and written):
-        return f"{path} was not written, since no strategy of ours passed."
-    files.replace(path, "\n".join([*map(str, strategy_of(written).source or ()), ""]).encode())
+    if run.options.get("backends") == [SORT]:
+        written = next((result for result in with_source if result.backend == SORT), None)
+    else:
+        written = choice(case, with_source) if with_source else None
+    winner = choice(case)
+    if not (winner and written):
+        return f"{path} was not written, since no strategy that could be written passed."
+    lines = strategy_of(written).source or ()
+    files.replace(path, "".join(f"{line}\n" for line in lines).encode())
+    done = f"Wrote {written.backend} to {path}."
     if winner is written:
-        return f"Wrote {written.backend} to {path}."
-    return f"Wrote {written.backend} to {path}. {winner.backend} won, but is one call."
+        return done
+    if call := (strategy_of(winner).settings or {}).get("function"):
+        return f"{done} {call} won, and is called from Python; --emit FILE.py writes that call."
+    return f"{done} It did not beat {winner.backend}, but its result is the same on every run."

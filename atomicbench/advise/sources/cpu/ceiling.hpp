@@ -1,9 +1,12 @@
-// It reads the keys and the values, and leaves a thread's checksum.
-inline void work(const Job job, size_t thread) {
-  constexpr size_t words = sizeof(T) / sizeof(Key);
-  const Key* const values = reinterpret_cast<const Key*>(job.values);
-  Key sum = 0;
-  for (size_t i = job.part(job.n, thread), end = job.part(job.n, thread + 1); i < end; ++i)
-    sum += job.keys[i] + values[words * i];
-  reinterpret_cast<Key*>(job.scratch)[thread] = sum;
+// It reads the keys and the values as 32-bit words, and leaves a thread's checksum.
+template <class K> void work(const JobOf<K> job, size_t thread) {
+  std::uint32_t sum = 0;
+  const auto read = [&](const void* array, size_t bytes) {
+    const auto* const words = static_cast<const std::uint32_t*>(array);
+    const size_t end = job.part(bytes / 4, thread + 1);
+    for (size_t i = job.part(bytes / 4, thread); i < end; ++i) sum += words[i];
+  };
+  read(job.keys, job.n * sizeof(K));
+  read(job.values, job.n * width * sizeof(T));
+  reinterpret_cast<std::uint32_t*>(job.scratch)[thread] = sum;
 }

@@ -1,5 +1,6 @@
 #include <sched.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -7,8 +8,10 @@
 namespace advised {
 
 using T = $type;
-using Key = std::uint32_t;
+using Key = std::uint32_t;  // the usual type of a key; any other integer type works too
 using std::size_t;
+constexpr size_t width = $width;  // the values in a row
+constexpr T identity = $identity;
 $constants
 inline T term(T value) { return $term; }
 inline T combine(T a, T b) { return $combined; }
@@ -17,22 +20,42 @@ inline void atomic_combine(T* slot, T value) {
 $atomic
 }
 
-struct Job {
-  T* out;
+// The compiler makes vector instructions of this.
+inline void apply_row(T* __restrict to, const T* __restrict values) {
+  for (size_t j = 0; j < width; ++j) to[j] = combine(to[j], term(values[j]));
+}
+
+// The CPU has no atomics on vectors.
+inline void apply_row_atomically(T* to, const T* values) {
+  for (size_t j = 0; j < width; ++j) atomic_combine(to + j, term(values[j]));
+}
+
+// A row need not start on a cache line. In a long one, the processor soon prefetches by itself.
+inline void prefetch_row(const T* row) {
+  constexpr size_t line = 64 / sizeof(T), last = std::min(width, 16 * line) - 1;
+  for (size_t j = 0; j < last; j += line) __builtin_prefetch(row + j);
+  __builtin_prefetch(row + last);
+}
+
+template <class K> struct JobOf {
+  T* out;  // slots × width
   size_t slots;
-  const Key* keys;  // each is below `slots`
-  const T* values;
+  const K* keys;    // one that names no slot, such as -1, is skipped
+  const T* values;  // n × width
   size_t n;
-  T* scratch;  // of scratch_size(slots, threads)
+  T* scratch;  // of scratch_size(slots, threads, n)
   size_t threads;
-  size_t* arrivals;  // starts at 0
+  size_t* arrivals;         // starts at 0
+  bool accumulate = false;  // whether `out` keeps what it holds
+
+  // A negative key comes out above every slot.
+  size_t slot(size_t i) const { return static_cast<size_t>(keys[i]); }
 
   // Where a thread's part of `count` things begins.
   size_t part(size_t count, size_t thread) const { return count * thread / threads; }
 
   void clear(T* array, size_t size, size_t thread) const {
-    for (size_t j = part(size, thread), end = part(size, thread + 1); j < end; ++j)
-      array[j] = identity;
+    std::fill(array + part(size, thread), array + part(size, thread + 1), identity);
   }
 
   void barrier() const {
@@ -40,9 +63,10 @@ struct Job {
     while (__atomic_load_n(arrivals, __ATOMIC_ACQUIRE) < goal) sched_yield();
   }
 };
+using Job = JobOf<Key>;
 
 // From one copy to the next. The gap keeps two copies off one pair of cache lines.
-inline size_t pitch(size_t slots) { return (slots + 63) & ~size_t(31); }
+inline size_t pitch(size_t slots) { return (slots * width + 63) & ~size_t(31); }
 
 $strategy
 }  // namespace advised

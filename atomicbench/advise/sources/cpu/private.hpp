@@ -1,29 +1,40 @@
 // Each thread has copies of its own, and needs no atomics. With several, it takes them in turn, so
 // that a repeated key does not wait for its last store. The first thread's first copy is `out`.
-inline size_t scratch_size(size_t slots, size_t threads) {
+inline size_t scratch_size(size_t slots, size_t threads, size_t = 0) {
   return (threads * copies - 1) * pitch(slots) + 32;
 }
 
-inline void work(const Job job, size_t thread) {
+template <class K> void work(const JobOf<K> job, size_t thread) {
+  const size_t size = job.slots * width;
   const auto copy = [&](size_t c) {
     return c ? job.scratch + 32 + (c - 1) * pitch(job.slots) : job.out;
   };
   T* own[copies];
   for (size_t c = 0; c < copies; ++c) {
     own[c] = copy(thread * copies + c);
-    for (size_t j = 0; j < job.slots; ++j) own[c][j] = identity;
+    const bool is_out = thread == 0 && c == 0;
+    if (!(is_out && job.accumulate)) std::fill_n(own[c], size, identity);
   }
-  const auto add = [&](T* to, size_t i) {
-    to[job.keys[i]] = combine(to[job.keys[i]], term(job.values[i]));
+  const auto apply = [&](T* to, size_t i) {
+    if (job.slot(i) < job.slots) apply_row(to + job.slot(i) * width, job.values + i * width);
   };
   size_t i = job.part(job.n, thread);
   const size_t end = job.part(job.n, thread + 1);
-  for (; i + 4 <= end; i += 4)
-    for (size_t k = 0; k < 4; ++k) add(own[k % copies], i + k);
-  for (; i < end; ++i) add(own[0], i);
+  for (; i + 8 + prefetch <= end; i += 8) {
+    __builtin_prefetch(job.keys + std::min(i + 512, end));
+#pragma GCC unroll 8
+    for (size_t k = 0; k < 8; ++k) {
+      if (width > 1 || k == 0)
+        prefetch_row(job.values + std::min(i + k + 1024 / width + 1, end - 1) * width);
+      const size_t later = job.slot(i + k + prefetch);
+      if (prefetch > 0 && later < job.slots) prefetch_row(own[k % copies] + later * width);
+      apply(own[k % copies], i + k);
+    }
+  }
+  for (; i < end; ++i) apply(own[0], i);
 
   job.barrier();
-  const size_t first = job.part(job.slots, thread), last = job.part(job.slots, thread + 1);
+  const size_t first = job.part(size, thread), last = job.part(size, thread + 1);
   for (size_t c = 1; c < job.threads * copies; ++c) {
     const T* from = copy(c);
     for (size_t j = first; j < last; ++j) job.out[j] = combine(job.out[j], from[j]);

@@ -1,13 +1,15 @@
-// One atomic for each run of equal keys, which is combined in a register.
-inline size_t scratch_size(size_t, size_t) { return 0; }
+// A run of equal keys is combined in registers, and then has one atomic for each column.
+inline size_t scratch_size(size_t, size_t, size_t = 0) { return 0; }
 
-inline void work(const Job job, size_t thread) {
-  job.clear(job.out, job.slots, thread);
+template <class K> void work(const JobOf<K> job, size_t thread) {
+  if (!job.accumulate) job.clear(job.out, job.slots * width, thread);
   job.barrier();
   for (size_t i = job.part(job.n, thread), end = job.part(job.n, thread + 1); i < end;) {
-    const Key key = job.keys[i];
-    T run = term(job.values[i]);
-    while (++i < end && job.keys[i] == key) run = combine(run, term(job.values[i]));
-    atomic_combine(job.out + key, run);
+    const size_t slot = job.slot(i);
+    T run[width];
+    for (size_t j = 0; j < width; ++j) run[j] = term(job.values[i * width + j]);
+    while (++i < end && job.slot(i) == slot) apply_row(run, job.values + i * width);
+    if (slot < job.slots)
+      for (size_t j = 0; j < width; ++j) atomic_combine(job.out + slot * width + j, run[j]);
   }
 }

@@ -1,6 +1,11 @@
-// One atomic for each element.
-extern "C" __global__ void accumulate(T* out, const u32* __restrict__ keys,
-                                      const T* __restrict__ values, u32 slots, u32 n) {
+// Each value goes straight to its slot, with an atomic.
+template <class K>
+__global__ void apply_keys(Pack* out, const K* __restrict__ keys, const Pack* __restrict__ values,
+                           u32 slots, u32 n) {
 #pragma unroll 4
-  for (u32 i = thread(); i < n; i += threads()) atomic_combine(out + keys[i], term(values[i]));
+  for (u32 i = thread(); i < n * packs; i += threads()) {
+    const u32 target = target_of(keys, i, slots);
+    const Pack pack = term(values[i]);
+    if (target < slots * packs) atomic_combine(out + target, pack);
+  }
 }

@@ -2,7 +2,10 @@ namespace advised {
 
 using T = $type;
 using u32 = unsigned int;
+using u64 = unsigned long long;
+constexpr u32 width = $width;  // the values in a row
 $constants
+__device__ inline T identity() { return $identity; }
 __device__ inline T term(T value) { return $term; }
 __device__ inline T combine(T a, T b) { return $combined; }
 
@@ -10,11 +13,48 @@ __device__ inline void atomic_combine(T* slot, T value) {
 $atomic
 }
 
+// A row is cut into packs, which are loaded and stored as vectors. Neighbouring threads take
+// neighbouring packs.
+constexpr u32 pack_size = $pack_size, packs = width / pack_size;
+struct alignas(pack_size * sizeof(T)) Pack { T at[pack_size]; };
+
+__device__ inline Pack identities() {
+  Pack pack;
+  for (T& value : pack.at) value = identity();
+  return pack;
+}
+
+__device__ inline Pack term(Pack pack) {
+  for (T& value : pack.at) value = term(value);
+  return pack;
+}
+
+__device__ inline Pack combine(Pack a, Pack b) {
+  for (u32 k = 0; k < pack_size; ++k) a.at[k] = combine(a.at[k], b.at[k]);
+  return a;
+}
+
+// This is for global memory only.
+__device__ inline void atomic_combine(Pack* slot, Pack pack) {
+$vector_atomic
+}
+
+// The slot that a key names. For one that names none, such as -1, this is `slots`.
+template <class K> __device__ inline u32 slot_of(K key, u32 slots) {
+  return static_cast<u64>(key) < slots ? static_cast<u32>(key) : slots;
+}
+
+// The pack of `out` that pack `i` of the values goes to. It is `slots * packs` or more for none.
+template <class K> __device__ inline u32 target_of(const K* keys, u32 i, u32 slots) {
+  return slot_of(keys[i / packs], slots) * packs + i % packs;
+}
+
 __device__ inline u32 thread() { return blockIdx.x * blockDim.x + threadIdx.x; }
 __device__ inline u32 threads() { return gridDim.x * blockDim.x; }
 
-extern "C" __global__ void clear(T* array, u32 size) {
-  for (u32 j = thread(); j < size; j += threads()) array[j] = identity();
+// Every kernel is a template on the type of the keys, so that several files may include this one.
+template <class K> __global__ void clear(Pack* array, u32 slots) {
+  for (u32 j = thread(); j < slots * packs; j += threads()) array[j] = identities();
 }
 
 $strategy

@@ -1,12 +1,25 @@
-
 #ifndef __CUDACC_RTC__
 namespace advised {
 
-// All pointers are the device's, as cudaMalloc gives them. Each key is below `slots`, and `n` is at
-// most 2^31. `scratch` has $scratch elements.
-inline cudaError_t scatter(T* out, u32 slots, const u32* keys, const T* values, u32 n,
-                           T* scratch = nullptr, cudaStream_t stream = nullptr) {
-  constexpr u32 blocks = $blocks, block_size = $block_size;
+constexpr u32 blocks = $blocks, block_size = $block_size;
+
+// How many elements of T the scratch memory needs.
+inline u64 scratch_size([[maybe_unused]] u64 slots, [[maybe_unused]] u64 n) {
+  return $scratch_size;
+}
+
+// All pointers are the device's, aligned as cudaMalloc gives them. `out` is slots × width, and is
+// reset first unless `accumulate` is true. `values` is n × width. A key of any integer type that
+// names no slot, such as -1, is skipped. No array of T may have over 2^31 elements.
+template <class K>
+cudaError_t scatter(T* out_rows, u32 slots, const K* keys, const T* value_rows, u32 n,
+                    T* scratch_rows = nullptr, cudaStream_t stream = nullptr,
+                    bool accumulate = false) {
+  constexpr u64 most = 1ull << 31;
+  if (u64(slots) * width > most || u64(n) * width > most) return cudaErrorInvalidValue;
+  if (scratch_size(slots, n) > (scratch_rows ? most : 0)) return cudaErrorInvalidValue;
+  Pack* const out = reinterpret_cast<Pack*>(out_rows);
+  const Pack* const values = reinterpret_cast<const Pack*>(value_rows);
 $launches
   return cudaGetLastError();
 }

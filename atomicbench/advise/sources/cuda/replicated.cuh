@@ -1,16 +1,23 @@
-// The blocks are dealt out over several copies in global memory, which lie `pitch` apart.
-extern "C" __global__ void accumulate(T* scratch, const u32* __restrict__ keys,
-                                      const T* __restrict__ values, u32 pitch, u32 n) {
-  T* const own = scratch + blockIdx.x % copies * pitch;
+// The blocks are dealt out over several copies in global memory, which lie `pitch` slots apart.
+template <class K>
+__global__ void apply_keys(Pack* scratch, const K* __restrict__ keys,
+                           const Pack* __restrict__ values, u32 slots, u32 n, u32 pitch) {
+  Pack* const own = scratch + blockIdx.x % copies * pitch * packs;
 #pragma unroll 4
-  for (u32 i = thread(); i < n; i += threads()) atomic_combine(own + keys[i], term(values[i]));
+  for (u32 i = thread(); i < n * packs; i += threads()) {
+    const u32 target = target_of(keys, i, slots);
+    const Pack pack = term(values[i]);
+    if (target < slots * packs) atomic_combine(own + target, pack);
+  }
 }
 
-extern "C" __global__ void merge(T* out, const T* __restrict__ scratch, u32 slots, u32 pitch) {
-  for (u32 j = thread(); j < slots; j += threads()) {
-    T total = scratch[j];
+template <class K>
+__global__ void merge(Pack* out, const Pack* __restrict__ scratch, u32 slots, u32 pitch,
+                      u32 accumulate) {
+  for (u32 j = thread(); j < slots * packs; j += threads()) {
+    Pack total = accumulate ? out[j] : identities();
 #pragma unroll 8
-    for (u32 c = 1; c < copies; ++c) total = combine(total, scratch[c * pitch + j]);
+    for (u32 c = 0; c < copies; ++c) total = combine(total, scratch[c * pitch * packs + j]);
     out[j] = total;
   }
 }

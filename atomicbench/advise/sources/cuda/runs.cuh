@@ -1,20 +1,34 @@
-// A thread loads `chunk` consecutive elements as vectors, and has one atomic for each run in them.
-template <class U> struct alignas(16) Chunk { U at[chunk]; };
+// A thread takes `chunk` consecutive keys, in one column of packs. It combines each run of equal
+// keys in registers, so that the run needs atomics only once.
+template <class U> struct alignas(chunk * sizeof(U) < 16 ? chunk * sizeof(U) : 16) Chunk {
+  U at[chunk];
+};
 
-extern "C" __global__ void accumulate(T* out, const u32* __restrict__ keys,
-                                      const T* __restrict__ values, u32 slots, u32 n) {
-  for (u32 c = thread(); c < n / chunk; c += threads()) {
-    const Chunk<u32> key = reinterpret_cast<const Chunk<u32>*>(keys)[c];
-    const Chunk<T> value = reinterpret_cast<const Chunk<T>*>(values)[c];
-    T run = term(value.at[0]);
+template <class K>
+__global__ void apply_keys(Pack* out, const K* __restrict__ keys, const Pack* __restrict__ values,
+                           u32 slots, u32 n) {
+  const u32 chunks = n / chunk;
+  for (u32 i = thread(); i < chunks * packs; i += threads()) {
+    const u32 c = i / packs, column = i % packs;
+    const Chunk<K> key = reinterpret_cast<const Chunk<K>*>(keys)[c];
+    Chunk<Pack> value;
+    if (packs == 1) {
+      value = reinterpret_cast<const Chunk<Pack>*>(values)[c];
+    } else {
 #pragma unroll
-    for (u32 k = 1; k < chunk; ++k) {
-      const bool same = key.at[k] == key.at[k - 1];
-      if (!same) atomic_combine(out + key.at[k - 1], run);
-      run = same ? combine(run, term(value.at[k])) : term(value.at[k]);
+      for (u32 k = 0; k < chunk; ++k) value.at[k] = values[(c * chunk + k) * packs + column];
     }
-    atomic_combine(out + key.at[chunk - 1], run);
+    Pack run = term(value.at[0]);
+#pragma unroll
+    for (u32 k = 1; k <= chunk; ++k) {
+      const u32 slot = slot_of(key.at[k - 1], slots);
+      const bool goes_on = k < chunk && key.at[k] == key.at[k - 1];
+      if (!goes_on && slot < slots) atomic_combine(out + slot * packs + column, run);
+      if (k < chunk) run = goes_on ? combine(run, term(value.at[k])) : term(value.at[k]);
+    }
   }
-  for (u32 i = n - n % chunk + thread(); i < n; i += threads())
-    atomic_combine(out + keys[i], term(values[i]));
+  for (u32 i = chunks * chunk * packs + thread(); i < n * packs; i += threads()) {
+    const u32 target = target_of(keys, i, slots);
+    if (target < slots * packs) atomic_combine(out + target, term(values[i]));
+  }
 }

@@ -1,0 +1,133 @@
+"""Calls emitted files on the GPU, or on the double, and prints the name of each that passes.
+
+python -m emitted.on_gpu numba SIGNATURE MODULE...
+python -m emitted.on_gpu cuda LIBRARY PTX NAME=SIGNATURE...
+"""
+
+import ctypes
+import importlib
+import os
+import re
+import sys
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from emitted.agreement import GUARD, require_agreement, signature_of
+
+IS_DOUBLE = "double" in os.environ.get("PYTHONPATH", "")
+if IS_DOUBLE:
+    import bindings
+
+    bindings.install()
+    bindings.keep_launched_numbas_ptx()
+
+import cupy  # noqa: E402  (the double comes first)
+
+
+def agree(name, call, signature):
+    """The double is slow, and a private copy must fit shared memory."""
+    sizes = {"most": 500 if name.startswith("private") else 100_000}
+    if IS_DOUBLE:  # only `sort` needs enough equal keys to fill one of its spans
+        sizes = {"examples": 3, "most": 70, "hot_keys": 700 if name.startswith("sort") else 70}
+    require_agreement(partial(through_device, call), signature, skips_any_key=True, **sizes)
+
+
+def upload(host):
+    array = cupy.empty(host.shape, host.dtype)
+    if host.size:
+        array.data.copy_from_host(host.ctypes.data, host.nbytes)
+    return array
+
+
+def download(array):
+    cupy.cuda.runtime.deviceSynchronize()
+    return array.get()
+
+
+def through_device(call, memory, out, keys, values, accumulate):
+    held = upload(memory)
+    inputs = upload(keys), upload(values)
+    call(held[GUARD:-GUARD].reshape(out.shape), *inputs, accumulate)
+    memory[:] = download(held)
+
+
+def foreign(array, **changes):
+    """An object that has nothing but the interface."""
+    return SimpleNamespace(__cuda_array_interface__=array.__cuda_array_interface__ | changes)
+
+
+def check_refusals(module, signature):
+    shape, dtype = (3, signature.width), signature.element.name
+    out, values = upload(np.full(shape, 9, dtype)), upload(np.ones(shape, dtype))
+    keys, bad_keys = (upload(np.array(k, signature.key_dtype)) for k in ([0, -1, 2], [0, 3, 4]))
+    for arguments, message in [
+        ((np.zeros(shape, dtype), keys, values), "out is a ndarray on no GPU"),
+        ((out, upload(np.zeros(3, np.int16)), values), "keys has dtype int16"),
+        ((out, keys[:2], values), "values has shape"),
+        ((out, keys[::2], values[:2]), "keys is not C-contiguous"),
+        ((foreign(out, data=(out.data.ptr, True)), keys, values), "out is read-only"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            module.scatter(*arguments)
+    with pytest.raises(IndexError, match=r"keys\[1\] is 3, out of range for the 3 slots"):
+        module.scatter(out, bad_keys, values, check_keys=True)
+    assert (download(out) == 9).all()
+    module.scatter(out, keys, values, True, check_keys=True)
+    assert download(out)[:, 0].tolist() == [9, 9, 9]  # its operation is max
+
+
+def check_released_call(module, signature):
+    """Keys of uint32, then the scratch memory and the stream by position. It overwrites `out`."""
+    dtype = signature.element.name
+    out = upload(np.full((3, signature.width), 9, dtype))
+    keys = upload(np.array([2, 0, 2], np.uint32))
+    values = upload(np.array([[1], [2], [3]], dtype).repeat(signature.width, axis=1))
+    scratch = upload(np.zeros(module.scratch_size(3, 3), dtype))
+    module.scatter(out, keys, values, scratch, 0)
+    assert download(out)[:, 0].tolist() == [2, -np.inf, 3]
+    with pytest.raises(ValueError, match="scratch has 1 elements"):
+        module.scatter(out, keys, values, scratch[:1], 0)
+
+
+def check_numba(words, *names):
+    signature = signature_of(words)
+    for name in names:
+        module = importlib.import_module(name)
+
+        def call(out, keys, values, accumulate, scatter=module.scatter):
+            scatter(foreign(out), foreign(keys), foreign(values), accumulate=accumulate)
+
+        agree(name, call, signature)
+        if name == "direct":
+            check_refusals(module, signature)
+        if name == "replicated":
+            check_released_call(module, signature)
+        print(name, flush=True)
+
+
+def check_cuda(library, ptx, *wanted):
+    if IS_DOUBLE:
+        text = Path(ptx).read_text()
+        bindings.ptx_of_kernel.update(dict.fromkeys(re.findall(r"\.entry (\w+)", text), text))
+    loaded = ctypes.CDLL(library)
+    for name, _, words in (one.partition("=") for one in wanted):
+
+        def call(out, keys, values, accumulate, name=name):
+            size = loaded[f"{name}_scratch_size"](len(out), len(keys))
+            scratch = cupy.empty(size, out.dtype)
+            pointers = [ctypes.c_void_p(a.data.ptr) for a in (out, keys, values, scratch)]
+            error = loaded[f"{name}_scatter"](*pointers, len(out), len(keys), accumulate)
+            assert not error, f"{name} returned CUDA's error {error}"
+            cupy.cuda.runtime.deviceSynchronize()
+
+        agree(name, call, signature_of(words))
+        print(name, flush=True)
+
+
+if __name__ == "__main__":
+    {"numba": check_numba, "cuda": check_cuda}[sys.argv[1]](*sys.argv[2:])
+    os._exit(0)  # the libraries' clean-up would call the double after Python has gone
