@@ -33,6 +33,14 @@ def test_every_config_runs(request, config):
     assert {result["status"] for result in done.results()} == {"ok"}
 
 
+def test_the_readmes_table_is_the_report_of_the_h200s_run():
+    """The README leaves out the last columns, and the padding."""
+    report = " ".join((ROOT / "tests/data/version-1.md").read_text().split())
+    quoted = re.findall(r"^> (\w.*|\| .*)", (ROOT / "README.md").read_text(), re.M)
+    assert len(quoted) == 4
+    assert [line for line in quoted if line not in report] == []
+
+
 def test_the_readmes_sweeps(cpu):
     commands = re.findall(
         r"^atomicbench (--(?!against).*)", "".join(blocks("README.md", "sh")), re.M
