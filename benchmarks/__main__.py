@@ -26,6 +26,7 @@ from benchmarks import (
     mutants,
     right_backends,
     sample_length,
+    scan,
     scatter,
     scenarios,
     slowdowns,
@@ -60,6 +61,7 @@ PARTS = {
     "billion": speed.billion,
     "keys": keys.rows,
     "advise": advise.rows,
+    "scan": scan.rows,
     "scatter": scatter.rows,
 }
 # Names that stand for parts.

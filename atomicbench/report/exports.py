@@ -156,7 +156,7 @@ def as_gbench(runs: Sequence[Run]) -> str:
     """
     if any(run.kind in UNTIMED for run in runs):
         raise UsageError(
-            "a check or an inspection has no times for --format gbench; use json or csv"
+            "a check, an inspection or a scan has no times for --format gbench; use json or csv"
         )
     single, millions, left_out = [], [], {}
     for name, run, case, result in _named_results(runs):
