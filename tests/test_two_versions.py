@@ -287,19 +287,19 @@ def python_project(repo, tmp_path, adapter):
 
 def python_gate(cli, repo, search_path, *options):
     folders = os.pathsep.join(map(str, [search_path, ROOT]))
-    return gate(cli, repo, *options, command=CHECK, backend="mine.py", env={"PYTHONPATH": folders})
+    return gate(cli, repo, *options, backend="mine.py", env={"PYTHONPATH": folders})
 
 
 @pytest.mark.parametrize("adapter", [EAGER, LAZY, BY_EXEC], ids=["eager", "lazy", "exec"])
 def test_a_python_library_installed_without_e(cpu, repo, tmp_path, adapter):
     installed = python_project(repo, tmp_path, adapter)
-    put(repo / "src/mylib/ops.py", PYTHON_LIBRARY.format("sub"))
+    put(repo / "src/mylib/ops.py", PYTHON_LIBRARY.format("exchange"))
     order = ["--order", "relaxed"] if adapter == LAZY else []
     line = python_gate(cpu, repo, installed, *order)
     assert is_not_judged(
         line, "a copy of the changed src/mylib/ops.py; import the repository's own"
     )
-    assert "it is wrong" in python_gate(
+    assert "native → other" in python_gate(
         cpu, repo, repo / "src", *order
     )  # as after `pip install -e`
 
@@ -312,6 +312,19 @@ def test_an_installed_python_library_passes_a_change_to_its_readme(cpu, repo, tm
     assert "Passed" in python_gate(cpu, repo, installed)
 
 
+@needs_cuda_packages
+def test_a_harmless_edit_to_a_gpu_library_and_its_python_adapter_passes(cpu, repo):
+    device_function = (
+        "@cuda.jit(device=True)\ndef add(a, i, v):\n    return cuda.atomic.add(a, i, v)\n"
+    )
+    put(repo / "mylib.py", f"from numba import cuda\n{device_function}")
+    put(repo / "mine.py", "from mylib import add as atomic_add\n")
+    commit(repo)
+    for name in ("mylib.py", "mine.py"):
+        put(repo / name, (repo / name).read_text() + "# More.\n")
+    assert "Passed" in gate(cpu, repo, command=("inspect", "--arch", "sm_90"), backend="mine.py")
+
+
 def test_numbas_own_cache_does_not_hide_a_change(cpu, repo):
     """It does not notice an edit to a function that the cached one calls."""
     put(repo / "ops.py", PYTHON_LIBRARY.format("add"))
@@ -319,9 +332,9 @@ def test_numbas_own_cache_does_not_hide_a_change(cpu, repo):
     put(repo / "mylib.py", f"from numba import njit\nfrom ops import fetch_add\n{wrapper}")
     put(repo / "mine.py", "from mylib import add as atomic_add\n")
     commit(repo)
-    assert cpu.check(*ONE, "--backends", "mine.py", cwd=repo).status == 0
-    put(repo / "ops.py", PYTHON_LIBRARY.format("sub"))
-    assert "it is wrong" in gate(cpu, repo, command=CHECK, backend="mine.py")
+    assert cpu(*INSPECT, *ONE, "--backends", "mine.py", cwd=repo).status == 0
+    put(repo / "ops.py", PYTHON_LIBRARY.format("exchange"))
+    assert "native → other" in gate(cpu, repo, backend="mine.py")
 
 
 def test_git_without_end_of_options(cpu, repo, tmp_path):

@@ -6,6 +6,7 @@ import sysconfig
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
@@ -21,7 +22,8 @@ _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
 
 _modules: defaultdict[Backend, dict[str, ModuleType]] = defaultdict(dict)
 _files_read: defaultdict[Backend, set[str]] = defaultdict(set)  # kept only under --against
-_watching: list[Backend] = []  # the backend whose code is running, if its reads are kept
+# The backend whose code this thread is running, if its reads are kept.
+_watched: ContextVar[Backend | None] = ContextVar("watched", default=None)
 
 
 def is_users(path: Path) -> bool:
@@ -68,8 +70,8 @@ def _start_watching() -> None:
     """Also see the files that a module runs with `exec`, or hands to its compiler."""
 
     def on_event(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and _watching and isinstance(arguments[0], str):
-            _files_read[_watching[-1]].add(os.path.abspath(arguments[0]))
+        if event == "open" and isinstance(arguments[0], str) and (backend := _watched.get()):
+            _files_read[backend].add(os.path.abspath(arguments[0]))
 
     sys.addaudithook(on_event)
 
@@ -80,11 +82,11 @@ def _keeping_reads(backend: Backend) -> Iterator[None]:
         yield
         return
     _start_watching()
-    _watching.append(backend)
+    token = _watched.set(backend)
     try:
         yield
     finally:
-        _watching.pop()
+        _watched.reset(token)
         _files_read[backend].update(_loaded_locations())
 
 
