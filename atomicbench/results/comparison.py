@@ -112,10 +112,10 @@ def compare(
     for change in comparison.changes:
         change.ruling = gate.rule(change.before, change.after, change.time)
         gate.add(change.params, change.after.backend, change.ruling)
-    for name, (case, result) in (old | new).items():
-        if name not in new:
+    for entry, (case, result) in (old | new).items():
+        if entry not in new:
             gate.add(case.params, result.backend, MISSING)
-        elif name not in old:
+        elif entry not in old:
             gate.add(case.params, result.backend, gate.rule(None, result, MISSING))
     return comparison
 
