@@ -113,7 +113,8 @@ class Cli:
         return os.environ | {"PYTHONPATH": path} | self.environment
 
     def with_warm_starts(self):
-        warm_start.start_servers(self.whole_environment())
+        if not (self.real and find_driver().gpus):  # CUDA does not survive a fork
+            warm_start.start_servers(self.whole_environment())
         return self
 
     def start(self, *arguments, cwd=None, env=(), popen=subprocess.Popen, **more):
@@ -163,8 +164,7 @@ def _race_alone(request, shared_folder):
 
 @pytest.fixture(scope="session")
 def cpu():
-    cli = Cli(small=("--device", "cpu", "--n", "20000", "--samples", "2"))
-    return cli if find_driver().gpus else cli.with_warm_starts()  # CUDA does not survive a fork
+    return Cli(small=("--device", "cpu", "--n", "20000", "--samples", "2")).with_warm_starts()
 
 
 @pytest.fixture(scope="session")

@@ -37,7 +37,7 @@ def with_row(tmp_path):
         head, tail = table.read_text().split(after)
         table.write_text(head + after + row + tail)
         path = f"{tmp_path / 'copy'}:{cli.environment.get('PYTHONPATH', '')}"
-        return replace(cli, environment=cli.environment | {"PYTHONPATH": path})
+        return replace(cli, environment=cli.environment | {"PYTHONPATH": path}).with_warm_starts()
 
     return add
 

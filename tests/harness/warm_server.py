@@ -66,7 +66,9 @@ def warm_up(module):
         import_all("options", "results", "report")
     elif module == warm_start.WORKER:
         import_all("measure", "checks", "probes", "model")
-        if "scripted_device" not in sys.modules:
+        if "bindings" in sys.modules:  # the test double
+            warm_up_numba_cuda()
+        elif "scripted_device" not in sys.modules:
             import_all("devices.cpu")
             warm_up_numba()
     elif module == warm_start.HELPER:
