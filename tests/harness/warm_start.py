@@ -38,7 +38,7 @@ def _importable_names():
 
 def _decides_imports(folder):
     """Whether this folder on the path supplies anything that a server may have imported."""
-    return folder.is_dir() and any(entry.stem in _importable_names() for entry in folder.iterdir())
+    return any(found.name in _importable_names() for found in pkgutil.iter_modules([str(folder)]))
 
 
 def key_of(module, environment, folder=None):
