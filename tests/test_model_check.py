@@ -50,6 +50,8 @@ FAULTS = {
     "a loop that gives up": ("cas_loop", "seen = found;", "seen = found; if (tries == 40) break;", 0, "add", "gave up after 41 failed tries"),
     "a NaN never equals": ("cas_loop", "found == seen", "as<T>(found) == as<T>(seen)", 0, "add", "it may never return: with one call on a slot that holds NaN"),
     "a fast path": ("cas_loop", "  for (", "  if (seen == 0) { *(volatile T*)slot = next(T(0)); return 0; }\n  for (", 0, "add", "on a slot with 0.0"),
+    "a second read": ("cas_loop", "next(as<T>(seen))", "next(*(volatile T*)slot)", 0, "add", "a value that changes and comes back"),
+    "too wide": ("warp", "  unsigned lower = 0", "  (void)*(volatile long long*)((size_t)slot & ~7ull);\n  unsigned lower = 0", 0, "add", "reaches outside its array"),
     "one slot assumed": ("warp", "__match_any_sync(active, (unsigned long long)slot)", "active", 0, "add", "of a warp on different slots"),
     "a full warp assumed": ("warp", "31 - __clz(peers)", "__popc(peers) - 1", 0, "add", "two lanes of a warp"),
     "stale neighbour": ("word_cas", "(seen & ~", "(first & ~", 0, "add", "also changed slot"),

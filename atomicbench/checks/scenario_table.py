@@ -12,6 +12,7 @@ from atomicbench.checks.scenario_values import (
     idle_call,
     rival_calls,
     special_starts,
+    there_and_back,
     unlike_operands,
 )
 from atomicbench.workload.elements import Element
@@ -44,6 +45,7 @@ def further_scenarios(shape: Shape) -> Iterator[Scenario]:
     """For a function with branches, loops or several accesses."""
     yield from _special_starts(shape)
     yield from _neighbours(shape)
+    yield from _value_that_comes_back(shape)
     yield from _on_one_slot(shape, threads=3, turns=1)
     yield from _on_one_slot(shape, threads=2, turns=2)
     yield from _long_waits(shape)
@@ -158,6 +160,15 @@ def _special_starts(shape: Shape) -> Iterator[Scenario]:
             calls = [[Call(op, 0, operand, start)] for operand in operands]
             title = f"2 threads on a slot with {value_text(element, start)}"
             yield _scenario(title, shape, {0: start}, calls)
+
+
+def _value_that_comes_back(shape: Shape) -> Iterator[Scenario]:
+    """A swap then succeeds although the slot held another value in between."""
+    values = chain(shape.op, shape.element, 1)
+    if rival := there_and_back(shape.op, shape.element, values.start):
+        own = Call(shape.op, 0, values.operands[0], values.start)
+        title = "a value that changes and comes back"
+        yield _scenario(title, shape, {0: values.start}, [[own], rival])
 
 
 def _neighbours(shape: Shape) -> Iterator[Scenario]:

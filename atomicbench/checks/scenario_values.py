@@ -79,6 +79,18 @@ def unlike_operands(element: Element) -> list[tuple[int, int]]:
     return [(pattern_of(element, one), pattern_of(element, other)) for one, other in pairs]
 
 
+def there_and_back(op: Operation, element: Element, old: int) -> list[Call] | None:
+    """Two calls on slot 0 that change `old` and then restore it, if the operation has them."""
+    operands = [pattern_of(element, number) for number in (3, -3, -1)]
+    for first, second in product(operands, [*operands, old]):
+        there = Call(op, 0, first, expected=old)
+        between = after(element, old, there)
+        back = Call(op, 0, second, expected=between)
+        if between != old and after(element, between, back) == old:
+            return [there, back]
+    return None
+
+
 def idle_call(op: Operation, element: Element, old: int) -> Call | None:
     """A call on slot 0 that leaves `old` as it is, if the operation has one."""
     for number in (1, 0, -1, HIGH):

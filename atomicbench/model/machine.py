@@ -67,6 +67,7 @@ class Machine:
         ]
         self._contents = Allocations(contents)
         self._cells: dict[tuple[int, int], Location] = {}  # by block and address
+        self._stopped: dict[State, State] = {}  # by the state whose access was out of bounds
         self.first = World(tuple(t.first for t in self._threads), memory.empty(len(tasks)))
 
     def moves(self, world: World, thread: int, lagging: Collection[int] = ()) -> list[Move]:
@@ -110,6 +111,7 @@ class Machine:
             location = self._location(thread, at.operands[0], access.size)
         except Fault as fault:
             stopped = State(at._replace(event=stop_for(fault, access)), ())
+            stopped = self._stopped.setdefault(world.states[thread], stopped)
             states = (*world.states[:thread], stopped, *world.states[thread + 1 :])
             return [Move(thread, at, World(states, world.memory))]
         who = self._who[thread]
