@@ -103,7 +103,10 @@ def _unread(run: Run, all_rows: bool) -> Iterator[str]:
 def _name(case: Case) -> str:
     """A kernel's name with no types, which a template's instances share."""
     name = template_of(str(case.params.get("kernel", "")))
-    return name if len(name) <= MAX_NAME_CHARACTERS else f"…{name[-MAX_NAME_CHARACTERS:]}"
+    if len(name) <= MAX_NAME_CHARACTERS:
+        return name
+    ending = name[-MAX_NAME_CHARACTERS:]
+    return f"…{ending[ending.index('::') :]}" if "::" in ending else f"…{ending}"
 
 
 def _place(case: Case, result: Result) -> str:

@@ -31,7 +31,7 @@ from atomicbench.scanning import binaries, python_kernels, sources
 from atomicbench.scanning.code import OLDEST, Cubin, Gathered
 from atomicbench.scanning.names import can_demangle, demangled, is_wanted
 
-MAX_READERS = 3  # each has an nvdisasm, which can take 200 MB
+MAX_READERS = 2  # each has an nvdisasm, which can take 300 MB
 
 Progress = Callable[[str, int, int], None]  # what is being done, how much is done, and of how much
 _Kernels = dict[str, list[Found]]
