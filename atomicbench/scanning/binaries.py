@@ -23,7 +23,8 @@ _ELF, _FATBIN = b"\x7fELF", b"\x50\xed\x55\xba"
 _MAGIC = (_ELF, _FATBIN, b"!<arch>", b"!<thin>")
 _CUDA_MACHINE = (190).to_bytes(2, "little")  # at byte 18 of an ELF file
 _CUPY_HASH_BYTES = 40  # before each cubin in CuPy's cache
-_HEAD_BYTES = _CUPY_HASH_BYTES + len(_ELF)
+_IN_CUPYS_CACHE = re.compile(rb"[0-9a-f]{%d}%s" % (_CUPY_HASH_BYTES, _ELF))
+_HEAD_BYTES = 64
 _ARCH_IN_NAME = re.compile(r"\.(sm_\d+[af]?)\.(cubin|ptx)$")
 _PTX_TARGET = re.compile(rb"^\s*\.target\s+(sm_\d+[af]?)", re.MULTILINE)
 _PTX_FUNCTION = re.compile(rb"(?:\.entry|\.visible\s+\.func(?:\s*\([^)]*\))?)\s+([\w$]+)")
@@ -48,7 +49,7 @@ class _Image:
 
 def is_binary(head: bytes) -> bool:
     """Whether a file that starts with these bytes can hold GPU code."""
-    return head.startswith(_MAGIC) or head[_CUPY_HASH_BYTES:].startswith(_ELF)
+    return head.startswith(_MAGIC) or bool(_IN_CUPYS_CACHE.match(head))
 
 
 def head_of(path: Path) -> bytes:
@@ -130,7 +131,21 @@ def _images(file: str, path: Path, gathered: Gathered) -> list[_Image]:
     ]
     if "No ELF file found" in done.stderr and not images:
         raise Failure("its GPU code is only LTO IR, which has no instructions until it is linked")
+    if not images and _must_have_code(path):
+        raise Failure("it is damaged or cut short")
     return [image for image in images if image.symbols]
+
+
+def _must_have_code(path: Path) -> bool:
+    """Whether a file in which cuobjdump found nothing is GPU code all the same.
+
+    cuobjdump says the same of a damaged file as of a library that only mentions fatbins.
+    """
+    head = head_of(path)
+    if not head.startswith(_ELF):
+        return head.startswith(_FATBIN)
+    section_table = int.from_bytes(head[0x28:0x30], "little")
+    return head[18:20] == _CUDA_MACHINE or section_table >= path.stat().st_size
 
 
 def _has_fatbin(path: Path) -> bool:
