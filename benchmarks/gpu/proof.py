@@ -132,7 +132,7 @@ def _set_up(section: Section) -> str:
         device, versions = run["context"]["device"], run["context"]["versions"]
         if driver := device.get("driver"):
             facts.append(f"{device['name']}, driver {driver}")
-        else:
+        elif "name" in device:  # the model has none
             facts.append(device["name"])
         facts += device.get("cautions", ())
         facts += [f"{package} {version}" for package, version in versions.items()]
