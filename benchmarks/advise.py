@@ -1,6 +1,5 @@
 """What `advise` answers on two threads, and what the answer costs."""
 
-import time
 from collections.abc import Iterator
 
 import numpy as np
@@ -28,25 +27,11 @@ def _asked(keys: str, *options: object) -> Row:
     return row | {"seconds": f"{seconds:.1f}", "MB": str(megabytes)}
 
 
-def _bincount_over_private(slots: int) -> str:
-    """`library` is whichever of NumPy's two is faster, so this one is timed apart."""
-    (case,) = atomicbench.load(SCRATCH / "advice.json").cases
-    n, rng, times = case.params["n"], np.random.default_rng(0), []
-    weights = 1 / np.arange(1, slots + 1)
-    keys, values = rng.choice(slots, n, p=weights / weights.sum()), np.ones(n, np.float32)
-    for _ in range(9):
-        start = time.perf_counter()
-        np.bincount(keys, values, slots)
-        times.append(time.perf_counter() - start)
-    return f"{1e9 * np.median(times) / n / case.result('private').value:.1f}"
-
-
 def rows() -> Iterator[Row]:
     """A strategy's column is how many times as fast as `direct` it is."""
     zipf = "--pattern", "zipf", "--array-size", 256
     yield _asked("1e7 zipf on 256 slots, empty cache", *zipf)
-    row = _asked("the same, cached", *zipf)
-    yield row | {"bincount's time over private's": _bincount_over_private(256)}
+    yield _asked("the same, cached", *zipf)
     yield _asked("1e8 of those", *zipf, "--n", "1e8")
     yield _asked("1e5 random on 2e7 slots", "--array-size", "2e7", "--n", "1e5")
     np.save(SCRATCH / "sorted.npy", np.sort(np.random.default_rng(0).integers(10**5, size=10**7)))

@@ -7,7 +7,7 @@ cleared array. They take turns, and a figure is the median of a contender's turn
 import itertools
 import time
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from statistics import median
 from typing import Any
@@ -15,9 +15,12 @@ from typing import Any
 import numpy as np
 
 import atomicbench
+from atomicbench.advise import source
+from atomicbench.advise.subject import CEILING
 from atomicbench.results.advice import ranking
-from atomicbench.results.run import Case, advice_of, strategy_of
+from atomicbench.results.run import Case, strategy_of
 from atomicbench.toolchains.python_file import generated
+from atomicbench.workload.elements import ELEMENTS
 from benchmarks.tools import SCRATCH, Row, Unfinished
 
 THREADS = 2
@@ -83,34 +86,42 @@ def rivals(out: Any, keys: Any, values: Any) -> dict[str, Callable[[], Any]]:
     return found
 
 
-def milliseconds(contenders: dict[str, Callable[[], Any]]) -> dict[str, float]:
-    """The first call of each is not timed, and must give the same sums as the others."""
-    sums = None
+def require_equal_sums(contenders: dict[str, Callable[[], Any]]) -> None:
+    sums = contenders["emitted"]().ravel().copy()
     for name, call in contenders.items():
-        found = call().ravel()
-        sums = found.copy() if sums is None else sums
-        if not np.array_equal(found, sums):
-            raise Unfinished(f"{name} gave other sums")
+        if not np.array_equal(call().ravel(), sums):
+            raise Unfinished(f"{name} gave other sums than the emitted function")
+
+
+def milliseconds(contenders: dict[str, Callable[[], Any]]) -> dict[str, float]:
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for turn in range(TURNS):
         for name, call in contenders.items():
             if turn < MIN_TURNS or sum(times[name]) < SECONDS_EACH:
+                time.sleep(0.02)  # until PyTorch's threads have stopped spinning
                 start = time.perf_counter()
                 call()
                 times[name].append(time.perf_counter() - start)
-                time.sleep(0.02 if name == "index_add_" else 0)  # until its threads stop spinning
     return {name: 1e3 * median(taken) for name, taken in times.items()}
 
 
 @cache
-def scatter_of(code: str) -> Callable[..., None]:
-    return generated(code, {})["scatter"]
+def defined_by(code: str) -> dict[str, Any]:
+    return generated(code, {})
+
+
+def ceiling(width: int, keys: Any, values: Any) -> Callable[[], Any]:
+    """It only reads the keys and the values."""
+    signature = source.Signature(ELEMENTS["float32"], "add", width, "int64", ("int64",))
+    checksum = defined_by(source.in_numba_on_cpu(CEILING, signature, {}, THREADS))["checksum"]
+    checksum(keys, values)  # it compiles now
+    return partial(checksum, keys, values)
 
 
 def row(width: int, slots: int, spread: str, case: Case) -> Row:
     winner = ranking(case.results)[0]
     code = (line for line in strategy_of(winner).source if not line.startswith("#"))
-    scatter, keys = scatter_of("\n".join(code)), keys_of(width, slots, spread)
+    scatter, keys = defined_by("\n".join(code))["scatter"], keys_of(width, slots, spread)
     shape = () if width == 1 else (width,)
     values = np.random.default_rng(1).integers(-8, 9, (len(keys), *shape), np.int8)
     values, out = values.astype(np.float32), np.empty((slots, *shape), np.float32)
@@ -119,7 +130,9 @@ def row(width: int, slots: int, spread: str, case: Case) -> Row:
         scatter(out, keys, values)
         return out
 
-    ms = milliseconds({"emitted": emitted, **rivals(out, keys, values)})
+    contenders = {"emitted": emitted, **rivals(out, keys, values)}
+    require_equal_sums(contenders)
+    ms = milliseconds({"ceiling": ceiling(width, keys, values), **contenders})
     numpys_best = min(ms["add.at"], ms["add.at, flat"], ms["bincount"])
     return {
         "width": str(width),
@@ -129,7 +142,6 @@ def row(width: int, slots: int, spread: str, case: Case) -> Row:
         **{f"{name} (ms)": f"{taken:.1f}" for name, taken in ms.items()},
         "over NumPy's best": f"{numpys_best / ms['emitted']:.1f}",
         "over index_add_": f"{ms['index_add_'] / ms['emitted']:.1f}" if "index_add_" in ms else "",
-        "of ceiling": f"{advice_of(case).ceiling / winner.value:.0%}",
     }
 
 

@@ -84,6 +84,14 @@ def test_a_key_out_of_range_is_named_and_changes_nothing(strategy, at, bad):
     assert (out == 9).all()
 
 
+@pytest.mark.parametrize("strategy", ["direct", "private", "sort", "library"])
+def test_an_array_with_no_slots_takes_only_padding(strategy):
+    out, keys, values = arrays(n=2)
+    emitted(strategy, ROWS)["scatter"](out[:0], np.full(2, -1), values)
+    with pytest.raises(IndexError, match="for the 0 slots"):
+        emitted(strategy, ROWS)["scatter"](out[:0], keys, values)
+
+
 def test_the_largest_unsigned_key_is_no_padding():
     out, values = np.full((4, 3), 9, np.uint32), np.ones((2, 3), np.uint32)
     scatter = emitted("replicated", "uint32 and 3 uint32")["scatter"]

@@ -25,7 +25,7 @@ from atomicbench.toolchains.python_file import generated
 
 NEAR_BYTES = 256 << 10  # an array of this size stays in any core's own cache
 PREFETCH_BYTES, MAX_PREFETCH_KEYS = 8192, 96  # how early a slot is prefetched
-SORT_ENTRY_BYTES, SORT_COUNT_BYTES = 16, 8192  # the most for each key, and for each thread
+SORT_COUNT_BYTES = 8192  # for each thread
 TORCH_SPIN_S = 0.02  # its threads spin for a while after a call, and would slow the next sample
 
 
@@ -51,7 +51,8 @@ def settings_of(strategy: str, problem: Problem, threads: int) -> list[Setting]:
         counts = sorted({min(max(2, threads), most) for most in (2, 8, 32)})
         return [Setting({"copies": copies}, copies * copy_bytes) for copies in counts]
     if strategy == "sort":
-        scratch_bytes = SORT_ENTRY_BYTES * len(problem.keys) + SORT_COUNT_BYTES * threads
+        entry_bytes = 2 * problem.values.itemsize  # a slot, and a value or a position
+        scratch_bytes = entry_bytes * len(problem.keys) + SORT_COUNT_BYTES * threads
         return [Setting({"bucket_kib": NEAR_BYTES >> 10}, scratch_bytes)]
     return [Setting({}, 4 * threads)]  # the ceiling leaves a word for each thread
 

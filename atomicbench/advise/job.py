@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from importlib.metadata import version
-from importlib.util import find_spec
+from importlib.metadata import distributions, version
 from typing import Any
 
 import numpy as np
@@ -128,7 +127,7 @@ def measure(
 
 def _strategies(advice: Advice, device: str) -> list[str]:
     """The baseline, and then those that were asked for, or else all that can run here."""
-    known, has_torch = STRATEGIES[device], find_spec("torch") is not None
+    known, has_torch = STRATEGIES[device], any(distributions(name="torch"))
     for name in advice.backends or ():
         if name not in known:
             raise UsageError(f"--backends: {name} needs a GPU; drop it on the CPU")
