@@ -195,6 +195,17 @@ def test_numba(cpu, tmp_path):
 
 
 @needs_cuda_packages
+def test_numbas_system_scope_on_new_gpus(cpu):
+    """With a scope, `numba-native` is the inline PTX that the hint asks for."""
+    options = "--arch", "sm_120", "--types", "int32", "--ops", "add", "--format", "json"
+    (slow,) = cpu("inspect", "--backends", "numba", *options).results()
+    (hint,) = slow["hints"]
+    assert (hint["rule"], "inline PTX" in hint["text"]) == ("wide-scope", True)
+    (fixed,) = cpu("check", "--backends", "numba-native", "--scope", "device", *options).results()
+    assert (fixed["status"], fixed["hints"]) == ("ok", [])
+
+
+@needs_cuda_packages
 def test_a_file_that_calls_numbas_float_max_is_told_of_its_fault(cpu, tmp_path):
     (tmp_path / "a.py").write_text(NUMBA_FILE.format("0", NUMBA_MAX))
     options = "--device", "model", "--types", "float32", "--ops", "max", "--format", "json"
