@@ -16,7 +16,7 @@ import atomicbench
 from atomicbench.results.run import Result, code_of
 from benchmarks.tools import HERE, SCRATCH, Row, Unfinished
 
-FILES = ("cas_loop", "spin_lock", "ticket_lock", "warp", "word_cas", "fences")
+FILES = ("cas_loop", "simple_lock", "spin_lock", "ticket_lock", "warp", "word_cas", "fences")
 OUTCOMES = "caught", "same machine code", "equivalent", "unknown", "unexplained"
 PRELUDE = """template <class T> __device__ T racyCAS(T* p, T expected, T value) {
   const T old = *(volatile T*)p; if (old == expected) *(volatile T*)p = value; return old; }
@@ -28,7 +28,7 @@ EDITS = {
     r"__threadfence\(\);": ["", "__threadfence_block();"],
     r"atomic(CAS|Exch|Add|Or)\(": [r"atomic\1_block("],
     r"atomic(CAS|Add|Or)\(": [r"racy\1("],
-    r"atomicExch\(lock, 0u\)": ["*lock = 0"],
+    r"atomicExch\((&?lock), 0u?\)": [r"*(\1) = 0"],
     r"volatile (?=[\w ]+\*\))": [""],
     r"\.(acquire|release)\.gpu": [".relaxed.gpu", r".\1.cta", ""],
     r"found == seen": ["true", "found != seen", "(short)found == (short)seen"],
@@ -55,8 +55,12 @@ EDITS = {
     r"\(unsigned char\)next": ["(signed char)next"],
     r"255u": ["127u", "65535u"],
 }
-# By the file and the edited line, why it changes nothing.
-EQUIVALENT: dict[tuple[str, str], str] = {}
+# By a part of the edited line, why the edit changes nothing.
+EQUIVALENT = {
+    "W seen = *(W*)word;": "the swap corrects a first read that is stale",
+    "unsigned seen = *(unsigned*)word;": "the swap corrects a first read that is stale",
+    "return old <= value;": "it only stores an equal value",
+}
 
 
 def options_of(path: Path) -> dict[str, str]:
@@ -90,7 +94,7 @@ def _outcome(name: str, line: str, own: list[Result], originals: list[Result]) -
     digests = [code_of(result).code_digest for result in own]
     if all(digests) and digests == [code_of(result).code_digest for result in originals]:
         return "same machine code"
-    if statuses == {"ok"} and (name, line) in EQUIVALENT:
+    if statuses == {"ok"} and any(part in line for part in EQUIVALENT):
         return "equivalent"
     print(f"survived: {(name, line)} {[result.notes for result in own]}", file=sys.stderr)
     return "unknown" if "unknown" in statuses else "unexplained"

@@ -44,6 +44,10 @@ FAULTS = {
     "no release": ("spin_lock", FENCE, "", 1, "add", "no fence of thread 0 releases its write"),
     "block fence": ("spin_lock", FENCE, "__threadfence_block();", 0, "add", "a fence of block scope"),
     "a lock that gives up": ("spin_lock", "!= 0; ++", "!= 0 && tries < 1000; ++", 0, "add", "gave up after 1001 failed tries on locks[0]"),
+    "plain unlock": ("ticket_lock", "st.release.gpu", "fence.sc.gpu; st", 0, "add", "not atomic"),
+    "an unlock that is never seen": ("simple_lock", "atomicExch(&lock, 0)", "lock = 0", 0, "mul", "plain store, which it need never see"),
+    "an unlock of block scope": ("simple_lock", "atomicExch", "atomicExch_block", 0, "mul", "write of block scope"),
+    "only a second call hangs": ("ticket_lock", "ticket + 1", "ticket + 2", 0, "add", "it may never return"),
     "plain wait": ("spin_lock", "if (tries > 50)", "while (*lock)", 0, "add", "waits on locks[0] with a plain load"),
     "third ticket": ("ticket_lock", "turn != ticket", "(turn ^ ticket) & 1", 0, "add", "with 3 threads"),
     "block scope": ("cas_loop", "atomicCAS", "atomicCAS_block", 0, "add", "has block scope"),
@@ -52,6 +56,7 @@ FAULTS = {
     "a fast path": ("cas_loop", "  for (", "  if (seen == 0) { *(volatile T*)slot = next(T(0)); return 0; }\n  for (", 0, "add", "on a slot with 0.0"),
     "a second read": ("cas_loop", "next(as<T>(seen))", "next(*(volatile T*)slot)", 0, "add", "a value that changes and comes back"),
     "too wide": ("warp", "  unsigned lower = 0", "  (void)*(volatile long long*)((size_t)slot & ~7ull);\n  unsigned lower = 0", 0, "add", "reaches outside its array"),
+    "a full mask": ("warp", "__activemask()", "~0u", 0, "add", "waits for lanes that make no call"),
     "one slot assumed": ("warp", "__match_any_sync(active, (unsigned long long)slot)", "active", 0, "add", "of a warp on different slots"),
     "a full warp assumed": ("warp", "31 - __clz(peers)", "__popc(peers) - 1", 0, "add", "two lanes of a warp"),
     "stale neighbour": ("word_cas", "(seen & ~", "(first & ~", 0, "add", "also changed slot"),
@@ -179,6 +184,13 @@ def test_unknown_exits_1(check, tmp_path):
     (tmp_path / "sine.cuh").write_text(f"__device__ int atomic_add(int* p, int v) {{ {SINE} }}")
     done = check("--backends", tmp_path / "sine.cuh", *ONE)
     assert (done.status, "**1 result is unknown.**" in done.out) == (1, True)
+
+
+def test_an_endless_wait_that_counts_its_turns_is_unknown(check, tmp_path):
+    """It might do something else at a later turn, so it cannot be called wrong."""
+    path = edited(tmp_path, "spin_lock", "atomicExch(lock, 0u)", "*lock = 0")
+    (result,) = check("--backends", path, *ONE, "--format", "json").results()
+    assert (result["status"], "counts its turns" in result["notes"][0]) == ("unknown", True)
 
 
 def test_a_search_that_hits_its_limit_is_unknown(monkeypatch):

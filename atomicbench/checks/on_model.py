@@ -40,10 +40,7 @@ class ModelChecks:
         self._functions[shape.op] = function
         behaviour, notes = self._single_calls(shape, function)
 
-        scenarios = [
-            *scenario_table.basic_scenarios(shape),
-            *scenario_table.further_scenarios(shape),
-        ]
+        scenarios = _scenarios(shape)
         alone = self._stage(scenarios[0], shape)
         execution = schedules.alone(alone.machine)
         if _takes_a_lock(execution, alone):  # which our own accesses would pass by
@@ -89,8 +86,9 @@ class ModelChecks:
             steps = counter_example.steps(schedules.alone(stage.machine), stage)
             raise WrongOnModel(str(wrong), None, steps) from None
         except TapeStopped as stopped:
-            self._run_all([self._replayed(shape, stopped.turn)], shape)
-            cause = stopped.args[0]  # it needs the calls before it too
+            # If it needs the calls before it too, a scenario of several calls may show it.
+            self._run_all([self._replayed(shape, stopped.turn), *_scenarios(shape)], shape)
+            cause = stopped.args[0]
             if isinstance(cause, Fault):
                 raise Wrong(f"in a series of single calls, {cause}") from None
             raise cause from None
@@ -133,6 +131,10 @@ class ModelChecks:
             check_slots(work, dealt, self._device.run_loop(loaded, work, launch, blocks), None)
         except (Wrong, Fault) as wrong:
             raise Wrong(f"its calls are right one at a time, but after a loop {wrong}") from None
+
+
+def _scenarios(shape: Shape) -> list[Scenario]:
+    return [*scenario_table.basic_scenarios(shape), *scenario_table.further_scenarios(shape)]
 
 
 def _takes_a_lock(alone: Execution, stage: Stage) -> bool:

@@ -23,8 +23,23 @@ def of_endless_wait(execution: Execution, names: Names) -> str:
             return f"thread {thread} waits at {at.event.opcode} for a thread that cannot get there"
     for thread, at in waiting.items():
         if isinstance(at.event, Access):
-            return f"thread {thread} waits on {place_of(at, names)} for a write that may never come"
+            waits = f"thread {thread} waits on {place_of(at, names)}"
+            if flaw := _flaw_of_last_write(execution, at.operands[0]):
+                return f"{waits} for {flaw}, which it need never see"
+            return f"{waits} for a write that may never come"
     return "its threads wait for each other"
+
+
+def _flaw_of_last_write(execution: Execution, address: int) -> str | None:
+    """Why other blocks need not see the last change of this address, if they need not."""
+    for move in reversed(execution.moves):
+        access = move.at.event
+        if isinstance(access, Access) and is_change(move) and move.at.operands[0] == address:
+            flaws = {None: "plain store", BLOCK: "write of block scope"}
+            return (
+                f"thread {move.thread}'s {flaws[access.scope]}" if access.scope in flaws else None
+            )
+    return None
 
 
 def of_wrong_outcome(execution: Execution, names: Names) -> str | None:
@@ -76,8 +91,12 @@ def _stale_read(execution: Execution, moves: Sequence[Move], names: Names) -> st
             continue
         reader, writer = f"thread {move.thread}", f"thread {effect.missed.writer.thread}"
         place = place_of(move.at, names)
+        if _is_atomic(move) and effect.missed.scope is None:
+            return (
+                f"{writer} wrote {place} with a plain store, which {reader}'s atomic need not see"
+            )
         if _is_atomic(move):
-            return f"{reader}'s atomic on {place} has block scope, and {writer} is in another block"
+            return f"an atomic on {place} has block scope, and {reader} and {writer} share no block"
         if _lock_of(move.thread, moves[:at], names):
             begun = f"{reader} took the lock, and still read the old value of {place}"
         elif any(earlier.thread == move.thread for earlier in moves[:at]):

@@ -62,7 +62,7 @@ class Machine:
             for place in self._places
         ]
         self._threads = [
-            Thread(tasks[at], len(self._warp_of[at]) > 1, len(self._block_of[at]) > 1)
+            Thread(tasks[at], self._mask_of(self._warp_of[at]), len(self._block_of[at]) > 1)
             for at in numbers
         ]
         self._contents = Allocations(contents)
@@ -92,7 +92,7 @@ class Machine:
                 for other in self._warp_of[thread]
                 if _event_of(world, other) is event and (other == thread or other not in lagging)
             ]
-            mask = sum(1 << self._lane(other) for other in lanes)
+            mask = self._mask_of(lanes)
             after = self._answered(world, dict.fromkeys(lanes, mask), world.memory)
             return [Move(thread, at, after, company=lanes)]
         return []
@@ -137,12 +137,14 @@ class Machine:
         return Location(cell, 8 * offset, first_value)
 
     def _meeting(self, world: World, thread: int, at: Waiting, meeting: Meeting) -> list[Move]:
-        """Nobody waits for a thread that has ended."""
+        """A block's barrier excuses a thread that has ended. A warp's mask does not."""
         if meeting.is_of_block:
             named = self._block_of[thread]
         else:
             named = [t for t in self._warp_of[thread] if at.operands[0] >> self._lane(t) & 1]
         waiting = {other: there for other in named if (there := world.states[other].at)}
+        if len(waiting) < len(named) and not meeting.is_of_block:
+            return []
         if not all(_is_same_meeting(there, at) for there in waiting.values()):
             return []
         number = {t: t if meeting.is_of_block else self._lane(t) for t in waiting}
@@ -153,6 +155,9 @@ class Machine:
 
     def _lane(self, thread: int) -> int:
         return self._places[thread].thread % WARP
+
+    def _mask_of(self, threads: Sequence[int]) -> int:
+        return sum(1 << self._lane(thread) for thread in threads)
 
     def _answered(self, world: World, answers: Mapping[int, int], after: Memory) -> World:
         states = list(world.states)

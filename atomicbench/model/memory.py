@@ -106,11 +106,12 @@ def effects(
     oldest = _oldest(own.view, location.cell)
     # Write `oldest` gives these bytes a value even if it only wrote their neighbours.
     choices = [oldest, *(at for at in range(oldest + 1, len(history)) if history[at].mask & mask)]
+    from_last_strong = _from_last(choices, lambda at: _are_strong(access.scope, who, history[at]))
+    sure = from_last_strong[0]  # in time, it must see this one
     if not access.reads:
-        choices = choices[-1:]
-    elif access.write:  # an atomic sees every write by a thread that its scope covers
-        choices = _from_last(choices, lambda at: _covers(access.scope, who, history[at].writer))
-    sure = _from_last(choices, lambda at: _are_strong(access.scope, who, history[at]))[0]
+        choices, sure = choices[-1:], choices[-1]
+    elif access.write:  # an atomic must see it at once
+        choices = from_last_strong
     for at in reversed(choices):
         old = (history[at].value & mask) >> location.shift
         new = access.write(old, *operands) if access.write else None

@@ -65,7 +65,7 @@ class Search:
         when nothing else is sure to happen.
         """
         moves = [move for move in self._all_moves(world) if move.world != world]
-        others = [move for move in moves if not move.world.states[move.thread].is_counting]
+        others = [move for move in moves if not move.world.states[move.thread].counted]
         if len(others) < len(moves) and any(move.is_sure for move in others):
             return others, True
         return moves, False

@@ -25,6 +25,7 @@ from atomicbench.model.kernel import Kernel, Place, Waiting, resume
 
 RECORD = 0x13 << 32  # the address of a task's record
 COUNTED_SPINS = 2  # a loop that gets one answer more often, in ever new states, counts its turns
+MAX_COUNTED = 5000
 MAX_OWN_EVENTS = 200_000
 
 
@@ -46,7 +47,7 @@ class State:
     local: bytes = b""
     parent: "State | None" = None  # from which it was first reached
     answer: int = 0  # by which it was
-    is_counting: bool = False  # see COUNTED_SPINS
+    counted: int = 0  # steps in a row that it has taken in a wait which counts its turns
     following: dict[int, "State"] = field(default_factory=dict)  # by answer
 
     @property
@@ -55,10 +56,11 @@ class State:
 
 
 class Thread:
-    """`meets_warp` and `meets_block` say whether it has any others to meet there."""
+    """`lanes` has a bit for each thread in its warp. `meets_block` says if it shares a barrier."""
 
-    def __init__(self, tasks: Sequence[Task], meets_warp: bool, meets_block: bool) -> None:
-        self._tasks, self._meets_warp, self._meets_block = tasks, meets_warp, meets_block
+    def __init__(self, tasks: Sequence[Task], lanes: int, meets_block: bool) -> None:
+        self._tasks, self._lanes, self._meets_block = tasks, lanes, meets_block
+        self._meets_warp = lanes.bit_count() > 1
         self._lane = tasks[0].place.thread % WARP
         self._states: dict[object, State] = {}
         self.first = self._begin(())
@@ -72,7 +74,13 @@ class Thread:
         found = state.following[answer] = self._settle(at, state.records, state.record, state.local)
         if len(self._states) > known:
             found.parent, found.answer = state, answer
-            found.is_counting = found.records == state.records and _has_spun(found)
+            if found.records == state.records and _has_spun(found):
+                found.counted = state.counted + 1
+            if found.counted > MAX_COUNTED:
+                raise Unknown(
+                    f"whether a wait at {state.at.event.opcode} ends, which counts its turns and "
+                    f"was still waiting after {MAX_COUNTED:,} steps"
+                )
         return found
 
     def _begin(self, records: tuple[bytes, ...]) -> State:
@@ -112,10 +120,16 @@ class Thread:
             return 1 << self._lane
         elif isinstance(event, Meeting):
             if not event.is_of_block:
-                require_in_mask(self._lane, event.opcode, operands[0])
+                self._require_right_mask(event.opcode, operands[0])
             if not (self._meets_block if event.is_of_block else self._meets_warp):
                 return event.answer(self._lane, {self._lane: operands})
         return None
+
+    def _require_right_mask(self, opcode: str, mask: int) -> None:
+        """The warp's other lanes stand for other code, unless the kernel needs whole warps."""
+        require_in_mask(self._lane, opcode, mask)
+        if mask & ~self._lanes and not self._tasks[0].kernel.required_threads:
+            raise Fault(f"{opcode} waits for lanes that make no call, with the mask {mask:#x}")
 
 
 def stop_for(fault: Fault, event: Event) -> Stop:
