@@ -3,6 +3,7 @@
 import bisect
 import ctypes
 import fcntl
+import gc
 import itertools
 import json
 import os
@@ -175,10 +176,16 @@ class Gpu:
         self.wait(self._stream_of_event[event])
 
     def _run(self, streams):
-        for stream in list(streams):
-            queue = self._streams[stream].queue
-            try:
+        # Collecting an array frees it, which would start the next kernel in the middle of this one.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            for stream in list(streams):
+                queue = self._streams[stream].queue
                 while queue and not self._fault:
                     queue.pop(0)()
-            except Exception as error:
-                self._fault = error
+        except Exception as error:
+            self._fault = error
+        finally:
+            if was_collecting:
+                gc.enable()

@@ -28,6 +28,17 @@ if IS_DOUBLE:
 import cupy  # noqa: E402  (the double comes first)
 
 
+def as_cupy_array(array):
+    """As `cupy.asarray`, which asks the runtime for a pointer's device. The double cannot say."""
+    address = array.__cuda_array_interface__["data"][0]
+    memory = cupy.cuda.UnownedMemory(address, array.nbytes, array, device_id=0)
+    return cupy.ndarray(array.shape, array.dtype, cupy.cuda.MemoryPointer(memory, 0))
+
+
+if IS_DOUBLE:
+    cupy.asarray = as_cupy_array
+
+
 def agree(name, call, signature):
     """The double is slow, and a private copy must fit shared memory."""
     sizes = {"most": 500 if name.startswith("private") else 100_000}
