@@ -6,9 +6,8 @@ from typing import Any
 from atomicbench.errors import Unknown
 from atomicbench.model import floats
 from atomicbench.model.addresses import LOCAL, SHARED, WINDOW
-from atomicbench.model.arithmetic import format_of
 from atomicbench.model.events import BLOCK, DEVICE, Access, Fence
-from atomicbench.model.floats import Format
+from atomicbench.model.floats import Format, format_of
 from atomicbench.model.integers import signed
 from atomicbench.model.ptx_text import Variable, width_of
 from atomicbench.model.translation import Assign, Instruction, members, split_offset, window_of

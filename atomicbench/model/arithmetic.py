@@ -1,12 +1,12 @@
-"""Translates the instructions that only compute: arithmetic, logic, comparisons and conversions."""
+"""Translates the instructions that only compute: arithmetic, logic and moves."""
 
 from collections.abc import Callable
 
 from atomicbench.errors import Unknown
-from atomicbench.model import floats, integers
-from atomicbench.model.floats import FORMATS, Format
+from atomicbench.model import conversions, floats, integers
+from atomicbench.model.floats import FORMATS, format_of
 from atomicbench.model.ptx_text import width_of
-from atomicbench.model.translation import CARRY, Assign, Instruction, members
+from atomicbench.model.translation import CARRY, Assign, Instruction, clamped, members
 
 # On integers, where every operand has the instruction's type. The result is cut to that type.
 _PLAIN = {
@@ -20,10 +20,6 @@ _PLAIN = {
     "min": "min({0}, {1})",
     "max": "max({0}, {1})",
 }
-_COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-_UNSIGNED_COMPARISONS = {"lo": "<", "ls": "<=", "hi": ">", "hs": ">="}
-_LOGIC = {"and": "&", "or": "|", "xor": "^"}
-_ROUNDINGS = ("rn", "rz", "rm", "rp")
 
 
 def translate(instruction: Instruction) -> None:
@@ -42,17 +38,12 @@ def translate(instruction: Instruction) -> None:
         raise Unknown("the instruction")
 
 
-def format_of(type_name: str) -> Format | None:
-    """That of one half, for a pair. None for an integer."""
-    return FORMATS.get(type_name.removesuffix("x2"))
-
-
 def _on_floats(instruction: Instruction) -> None:
     name, type_name = instruction.name, instruction.type
     form = FORMATS[type_name.removesuffix("x2")]
     function: Callable[..., int]
     if name in floats.ARITHMETIC:
-        roundings = ("rn",) if name == "sqrt" else _ROUNDINGS
+        roundings = ("rn",) if name == "sqrt" else floats.ROUNDINGS
         function = floats.arithmetic(name, form, instruction.take(*roundings) or "rn")
         takes = {"sqrt": 1, "rcp": 1, "fma": 3, "mad": 3}.get(name, 2)
     elif name in ("min", "max"):
@@ -85,7 +76,7 @@ def _add(instruction: Instruction) -> None:
         raise Unknown("its type")
     if instruction.take("sat"):
         total = f" {sign} ".join(instruction.number(operand, type_name) for operand in given)
-        instruction.set(target, _clamped(total, type_name), type_name)
+        instruction.set(target, clamped(total, type_name), type_name)
         return
     terms = [instruction.bits(operand, type_name) for operand in given]
     if instruction.name.endswith("c"):
@@ -98,12 +89,6 @@ def _set_with_carry(instruction: Instruction, target: str, total: str, type_name
         total = instruction.keep(total)
         instruction.emit(Assign(CARRY, f"{total} >> {width_of(type_name)} & 1"))
     instruction.set(target, total, type_name)
-
-
-def _clamped(value: str, type_name: str) -> str:
-    width = width_of(type_name)
-    lowest = -(1 << width - 1) if type_name.startswith("s") else 0
-    return f"max({lowest}, min({lowest + (1 << width) - 1}, {value}))"
 
 
 def _multiply(instruction: Instruction) -> None:
@@ -203,126 +188,13 @@ def _select(instruction: Instruction) -> None:
     instruction.set(target, f"{yes} if {instruction.bits(test, 'pred')} else {no}")
 
 
-def _tests(instruction: Instruction, type_name: str, a: str, b: str) -> list[str]:
-    """Expressions that are 0 or 1: one for a comparison, or one for each half of a pair."""
-    if not (form := format_of(type_name)):
-        signs = _COMPARISONS | _UNSIGNED_COMPARISONS
-        sign = signs[instruction.take_one(*signs)]
-        return [
-            f"int({instruction.number(a, type_name)} {sign} {instruction.number(b, type_name)})"
-        ]
-    name = instruction.take_one(*_COMPARISONS, *(f"{n}u" for n in _COMPARISONS), "num", "nan")
-    test = floats.comparison(name, form, flushes=bool(instruction.take("ftz")))
-    a, b = instruction.bits(a, type_name), instruction.bits(b, type_name)
-    if type_name.endswith("x2"):
-        return [
-            instruction.call(test, f"{a} {half}", f"{b} {half}") for half in ("& 65535", ">> 16")
-        ]
-    return [instruction.call(test, a, b)]
-
-
-def _combined(instruction: Instruction, tests: list[str]) -> list[str]:
-    """The tests, each joined with the instruction's last predicate if it has one."""
-    logic = instruction.take(*_LOGIC)
-    operands = instruction.expect_operands(4 if logic else 3)
-    if not logic:
-        return tests
-    return [f"({test}) {_LOGIC[logic]} {instruction.bits(operands[3], 'pred')}" for test in tests]
-
-
-def _set_predicates(instruction: Instruction) -> None:
-    targets, a, b, *_ = instruction.expect_operands(3, 4)
-    tests = _tests(instruction, instruction.type, a, b)
-    if "|" in targets and len(tests) == 1:
-        tests.append(f"{tests[0]} ^ 1")
-    values = [instruction.keep(test) for test in _combined(instruction, tests)]
-    for target, value in zip(targets.split("|"), values, strict=False):
-        instruction.set(target, value)
-
-
-def _set(instruction: Instruction) -> None:
-    """A true comparison gives 1.0 in a float, and all ones in an integer."""
-    target, a, b, *_ = instruction.expect_operands(3, 4)
-    if len(instruction.types) != 2:
-        raise Unknown("its types")
-    result_type, type_name = instruction.types
-    tests = _combined(instruction, _tests(instruction, type_name, a, b))
-    form, each = format_of(result_type), width_of(result_type) // len(tests)
-    true = form.bits(1.0) if form else (1 << each) - 1
-    parts = (f"({true << each * at} if {test} else 0)" for at, test in enumerate(tests))
-    instruction.set(target, " | ".join(parts))
-
-
-def _test_class(instruction: Instruction) -> None:
-    target, a = instruction.expect_operands(2)
-    form = FORMATS[instruction.type]
-    size, least = (
-        f"({instruction.bits(a, instruction.type)} & {form.sign - 1})",
-        1 << form.fraction_bits,
-    )
-    classes = {
-        "finite": f"{size} < {form.infinity}",
-        "infinite": f"{size} == {form.infinity}",
-        "number": f"{size} <= {form.infinity}",
-        "notanumber": f"{size} > {form.infinity}",
-        "subnormal": f"0 < {size} < {least}",
-    }
-    instruction.set(target, f"int({classes[instruction.take_one(*classes)]})")
-
-
-def _convert(instruction: Instruction) -> None:
-    if len(instruction.types) != 2:
-        raise Unknown("its types")
-    result_type, type_name = instruction.types
-    target, *given = instruction.expect_operands(3 if result_type.endswith("x2") else 2)
-    if not (format_of(result_type) or format_of(type_name)):
-        value = instruction.number(given[0], type_name)
-        if instruction.take("sat"):
-            value = _clamped(value, result_type)
-        instruction.set(target, value, result_type)
-        return
-    function = _float_conversion(instruction, result_type, type_name)
-    values = [instruction.call(function, instruction.number(one, type_name)) for one in given]
-    instruction.set(target, " << 16 | ".join(values), result_type)
-
-
-def _float_conversion(
-    instruction: Instruction, result_type: str, type_name: str
-) -> Callable[[int], int]:
-    result, source = format_of(result_type), FORMATS.get(type_name)
-    convert: Callable[[int], int]
-    if result and source:
-        rounding = instruction.take(*_ROUNDINGS, *floats.WHOLE) or "rn"
-        convert = floats.to_float(result, source, rounding)
-    elif source:
-        rounding = instruction.take_one(*floats.WHOLE)
-        is_signed = result_type.startswith("s")
-        convert = floats.to_integer(source, rounding, width_of(result_type), is_signed)
-    elif result and not type_name.endswith("x2"):
-        convert = floats.from_integer(result, instruction.take_one(*_ROUNDINGS))
-    else:
-        raise Unknown("its types")
-    if instruction.take("sat") and result:
-        convert = floats.saturating(convert, result)
-    if not instruction.take("ftz"):
-        return convert
-
-    def flushing(bits: int) -> int:
-        """Only float32 is flushed, on either side."""
-        single = FORMATS["f32"]
-        bits = convert(single.flushed(bits) if source is single else bits)
-        return single.flushed(bits) if result is single else bits
-
-    return flushing
-
-
 _ANY_TYPE: dict[str, Callable[[Instruction], None]] = {
     "mov": _move,
     "selp": _select,
-    "setp": _set_predicates,
-    "set": _set,
-    "testp": _test_class,
-    "cvt": _convert,
+    "setp": conversions.set_predicates,
+    "set": conversions.set_value,
+    "testp": conversions.test_class,
+    "cvt": conversions.convert,
 }
 _ON_INTEGERS: dict[str, Callable[[Instruction], None]] = {
     **dict.fromkeys(("add", "sub", "addc", "subc"), _add),

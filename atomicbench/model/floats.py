@@ -84,6 +84,13 @@ FORMATS = {
     "f64": Format(64, 52),
 }
 
+ROUNDINGS = ("rn", "rz", "rm", "rp")
+
+
+def format_of(type_name: str) -> Format | None:
+    """That of one half, for a pair. None for an integer."""
+    return FORMATS.get(type_name.removesuffix("x2"))
+
 
 def _divide(a: Any, b: Any) -> Any:
     if b != 0:

@@ -8,8 +8,9 @@ from atomicbench.model.addresses import SHARED, WINDOW
 from atomicbench.model.events import WARP, Access, ActiveMask, Fault, Fence, Meeting
 from atomicbench.model.grid import Allocations
 from atomicbench.model.kernel import Waiting
-from atomicbench.model.memory import CELL_BYTES, Effect, Location, Memory, Who
+from atomicbench.model.memory import Effect, Location
 from atomicbench.model.thread import State, Task, Thread, stop_for
+from atomicbench.model.views import CELL_BYTES, Memory, Who
 
 
 class World(NamedTuple):

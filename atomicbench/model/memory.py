@@ -1,4 +1,4 @@
-"""PTX's weak memory, as values that can be copied and compared.
+"""What each access and fence does to PTX's weak memory.
 
 A data race is not reported. Instead, a read may be stale. Each cell of 16 bytes keeps its last
 writes, and each thread has a view: for every cell, the oldest write that it may still read. A
@@ -12,63 +12,23 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from atomicbench.model.events import BLOCK, DEVICE, Access, Fence, Operands
-
-CELL_BYTES = 16
-HISTORY = 8  # writes that a cell keeps
-_WHOLE_CELL = (1 << 8 * CELL_BYTES) - 1
-
-# A view has HISTORY bits for each cell, of which the lowest n are set if write n is the oldest
-# that may be read. So `a | b` has all that is known in either of two views.
-View = int
-
-
-class Release(NamedTuple):
-    """What the threads of one block have released."""
-
-    block: int
-    near: View  # for that block
-    far: View  # for the others
-
-
-Releases = tuple[Release, ...]
-
-
-class Who(NamedTuple):
-    thread: int
-    block: int
-
-
-class Write(NamedTuple):
-    value: int  # the whole cell afterwards
-    mask: int  # the bits that it wrote
-    writer: Who | None  # None for a cell's first value, which every thread has seen
-    scope: str | None
-    releases: Releases = ()
-
-
-class CellViews(NamedTuple):
-    """Views that belong to one cell: one for the thread's own block, and one beyond it."""
-
-    cell: int
-    near: View
-    far: View
-
-
-class Knowledge(NamedTuple):
-    view: View = 0
-    pending: tuple[CellViews, ...] = ()  # what its relaxed reads would let a later acquire take up
-    released: tuple[CellViews, ...] = ()  # a release also covers its later atomics on that cell
-    fenced_near: View = 0  # its view at its last releasing fence, which any later atomic releases
-    fenced_far: View = 0  # and at its last such fence of device scope
-
-
-_ENDED = Knowledge(view=-1)  # it will read nothing, so it keeps no write alive
-
-
-class Memory(NamedTuple):
-    histories: tuple[tuple[Write, ...], ...]  # by cell. One that is missing or empty is unwritten.
-    threads: tuple[Knowledge, ...]
-    sequential: Releases = ()  # by the `fence.sc` instructions so far
+from atomicbench.model.forgetting import without_oldest, without_unreadable
+from atomicbench.model.views import (
+    ENDED,
+    HISTORY,
+    WHOLE_CELL,
+    CellViews,
+    Knowledge,
+    Memory,
+    Release,
+    Releases,
+    View,
+    Who,
+    Write,
+    merged,
+    oldest_in,
+    view_of,
+)
 
 
 class Location(NamedTuple):
@@ -103,7 +63,7 @@ def effects(
     """Every way in which the access can go. The one that reads the latest write is first."""
     history, own = _history(memory, location), memory.threads[who.thread]
     mask = (1 << 8 * access.size) - 1 << location.shift
-    oldest = _oldest(own.view, location.cell)
+    oldest = oldest_in(own.view, location.cell)
     # Write `oldest` gives these bytes a value even if it only wrote their neighbours.
     choices = [oldest, *(at for at in range(oldest + 1, len(history)) if history[at].mask & mask)]
     from_last_strong = _from_last(choices, lambda at: _are_strong(access.scope, who, history[at]))
@@ -123,11 +83,11 @@ def effects(
         if new is not None:
             is_idle = access.reads and new == old and at == len(history) - 1
             changed = _after_write(changed, who, access, location, new, inherited, is_idle)
-        changed = _without_unreadable(changed)
+        changed = without_unreadable(changed)
         if at == choices[-1]:
             yield Effect(changed, old, new, None, at <= sure)
         else:
-            fenced = _oldest(_acquired(own, DEVICE), location.cell)
+            fenced = oldest_in(_acquired(own, DEVICE), location.cell)
             yield Effect(changed, old, new, history[choices[-1]], at <= sure, fenced > at)
 
 
@@ -137,14 +97,14 @@ def after_fence(memory: Memory, who: Who, fence: Fence) -> Memory:
     if fence.is_sequential:
         near, far = _offered(sequential, who)
         view |= near | far if fence.scope == DEVICE else near
-        sequential = _merged([*sequential, _release(who, view, fence.scope)])
+        sequential = merged([*sequential, _release(who, view, fence.scope)])
     own = own._replace(view=view)
     if fence.acquires and fence.scope == DEVICE:
         own = own._replace(pending=())
     if fence.releases:
         far = view if fence.scope == DEVICE else own.fenced_far
         own = own._replace(fenced_near=view, fenced_far=far)
-    return _without_unreadable(_with_thread(memory, who, own)._replace(sequential=sequential))
+    return without_unreadable(_with_thread(memory, who, own)._replace(sequential=sequential))
 
 
 def after_barrier(memory: Memory, threads: Iterable[int]) -> Memory:
@@ -158,21 +118,13 @@ def after_barrier(memory: Memory, threads: Iterable[int]) -> Memory:
 
 def after_end(memory: Memory, who: Who) -> Memory:
     """What an ended thread knew no longer tells states apart."""
-    return _without_unreadable(_with_thread(memory, who, _ENDED))
+    return without_unreadable(_with_thread(memory, who, ENDED))
 
 
 def _history(memory: Memory, location: Location) -> tuple[Write, ...]:
     if location.cell < len(memory.histories) and memory.histories[location.cell]:
         return memory.histories[location.cell]
-    return (Write(location.first_value, _WHOLE_CELL, None, DEVICE),)
-
-
-def _oldest(view: View, cell: int) -> int:
-    return (view >> HISTORY * cell & (1 << HISTORY) - 1).bit_length()
-
-
-def _view_of(cell: int, write: int) -> View:
-    return (1 << write) - 1 << HISTORY * cell
+    return (Write(location.first_value, WHOLE_CELL, None, DEVICE),)
 
 
 def _from_last(choices: list[int], test: Callable[[int], bool]) -> list[int]:
@@ -203,21 +155,11 @@ def _observed(history: tuple[Write, ...], mask: int, who: Who, access: Access) -
         mask &= ~write.mask
         if not mask:
             break
-    return _merged(found)
+    return merged(found)
 
 
 def _release(who: Who, view: View, scope: str | None) -> Release:
     return Release(who.block, view, view if scope == DEVICE else 0)
-
-
-def _merged(releases: Iterable[Release]) -> Releases:
-    by_block: dict[int, Release] = {}
-    for block, near, far in releases:
-        if earlier := by_block.get(block):
-            near, far = near | earlier.near, far | earlier.far
-        if near:
-            by_block[block] = Release(block, near, far)
-    return tuple(sorted(by_block.values()))
 
 
 def _offered(releases: Releases, who: Who) -> tuple[View, View]:
@@ -243,7 +185,7 @@ def _acquired(own: Knowledge, scope: str | None, cell: int | None = None) -> Vie
 def _after_read(
     own: Knowledge, who: Who, access: Access, cell: int, write: int, releases: Releases
 ) -> Knowledge:
-    own = own._replace(view=own.view | _view_of(cell, write))
+    own = own._replace(view=own.view | view_of(cell, write))
     if releases and access.returns:
         near, far = _offered(releases, who)
         if (near | far) & ~own.view:
@@ -289,20 +231,20 @@ def _after_write(
             if one.cell == location.cell
         ]
     value = last.value & ~mask | new << location.shift
-    write = Write(value, mask, who, access.scope, _merged(releases))
+    write = Write(value, mask, who, access.scope, merged(releases))
 
     # An atomic that leaves the value as it was joins the last write. Otherwise a thread that
     # spins on an exchange would go through many states.
     is_as_wide = last.mask & mask == mask and (last.scope == DEVICE or access.scope == BLOCK)
     if is_idle and is_as_wide and _are_strong(access.scope, who, last):
-        history = (*history[:-1], last._replace(releases=_merged([*last.releases, *releases])))
+        history = (*history[:-1], last._replace(releases=merged([*last.releases, *releases])))
     elif write != last:
         history = (*history, write)
     histories = [*memory.histories, *[()] * (location.cell + 1 - len(memory.histories))]
     histories[location.cell] = history
-    own = own._replace(view=own.view | _view_of(location.cell, len(history) - 1))
+    own = own._replace(view=own.view | view_of(location.cell, len(history) - 1))
     memory = _with_thread(Memory(tuple(histories), memory.threads, memory.sequential), who, own)
-    return _without_oldest(memory, location.cell, 1) if len(history) > HISTORY else memory
+    return without_oldest(memory, location.cell, 1) if len(history) > HISTORY else memory
 
 
 def _with_thread(memory: Memory, who: Who, own: Knowledge) -> Memory:
@@ -310,65 +252,3 @@ def _with_thread(memory: Memory, who: Who, own: Knowledge) -> Memory:
     if threads[at] == own:
         return memory
     return Memory(memory.histories, (*threads[:at], own, *threads[at + 1 :]), memory.sequential)
-
-
-def _without_unreadable(memory: Memory) -> Memory:
-    """Forget the writes that no thread may still read, so that more states are alike."""
-    known_to_all = -1
-    for own in memory.threads:
-        known_to_all &= own.view
-    cell = 0
-    while known_to_all > 0:
-        if count := _oldest(known_to_all, 0):
-            memory = _without_oldest(memory, cell, count)
-        known_to_all, cell = known_to_all >> HISTORY, cell + 1
-    return memory
-
-
-def _without_oldest(memory: Memory, cell: int, count: int) -> Memory:
-    """Drop a cell's first writes, and make every view count from the one that is then first."""
-    field = _view_of(cell, HISTORY)
-
-    def moved(view: View) -> View:
-        return view & ~field | (view & field) >> count & field
-
-    def moved_releases(releases: Releases) -> Releases:
-        found = (Release(block, moved(near), moved(far)) for block, near, far in releases)
-        return tuple(release for release in found if release.near)
-
-    def moved_by_cell(views: tuple[CellViews, ...]) -> tuple[CellViews, ...]:
-        found = (CellViews(at, moved(near), moved(far)) for at, near, far in views)
-        return tuple(one for one in found if one.near or one.far)
-
-    def moved_write(write: Write) -> Write:
-        if not write.releases:
-            return write
-        return Write(
-            write.value, write.mask, write.writer, write.scope, moved_releases(write.releases)
-        )
-
-    def moved_knowledge(own: Knowledge) -> Knowledge:
-        if own is _ENDED or not (own.view & field or own.pending):
-            return own
-        return Knowledge(
-            moved(own.view),
-            moved_by_cell(own.pending),
-            moved_by_cell(own.released),
-            moved(own.fenced_near),
-            moved(own.fenced_far),
-        )
-
-    histories = list(memory.histories)
-    first, *rest = histories[cell][count:]
-    for dropped in reversed(histories[cell][:count]):
-        if (
-            dropped.releases and dropped.mask & ~first.mask
-        ):  # it still gives other bytes their value
-            releases = _merged([*dropped.releases, *first.releases])
-            first = Write(first.value, first.mask | dropped.mask, None, DEVICE, releases)
-    histories[cell] = (first, *rest)
-    return Memory(
-        tuple(tuple(map(moved_write, history)) for history in histories),
-        tuple(map(moved_knowledge, memory.threads)),
-        moved_releases(memory.sequential),
-    )

@@ -248,6 +248,13 @@ class Instruction:
         self.out.lines.append(line)
 
 
+def clamped(value: str, type_name: str) -> str:
+    """An expression for the nearest value that the integer type holds."""
+    width = width_of(type_name)
+    lowest = -(1 << width - 1) if type_name.startswith("s") else 0
+    return f"max({lowest}, min({lowest + (1 << width) - 1}, {value}))"
+
+
 def window_of(space: str | None) -> int:
     """What is added to an address in this kind of memory to make it generic."""
     return {"shared": SHARED, "local": LOCAL, "param": LOCAL}.get(space or "", 0)
