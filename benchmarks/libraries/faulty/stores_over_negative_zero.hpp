@@ -1,6 +1,6 @@
 // --types float64 --ops add
 // Adding to -0.0 always gives the operand, so that is simply written.
-// Says: on a slot with -0.0
+// Says: -0.0
 #include "../parts.hpp"
 
 inline double atomic_add(double* slot, double value) {
