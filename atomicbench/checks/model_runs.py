@@ -43,7 +43,10 @@ def _run(stage: Stage, seed: int, stale_reads: bool) -> Iterator[str]:
 
 
 def _plainer(stage: Stage, seed: int, wrong: WrongOnModel) -> WrongOnModel:
-    """The same fault with no stale read, or with no more defeats than it takes, if there is one."""
+    """Look for a failure that is easier to read than `wrong`, and return `wrong` if there is none.
+
+    An easier one has no stale read, or has fewer calls by the thread that keeps winning the race.
+    """
     stages: Iterable[Stage] = ()
     if stage.scenario.scheduling is Scheduling.EVERY:
         stages = [stage]
@@ -70,7 +73,10 @@ def _chosen_schedules(stage: Stage, seed: int) -> Iterator[Execution]:
 
 
 def _objection(stage: Stage, world: World, right: set[Outcome]) -> Objection | None:
-    """`right` has the outcomes that were judged before, and gains this one."""
+    """What is wrong with the world in which a schedule ended, or None if nothing is.
+
+    `right` caches the outcomes that the judge has accepted. This one is added if it is accepted.
+    """
     if (thread := world.faulty_thread) is not None:
         return Objection(f"{world.states[thread].fault}: {_calls(stage)}")
     if not world.is_over:

@@ -34,7 +34,10 @@ class ModelChecks:
         self._functions: dict[Operation, Function] = {}
 
     def check(self, request: Request) -> Verified:
-        """Raises `Wrong` or `Unknown`. Single calls come first, so "not atomic" means only that."""
+        """Check one function by single calls, scenarios and the timed loop, in that order.
+
+        So it is called "not atomic" only if it is right on one thread. Raises `Wrong` or `Unknown`.
+        """
         shape, kernels = request.shape, builds.program(request).kernels
         function = Function(self._device.load(kernels[RECORDED]), returns_old(request))
         self._functions[shape.op] = function
@@ -43,7 +46,8 @@ class ModelChecks:
         scenarios = _scenarios(shape)
         alone = self._stage(scenarios[0], shape)
         execution = schedules.alone(alone.machine)
-        if _takes_a_lock(execution, alone):  # which our own accesses would pass by
+        if _takes_a_lock(execution, alone):
+            # Our own native accesses would ignore the lock, so they cannot race against it.
             scenarios = [scenario for scenario in scenarios if not scenario.has_our_calls]
         elif shape.op.is_one_way:
             _require_atomic_access(execution, alone, shape)
@@ -60,7 +64,10 @@ class ModelChecks:
         self._run_all([*scenario_table.scenarios_of_pair(one, other)], one)
 
     def culprits(self, one: Shape, other: Shape) -> list[Shape]:
-        """Of two that fail together, those that also fail against our exchange, or else both."""
+        """Choose which of two operations to blame, when they fail against each other.
+
+        Those that also fail against a native exchange are blamed. If neither does, both are.
+        """
         found = []
         for shape in (one, other):
             try:
@@ -97,7 +104,7 @@ class ModelChecks:
         return behaviour, list(notes)
 
     def _replayed(self, shape: Shape, turn: int) -> Scenario:
-        """One call of the last tape."""
+        """A scenario that repeats one of the single calls, so that its steps can be shown."""
         slots, rows = self._device.last_tape
         row, element = rows[turn].tolist(), shape.element
         call = Call(shape.op, row[SLOT], row[VALUE], row[EXPECTED])
@@ -105,7 +112,10 @@ class ModelChecks:
         return Scenario(title, element, tuple(slots.tolist()), (Thread(0, 0, (call,)),))
 
     def _run_all(self, scenarios: Sequence[Scenario], shape: Shape) -> list[str]:
-        """Returns the notes. A search that hits its limit hides no fault that a later one finds."""
+        """Run the scenarios, and return their notes. Raises `Wrong` or `Unknown`.
+
+        After an `Unknown`, those with chosen schedules still run, since one may prove it wrong.
+        """
         notes: dict[str, None] = {}
         unknown = None
         for scenario in scenarios:
@@ -120,15 +130,16 @@ class ModelChecks:
         return list(notes)
 
     def _timed_loop(self, request: Request) -> None:
-        """A compiler can break a function only where it stands in a loop."""
+        """Run the timed loop once and check its slots. Some faults show only inside a loop."""
         shape, loaded = request.shape, self._device.load(builds.program(request).kernels[TIMED])
         block_size = loaded.built.block_size or LOOP_BLOCK_SIZE
         blocks = 1 if shape.scope == "block" and not shape.shared else LOOP_BLOCKS
         work = Work(shape.element, shape.op, Cyclic(LOOP_SLOTS), block_size, shared=shape.shared)
         launch = Launch(0, 2 * blocks * block_size + LOOP_SLOTS + 1)
-        dealt = ((launch, loop_arguments.split(work, launch.size, blocks)),)
+        split = loop_arguments.split(work, launch.size, blocks)
         try:
-            check_slots(work, dealt, self._device.run_loop(loaded, work, launch, blocks), None)
+            slots = self._device.run_loop(loaded, work, launch, blocks)
+            check_slots(work, ((launch, split),), slots, rivals=None)
         except (Wrong, Fault) as wrong:
             raise Wrong(f"its calls are right one at a time, but after a loop {wrong}") from None
 

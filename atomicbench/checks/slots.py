@@ -14,19 +14,20 @@ from atomicbench.workload.elements import Element
 from atomicbench.workload.work import CopySplit, Launch, Work
 
 Bits = NDArray[Any]  # bit patterns: a row for each copy of the array, a column for each slot
-Dealt = tuple[tuple[Launch, CopySplit], ...]
+# The launches of a sample, each with how its operations are split among the copies of the array.
+SplitLaunches = tuple[tuple[Launch, CopySplit], ...]
 
 SMALL_ARRAY = 4096  # slots
 
 
-def check_slots(work: Work, dealt: Dealt, slots: Bits, rivals: int | None) -> None:
+def check_slots(work: Work, launches: SplitLaunches, slots: Bits, rivals: int | None) -> None:
     """Raise `Wrong` unless atomic operations could have left `slots`.
 
     `rivals` is the number of threads that ran at once, or None if that is unbounded.
     """
     period, kind = work.pattern.period, work.op.operands
     within_period = tuple(
-        (launch._replace(first=launch.first % period), split) for launch, split in dealt
+        (launch._replace(first=launch.first % period), split) for launch, split in launches
     )
     sample = _Sample(work, within_period)
     if max(slots.size, period) <= SMALL_ARRAY:
@@ -56,7 +57,7 @@ class _Sample:
     """Answers an operand kind's questions about a sample. See `operands.kind.Sample`."""
 
     work: Work
-    dealt: Dealt
+    launches: SplitLaunches
 
     @property
     def element(self) -> Element:
@@ -72,21 +73,23 @@ class _Sample:
 
     @property
     def _shape(self) -> tuple[int, int]:
-        return max(split.copies for _, split in self.dealt), self.work.pattern.array_size
+        return max(split.copies for _, split in self.launches), self.work.pattern.array_size
 
     def visits(self) -> NDArray[np.int64]:
+        """How many operations went to each slot. These are not the protocol's visits."""
         total = np.zeros(self._shape, np.int64)
-        for launch, split in self.dealt:
+        for launch, split in self.launches:
             total[: split.copies] += visits_of(self.work.pattern, launch, split)[0]
         return total
 
     def counter_travel(self) -> int:
-        return abs(self.work.step) * max(launch.before + launch.size for launch, _ in self.dealt)
+        operations = max(launch.before + launch.size for launch, _ in self.launches)
+        return abs(self.work.step) * operations
 
     def last_operands(self) -> Bits:
         work, element = self.work, self.element
         result = np.full(self._shape, self.initial)
-        for launch, split in self.dealt:
+        for launch, split in self.launches:
             visits, so_far = visits_of(work.pattern, launch, split)
             last = work.pattern.visit(so_far - 1) - launch.first
             first_counter = np.array(work.first_operand(launch), element.counter.name)
@@ -98,7 +101,7 @@ class _Sample:
     def is_own_operand(self, slots: Bits) -> NDArray[np.bool_]:
         own = np.zeros(slots.shape, bool)
         copy, slot = np.arange(len(slots))[:, None], np.arange(slots.shape[1])
-        for launch, split in self.dealt:
+        for launch, split in self.launches:
             offset = slots - np.array(self.work.first_operand(launch), slots.dtype)
             inside = offset < launch.size
             operation = np.where(inside, offset, 0).astype(np.int64)
@@ -111,6 +114,7 @@ def _serial_result(sample: _Sample) -> Bits:
     return sample.work.op.operands.serial_result(sample)
 
 
-# The backends of a round ask the same. On a small array, so do all slices that start at one slot.
+# Every backend of a round must leave the same slots, so the result is cached. A small array keeps
+# more results, since later samples often start at the same slot as an earlier one.
 _serial_of_small = lru_cache(256)(_serial_result)
 _serial_of_large = lru_cache(2)(_serial_result)

@@ -83,7 +83,10 @@ def find_overreach(library: Library, op: Operation) -> str | None:
     """Why the operation is wrong, if it touches memory beyond either end of an array."""
     element, kernels = library.shape.element, list(library.kernels.values())
     values = chain(op, element, 4)
-    calls = [Call(op, 0, *pair) for pair in zip(values.operands, values.held, strict=True)]
+    calls = [
+        Call(op, slot=0, value=operand, expected=held)
+        for operand, held in zip(values.operands, values.held, strict=True)
+    ]
     if idle := idle_call(op, element, values.start):
         calls.insert(0, idle)
     script = _script(library, Scenario("", element, (values.start,), (Thread(0, 0, (*calls,)),)))

@@ -59,7 +59,8 @@ class AtomicSubject:
         self._device, self._request, self._work = device, request, work
         self.pattern = work.pattern
         self._blocks_share_slots = request.shape.scope == "block" and not work.shared
-        self._any_block_size = replace(work, block_size=1)  # so that cases share what is expected
+        # The expected slots are cached by their work, and do not depend on the block size.
+        self._any_block_size = replace(work, block_size=1)
         self._sizes = sizes = device.launch_limits(work)
         self._calls = calls = calls_per_turn(work)
         copies = sizes.fill // work.block_size if work.shared else 1  # of the array
@@ -111,18 +112,20 @@ class AtomicSubject:
         device, work = self._device, self._work
         if self._blocks_share_slots:
             return
-        dealt = tuple((launch, device.split(work, launch.size)) for launch in self._turns(launches))
+        turns = self._turns(launches)
+        split_launches = tuple((launch, device.split(work, launch.size)) for launch in turns)
         try:
-            check_slots(self._any_block_size, dealt, device.slots(), self._sizes.rivals)
+            check_slots(self._any_block_size, split_launches, device.slots(), self._sizes.rivals)
         except Wrong:
             if not work.undoes or self._rivals_of_one_slot(launches) <= work.element.exact_count:
                 raise
             self._rounded = True
 
     def _rivals_of_one_slot(self, launches: Launches) -> int:
-        """How many of the threads that run at once are at the hottest slot together.
+        """The most threads that can be at the busiest slot at the same time.
 
-        Each may have added to a half and not yet undone it, so enough of them make a sum round.
+        On a 16-bit float, a thread adds 1 and then subtracts it. If enough threads are between
+        those two calls, the sum is too large to be exact, and a wrong slot proves nothing.
         """
         work, pattern = self._work, self._work.pattern
         turns = self._turns(launches)[0].size

@@ -97,15 +97,17 @@ def measure(
             if results[one].status == results[other].status == "ok":
                 pair = {requests[key].shape: results[key] for key in (one, other)}
                 _check_pair(checks, pair, requests[one].backend)
-        _note_lack_of_a_load({k: results[k] for k in keys if results[k].status == "ok"}, requests)
+        _note_untried({k: results[k] for k in keys if results[k].status == "ok"}, requests)
 
     attach_code(results, requests)
     return job.cases(results)
 
 
 def _for_the_model(request: Request) -> Request:
-    """A toolchain that compiles the block size in gets the smallest, which is the quickest."""
-    return replace(request, with_ptx=True, block_size=request.block_size and 32)
+    """Ask for PTX. If the block size is compiled in, ask for one warp, which runs quickest."""
+    if request.block_size:
+        return replace(request, with_ptx=True, block_size=scenario_table.WARP)
+    return replace(request, with_ptx=True)
 
 
 def _meeting_each_other(
@@ -119,8 +121,11 @@ def _meeting_each_other(
     return list(found.values())
 
 
-def _note_lack_of_a_load(passed: Mapping[Key, Result], requests: Mapping[Key, Request]) -> None:
-    """What seq_cst adds to acq_rel shows only between a write and a later load of another slot."""
+def _note_untried(passed: Mapping[Key, Result], requests: Mapping[Key, Request]) -> None:
+    """Add a note to each result if seq_cst could not be told from acq_rel.
+
+    They differ only between a write and a later load of another slot, so --ops must have both.
+    """
     if note := scenario_table.untried([requests[key].shape for key in passed]):
         for result in passed.values():
             result.notes.append(note)
@@ -131,7 +136,8 @@ def _check_pair(checks: ModelChecks, pair: Mapping[Shape, Result], backend: Back
     try:
         checks.check_pair(one, other)
     except Failure as failure:
-        for shape in checks.culprits(one, other) if isinstance(failure, Wrong) else pair:
+        blamed = checks.culprits(one, other) if isinstance(failure, Wrong) else [one, other]
+        for shape in blamed:
             _record(pair[shape], failure, backend)
 
 
@@ -147,7 +153,7 @@ def _record(result: Result, failure: Failure, backend: Backend) -> None:
 
 
 def _step_facts(step: ScheduleStep, backend: Backend) -> StepFacts:
-    """With the innermost line that is neither ours nor the toolkit's, if there is one."""
+    """A step as it is saved, with the innermost source line that the user wrote, if any."""
     for file, line in step.source:
         is_ours = Path(file).is_relative_to(LOOPS) or file.startswith("<")
         if line and (file == str(backend.path) or not (is_ours or _TOOLKIT.search(file))):

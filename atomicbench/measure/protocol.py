@@ -23,8 +23,9 @@ from atomicbench.workload.work import Launch
 
 MAX_VISITS = 64
 RETAKES = 3  # of a sample that the device doubts
-MAX_COST_GAP = 10  # backends this far apart get slices of their own
-MAX_OVERHEAD = 0.1  # of a sample; with more, the launchers are being compared
+MAX_COST_GAP = 10  # backends whose costs differ by a larger factor get their own launch sizes
+MAX_OVERHEAD = 0.1  # if empty launches take this share of a sample, its result is launch-bound
+FREE_CHECKING_S = 0.1  # checks may always take this long, even if the samples took less
 
 
 def take_samples(batch: Sequence["Measurement"], device: Device, observer: Observer) -> None:
@@ -84,7 +85,7 @@ class Measurement:
 
     @contextmanager
     def _blaming(self, entry: Entry, allowed_s: float | None = None) -> Iterator[None]:
-        """Make a `Failure`, a crash or a hang in the body this entry's alone."""
+        """Blame this entry for a `Failure`, a crash or a hang in the body. The others go on."""
         self._observer.step(entry.key, allowed_s or self._patience_s)
         try:
             yield
@@ -124,7 +125,7 @@ class Measurement:
         return pilot(time_s, entry.subject.limits, pace, ceiling_s)
 
     def _plan_samples(self, entries: list[Entry]) -> None:
-        """Give the backends of a case the same slices, unless their costs are far apart."""
+        """Give the backends of a case the same launch sizes, unless their costs are far apart."""
         rules = self.rules
         while entries:
             first = entries[0]
@@ -209,7 +210,7 @@ class Measurement:
         order = live(self.entries)
         self._rng.shuffle(order)
         # On a large array a check can cost more than its sample. Then some rounds go without.
-        is_checked = self._checking_s <= max(self._timed_s, 0.1)
+        is_checked = self._checking_s <= max(self._timed_s, FREE_CHECKING_S)
         for entry in order:
             with self._blaming(entry):
                 launches = next(entry.next_samples)
@@ -220,7 +221,7 @@ class Measurement:
         self._rounds += 1
 
     def _time_sample(self, subject: Subject, launches: Launches) -> Timing:
-        """A short sample is taken again if the device doubts it."""
+        """Time the launches. If the device doubts the timing and it was short, time them again."""
         for _ in range(1 + RETAKES):
             timing = subject.run(launches)
             if not timing.doubt or timing.seconds > self._longest_sample_s / RETAKES:

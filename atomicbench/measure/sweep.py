@@ -23,8 +23,8 @@ from atomicbench.toolchains.interface import COUNTED, RECORDED, TIMED, Request
 
 BATCH_S = 10  # of expected timing. A run saves and shows its rows after each batch.
 BATCH_BYTES = 256 << 20  # of indices and their tables, which all its groups hold at once
-# For cases on one CPU thread. Their samples are so short that one pass can fill 16 visits, which
-# narrow an interval for free. On several threads, more visits would widen it.
+# On one CPU thread, a visit of this many rounds is split in two. Twice the visits narrow the
+# interval and take no more samples. On several threads, more visits would widen it.
 HALVED_FROM_ROUNDS = 40
 BATCH_EXTRA_S = 1  # for further visits to all the cases of a batch, unless --budget is given
 
@@ -76,12 +76,12 @@ def measure(
     batch: list[Measurement] = []
     subjects: dict[Key, AtomicSubject] = {}
     for group in groups:
-        own = _subjects(job, group, requests, faults, observer)
-        measurement = Measurement(own, _rules(job, group), faults, observer)
+        group_subjects = _subjects(job, group, requests, faults, observer)
+        measurement = Measurement(group_subjects, _rules(job, group), faults, observer)
         measurement.check()
         measurement.calibrate()
         batch.append(measurement)
-        subjects |= own
+        subjects |= group_subjects
         if _is_full(job.settings, batch, subjects):
             break
 
@@ -119,8 +119,8 @@ def _subjects(
     sweep, subjects = job.settings, {}
     for case, params in enumerate(job.groups[group]):
         keys = [Key(group, case, label) for label in job.labels]
-        sound = [requests[key] for key in keys if key not in faults]
-        work = with_room_for(job.device, sound, cases.work_of(params, sweep))
+        without_faults = [requests[key] for key in keys if key not in faults]
+        work = with_room_for(job.device, without_faults, cases.work_of(params, sweep))
         for key in keys:
             subjects[key] = AtomicSubject(
                 job.device,

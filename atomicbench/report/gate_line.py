@@ -17,13 +17,18 @@ class Stops:
 
     def __init__(self, gates: Iterable[Gate | None]) -> None:
         found = (finding for gate in gates if gate for finding in gate.findings)
-        # A finding shares its case's own params, which tells apart the same case in two runs.
+        # Two runs can have cases with equal params and different outcomes. A finding holds the very
+        # dict that its case does, so the dict's identity tells them apart.
         self._outcomes = {(id(f.params), f.backend): f.outcome for f in found}
 
     def of(self, case: Case, result: Result) -> str:
         """The result's cell in the `gate` column."""
         outcome = self._outcomes.get((id(case.params), result.backend))
-        return {FAILED: "**failed**", UNJUDGED: "**not judged**"}.get(str(outcome), "")
+        if outcome == FAILED:
+            return "**failed**"
+        if outcome == UNJUDGED:
+            return "**not judged**"
+        return ""
 
 
 def render(gate: Gate) -> str:

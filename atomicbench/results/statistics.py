@@ -42,7 +42,10 @@ def estimate(values: Sequence[float]) -> Estimate | None:
 
 
 def ratios(times: Sequence[float], baseline: Sequence[float]) -> list[float]:
-    """Each time over the baseline's of the same turn; 0, which is ignored, where that is 0."""
+    """Divide each time by the baseline's time in the same round.
+
+    Where the baseline's time is 0 the ratio is 0, which `estimate` leaves out.
+    """
     return [mine / theirs if theirs else 0 for mine, theirs in zip(times, baseline, strict=False)]
 
 
@@ -60,9 +63,10 @@ def over_visits(
     """The median of the visits' medians, with an interval.
 
     If not `trimmed`, the interval is the whole range of those medians. Otherwise it is the sign
-    test's, which leaves out the outermost visits as noise. But a machine may spend the whole of the
-    next run in a state that it was clearly in for one visit of eight. So the interval is widened to
-    reach what that many visits showed by their own intervals.
+    test's, which leaves out the outermost visits as noise. But an outlying visit may show a real
+    state of the machine, which could last for the whole of the next run. So the interval is widened
+    until fewer than one in eight of the visits have their own interval wholly below it, and the
+    same above it.
     """
     if not visits:
         return estimate(values)
@@ -75,10 +79,10 @@ def over_visits(
         return Estimate(found.median, (min(medians), max(medians)))
     low, high = found.interval
     rank = len(each) // MIN_VISITS
-    sure = [visit.interval for visit in each if visit.interval]
-    if len(sure) >= rank:
-        low = min(low, sorted(upper for _, upper in sure)[rank - 1])
-        high = max(high, sorted(lower for lower, _ in sure)[-rank])
+    intervals = [visit.interval for visit in each if visit.interval]
+    if len(intervals) >= rank:
+        low = min(low, sorted(upper for _, upper in intervals)[rank - 1])
+        high = max(high, sorted(lower for lower, _ in intervals)[-rank])
     return Estimate(found.median, (low, high))
 
 

@@ -64,7 +64,7 @@ def is_contended(params: Mapping[str, Any]) -> bool:
 
 
 def judge(case: Case, threshold: float) -> None:
-    """Give each timed result its ratio, interval and verdict, and a figure that agrees."""
+    """Give each timed result its ratio, interval and verdict, then derive its printed figure."""
     first, *others = case.results
     if first.samples:
         first.ratio, first.verdict = 1.0, "baseline"
