@@ -67,11 +67,15 @@ def check_scenarios(
             lock_free=frozenset(
                 ops[key]
                 for key in passing
-                if key in listings and facts_of(listings[key], ops[key]).mechanism in LOCK_FREE
+                if key in listings and _is_lock_free(listings[key], unit[key].shape)
             ),
         )
         _race_unit(device, library, unit, results, observer, timeout_s)
     observer.step(None, COMPILE_S)
+
+
+def _is_lock_free(listing: Listing, shape: Shape) -> bool:
+    return facts_of(listing, shape.op, restarts=shape.restarts_ramp).mechanism in LOCK_FREE
 
 
 def _race_unit(
