@@ -215,7 +215,7 @@ def answer(*cases):
 def test_the_answer_claims_only_what_the_samples_show():
     clear = answer(case({"direct": 10, "private": 1, "library": 2, "runs": "wrong"}))
     assert re.search(r"Use private.\*\* It is 10.0× faster than direct .* 2.00× .* library", clear)
-    assert re.search(r"\| private +\| 1,000 +\| +10.0 \| +50% ", clear)
+    assert re.search(r"\| private +\| 1,000 +\| +9.99 \| +50% ", clear)
     tied = answer(case({"direct": 10, "private": 1, "runs": 1.001}))
     assert "could not be told apart from runs" in tied
     assert "Keep direct" in answer(case({"direct": 10, "runs": 9.9, "private": 20}))

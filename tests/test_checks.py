@@ -69,7 +69,7 @@ def test_a_race_is_found(device, tmp_path, name):
 
 @pytest.mark.parametrize("distant", [False, True])
 def test_cores_that_force_no_retries_are_noted(scripted, tmp_path, distant):
-    (tmp_path / "mine.hpp").touch()
+    (tmp_path / "mine.hpp").write_text("int atomic_add(int* slot, int value);")
     options = "--backends", tmp_path / "mine.hpp", "--types", "int32", "--ops", "add,min,max"
     notes = [r["notes"] for r in scripted(distant_cores=distant).check(*options).results()]
     assert notes == [[], *[[NO_RETRIES] * distant] * 2]

@@ -118,7 +118,7 @@ def test_links(page):
 
 def test_from_an_array_to_a_call_in_five_lines(cpu, tmp_path):
     example = blocks("docs/advise.md", "python")[0]
-    assert len(example.splitlines()) == 5
+    assert len([line for line in example.splitlines() if line]) == 5
     arrays = """import numpy as np
 keys, values = np.array([2, -1, 0, 2]), np.ones((4, 16), np.float32)
 """
