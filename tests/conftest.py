@@ -170,7 +170,7 @@ def cpu():
 @pytest.fixture(scope="session")
 def double(tmp_path_factory):
     if not (find_spec("cupy") and find_spec("numba_cuda") and starts("gcc", "--version")):
-        pytest.skip("the test double needs the test extra and gcc")
+        pytest.skip("the test double needs the test-cuda extra and gcc")
     from cuda.pathfinder import find_nvidia_header_directory
 
     folder, source = tmp_path_factory.mktemp("double"), ROOT / "tests/double"

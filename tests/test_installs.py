@@ -86,9 +86,14 @@ def test_the_oldest_dependencies(install, wheel):
 
 
 @pytest.mark.parametrize("version", ["3.11", "3.12", "3.13"])
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_newest_dependencies(install, wheel, source, version):
-    assert use(install(version, wheel if source == "wheel" else GIT_URL)) == ["ok"] * 72
+def test_the_newest_dependencies(install, wheel, version):
+    assert use(install(version, wheel)) == ["ok"] * 72
+
+
+@pytest.mark.parametrize("version", ["3.11", "3.12", "3.13"])
+def test_a_git_url(install, version):
+    """The wheel's test has compiled the other types with these same dependencies."""
+    assert use(install(version, GIT_URL), "--types", "int32") == ["ok"] * 12
 
 
 @pytest.mark.parametrize("extra", ["cuda12", "cuda13"])

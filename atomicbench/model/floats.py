@@ -121,6 +121,8 @@ def arithmetic(name: str, form: Format, rounding: str) -> Callable[..., int]:
 
     def exactly(*operands: int) -> int:
         numbers = [form.number(operand) for operand in operands]
+        if is_fused and rounding == "rn" and all(map(_is_small_and_whole, numbers)):
+            return form.bits(compute(*numbers))  # a double holds this exactly, and is far quicker
         if is_fused and all(map(math.isfinite, numbers[:2])) and math.isinf(numbers[2]):
             return operands[2]  # even if the product alone would overflow a double
         if not all(map(math.isfinite, numbers)) or (name in ("div", "rcp") and numbers[-1] == 0):
@@ -132,6 +134,10 @@ def arithmetic(name: str, form: Format, rounding: str) -> Callable[..., int]:
         return by_doubles(*operands)
 
     return exactly if is_fused or rounding != "rn" else by_doubles
+
+
+def _is_small_and_whole(number: float) -> bool:
+    return number.is_integer() and abs(number) < 2**26
 
 
 def _with_result_negated(operands: tuple[int, ...], form: Format, is_fused: bool) -> list[int]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from atomicbench.errors import Unknown
 from atomicbench.model.machine import Execution, Machine, Move, World
 
-MAX_WORLDS = 150_000  # these take about 300 MB
+MAX_WORLDS = 150_000  # a search keeps them all in memory
 
 
 class Search:
