@@ -6,6 +6,8 @@ import subprocess
 import pytest
 from conftest import BACKENDS, ONE
 
+from atomicbench.toolchains import helper_process
+
 TWO_CASES = "--types", "int32,int64", "--ops", "add"
 
 
@@ -88,3 +90,10 @@ def test_a_file_that_upsets_the_worker_is_that_backends_error(cpu, tmp_path, sta
     good, odd = cpu.sweep(*ONE, "--backends", "cxx,odd.py", cwd=tmp_path).results()
     assert (good["status"], odd["status"]) == ("ok", "error")
     assert said in odd["notes"][0]
+
+
+def test_a_helper_that_cannot_start_says_why_and_the_next_one_starts(monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(FileNotFoundError, match="no-such-python"):
+        patch.setattr("sys.executable", "no-such-python")
+        helper_process.call_once(abs, -1)
+    assert helper_process.call_once(abs, -1) == 1

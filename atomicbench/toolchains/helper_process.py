@@ -18,19 +18,25 @@ T = TypeVar("T")
 _own = threading.local()
 
 
+def _start_if_needed() -> None:
+    if hasattr(_own, "connection"):
+        return
+    ours, theirs = Pipe()
+    command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno())]
+    _own.process = subprocess.Popen(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=2,  # what a user's file prints is no part of the report
+        pass_fds=[theirs.fileno()],
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+    )
+    theirs.close()
+    _own.connection = ours
+
+
 def call(function: Callable[..., T], *arguments: Any) -> T:
     """Return `function(*arguments)` from this thread's helper. Any error becomes a `Failure`."""
-    if not hasattr(_own, "connection"):
-        _own.connection, theirs = Pipe()
-        command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno())]
-        _own.process = subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=2,  # what a user's file prints is no part of the report
-            pass_fds=[theirs.fileno()],
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-        )
-        theirs.close()
+    _start_if_needed()
     try:
         _own.connection.send((function, arguments))
         answer = _own.connection.recv()
@@ -44,6 +50,7 @@ def call(function: Callable[..., T], *arguments: Any) -> T:
 
 def call_once(function: Callable[..., T], *arguments: Any) -> T:
     """As `call`, but end the helper afterwards, so that nothing that it imported lives on."""
+    _start_if_needed()
     try:
         return call(function, *arguments)
     finally:

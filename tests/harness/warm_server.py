@@ -7,7 +7,7 @@ lead to the servers of the modules that MODULE starts. MODULE is a word of the c
 
 import fcntl
 import gc
-import importlib
+import importlib.util
 import io
 import os
 import pickle
@@ -72,7 +72,7 @@ def warm_up(module):
             import_all("devices.cpu")
             warm_up_numba()
     elif module == warm_start.HELPER:
-        with suppress(ImportError):
+        if importlib.util.find_spec("numba_cuda"):
             warm_up_numba_cuda()
     else:
         importlib.import_module("atomicbench.api")
