@@ -40,6 +40,7 @@ def is_running(pid):
 def test_no_test_hangs_or_leaves_a_process_even_with_sigint_ignored(tmp_path):
     (tmp_path / "test_it.py").write_text(TESTS)
     plugins = {"PYTHONPATH": str(ROOT / "tests"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    plugins["PYTEST_ADDOPTS"] = ""  # the outer run's options could change the summary
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-p", "harness.time_limits", "-q"],
         cwd=tmp_path,

@@ -130,6 +130,7 @@ class Repeating:
     """A runner whose every trial has one outcome."""
 
     trials = wanted = 4
+    wanted_for_orders = 8
     has_blocks = True
 
     def __init__(self, returned, changes, overlaps=True):
@@ -161,6 +162,12 @@ def race(runner, title, order=None, lock_free=True):
 def test_right_outcomes_count_only_if_threads_overlapped(overlaps):
     finding = race(Repeating([[5], [6]], {0: 8}, overlaps), "2 threads")
     assert (finding.objection, finding.is_settled) == (None, overlaps)
+
+
+def test_a_scenario_of_order_needs_more_overlaps():
+    fresh_data = Repeating([[0, 5], [6, 1]], {0: 6, scenario_table.LAST: 1})
+    finding = race(fresh_data, "passed on", "release")
+    assert (finding.objection, finding.overlapped, finding.is_settled) == (None, 8, True)
 
 
 @pytest.mark.parametrize("lock_free", [True, False])

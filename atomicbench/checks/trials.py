@@ -156,8 +156,16 @@ def _updated(library: Library, finding: Finding, played: Played) -> Finding:
             return Finding(scenario, found, is_settled=True)
         objection = found
     overlapped = finding.overlapped + int(played.overlapped.sum())
-    wanted = 0 if len(scenario.threads) == 1 else _share(scenario, library.runner.wanted)
-    return Finding(scenario, objection, overlapped, is_settled=overlapped >= wanted)
+    is_settled = overlapped >= _overlaps_wanted(scenario, library.runner)
+    return Finding(scenario, objection, overlapped, is_settled)
+
+
+def _overlaps_wanted(scenario: Scenario, runner: TrialRunner) -> int:
+    if len(scenario.threads) == 1:
+        return 0
+    if scenario.orders_slots:
+        return runner.wanted_for_orders
+    return _share(scenario, runner.wanted)
 
 
 def _may_use_a_lock(library: Library, scenario: Scenario, outcomes: Sequence[Outcome]) -> bool:

@@ -35,6 +35,7 @@ class TrialRunner(Protocol):
 
     trials: int  # of each scenario in one round
     wanted: int  # trials whose threads overlapped, for a scenario to count as checked
+    wanted_for_orders: int  # the same, for a scenario that tests the order of two slots
     has_blocks: bool
     notes: Sequence[str]  # on the whole run: what this machine is too small for
 
