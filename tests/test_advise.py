@@ -96,7 +96,7 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("where", FAULTS)
+@pytest.mark.parametrize("where", ["cpu", pytest.param("gpu", marks=pytest.mark.cuda)])
 def test_a_broken_strategy_fails(request, tmp_path, where):
     cli = request.getfixturevalue("cpu" if where == "cpu" else "double")
     shutil.copytree(ROOT / "atomicbench", tmp_path / "atomicbench")

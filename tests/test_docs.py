@@ -19,16 +19,27 @@ def blocks(page, language):
     return [re.sub(f"^{indent}", "", text, flags=re.M) for indent, text in found]
 
 
-@pytest.mark.parametrize("config", sorted(ROOT.glob("configs/*.toml")), ids=lambda path: path.stem)
+def is_for_a_gpu(config):
+    return 'device = "cuda"' in config.read_text()
+
+
+CONFIGS = [
+    pytest.param(path, id=path.stem, marks=[pytest.mark.cuda] if is_for_a_gpu(path) else [])
+    for path in sorted(ROOT.glob("configs/*.toml"))
+]
+
+
+@pytest.mark.parametrize("config", CONFIGS)
 def test_every_config_runs(request, config):
     assert f"`{config.name}`" in TEXT
-    on_gpu = 'device = "cuda"' in config.read_text()
+    on_gpu = is_for_a_gpu(config)
     cli = request.getfixturevalue("double" if on_gpu else "cpu")
     options = "--config", config, "--device", "cuda" if on_gpu else "cpu"
     if config.stem == "migrate":
         return  # test_toolchains.py runs it
     assert re.match(r"\d+ cases on", cli(*options, "--dry-run").out)
-    options += ("--backends", "cupy") * on_gpu
+    if on_gpu:
+        options += "--backends", "cupy"
     done = cli(*options, *SMALL, "--types", "int64", "--ops", "add")
     assert {result["status"] for result in done.results()} == {"ok"}
 

@@ -4,6 +4,7 @@ A CUDA fault poisons its context and a hung native thread cannot be stopped, so 
 must be able to replace whatever runs them. Only plain data crosses.
 """
 
+import gc
 import importlib
 import os
 import shutil
@@ -21,6 +22,7 @@ from atomicbench.errors import UsageError, one_line
 from atomicbench.measure.job import Command, Key
 from atomicbench.measure.pulse import Pulse
 from atomicbench.results.records import keys_of
+from atomicbench.toolchains.helper_process import OBJECTS_PER_COLLECTION
 
 
 class _Observer:
@@ -66,6 +68,7 @@ def _serve(connection: Connection, folder: Path) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
     connection, folder = Connection(int(sys.argv[1])), Path(sys.argv[2])
     # Standard input is the supervisor's pipe, on which a backend's `input()` would wait for ever.
     lifeline = os.dup(0)

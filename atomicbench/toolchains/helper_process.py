@@ -3,6 +3,7 @@
 Each thread has a helper of its own, which ends when its pipe closes.
 """
 
+import gc
 import os
 import subprocess
 import sys
@@ -16,6 +17,9 @@ from atomicbench.errors import Failure, one_line
 
 T = TypeVar("T")
 _own = threading.local()
+# Python looks for garbage after every 700 new objects. A compiler makes millions that all stay
+# alive, so looking this seldom saves about a tenth of its time.
+OBJECTS_PER_COLLECTION = 50_000
 
 
 def _start_if_needed() -> None:
@@ -74,4 +78,5 @@ def _serve(connection: Connection) -> None:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
     _serve(Connection(int(sys.argv[1])))

@@ -56,15 +56,21 @@ def link(functions: Sequence[Function], with_assembly: bool = False) -> tuple[st
     for function in functions:
         part = binding.parse_assembly(function.llvm_ir)
         part.get_function(function.numba_name).name = function.name
+        # Numba's names are unique only within a process, and a cached loop comes from another.
+        _hide_all_but(function.name, part)
         module.link_in(part)
     for function in functions:
         module.get_function(function.name).add_function_attribute("alwaysinline")
-    for symbol in (*module.functions, *module.global_variables):
-        if not symbol.is_declaration and symbol.name != TIMED:
-            symbol.linkage = "internal"
+    _hide_all_but(TIMED, module)
     tuning = binding.create_pipeline_tuning_options(speed_level=2)
     tuning.loop_unrolling = tuning.loop_vectorization = False  # as in the C++ build
     passes = binding.create_pass_builder(machine, tuning)
     passes.getModulePassManager().run(module, passes)
     assembly = machine.emit_assembly(module.clone()) if with_assembly else ""
     return assembly, machine.emit_object(module)
+
+
+def _hide_all_but(name: str, module: Any) -> None:
+    for symbol in (*module.functions, *module.global_variables):
+        if not symbol.is_declaration and symbol.name != name:
+            symbol.linkage = "internal"

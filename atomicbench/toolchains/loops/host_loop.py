@@ -4,6 +4,7 @@ Numba compiles each kind of loop once and each operation once, and LLVM then inl
 other. Compiling every pair whole takes several times as long.
 """
 
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -13,12 +14,15 @@ from numba import carray, njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from atomicbench.cache import cached
 from atomicbench.options.backends import Backend
+from atomicbench.toolchains.host_target import processor
 from atomicbench.toolchains.interface import COUNTED, RECORDED, TIMED
 from atomicbench.toolchains.loops import llvm_parts
 from atomicbench.toolchains.loops.host_intrinsics import align_to_line, keep, pointer
 from atomicbench.toolchains.loops.numba_step import Step, Target, loop_switches
 from atomicbench.toolchains.numba_link import Function, compile_entry, compile_function
+from atomicbench.toolchains.python_file import numba_inputs
 from atomicbench.workload.work import Shape
 
 ZERO, ONE = np.uint64(0), np.uint64(1)  # with a plain 1, Numba would turn the sums into floats
@@ -38,13 +42,21 @@ _TARGET = Target(types, njit(inline="always"), partial(llvm_parts.parts, _LLVM))
 def loop(shape: Shape, entry: str) -> Function:
     """The compiled kernel for this entry. It calls an `operation`, which is linked in later."""
     if entry == RECORDED:
-        return _recorded()
+        return _kept_on_disk(_recorded)
     counted = entry == COUNTED
     used = shape.used and not counted
     could_be_simplified = shape.op.returns and (shape.op.overwrites or shape.op.only_reads)
     kept = could_be_simplified and not (used or counted)
     loads, ours = loop_switches(shape, counted)
-    return _loop(shape.indexed, counted, used, kept, loads, ours, shape.element.counter_shift)
+    switches = shape.indexed, counted, used, kept, loads, ours, shape.element.counter_shift
+    return _kept_on_disk(_loop, *switches)
+
+
+@cache
+def _kept_on_disk(compile_loop: Callable[..., Function], *switches: int) -> Function:
+    """A loop has none of a backend's code in it, so even a user's file can have a cached one."""
+    key = compile_loop.__name__, switches, numba_inputs(), processor()
+    return cached(key, partial(compile_loop, *switches))
 
 
 def drops_result(shape: Shape, entry: str) -> bool:
@@ -94,7 +106,6 @@ def _step(
     return _STEP_SIGNATURE, generate
 
 
-@cache
 def _recorded() -> Function:
     def recorded(arguments: Any, thread: Any, report: Any) -> None:
         a = carray(pointer(arguments), 5, types.uint64)
@@ -109,7 +120,6 @@ def _recorded() -> Function:
     return compile_entry(recorded)
 
 
-@cache
 def _loop(
     indexed: bool,
     counted: bool,
