@@ -6,7 +6,7 @@ import shlex
 from dataclasses import replace
 
 import pytest
-from conftest import needs_cuda_packages, needs_triton
+from conftest import ONE, needs_cuda_packages, needs_mlir, needs_triton
 
 from atomicbench import Sweep, load, render
 from atomicbench.hints.compiled import CUDA, HOST_CXX, MLIR, NUMBA, CompiledAtomic
@@ -74,14 +74,13 @@ def test_a_scans_hint_ends_with_a_sweep_that_is_valid(language, op):
         assert [len(side or ()) for side in sides].count(2) == 1
 
 
-def applied(cli, folder, name, slow, fix, *options):
+def applied(cli, folder, name, slow, fix, *options, device="model"):
     """Inspect a slow file, then check what `fix` makes of the code that its hints quote.
 
     Returns the rules that each operation had before.
     """
     (folder / name).write_text(slow)
     common = "--backends", name, *options, "--format", "json"
-    device = "cpu" if name.endswith(".hpp") else "model"
     inspected = cli("inspect", *common, "--device", device.replace("model", "cuda"), cwd=folder)
     before = [result for result in inspected.results() if result["status"] != "unsupported"]
     calls = {
@@ -195,6 +194,66 @@ def test_numba(cpu, tmp_path):
 
 
 @needs_cuda_packages
+def test_a_fence_in_numba(cpu, tmp_path):
+    text = """from numba import cuda
+def atomic_add(array, index, value):
+    {}
+    return cuda.atomic.add(array, index, value)
+"""
+
+    def fix(calls):
+        _, fence = calls["int32", "add"]
+        return slow.replace(fence, "")
+
+    slow = text.format("cuda.threadfence()")
+    assert applied(cpu, tmp_path, "a.py", slow, fix, *ONE) == {("int32", "add"): ["strong-order"]}
+
+
+@needs_cuda_packages
+def test_a_half_in_numba_becomes_a_float32(cpu, tmp_path):
+    """Numba has no add for a half, so the file has its own in PTX."""
+    (tmp_path / "a.py").write_text("""
+from llvmlite import ir
+from numba import types
+from numba.cuda.extending import intrinsic
+
+@intrinsic
+def atomic_add(typing, array, index, value):
+    def generate(context, builder, signature, arguments):
+        slots, at, operand = arguments
+        slot = builder.gep(context.make_array(array)(context, builder, slots).data, [at])
+        kind = ir.FunctionType(operand.type, [slot.type, operand.type])
+        name, registers = ("noftz.f16", "=h,l,h") if value == types.float16 else ("f32", "=f,l,f")
+        text = f"atom.add.{name} $0, [$1], $2;"
+        return builder.asm(kind, text, registers, [slot, operand], True)
+
+    return value(array, types.uint64, value), generate
+""")
+    options = "--backends", "a.py", "--types", "float16,float32", "--ops", "add", "--format", "json"
+    half, single = cpu("check", "--device", "model", *options, cwd=tmp_path).results()
+    (hint,) = half["hints"]
+    assert (hint["rule"], hint["text"][-20:]) == ("pack-halves", " the sum in float32.")
+    assert (single["status"], single["hints"]) == ("ok", [])
+
+
+@needs_cuda_packages
+@needs_mlir
+def test_numba_cuda_mlirs_loops_are_native_in_numba_cuda(cpu, tmp_path):
+    slow = """from numba_cuda_mlir import cuda
+def atomic_cas(array, index, expected, value):
+    return cuda.atomic.cas(array, index, expected, value)
+def atomic_inc_wrap(array, index, value):
+    return cuda.atomic.inc(array, index, value)
+"""
+
+    def fix(calls):
+        return slow.replace("numba_cuda_mlir", "numba")
+
+    rules = applied(cpu, tmp_path, "a.py", slow, fix, "--types", "uint32", "--ops", "cas,inc-wrap")
+    assert list(rules.values()) == [["native-exists"]] * 2
+
+
+@needs_cuda_packages
 def test_numbas_system_scope_on_new_gpus(cpu):
     """With a scope, `numba-native` is the inline PTX that the hint asks for."""
     options = "--arch", "sm_120", "--types", "int32", "--ops", "add", "--format", "json"
@@ -234,7 +293,88 @@ def atomic_add(slot, value):
     assert rules == {("int32", "add"): ["strong-order", "wide-scope"]}
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="another may have no CAS instruction")
+@needs_cuda_packages
+@needs_triton
+def test_block_scope_in_triton(cpu, tmp_path):
+    text = """import triton
+import triton.language as tl
+
+@triton.jit
+def atomic_add(slot, value):
+    return tl.atomic_add(slot, value, sem="relaxed", {})
+"""
+
+    def fix(calls):
+        return text.format(*calls["int32", "add"])
+
+    rules = applied(cpu, tmp_path, "a.py", text.format('scope="cta"'), fix, *ONE)
+    assert rules == {("int32", "add"): ["block-scope"]}
+
+
+@needs_cuda_packages
+@needs_triton
+def test_loops_in_triton(cpu, tmp_path):
+    imports = "import triton\nimport triton.language as tl\n"
+    function = "@triton.jit\ndef atomic_{}(slot, value):\n    return {}\n"
+    loop = """@triton.jit
+def update(slot, value, IS_SUB: tl.constexpr):
+    word = slot.to(tl.pointer_type(tl.int32))
+    seen = tl.load(word, volatile=True)
+    pending = tl.full(seen.shape, 1, tl.int32)
+    while tl.max(pending) != 0:
+        old = seen.to(tl.float32, bitcast=True)
+        new = old - value if IS_SUB else tl.maximum(old, value)
+        wanted = tl.where(pending != 0, new.to(tl.int32, bitcast=True), seen)
+        found = tl.atomic_cas(word, seen, wanted, sem="relaxed")
+        pending = tl.where(found == seen, 0, pending)
+        seen = tl.where(pending != 0, found, seen)
+    return seen.to(tl.float32, bitcast=True)
+"""
+    slow = imports + loop + function.format("sub", "update(slot, value, True)")
+    slow += function.format("max", "update(slot, value, False)")
+
+    def fix(calls):
+        maximum = f'{calls["float32", "max"][1]}(slot, value, sem="relaxed")'
+        sub = calls["float32", "sub"][0]
+        return imports + function.format("sub", sub) + function.format("max", maximum)
+
+    rules = applied(cpu, tmp_path, "a.py", slow, fix, "--types", "float32", "--ops", "sub,max")
+    assert list(rules.values()) == [["native-exists"]] * 2
+
+
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="others may have no CAS")
+HOST_NUMBA_FILE = """
+from numba.extending import intrinsic
+from atomicbench.devices.cpu.backends.numba_llvm import _cas_loop
+
+@intrinsic
+def atomic_add(typing, array, index, value):
+    def generate(context, builder, signature, arguments):
+        slots, at, value = arguments
+        slot = builder.gep(context.make_array(array)(context, builder, slots).data, [at])
+        old = {}
+        {}
+        return old
+
+    return array.dtype(array, index, array.dtype), generate
+"""
+
+
+@on_x86
+def test_numba_on_the_cpu(cpu, tmp_path):
+    loop = '_cas_loop(builder, slot, lambda old: builder.add(old, value), "monotonic")'
+    slow = HOST_NUMBA_FILE.format(loop, 'builder.fence("seq_cst")')
+
+    def fix(calls):
+        call, ordering = calls["int32", "add"]
+        assert ordering in call
+        return HOST_NUMBA_FILE.format(call, "")
+
+    rules = applied(cpu, tmp_path, "a.py", slow, fix, *ONE, device="cpu")
+    assert rules == {("int32", "add"): ["native-exists", "strong-order"]}
+
+
+@on_x86
 def test_the_cpu(cpu, tmp_path):
     slow = """int atomic_add(int* slot, int value) {
       int seen = __atomic_load_n(slot, __ATOMIC_RELAXED);
@@ -246,7 +386,7 @@ def test_the_cpu(cpu, tmp_path):
     def fix(calls):
         return f"int atomic_add(int* slot, int value) {{ return {calls['int32', 'add'][0]}; }}"
 
-    rules = applied(cpu, tmp_path, "a.hpp", slow, fix, "--types", "int32", "--ops", "add")
+    rules = applied(cpu, tmp_path, "a.hpp", slow, fix, *ONE, device="cpu")
     assert rules == {("int32", "add"): ["native-exists", "strong-order"]}
 
 
