@@ -118,3 +118,13 @@ def test_whatever_is_written_as_json_is_read(cpu, tmp_path):
         (tmp_path / "b.json").write_text(written)
         assert cpu("report", "b.json", cwd=tmp_path).out.startswith(title)
         assert cpu("report", "b.json", "--format", "json", cwd=tmp_path).json == json.loads(written)
+
+
+@pytest.mark.parametrize("kind", ["sweep", "inspect"])
+def test_only_the_run_that_failed_has_its_row_marked(kind):
+    passing = gated((1.0, 1.0), kind=kind)
+    failing = gated((1.0, 1.0), after={"mechanism": "cas-loop"}, kind=kind)
+    assert render([passing, passing]).count("**failed**") == 0
+    for runs in ([passing, failing], [failing, passing]):
+        (marked,) = (line for line in render(runs).splitlines() if "**failed**" in line)
+        assert (marked.count("**failed**"), "max" in marked) == (1, True)

@@ -44,11 +44,11 @@ def summary(runs: Sequence[Run]) -> str:
     return f"{text} Correctness was not judged; `atomicbench {check}` does that."
 
 
-def render(runs: Sequence[Run], stops: Stops) -> str:
+def render(runs: Sequence[Run], stops: Sequence[Stops]) -> str:
     """A row for each backend in each case, then the loops if they were asked for."""
     axes = axis_labels.varying(case.params for run in runs for case in run.cases)
     footnotes, groups, listings = Footnotes(), [], []
-    for name, run in zip(phrases.run_names(runs), runs, strict=True):
+    for name, run, stopped in zip(phrases.run_names(runs), runs, stops, strict=True):
         run_cell = {"run": plain(name)} if len(runs) > 1 else {}
         for case in run.cases:
             labels = run_cell | axis_labels.param_cells(case, axes)
@@ -57,7 +57,7 @@ def render(runs: Sequence[Run], stops: Stops) -> str:
                 | _code_cells(result, "compiled scope" if "scope" in labels else "scope")
                 | {
                     "rest of loop": _rest_of_loop(baseline_of(case, result), result),
-                    "gate": stops.of(case, result),
+                    "gate": stopped.of(case, result),
                     "notes": footnotes.mark(map(plain, result.notes)),
                 }
                 for result in case.results

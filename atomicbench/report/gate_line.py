@@ -1,34 +1,33 @@
 """A gate's first line: passed or failed, and why."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from atomicbench import units
 from atomicbench.report import axis_labels
 from atomicbench.report.markup import plain
 from atomicbench.results.gate import FAILED, IDENTICAL, NEW, PASSED, UNJUDGED, Finding, Gate
-from atomicbench.results.run import UNTIMED, Case, Result, named
+from atomicbench.results.run import UNTIMED, Case, Key, Result, case_key, named
 
 MAX_NAMED = 3
 
 
 class Stops:
-    """The results that a gate did not pass, so that their rows can be marked."""
+    """The results of one run that its gate did not pass, so that their rows can be marked."""
 
-    def __init__(self, gates: Iterable[Gate | None]) -> None:
-        found = (finding for gate in gates if gate for finding in gate.findings)
-        # Two runs can have cases with equal params and different outcomes. A finding holds the very
-        # dict that its case does, so the dict's identity tells them apart.
-        self._outcomes = {(id(f.params), f.backend): f.outcome for f in found}
+    def __init__(self, gate: Gate | None) -> None:
+        self._cells: dict[tuple[Key, str], str] = {}
+        if gate:
+            for outcome, cell in ((UNJUDGED, "**not judged**"), (FAILED, "**failed**")):
+                for finding in gate.having(outcome):
+                    self._cells[case_key(finding.params), finding.backend] = cell
 
     def of(self, case: Case, result: Result) -> str:
         """The result's cell in the `gate` column."""
-        outcome = self._outcomes.get((id(case.params), result.backend))
-        if outcome == FAILED:
-            return "**failed**"
-        if outcome == UNJUDGED:
-            return "**not judged**"
-        return ""
+        return self._cells.get((case_key(case.params), result.backend), "")
+
+    def has(self, case: Case) -> bool:
+        return any(self.of(case, result) for result in case.results)
 
 
 def render(gate: Gate) -> str:

@@ -52,8 +52,12 @@ def render(runs: Sequence[Run], with_bytes: bool = False, all_rows: bool = False
     parts.append(build_errors.render(runs))
 
     # A backend that never built has had its paragraph, and gets no column.
-    unbuilt, stops = build_errors.never_built(runs), gate_line.Stops(gates)
-    tabled = [kept for run in runs if (kept := build_errors.without(run, unbuilt)).cases]
+    unbuilt = build_errors.never_built(runs)
+    tabled, stops = [], []
+    for run, gate in zip(runs, gates, strict=True):
+        if (kept := build_errors.without(run, unbuilt)).cases:
+            tabled.append(kept)
+            stops.append(gate_line.Stops(gate))
     axes_in_table: Sequence[str] = ()
     if tabled and kind == "inspect":
         parts += [code_table.summary(tabled), code_table.render(tabled, stops)]

@@ -61,7 +61,10 @@ def best_block_sizes(run: Run, cases: Sequence[Case], backend: str) -> list[int]
 class TimingTable:
     """`str` of it is the table. Its other attributes say what the lines below must explain."""
 
-    def __init__(self, runs: Sequence[Run], with_bytes: bool, all_rows: bool, stops: Stops) -> None:
+    def __init__(
+        self, runs: Sequence[Run], with_bytes: bool, all_rows: bool, stops: Sequence[Stops]
+    ) -> None:
+        """`stops` has one for each run."""
         self._runs, self.with_bytes, self._stops = runs, with_bytes, stops
         cases = [case for run in runs for case in run.cases]
         self.unit = phrases.rate_unit(runs)
@@ -88,11 +91,11 @@ class TimingTable:
         return paragraphs([groups and leading_table(groups), self._grid()])
 
     def _fits_grid(self, case: Case) -> bool:
-        """Whether the case's row would say no more than one rate does."""
+        """Whether the case's row would say no more than one rate does. A grid is of one run."""
         if all(result.status == "unsupported" for result in case.results):
             return True
-        rivals = case.results[1:]
-        if not rivals or causes.cause(case) or any(self._stops.of(case, r) for r in case.results):
+        rivals, (stopped,) = case.results[1:], self._stops
+        if not rivals or causes.cause(case) or stopped.has(case):
             return False
         return all(
             r.value and (r.verdict == "same" or phrases.is_unchanged(case, r)) for r in rivals
@@ -138,15 +141,15 @@ class TimingTable:
     def _is_in_grid(self, case: Case) -> bool:
         return self.has_grid and self._fits_grid(case)
 
-    def _weight(self, case: Case, costs: OrderCosts) -> float:
+    def _weight(self, case: Case, costs: OrderCosts, stopped: Stops) -> float:
         """How much a case has to say: failures first, then the larger differences."""
         gaps = [abs(math.log(r.ratio or 1)) for r in case.results if phrases.has_winner(r)]
         weight = max([*gaps, math.log(costs.largest(case) or 1)])
-        if any(result.failed or self._stops.of(case, result) for result in case.results):
+        if any(result.failed for result in case.results) or stopped.has(case):
             weight += FAILURE_WEIGHT
         return weight
 
-    def _cells(self, case: Case, costs: OrderCosts) -> dict[str, str]:
+    def _cells(self, case: Case, costs: OrderCosts, stopped: Stops) -> dict[str, str]:
         """All that the table says of one case, by heading."""
         cells, digits = {}, phrases.digits_for(case, self.unit)
         for result in case.results:
@@ -157,7 +160,7 @@ class TimingTable:
         for result in case.results[1:]:
             pair = f"{plain(result.backend)} against {plain(baseline_of(case, result).backend)}"
             cells["verdict" if len(case.results) == 2 else pair] = phrases.verdict(case, result)
-        cells["gate"] = " / ".join(filter(None, (self._stops.of(case, r) for r in case.results)))
+        cells["gate"] = " / ".join(filter(None, (stopped.of(case, r) for r in case.results)))
         cells |= costs.cells(case)
         cells["why"] = "; ".join(filter(None, [costs.cause(case), causes.cause(case)]))
         if self.shows_changed:
@@ -172,7 +175,8 @@ class TimingTable:
         """A row for each case. Several runs share a row where they have the same case."""
         rows: dict[tuple[Any, ...], dict[str, str]] = {}
         weights: dict[tuple[Any, ...], float] = {}
-        for name, run in zip(phrases.run_names(self._runs), self._runs, strict=True):
+        names = phrases.run_names(self._runs)
+        for name, run, stopped in zip(names, self._runs, self._stops, strict=True):
             prefix = f"{plain(name)}: " if len(self._runs) > 1 else ""
             costs = OrderCosts(run)
             with_row = [case for case in run.cases if not self._is_in_grid(case)]
@@ -180,14 +184,14 @@ class TimingTable:
                 for repeat, case in enumerate(cases):
                     key = (*values, repeat)
                     row = rows.setdefault(key, _labels(self.axes, values))
-                    for heading, cell in self._cells(case, costs).items():
+                    for heading, cell in self._cells(case, costs, stopped).items():
                         row[prefix + heading] = cell
-                    weights[key] = max(weights.get(key, 0), self._weight(case, costs))
+                    weights[key] = max(weights.get(key, 0), self._weight(case, costs, stopped))
         return [(weights[key], [row]) for key, row in rows.items()]
 
     def _rows_across(self, across: str) -> list[Group]:
         """A column for each value of `across`. What would be a case's columns become rows."""
-        (run,) = self._runs
+        (run,), (stopped,) = self._runs, self._stops
         axes, costs = [axis for axis in self.axes if axis != across], OrderCosts(run)
         prefix = "" if across == "measure" else f"{axis_labels.heading(across)} "
         groups: list[Group] = []
@@ -195,7 +199,7 @@ class TimingTable:
             lines: dict[str, dict[str, str]] = {}
             for case in cases:
                 value = axis_labels.axis_value(across, axis_labels.axes_of(case)[across])
-                for title, cell in self._cells(case, costs).items():
+                for title, cell in self._cells(case, costs, stopped).items():
                     lines.setdefault(title, {})[prefix + plain(value)] = cell
             if across == "block_size":  # the first lines are the backends' rates
                 for line, result in zip(lines.values(), cases[0].results, strict=False):
@@ -206,7 +210,7 @@ class TimingTable:
                 for title, line in lines.items()
                 if any(line.values())
             ]
-            groups.append((max(self._weight(case, costs) for case in cases), rows))
+            groups.append((max(self._weight(case, costs, stopped) for case in cases), rows))
         return groups
 
     def _move_common_cause_to_notes(self, lines: dict[str, dict[str, str]]) -> None:
