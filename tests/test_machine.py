@@ -17,6 +17,8 @@ from atomicbench.devices.cuda import monitor as monitoring
 from atomicbench.devices.cuda.monitor import Monitor
 from atomicbench.options.cases import level_bytes
 from atomicbench.results.records import keys_of
+from atomicbench.workload.elements import ELEMENTS
+from atomicbench.workload.patterns import Cyclic
 
 
 def write(folder, files):
@@ -171,3 +173,15 @@ def test_throttling_is_read_from_a_driver_that_has_only_the_old_call(monkeypatch
     assert monitor.cautions()[0].startswith("From a container, we cannot tell")
     monkeypatch.setattr(monitoring, "_FIRST_PID_NAMESPACE", Path(__file__).stat().st_ino)
     assert monitor.cautions() == []
+
+
+@pytest.mark.parametrize(("threads", "places"), [(1, range(0, 4096, 128)), (2, [0])])
+def test_on_one_thread_the_array_moves_within_its_page(threads, places):
+    work = SimpleNamespace(pattern=Cyclic(100), element=ELEMENTS["int64"], threads=threads)
+    device, found = CpuDevice(), set()
+    for _ in range(2000):
+        device.move()
+        device._place_slots(work)
+        assert device.slots().shape == (1, 100)
+        found.add(device.slots().ctypes.data % 4096)
+    assert found == set(places)

@@ -22,6 +22,7 @@ from atomicbench.workload.work import CopySplit, Launch, Shape, Work
 RACE = Race(threads=2, turns=256, wanted=150)
 CONTESTS = 16  # races of contest.py, in one call of `forces_retries`
 PLACES = 256  # the array starts on any of this many pages
+LINE_PAIR = 128  # bytes; on one thread it starts at any multiple of this within its page
 NAP_S = 0.002  # longer than a host keeps an idle core waiting
 MIN_CORE_SHARE = 0.8  # below this, something else had our cores
 
@@ -124,7 +125,10 @@ class CpuDevice:
         nbytes = work.pattern.array_size * work.element.size
         if self._memory.nbytes < nbytes + PLACES * PAGE:
             self._memory = aligned(nbytes + PLACES * PAGE)
-        self._slots = self._memory[self._offset :][:nbytes].view(work.element.bits.name)
+        offset = self._offset
+        if work.threads > 1:
+            offset -= offset % PAGE
+        self._slots = self._memory[offset:][:nbytes].view(work.element.bits.name)
         self._slots_address, self._work = self._slots.ctypes.data, work
 
     def slots(self) -> NDArray[Any]:
@@ -167,15 +171,18 @@ class CpuDevice:
         return None
 
     def move(self) -> None:
-        """Put the slots on another page, and let several threads sleep briefly.
+        """Put the slots in another place, and let several threads sleep briefly.
 
-        A line's physical address decides which part of the last cache holds it. The host of a
-        virtual machine places its cores anew when they have slept, and how near they are to each
-        other can change a contended ratio threefold.
+        A line's physical address decides which part of the last cache holds it. And a slot can be
+        slower if it lies as far into its page as a word that the kernel keeps on the stack. The
+        stack stays where it is, so without a move that would last for a whole run.
+
+        The host of a virtual machine places its cores anew when they have slept, and how near they
+        are to each other can change a contended ratio threefold.
         """
         if self._team and self._team.threads > 1:
             self.pause(NAP_S)
-        self._offset, self._work = PAGE * random.randrange(PLACES), None
+        self._offset, self._work = random.randrange(0, PLACES * PAGE, LINE_PAIR), None
 
     def pause(self, seconds: float) -> None:
         self.rest()
