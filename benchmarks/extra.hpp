@@ -1,4 +1,4 @@
-// A planted slowdown: cxx, with one more atomic on the first EXTRA slots of the 100.
+// A planted slowdown: cxx, with one more atomic on EXTRA of the 100 slots.
 namespace good {
 #include "../atomicbench/devices/cpu/backends/cxx.hpp"
 }
@@ -8,7 +8,7 @@ namespace good {
 #endif
 
 template <class T> inline void sometimes_again(T* slot) {
-  if (reinterpret_cast<unsigned long long>(slot) % 4096 < EXTRA * sizeof(T)) {  // page-aligned array
+  if (reinterpret_cast<unsigned long long>(slot) / sizeof(T) % 100 < EXTRA) {
     good::builtin::Bits<T> zero = 0;
     asm volatile("" : "+r"(zero));
     __atomic_fetch_add(good::builtin::as_bits(slot), zero, __ATOMIC_RELAXED);
