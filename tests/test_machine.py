@@ -175,7 +175,7 @@ def test_throttling_is_read_from_a_driver_that_has_only_the_old_call(monkeypatch
     assert monitor.cautions() == []
 
 
-@pytest.mark.parametrize(("threads", "places"), [(1, range(0, 4096, 128)), (2, [0])])
+@pytest.mark.parametrize(("threads", "places"), [(1, range(0, 4096, 256)), (2, [0])])
 def test_on_one_thread_the_array_moves_within_its_page(threads, places):
     work = SimpleNamespace(pattern=Cyclic(100), element=ELEMENTS["int64"], threads=threads)
     device, found = CpuDevice(), set()

@@ -130,7 +130,7 @@ class Repeating:
     """A runner whose every trial has one outcome."""
 
     trials = wanted = 4
-    wanted_for_orders = 8
+    wanted_for_rare = 8
     has_blocks = True
 
     def __init__(self, returned, changes, overlaps=True):

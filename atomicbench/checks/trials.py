@@ -163,8 +163,9 @@ def _updated(library: Library, finding: Finding, played: Played) -> Finding:
 def _overlaps_wanted(scenario: Scenario, runner: TrialRunner) -> int:
     if len(scenario.threads) == 1:
         return 0
-    if scenario.orders_slots:
-        return runner.wanted_for_orders
+    may_tear = any(op.is_one_way for op in scenario.backends_ops)
+    if scenario.orders_slots or may_tear:
+        return _share(scenario, runner.wanted_for_rare)
     return _share(scenario, runner.wanted)
 
 

@@ -35,7 +35,7 @@ class TrialRunner(Protocol):
 
     trials: int  # of each scenario in one round
     wanted: int  # trials whose threads overlapped, for a scenario to count as checked
-    wanted_for_orders: int  # the same, for a scenario that tests the order of two slots
+    wanted_for_rare: int  # the same, where a fault shows seldom: a wrong order or a torn access
     has_blocks: bool
     notes: Sequence[str]  # on the whole run: what this machine is too small for
 

@@ -181,7 +181,7 @@ class Device:
 class NoTrials:
     """Scenarios need real threads."""
 
-    trials = wanted = wanted_for_orders = 1
+    trials = wanted = wanted_for_rare = 1
     has_blocks = False
     notes = ()
 

@@ -22,7 +22,7 @@ from atomicbench.workload.work import CopySplit, Launch, Shape, Work
 RACE = Race(threads=2, turns=256, wanted=150)
 CONTESTS = 16  # races of contest.py, in one call of `forces_retries`
 PLACES = 256  # the array starts on any of this many pages
-LINE_PAIR = 128  # bytes; on one thread it starts at any multiple of this within its page
+ALIGNMENT = 256  # bytes, as on a GPU. On one thread it starts at any multiple of this in its page.
 NAP_S = 0.002  # longer than a host keeps an idle core waiting
 MIN_CORE_SHARE = 0.8  # below this, something else had our cores
 
@@ -182,7 +182,7 @@ class CpuDevice:
         """
         if self._team and self._team.threads > 1:
             self.pause(NAP_S)
-        self._offset, self._work = random.randrange(0, PLACES * PAGE, LINE_PAIR), None
+        self._offset, self._work = random.randrange(0, PLACES * PAGE, ALIGNMENT), None
 
     def pause(self, seconds: float) -> None:
         self.rest()

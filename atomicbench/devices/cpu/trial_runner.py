@@ -46,7 +46,7 @@ class _Memory(NamedTuple):
 class CpuTrialRunner:
     trials = 2048
     wanted = 500
-    wanted_for_orders = 5000  # on Ice Lake, one overlap in 200 lets a load pass a store
+    wanted_for_rare = 5000  # on Ice Lake, one overlap in 200 lets a load pass a store
     has_blocks = False
 
     def __init__(self, device: CpuDevice) -> None:

@@ -33,7 +33,7 @@ class CudaTrialRunner:
 
     def __init__(self, device: CudaDevice) -> None:
         self._stream = device.stream
-        self.wanted = self.wanted_for_orders = device.race().wanted
+        self.wanted = self.wanted_for_rare = device.race().wanted
         self.trials = 2 * self.wanted  # so that one round is usually enough
 
     def can_play(self, script: Script) -> bool:
