@@ -53,7 +53,8 @@ def test_a_sweep_with_a_real_cards_sizes(double):
     assert done.json["context"]["device"]["sms"] == 132
     for result in done.results():
         assert (result["status"], result["blocks"]) == ("ok", 3)
-        assert "did not fill the GPU" in result["notes"][0]
+        # On a slow host the races of so many threads run out of time, which adds another note.
+        assert any("did not fill the GPU" in note for note in result["notes"])
 
 
 def test_the_slots_can_be_moved_within_their_allocation(double, tmp_path):
