@@ -273,10 +273,7 @@ def test_a_file_that_calls_numbas_float_max_is_told_of_its_fault(cpu, tmp_path):
     assert "first value that it loaded, a known fault of Numba's" in " ".join(result["notes"])
 
 
-@needs_cuda_packages
-@needs_triton
-def test_triton(cpu, tmp_path):
-    text = """import triton
+TRITON_ADD = """import triton
 import triton.language as tl
 
 @triton.jit
@@ -284,11 +281,15 @@ def atomic_add(slot, value):
     return tl.atomic_add(slot, value, {})
 """
 
+
+@needs_cuda_packages
+@needs_triton
+def test_triton(cpu, tmp_path):
     def fix(calls):
         assert calls["int32", "add"] == ['sem="relaxed"', 'scope="gpu"']
-        return text.format(", ".join(calls["int32", "add"]))
+        return TRITON_ADD.format(", ".join(calls["int32", "add"]))
 
-    slow = text.format('scope="sys"')
+    slow = TRITON_ADD.format('scope="sys"')
     rules = applied(cpu, tmp_path, "a.py", slow, fix, "--types", "int32", "--ops", "add")
     assert rules == {("int32", "add"): ["strong-order", "wide-scope"]}
 
@@ -296,13 +297,7 @@ def atomic_add(slot, value):
 @needs_cuda_packages
 @needs_triton
 def test_block_scope_in_triton(cpu, tmp_path):
-    text = """import triton
-import triton.language as tl
-
-@triton.jit
-def atomic_add(slot, value):
-    return tl.atomic_add(slot, value, sem="relaxed", {})
-"""
+    text = TRITON_ADD.format('sem="relaxed", {}')
 
     def fix(calls):
         return text.format(*calls["int32", "add"])

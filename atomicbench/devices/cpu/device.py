@@ -126,7 +126,7 @@ class CpuDevice:
         if self._memory.nbytes < nbytes + PLACES * PAGE:
             self._memory = aligned(nbytes + PLACES * PAGE)
         offset = self._offset
-        if work.threads > 1:
+        if work.threads > 1:  # a contended array always starts on a page
             offset -= offset % PAGE
         self._slots = self._memory[offset:][:nbytes].view(work.element.bits.name)
         self._slots_address, self._work = self._slots.ctypes.data, work
@@ -175,7 +175,7 @@ class CpuDevice:
 
         A line's physical address decides which part of the last cache holds it. And a slot can be
         slower if it lies as far into its page as a word that the kernel keeps on the stack. The
-        stack stays where it is, so without a move that would last for a whole run.
+        stack stays where it is, so slots that did too would be slower for a whole run.
 
         The host of a virtual machine places its cores anew when they have slept, and how near they
         are to each other can change a contended ratio threefold.
