@@ -35,11 +35,6 @@ __all__ = [
     "scan",
 ]
 
-# The function `advise` shares its name with a folder. Python binds a folder to its name here when
-# it first imports it, and never again. So import it now, while it is empty, and free the name.
-__import__(f"{__name__}.advise")
-globals().pop("advise", None)
-
 
 def __getattr__(name: str) -> object:
     if name not in __all__:

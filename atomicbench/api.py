@@ -12,17 +12,18 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from atomicbench.commands.advise import emit
+from atomicbench.commands.advise.options import PythonAdvice
+from atomicbench.commands.check.options import Check
+from atomicbench.commands.scan.options import Scan
 from atomicbench.errors import UsageError, nearest
-from atomicbench.measure.supervisor import Supervisor
-from atomicbench.options.advice import PythonAdvice
-from atomicbench.options.check import Check
 from atomicbench.options.command import command_for
-from atomicbench.options.scan import Scan
 from atomicbench.options.settings import Options, Settings
 from atomicbench.options.sweep import Inspection, Sweep, inputs_of
-from atomicbench.report import emit, render, require_picture_file
+from atomicbench.report import render, require_picture_file
 from atomicbench.results.file import Saver, load
 from atomicbench.results.run import Run
+from atomicbench.worker.supervisor import Supervisor
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -76,13 +77,13 @@ def scan(*inputs: object, output: FileName | None = None, **options: Any) -> Run
     An input is a file, a Numba, CuPy or Triton kernel, a module that holds some, or a list of
     these. A Python file is run. `options` are the flags of `atomicbench scan`.
     """
-    from atomicbench.scanning import command
+    from atomicbench.commands.scan import work
 
     listed = [one for given in inputs for one in (given if isinstance(given, list) else [given])]
     named = [os.fspath(one) if isinstance(one, os.PathLike) else one for one in listed]
     files = [one for one in named if isinstance(one, str)]
     saver = Saver(Path(output), "output", files) if output else None
-    scanned = command.scan(named, _settings(Scan, options))
+    scanned = work.scan(named, _settings(Scan, options))
     if saver:
         saver.save(scanned)
     return scanned

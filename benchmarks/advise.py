@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 import atomicbench
-from atomicbench.results.advice import choice
+from atomicbench.commands.advise.winner import choice
 from atomicbench.results.verdicts import estimate_of
 from benchmarks import speed
 from benchmarks.tools import SCRATCH, Row

@@ -6,7 +6,7 @@ from itertools import product
 
 from atomicbench import Sweep
 from atomicbench.devices.cpu.device import CpuDevice
-from atomicbench.measure.resolving import capacity_of
+from atomicbench.jobs.resolving import capacity_of
 from atomicbench.options import cases
 from atomicbench.options.sweep import backends_of
 from atomicbench.toolchains import builds

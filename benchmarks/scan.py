@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from atomicbench.listing import nvidia_tools
+from atomicbench.machine_code import nvidia_tools
 from benchmarks.tools import ATOMICBENCH, SCRATCH, Row, Unfinished, output
 
 WHEELS = {"torchvision": "0.29.1", "cupy-cuda13x": "14.2.0"}

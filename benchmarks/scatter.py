@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 import atomicbench
-from atomicbench.advise import source
-from atomicbench.advise.subject import CEILING
-from atomicbench.results.advice import ranking
+from atomicbench.commands.advise import source
+from atomicbench.commands.advise.subject import CEILING
+from atomicbench.commands.advise.winner import ranking
 from atomicbench.results.run import Case, strategy_of
 from atomicbench.toolchains.python_file import generated
 from atomicbench.workload.elements import ELEMENTS

@@ -6,13 +6,13 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from atomicbench import Sweep
+from atomicbench.commands.sweep import work as sweep_command
 from atomicbench.devices.interface import Timing
-from atomicbench.measure import sweep as sweep_command
-from atomicbench.measure.atomic_subject import AtomicSubject
-from atomicbench.measure.subject import Launches
-from atomicbench.measure.supervisor import MAX_GROUPS
+from atomicbench.jobs.atomic_subject import AtomicSubject
 from atomicbench.results.run import Case
 from atomicbench.results.verdicts import judge
+from atomicbench.timing.subject import Launches
+from atomicbench.worker.supervisor import MAX_GROUPS
 from benchmarks.tools import HERE, Row, counts, repeated
 
 TIMES = 3  # the 36 cases

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from atomicbench import Sweep
-from atomicbench.measure.supervisor import Supervisor
 from atomicbench.options.settings import Settings
 from atomicbench.results.run import Case, Run
 from atomicbench.results.statistics import estimate
+from atomicbench.worker.supervisor import Supervisor
 
 Row = dict[str, str]
 HERE = Path(__file__).parent

@@ -1,9 +1,12 @@
 import fcntl
 import json
 import os
+import platform
+import re
 import shlex
 import subprocess
 import sys
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.util import find_spec
@@ -24,6 +27,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it takes Linux's calls and loader")
+x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 instructions")
 needs_cuda_packages = pytest.mark.skipif(
     not (find_spec("cupy") and find_spec("numba_cuda")), reason="the CUDA extra is not installed"
 )
@@ -71,6 +75,17 @@ def needs(program, *arguments):
     """Skip a test unless the outside tool runs with these arguments, or else with --version."""
     command = program, *(arguments or ["--version"])
     return pytest.mark.skipif(not starts(*command), reason=f"`{shlex.join(command)}` fails")
+
+
+def blocks(page, language):
+    """The code blocks in one language on a page of the manual."""
+    found = re.findall(rf"^( *)```{language}\n(.*?)^\1```", (ROOT / page).read_text(), re.S | re.M)
+    return [re.sub(f"^{indent}", "", text, flags=re.M) for indent, text in found]
+
+
+def opcodes(result):
+    """How often each opcode stands in a result's listing."""
+    return Counter(line.split()[line.startswith("@")] for line in result["listing"])
 
 
 @dataclass

@@ -8,10 +8,9 @@ import typer
 from atomicbench.cli import console
 from atomicbench.cli.flags import given, make, with_flags
 from atomicbench.errors import UsageError
+from atomicbench.gate import changes, comparison
 from atomicbench.options import parsers
 from atomicbench.options.settings import Options, option
-from atomicbench.report import changes
-from atomicbench.results import comparison
 from atomicbench.results.file import load, load_all
 
 

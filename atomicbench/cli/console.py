@@ -6,10 +6,11 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+from atomicbench.gate import first_line
+from atomicbench.gate.rules import Gate
 from atomicbench.options.settings import Output
-from atomicbench.report import gate_line, render, require_picture_file
+from atomicbench.report import render, require_picture_file
 from atomicbench.report.markup import printable
-from atomicbench.results.gate import Gate
 from atomicbench.results.run import Run
 
 GITHUB_COMMENT_CHARACTERS = 65_536
@@ -53,5 +54,5 @@ def deliver(runs: Sequence[Run], output: Output, interrupted: bool = False) -> N
 def judge(gate: Gate, format: str) -> int:
     """Returns a gate's exit status. Only markdown has its verdict, so otherwise stderr gets it."""
     if format != "markdown" and (gate.is_asked_for or not gate.passed):
-        say(gate_line.render(gate).replace("**", ""))
+        say(first_line.render(gate).replace("**", ""))
     return 0 if gate.passed else 1

@@ -9,13 +9,13 @@ import typer
 import atomicbench
 from atomicbench import cache
 from atomicbench.cli.console import REFUSED
+from atomicbench.commands.check.options import Check
 from atomicbench.errors import UsageError
-from atomicbench.measure.supervisor import Supervisor
 from atomicbench.options.backends import BUILT_IN
-from atomicbench.options.check import Check
 from atomicbench.options.sweep import Inspection, Sweep
 from atomicbench.report.markup import printable
 from atomicbench.results.run import Run, context_of, device_of
+from atomicbench.worker.supervisor import Supervisor
 
 
 class Finding(NamedTuple):

@@ -13,21 +13,22 @@ from atomicbench import units
 from atomicbench.cli import console
 from atomicbench.cli.flags import given, make, with_flags
 from atomicbench.cli.progress import Progress
+from atomicbench.commands.advise import emit
+from atomicbench.commands.advise.options import NOT_TAKEN, Advice
+from atomicbench.commands.check.options import Check
+from atomicbench.commands.probe.options import Probe
 from atomicbench.errors import UsageError
-from atomicbench.measure.supervisor import Supervisor
-from atomicbench.options.advice import NOT_TAKEN, Advice
-from atomicbench.options.check import Check
+from atomicbench.gate.rules import gate_of
 from atomicbench.options.command import command_for
 from atomicbench.options.config import read_config
-from atomicbench.options.probe import Probe
 from atomicbench.options.settings import Output, Settings, flag
 from atomicbench.options.sweep import Inspection, Sweep, inputs_of
-from atomicbench.report import axis_labels, emit
+from atomicbench.report import axis_labels
 from atomicbench.report.markup import plain, table
 from atomicbench.results import file
-from atomicbench.results.gate import gate_of
 from atomicbench.results.resume import resume
 from atomicbench.results.run import UNTIMED, Run, named, unchecked_backends
+from atomicbench.worker.supervisor import Supervisor
 
 Config = Annotated[
     str | None, typer.Option("--config", metavar="FILE", help="Options as TOML; flags win.")

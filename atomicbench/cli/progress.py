@@ -9,11 +9,11 @@ from typing import Any
 
 from atomicbench import units
 from atomicbench.cli.console import say
-from atomicbench.measure.supervisor import Supervisor
 from atomicbench.report import axis_labels, causes, footer
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import printable
 from atomicbench.results.run import Case, code_of, context_of, device_of, named
+from atomicbench.worker.supervisor import Supervisor
 
 LONG_RUN_S = 60
 SET_UP_S = 0.1  # checking one case, until a measured figure replaces the guess

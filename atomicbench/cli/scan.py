@@ -11,16 +11,16 @@ import typer
 
 from atomicbench.cli import console
 from atomicbench.cli.flags import given, make, with_flags
+from atomicbench.commands.scan.options import Scan
+from atomicbench.commands.scan.records import scan_gate
+from atomicbench.commands.scan.table import gate_line
 from atomicbench.errors import UsageError
-from atomicbench.options.scan import Scan
 from atomicbench.options.settings import Output
 from atomicbench.report.markup import printable
-from atomicbench.report.scan import gate_line
 from atomicbench.results.file import Saver
-from atomicbench.results.scan import scan_gate
 
 if TYPE_CHECKING:
-    from atomicbench.scanning.command import Progress
+    from atomicbench.commands.scan.work import Progress
 
 SECONDS_BETWEEN_LINES = 2  # of progress, where there is no terminal to draw a bar on
 
@@ -36,14 +36,14 @@ def scan(files: Annotated[list[str], typer.Argument(metavar="FILE...")], **flags
     A FILE is .cu, .ptx, a cubin, a fatbin, an object, a library, an executable, a wheel, a folder
     of those binaries, or a .py with Numba, CuPy or Triton kernels. A Python file is run.
     """
-    from atomicbench.scanning import command  # it is slow to import, and --help does not need it
+    from atomicbench.commands.scan import work
 
     settings, output = make(Scan, given(flags)), make(Output, given(flags))
     if output.format == "gbench":
         raise UsageError("--format: `scan` has no times for gbench; use json or csv")
     saver = Saver(Path(output.output), "--output", files) if output.output else None
     with _bar() if sys.stderr.isatty() else _lines() as progress:
-        run = command.scan(files, settings, progress)
+        run = work.scan(files, settings, progress)
     console.deliver([run], output)
     if saver:
         saver.save(run)

@@ -3,24 +3,18 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from atomicbench.commands.advise import table as advice
+from atomicbench.commands.check import counter_examples
+from atomicbench.commands.check import table as check_table
+from atomicbench.commands.inspect import table as code_table
+from atomicbench.commands.scan import table as scan
 from atomicbench.errors import UsageError
-from atomicbench.report import (
-    advice,
-    build_errors,
-    check_table,
-    code_table,
-    counter_examples,
-    findings,
-    footer,
-    gate_line,
-    hint_lines,
-    scan,
-    workload_lines,
-)
+from atomicbench.gate import first_line
+from atomicbench.gate.rules import gate_of
+from atomicbench.report import build_errors, findings, footer, hint_lines, workload_lines
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import bullets, paragraphs, plain
 from atomicbench.report.timing_table import TimingTable
-from atomicbench.results.gate import gate_of
 from atomicbench.results.run import Run, device_of
 
 _INTERVAL = re.compile(r"\d–\d")
@@ -40,7 +34,7 @@ def render(runs: Sequence[Run], with_bytes: bool = False, all_rows: bool = False
     kind, names = runs[0].kind, _bold_names(runs)
     gates = [gate_of(run) for run in runs]
     parts = [
-        _joined(name, gate_line.render(gate))
+        _joined(name, first_line.render(gate))
         for name, gate in zip(names, gates, strict=True)
         if gate
     ]
@@ -57,7 +51,7 @@ def render(runs: Sequence[Run], with_bytes: bool = False, all_rows: bool = False
     for run, gate in zip(runs, gates, strict=True):
         if (kept := build_errors.without(run, unbuilt)).cases:
             tabled.append(kept)
-            stops.append(gate_line.Stops(gate))
+            stops.append(first_line.Stops(gate))
     axes_in_table: Sequence[str] = ()
     if tabled and kind == "inspect":
         parts += [code_table.summary(tabled), code_table.render(tabled, stops)]

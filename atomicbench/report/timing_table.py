@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from atomicbench import units
+from atomicbench.gate.first_line import Stops
 from atomicbench.report import axis_labels, causes
 from atomicbench.report import result_phrases as phrases
-from atomicbench.report.gate_line import Stops
 from atomicbench.report.markup import (
     FAILURE_WEIGHT,
     Footnotes,

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from atomicbench.hints.compiled import CompiledAtomic
-from atomicbench.hints.rules import hints_for
+from atomicbench.machine_code.hints.compiled import CompiledAtomic
+from atomicbench.machine_code.hints.rules import hints_for
 from atomicbench.results.run import Result
 
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import cast
 
 from atomicbench.errors import Failure, Unsupported
-from atomicbench.listing import host, sass
-from atomicbench.listing.flow import Listing
+from atomicbench.machine_code import host, sass
+from atomicbench.machine_code.flow import Listing
 from atomicbench.options.backends import Backend
 from atomicbench.toolchains import cxx_common, helper_process, python_file, python_imports
 from atomicbench.toolchains.interface import (

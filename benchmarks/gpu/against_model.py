@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from atomicbench.options.check import Check
+from atomicbench.commands.check.options import Check
 from atomicbench.report.axis_labels import case_name
 from atomicbench.results.run import Case, named
 from benchmarks.gpu.record import Record

@@ -3,11 +3,12 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
 from xml.etree import ElementTree
 
+from atomicbench.commands.check.options import Check
 from atomicbench.devices.cpu import machine
 from atomicbench.devices.cuda.installation import is_exclusive
-from atomicbench.options.check import Check
 from benchmarks.gpu.record import Record
 from benchmarks.tools import HERE, SCRATCH, Row, Unfinished
 
@@ -36,8 +37,9 @@ def faults(record: Record) -> None:
 
 def _run_test_file(name: str, keyword: str) -> Row | None:
     """The file's row, or None if it has no test for a GPU."""
-    report = SCRATCH / f"{name}.xml"
-    options = "-m", "gpu", "-k", keyword, f"--junitxml={report}", f"--basetemp={SCRATCH / name}"
+    scratch = SCRATCH / Path(name).stem
+    report = scratch.with_suffix(".xml")
+    options = "-m", "gpu", "-k", keyword, f"--junitxml={report}", f"--basetemp={scratch}"
     command = [sys.executable, "-m", "pytest", TESTS / name, *options]
     done = subprocess.run(command, capture_output=True)
     if done.returncode not in (ALL_PASSED, SOME_FAILED, NONE_CHOSEN):
@@ -62,9 +64,9 @@ def _run_test_file(name: str, keyword: str) -> Row | None:
 
 
 def tests(record: Record) -> None:
-    names, keyword = sorted(path.name for path in TESTS.glob("test_*.py")), ""
+    names, keyword = sorted(str(path.relative_to(TESTS)) for path in TESTS.rglob("test_*.py")), ""
     if record.tiny:
-        names, keyword = ["test_results.py"], "skipping_work"
+        names, keyword = ["commands/sweep/test_sweep.py"], "skipping_work"
     at_once = 1 if is_exclusive() else min(MAX_AT_ONCE, machine.usable_cores())
     with ThreadPoolExecutor(at_once) as pool:
         for done in as_completed(pool.submit(_run_test_file, name, keyword) for name in names):

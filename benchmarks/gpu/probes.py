@@ -1,7 +1,7 @@
 """The four probes, beside the peaks that follow from the card's own clocks and widths."""
 
+from atomicbench.commands.probe.options import Probe
 from atomicbench.devices.cuda.installation import find_driver, gpu_attribute
-from atomicbench.options.probe import Probe
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.axis_labels import case_name
 from atomicbench.results.run import named

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any, TextIO
 
 from atomicbench import Run, Sweep, render
-from atomicbench.measure.supervisor import Supervisor
 from atomicbench.options.settings import Settings
 from atomicbench.report import result_phrases as phrases
 from atomicbench.results.run import Case, Result
+from atomicbench.worker.supervisor import Supervisor
 from benchmarks.tools import Row, Unfinished
 
 TINY = {"n": 203, "block_size": 32, "samples": 1}  # the options of a rehearsal

@@ -4,12 +4,12 @@ import os
 import time
 from importlib.util import find_spec
 
-from atomicbench.options.advice import Advice
+from atomicbench.commands.advise.options import Advice
+from atomicbench.commands.advise.winner import choice
 from atomicbench.report import causes
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.axis_labels import case_name
 from atomicbench.report.workload_lines import percent
-from atomicbench.results.advice import choice
 from atomicbench.results.run import Case, advice_of, case_key
 from benchmarks.gpu.record import INT32_ADD, TINY, Record, notes, rate, rates
 from benchmarks.tools import SCRATCH

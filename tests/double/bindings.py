@@ -12,10 +12,10 @@ from unittest.mock import patch
 from gpu import Gpu, attribute
 
 from atomicbench.cache import cached
-from atomicbench.listing import sass
+from atomicbench.commands.probe import kernels
+from atomicbench.machine_code import sass
 from atomicbench.model.grid import Grid
 from atomicbench.model.kernel import Kernel
-from atomicbench.probes import kernels
 from atomicbench.toolchains import cuda_mlir, cuda_numba, cuda_triton
 
 NO_BINARY_FOR_GPU, NOT_READY, ILLEGAL_ADDRESS = 209, 600, 700

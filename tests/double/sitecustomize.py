@@ -4,7 +4,7 @@ import sys
 import warnings
 
 ASK_ABOUT_A_GPU = {
-    "atomicbench.measure.worker",
+    "atomicbench.worker.process",
     "benchmarks.gpu.profiler_peer",
     "benchmarks.gpu.part",
 }

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from atomicbench.advise.source import Signature
+from atomicbench.commands.advise.source import Signature
 from atomicbench.workload.elements import ELEMENTS
 
 UFUNCS = {

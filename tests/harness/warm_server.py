@@ -63,9 +63,10 @@ def warm_up_numba_cuda():
 def warm_up(module):
     if module == warm_start.COMMAND:
         warm_up_parser()
-        import_all("options", "results", "report")
+        import_all("options", "results", "report", "gate")
     elif module == warm_start.WORKER:
-        import_all("measure", "checks", "probes", "model")
+        import_all("worker", "timing", "jobs", "checks", "model")
+        import_all("commands.sweep", "commands.check", "commands.inspect", "commands.probe")
         if "bindings" in sys.modules:  # the test double
             warm_up_numba_cuda()
         elif "scripted_device" not in sys.modules:

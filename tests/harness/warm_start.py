@@ -16,7 +16,7 @@ import sysconfig
 from functools import cache
 from pathlib import Path
 
-COMMAND, WORKER = "atomicbench", "atomicbench.measure.worker"
+COMMAND, WORKER = "atomicbench", "atomicbench.worker.process"
 HELPER = "atomicbench.toolchains.helper_process"
 READ_AT_START = ("PYTHON", "LD_", "LC_", "LANG", "NUMBA_", "CUDA_", "CUPY_", "TRITON_")
 

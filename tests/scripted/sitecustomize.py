@@ -2,7 +2,7 @@
 
 import sys
 
-if "atomicbench.measure.worker" in sys.orig_argv:
+if "atomicbench.worker.process" in sys.orig_argv:
     import scripted_device
 
     scripted_device.install()

@@ -1,0 +1,1 @@
+"""A folder for each command. No command imports another."""

@@ -1,0 +1,1 @@
+"""`check`: whether each backend is right, on real threads or on the model of a GPU."""

@@ -1,0 +1,1 @@
+"""`inspect`: what each backend compiles to."""

@@ -1,0 +1,73 @@
+"""Building each backend's kernels for each case, for the commands that take backends."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from atomicbench.errors import Failure
+from atomicbench.options.backends import Backend
+from atomicbench.options.cases import shape_of
+from atomicbench.options.sweep import Sweep
+from atomicbench.toolchains import builds
+from atomicbench.toolchains.interface import Program, Request
+from atomicbench.worker.job import BUILDING, Faults, Job, Key, Observer
+from atomicbench.worker.watch import COMPILE_S
+
+_logged: set[tuple[str, str]] = set()  # each backend and place whose failure --verbose has shown
+succeeded: dict[Request, Program] = {}  # all that this worker has built
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackendJob(Job):
+    settings: Sweep
+    backends: list[Backend]
+
+
+def requests_for(
+    job: BackendJob, groups: Iterable[int], kernels: tuple[str, ...], arch: str = ""
+) -> dict[Key, Request]:
+    """What to build for each result of these groups. A case's own `arch` wins over this one."""
+    sweep = job.settings
+    backends = {backend.label: backend for backend in job.backends}
+    requests = {}
+    for key in job.keys(groups):
+        params = job.params(key)
+        requests[key] = builds.request_for(
+            backends[key.backend],
+            shape_of(params, sweep),
+            params.get("arch", arch),
+            kernels,
+            params.get("block_size", sweep.block_size[0]),
+        )
+    return requests
+
+
+def build(request: Request, observer: Observer) -> Program:
+    """Raises `Failure`. With --verbose, a backend's first failure at each place is shown whole."""
+    try:
+        succeeded[request] = builds.program(request)
+    except Failure as failure:
+        place = request.backend.label, str(failure).partition(": ")[0]
+        if failure.log and place not in _logged:
+            _logged.add(place)
+            for line in [f"{request.backend.label} did not build:", *failure.log.splitlines()]:
+                observer.detail(line)
+        raise
+    return succeeded[request]
+
+
+def build_all(requests: Mapping[Key, Request], faults: Faults, observer: Observer) -> None:
+    """Build side by side, and wait for all: a running compiler would disturb timings and races."""
+    here, in_background = [], []
+    for key, request in requests.items():
+        if key in faults and not faults[key].may_narrow:
+            continue
+        if builds.start(request):
+            in_background.append(key)
+        else:
+            here.append(key)
+    for key in here + in_background:
+        observer.step(key, COMPILE_S, BUILDING)
+        with suppress(Failure):  # it is raised again where the program is used
+            build(requests[key], observer)
+    observer.step(None, COMPILE_S)

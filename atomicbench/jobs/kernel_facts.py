@@ -1,0 +1,194 @@
+"""What a result records of its kernel: what it compiles to, and what the checks found."""
+
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from atomicbench.checks.verify import Verified
+from atomicbench.errors import UsageError
+from atomicbench.gate.code_changes import spelling_summary
+from atomicbench.jobs import building
+from atomicbench.machine_code.call_facts import call_facts
+from atomicbench.machine_code.facts import (
+    can_have_order,
+    digest_of,
+    facts_of,
+    has_block_scope_on_global,
+)
+from atomicbench.machine_code.flow import Listing
+from atomicbench.machine_code.hints.compiled import CUDA, HOST_CXX, HOST_NUMBA, CompiledAtomic
+from atomicbench.results.doubts import BLOCK_SCOPE
+from atomicbench.results.hints import attach_hints
+from atomicbench.results.records import BackendFacts, CallFacts, CheckFacts, CodeFacts
+from atomicbench.results.run import Result, attach
+from atomicbench.toolchains import builds, two_versions
+from atomicbench.toolchains.interface import TIMED, Request
+from atomicbench.worker.job import Key
+from atomicbench.workload.work import Shape
+
+# The machine code of each timed kernel, and that for its element's other C name where it has one.
+_listings: dict[Request, Listing] = {}
+_respelt_listings: dict[Request, Listing] = {}
+
+
+def attach_checks(result: Result, verified: Verified) -> None:
+    result.notes = [*verified.notes, *result.notes]
+    attach(result, CheckFacts(verified.special_values or None))
+
+
+def attach_code(
+    results: Mapping[Key, Result], requests: Mapping[Key, Request], with_listing: bool = False
+) -> None:
+    """Add to each result its baseline's name, and to each `ok` one what it compiles to.
+
+    The results of a case must come together, with the first backend first.
+    """
+    for key, result in results.items():
+        _attach_baseline(result, requests[key])
+    built = {key: requests[key] for key, result in results.items() if result.status == "ok"}
+    try:
+        _read_listings(built.values())
+    except UsageError as error:
+        for key, request in built.items():
+            results[key].notes += [
+                f"the code was not read: {error}",
+                *builds.program(request).notes,
+            ]
+        return
+
+    first_backend = next(iter(results)).backend
+    for key, request in built.items():
+        result, program, listing = results[key], builds.program(request), _listings[request]
+        own_baseline = request.backend.baseline
+        baseline_key = key._replace(backend=own_baseline.label if own_baseline else first_backend)
+        baseline_listing = _listings[built[baseline_key]] if baseline_key in built else None
+        result.notes += program.notes
+        facts = _facts(result, request, listing, baseline_listing)
+        call = call_facts(listing, facts.mechanism, request.shape)
+        if respelt := _respelt_listings.get(request):
+            facts, call = _with_other_spelling(result, request, facts, call, listing, respelt)
+        facts = replace(facts, c_type=program.c_type, libcudacxx=program.libcudacxx)
+        if with_listing:
+            facts = replace(facts, listing=[instruction.text for instruction in listing.loop])
+        attach(result, facts)
+        attach(result, call)
+        attach_hints(result, _compiled_atomic(request, facts))
+        if reason := _not_as_asked(request.shape, facts, listing):
+            _withdraw(result, reason)
+
+
+def _compiled_atomic(request: Request, facts: CodeFacts) -> CompiledAtomic:
+    backend, shape = request.backend, request.shape
+    if backend.device == "cpu":
+        language = HOST_CXX if backend.language == "c++" else HOST_NUMBA
+    else:
+        language = CUDA if backend.language == "c++" else backend.language
+    return CompiledAtomic(
+        language=language,
+        arch=request.arch,
+        op=shape.op.name,
+        element=shape.element.name,
+        memory="shared" if shape.shared else "global",
+        instruction=facts.instruction,
+        mechanism=facts.mechanism,
+        scope=facts.scope,
+        fences=facts.fences,
+    )
+
+
+def _attach_baseline(result: Result, request: Request) -> None:
+    """Under --against: name the baseline, and say so if the two are not the two versions."""
+    if baseline := request.backend.baseline:
+        reason = two_versions.why_not_compared(request)
+        attach(result, BackendFacts(baseline=baseline.label, not_compared=reason))
+        if reason and result.status == "ok":
+            result.notes.append(f"the change was not compared: {reason}")
+
+
+def listings_of(requests: Mapping[Key, Request]) -> dict[Key, Listing]:
+    """The timed kernels' machine code. With no disassembler there is none."""
+    try:
+        _read_listings(requests.values())
+    except UsageError:  # `attach_code` notes it
+        return {}
+    return {key: _listings[request] for key, request in requests.items()}
+
+
+def _read_listings(requests: Iterable[Request]) -> None:
+    """Read the machine code of these kernels, which are of one architecture, if it is not known.
+
+    NVIDIA's disassembler is slow to start, so it also gets what has been built for later cases.
+    """
+    unread = [request for request in requests if request not in _listings]
+    if unread and unread[0].backend.device == "cuda":
+        arch = unread[0].arch
+        later = [r for r in building.succeeded if r.arch == arch and TIMED in r.entries]
+        unread += [request for request in later if request not in _listings]
+    programs = {request: builds.program(request) for request in unread}
+    timed = {request: program.kernels[TIMED] for request, program in programs.items()}
+    respelt = {request: program.respelt for request, program in programs.items() if program.respelt}
+    listings = builds.listings([*timed.values(), *respelt.values()])
+    _listings.update(zip(timed, listings[: len(timed)], strict=True))
+    _respelt_listings.update(zip(respelt, listings[len(timed) :], strict=True))
+
+
+def _not_as_asked(shape: Shape, facts: CodeFacts, listing: Listing) -> str | None:
+    """Say how the code lacks the order or the scope that was asked for, if it does."""
+    if facts.mechanism not in ("native", "rmw", "cas-loop"):
+        return None
+    if shape.scope and facts.scope and not shape.shared and shape.scope not in facts.scope:
+        return f"it compiles to {facts.scope} scope, not {shape.scope}"
+    if shape.order and not can_have_order(listing, shape.op, shape.order):
+        return f"it compiles to {facts.instruction}, without the ordering that {shape.order} needs"
+    return None
+
+
+def _withdraw(result: Result, reason: str) -> None:
+    """Make a result `unsupported` and drop its figures, since they are not those of its case."""
+    kept = {
+        key: value for key, value in result.extra.items() if key in ("baseline", "not_compared")
+    }
+    blank = Result(result.backend, "unsupported", [reason], result.metric, extra=kept)
+    vars(result).update(vars(blank))
+
+
+def _facts(result: Result, request: Request, own: Listing, baseline: Listing | None) -> CodeFacts:
+    facts = facts_of(
+        own, request.shape.op, baseline, request.shape.indexed, restarts=request.shape.restarts_ramp
+    )
+    if facts.mechanism is None:
+        split = (facts.atomics or 0) > 1 and request.shape.op.is_one_way
+        cause = "it has several loads or stores" if split else "it calls code that was not read"
+        result.notes.append(f"its mechanism is unknown: {cause}")
+    if not request.shape.shared and has_block_scope_on_global(own):
+        result.notes.append(f"{BLOCK_SCOPE}: it has block scope, on slots that every block updates")
+    return facts
+
+
+def _with_other_spelling(
+    result: Result,
+    request: Request,
+    facts: CodeFacts,
+    call: CallFacts,
+    own: Listing,
+    respelt: Listing,
+) -> tuple[CodeFacts, CallFacts]:
+    """Add a note if the element's other C name, such as `long`, compiles differently.
+
+    The digest then covers both, so that no two backends are wrongly called identical.
+    """
+    other = facts_of(
+        respelt, request.shape.op, own, request.shape.indexed, restarts=request.shape.restarts_ramp
+    )
+    if other.same_loop and replace(other, same_loop=facts.same_loop) == facts:
+        return facts, call
+    compiled, spelling = request.shape.element.c_names
+    to = spelling_summary(other.mechanism, other.instruction)
+    if to != spelling_summary(facts.mechanism, facts.instruction):
+        call = replace(call, other_spelling=to)
+    result.notes.append(
+        f"this is {compiled}, and {spelling} compiles differently ({to}, a loop of "
+        f"{other.loop_length}); give --types {shlex.quote(spelling)} for that"
+    )
+    digests = [digest for digest in (facts.code_digest, other.code_digest) if digest]
+    return replace(facts, code_digest=digest_of(digests) if len(digests) == 2 else None), call

@@ -1,0 +1,176 @@
+"""The atomics of each kernel in a cubin, as its source has them."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+from atomicbench.machine_code import cubin, sass
+from atomicbench.machine_code.facts import joined
+from atomicbench.machine_code.kernels import opcodes, pointers
+from atomicbench.machine_code.kernels.functions import (
+    Function,
+    Place,
+    Section,
+    disassembled,
+    functions_in,
+)
+from atomicbench.machine_code.kernels.graph import Graph
+from atomicbench.machine_code.kernels.mechanisms import Construct, constructs_in
+from atomicbench.machine_code.kernels.statements import Statement
+from atomicbench.machine_code.kernels.updates import Update
+from atomicbench.machine_code.kernels.values import Values
+
+# The compilers' own files. A user cannot edit them, so the line that calls them is more use.
+_TOOLKIT = re.compile(
+    r"/(targets/[^/]+|cuda[-\d.]*|nvidia/\w+|usr|cccl/\w+)/include/|/(lib)?cudacxx/"
+    r"|/(triton|numba|numba_cuda|numba_cuda_mlir|cupy)/(language|cuda|numba|_core)/"
+    r"|__nv_nvrtc_builtin"
+)
+_ELEMENTS = {"F32": "float32", "F64": "float64", "F16x2": "float16x2", "BF16x2": "bfloat16x2"}
+_OPS = {"inc": "inc-wrap", "dec": "dec-wrap"}
+_DEBUG_SECTION = ".nv_debug_info_reg_sass"
+_UNOPTIMISED = "its mechanism is unknown, since debug code hides it; build without -G"
+_EVERY_ORDER = "debug code keeps the fences of every order that a library offers; build without -G"
+
+
+@dataclass(frozen=True)
+class Found:
+    """One atomic of the source. What the code does not show is None."""
+
+    place: Place | None
+    instruction: str | None
+    mechanism: str | None
+    scope: str | None
+    fences: str | None
+    memory: str | None
+    op: str | None
+    element: str | None
+    waits: bool
+    note: str | None
+    copies: int = 1  # in the machine code, as when a loop is unrolled
+
+
+def atomics_in(
+    path: Path, arch: str, is_wanted: Callable[[str], bool]
+) -> Iterator[tuple[str, list[Found]]]:
+    """Each kernel's symbol in a cubin, with its atomics. `is_wanted` takes a symbol.
+
+    A separately compiled function that has atomics, and that no kernel here calls, counts as a
+    kernel. Raises `Failure` if the cubin cannot be disassembled.
+    """
+    sections = cubin.sections(path.read_bytes())
+    functions, is_debug = cubin.functions(sections), _DEBUG_SECTION in sections
+    stems = opcodes.stems_in({symbol: found.data for symbol, found in functions.items()}, arch)
+    with_atomics = {symbol for symbol in functions if not stems[symbol].isdisjoint(sass.ATOMICS)}
+    # Only a kernel has a bank of arguments.
+    kernels = [symbol for symbol in functions if f".nv.constant0.{symbol}" in sections]
+    separate = {symbol: functions[symbol] for symbol in functions.keys() - kernels}
+    uncalled = with_atomics.intersection(separate)
+
+    worth_reading = {}
+    for symbol in filter(is_wanted, kernels):
+        if symbol in with_atomics or (uncalled and "CALL" in stems[symbol]):
+            worth_reading[symbol] = functions[symbol]
+        else:
+            yield symbol, []
+    callees: dict[str, Section] = {}
+    if uncalled or any("CALL" in stems[symbol] for symbol in worth_reading):
+        callees = {section.symbol: section for section in disassembled(path, separate)}
+
+    @lru_cache(maxsize=256)
+    def find(symbol: str) -> Function | None:
+        return functions_in(callees[symbol])[0] if symbol in callees else None
+
+    for section in disassembled(path, worth_reading):
+        found, included = _read(section, find, is_debug)
+        uncalled -= included
+        yield section.symbol, found
+    for symbol in filter(is_wanted, sorted(uncalled)):
+        yield symbol, _read(callees[symbol], find, is_debug)[0]
+
+
+def _read(
+    section: Section, find_separate: Callable[[str], Function | None], is_debug: bool
+) -> tuple[list[Found], set[str]]:
+    """A section's atomics, and the symbols of all the functions that were read for them."""
+    functions = {function.symbol: function for function in functions_in(section)}
+    found: list[tuple[Found, frozenset[str]]] = []
+    included: set[str] = set()
+    for symbol, function in functions.items():
+        # An inner function that no call has named is called through a pointer.
+        if symbol in included or (included and not any(s.atomic for s in function.statements)):
+            continue
+        graph = Graph(function, lambda name: functions.get(name) or find_separate(name))
+        included |= graph.included
+        values = Values(graph)
+        constructs = constructs_in(values)
+        for construct in constructs:
+            one = _describe(values, construct, is_debug)
+            needs_bases = len(constructs) > 1 and one.place is None and one.memory == "global"
+            found.append(
+                (one, pointers.bases(values, construct.main) if needs_bases else frozenset())
+            )
+    return _without_copies(found), included
+
+
+def _without_copies(found: list[tuple[Found, frozenset[str]]]) -> list[Found]:
+    """Join the atomics that are alike, unless their pointers start from different arguments."""
+    kept: list[tuple[Found, frozenset[str]]] = []
+    for one, bases in found:
+        for position, (other, other_bases) in enumerate(kept):
+            are_apart = bases and other_bases and bases.isdisjoint(other_bases)
+            if replace(other, copies=1) == one and not are_apart:
+                kept[position] = replace(other, copies=other.copies + 1), bases | other_bases
+                break
+        else:
+            kept.append((one, bases))
+    return [one for one, _ in kept]
+
+
+def _describe(values: Values, construct: Construct, is_debug: bool) -> Found:
+    graph, main = values.graph, construct.main
+    atomics = [atomic for at in (main, *construct.others) if (atomic := graph[at].atomic)]
+    instruction = joined(atomic.name for atomic in atomics)
+    mechanism, note, memory = construct.mechanism, construct.note, pointers.memory(values, main)
+    update = construct.update if mechanism != "native" else _own_update(graph[main])
+    can_loop = atomics[0].kind in ("cas", "exchange")
+    if graph.nodes[main].has_fallback and memory == "shared" and not can_loop:
+        instruction, mechanism = f"{instruction} + ATOMS.CAST.SPIN", "cas-loop"
+    elif graph.nodes[main].has_fallback and memory is None and not can_loop:
+        note = "its pointer could be to shared memory, and there it would be a CAS loop"
+    elif is_debug and can_loop and mechanism == "native" and graph.loops_around(main):
+        mechanism, note = None, _UNOPTIMISED
+    elif is_debug and construct.fences and mechanism != "lock":
+        note = _EVERY_ORDER
+    places = graph.nodes[main].places
+    own_places = (place for place in places if not _TOOLKIT.search(place.file))
+    return Found(
+        place=next(own_places, places[-1] if places else None),
+        instruction=instruction,
+        mechanism=mechanism,
+        scope=joined(atomic.scope for atomic in atomics),
+        fences=joined(sorted({graph[at].opcode for at in construct.fences}, key=_fence_order)),
+        memory=memory,
+        op=update.op if update else None,
+        element=update.element if update else None,
+        waits=construct.waits,
+        note=note,
+    )
+
+
+def _fence_order(opcode: str) -> tuple[bool, str]:
+    """As a full fence has them: the barrier, and then the invalidation."""
+    return opcode.startswith("CCTL"), opcode
+
+
+def _own_update(statement: Statement) -> Update | None:
+    """What a single instruction does."""
+    assert statement.atomic
+    kind = statement.atomic.kind
+    floats = [_ELEMENTS[modifier] for modifier in statement.modifiers if modifier in _ELEMENTS]
+    is_vector = any(re.search(r"x[48]$|^F32x2$", modifier) for modifier in statement.modifiers)
+    if not kind or is_vector or statement.words > 2:
+        return None
+    return Update(_OPS.get(kind, kind), floats[0] if floats else f"int{32 * statement.words}")

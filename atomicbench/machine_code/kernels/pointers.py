@@ -1,0 +1,64 @@
+"""What an atomic's pointer starts from, and so which memory it is in."""
+
+import re
+
+from atomicbench.machine_code.kernels.statements import Statement, registers_in, word_of
+from atomicbench.machine_code.kernels.values import Origin, Values
+
+# The operands that hold the high half of shared memory's generic address.
+_SHARED_WINDOW = {"SR_SWINHI", "c[0x0][0x1c]"}
+_HIGH_HALF_SUMS = ("IADD3", "UIADD3", "IADD", "IMAD", "UIMAD", "LEA", "ULEA", "VIADD", "SEL")
+_LOADED = "a pointer that was loaded from global memory"
+
+
+def bases(values: Values, at: int) -> frozenset[str]:
+    """What an access's pointer starts from, such as a kernel's argument. It may be unknown.
+
+    Only the high half of the address is followed, since an index hardly touches that.
+    """
+    found: set[str] = set()
+    seen: set[Origin] = set()
+    pending: list[Origin] = []
+    for register in registers_in(values.graph[at].address):
+        pending += values.origins(at, word_of(register, 1))
+    while pending:
+        origin = pending.pop()
+        if origin in seen:
+            continue
+        seen.add(origin)
+        if isinstance(origin, str):
+            if origin.startswith(("c[", "32@")):
+                found.add(origin)
+            continue
+        statement = values.graph[origin.at]
+        if statement.stem in ("S2R", "S2UR") and statement.sources[0] in _SHARED_WINDOW:
+            found.add(statement.sources[0])
+        elif statement.stem in ("LDG", "LDC") and origin.word:
+            found.add(_LOADED)
+        elif statement.stem in _HIGH_HALF_SUMS:
+            for operand in _summands(statement):
+                pending += values.origins(origin.at, word_of(operand, origin.word))
+    return frozenset(found)
+
+
+def memory(values: Values, at: int) -> str | None:
+    """Which memory an atomic is on: `global` or `shared`. None if its pointer is unknown."""
+    stem = values.graph[at].stem
+    if stem in ("ATOMS", "REDAS"):
+        return "shared"
+    if stem != "ATOM":
+        return "shared" if values.graph[at].opcode.startswith("UBLKRED.S") else "global"
+    starts = bases(values, at)
+    if starts & _SHARED_WINDOW:
+        return "shared"
+    return "global" if starts else None
+
+
+def _summands(statement: Statement) -> list[str]:
+    """The operands of a sum that can be a pointer: neither a factor, nor shifted, nor a carry."""
+    operands = [operand for operand in statement.sources if not re.fullmatch(r"!?U?P.", operand)]
+    if statement.stem in ("IMAD", "UIMAD") and operands[1] != "0x1":
+        return operands[2:3]
+    if statement.stem in ("LEA", "ULEA"):
+        return operands[1:2]
+    return operands

@@ -1,0 +1,1 @@
+"""Compiling the kernels that users wrote, from CUDA C++, PTX or Python. This needs no GPU."""

@@ -1,0 +1,153 @@
+"""What makes a Python object a kernel of Numba, CuPy or Triton, and how each is compiled."""
+
+import tempfile
+import warnings
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, cast
+
+from atomicbench.errors import Failure
+from atomicbench.machine_code.hints.compiled import CUDA, MLIR, NUMBA, TRITON, capability
+from atomicbench.readers import sources
+
+_FROM_CUPYS_CACHE = (
+    "gets its source from CuPy at its first call; call it on a GPU, and scan ~/.cupy/kernel_cache"
+)
+_WARP = 32
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    language: str
+    compile: Callable[[str], list[bytes]] | None = None  # its cubins for an architecture
+    lacks: str = ""  # why it cannot be compiled, and what to do, to follow its name
+    calls: tuple[str, ...] = ()  # the global names that its body uses
+
+
+@cache
+def _kinds(own: Any) -> set[tuple[str, str]]:
+    """The package and name of a class and its bases. So we import no library that is not in use."""
+    return {(str(kind.__module__).partition(".")[0], kind.__name__) for kind in own.__mro__}
+
+
+def kernel_of(value: Any, file: Path | None) -> Kernel | None:
+    """None for anything but a kernel. `file` is the one that was run to make it."""
+    kinds = _kinds(cast(Hashable, type(value)))
+    if kinds & {("numba", "CUDADispatcher"), ("numba_cuda", "CUDADispatcher")}:
+        return _of_numba(value)
+    if any(package == MLIR and "Dispatcher" in name for package, name in kinds):
+        lacks = "is for numba-cuda-mlir, which scan cannot compile; scan its cubin"
+        return Kernel(value.__name__, MLIR, lacks=lacks)
+    if kinds & {("cupy", "RawKernel"), ("cupy", "RawModule")}:
+        return _of_cupy(value, file)
+    if kinds & {("cupy", "ElementwiseKernel"), ("cupy", "ReductionKernel")}:
+        parts = ("operation", "preamble", "map_expr", "reduce_expr", "post_map_expr")
+        if any("atom" in str(getattr(value, part, "")).lower() for part in parts):
+            return Kernel(value.name, CUDA, lacks=_FROM_CUPYS_CACHE)
+    if ("cupyx", "_JitRawKernel") in kinds and not getattr(value, "_device", False):
+        return Kernel(value.__name__, CUDA, lacks=_FROM_CUPYS_CACHE)
+    if ("triton", "KernelInterface") in kinds:
+        return _of_triton(value)
+    if ("triton", "ASTSource") in kinds:
+        return Kernel(value.name, TRITON, partial(_triton_cubins, value))
+    if ("triton", "CompiledKernel") in kinds and hasattr(value.src, "fn"):
+        warps = value.metadata.num_warps
+        return Kernel(value.src.name, TRITON, partial(_triton_cubins, value.src, warps=warps))
+    return None
+
+
+def _of_numba(dispatcher: Any) -> Kernel | None:
+    if dispatcher.targetoptions.get("device"):
+        return None
+    function = dispatcher.py_func
+    name, calls = function.__name__, function.__code__.co_names
+    # A function that only other kernels have called has overloads with no entry.
+    signatures = [s for s, made in dispatcher.overloads.items() if hasattr(made, "entry_name")]
+    if not signatures:
+        lacks = 'has no signature; give it one, as in `@cuda.jit("void(float32[::1], int32)")`'
+        return Kernel(name, NUMBA, lacks=lacks, calls=calls)
+    return Kernel(name, NUMBA, partial(_numba_cubins, dispatcher, signatures), calls=calls)
+
+
+def _numba_cubins(dispatcher: Any, signatures: list[Any], arch: str) -> list[bytes]:
+    """From a copy of the kernel, so that the user's own stays as it was."""
+    from atomicbench.toolchains import cuda_numba
+
+    options = dispatcher.targetoptions | {"lineinfo": not dispatcher.targetoptions.get("debug")}
+    with cuda_numba.offline(arch.rstrip("af")):
+        copy = type(dispatcher)(dispatcher.py_func, targetoptions=options)
+        return [bytes(copy.compile(each).library.get_cubin().code) for each in signatures]
+
+
+def _of_cupy(raw: Any, file: Path | None) -> Kernel:
+    name = getattr(raw, "name", "a RawModule")
+    if not raw.code:
+        return Kernel(name, CUDA, lacks=f"is loaded from {raw.file_path}; scan that file")
+    # Its lines are the Python file's, if the code stands there as it is.
+    before, found, _ = (file.read_text("utf-8", "replace") if file else "").partition(raw.code)
+    first_line = before.count("\n") + 1
+    start = f'#line {first_line} "{file}"' if found else f'#line 1 "the code of {name}"'
+    return Kernel(name, CUDA, partial(_cupy_cubins, raw, f"{start}\n{raw.code}"))
+
+
+def _cupy_cubins(raw: Any, text: str, arch: str) -> list[bytes]:
+    import cupy
+
+    options = [*raw.options, f"-I{Path(cupy.__file__).parent / '_core/include'}"]
+    if raw.backend != "nvcc":
+        instances = getattr(raw, "name_expressions", None) or ()
+        return [sources.with_nvrtc(text, arch, options, instances)]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "kernel.cu")
+        path.write_text(text)
+        return [sources.with_nvcc("nvcc", path, arch, options, path.parent)]
+
+
+def _of_triton(wrapped: Any) -> Kernel:
+    """Its signature is taken from its annotations, and from its first autotuning config."""
+    from triton.compiler import ASTSource
+
+    tuned: dict[str, Any] = {}
+    while not hasattr(wrapped, "params"):  # an autotuner or heuristics stand around it
+        for config in getattr(wrapped, "configs", [])[:1]:
+            tuned |= config.kwargs
+        wrapped = wrapped.fn
+    name, calls = wrapped.__name__, wrapped.fn.__code__.co_names
+    signature, constants = {}, {}
+    for parameter in wrapped.params:
+        if not parameter.is_constexpr:
+            signature[parameter.name] = parameter.annotation_type
+        elif parameter.name in tuned or parameter.has_default:
+            signature[parameter.name] = "constexpr"
+            constants[parameter.name] = tuned.get(parameter.name, parameter.default)
+        else:
+            signature[parameter.name] = ""
+    if all(signature.values()):
+        source = ASTSource(wrapped, signature, constants)
+        return Kernel(name, TRITON, partial(_triton_cubins, source), calls=calls)
+    lacks = (
+        'has no signature; annotate its parameters, as in `x: "*fp32", n: "i32", '
+        "BLOCK: tl.constexpr = 256`, or add `source = triton.compiler.ASTSource("
+        f'{name}, {{"x": "*fp32", "n": "i32", "BLOCK": "constexpr"}}, {{"BLOCK": 256}})`'
+    )
+    return Kernel(name, TRITON, lacks=lacks, calls=calls)
+
+
+def _triton_cubins(source: Any, arch: str, warps: int = 4) -> list[bytes]:
+    import triton
+    from triton.backends.compiler import GPUTarget
+
+    if not source.attrs:  # as Triton does at a launch, for arrays that start where they were made
+        names = source.fn.arg_names
+        pointers = [names.index(n) for n, kind in source.signature.items() if kind[0] == "*"]
+        aligned = {(position,): [["tt.divisibility", 16]] for position in pointers}
+        source = type(source)(source.fn, source.signature, source.constants, aligned)
+    target = GPUTarget("cuda", capability(arch), _WARP)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return [triton.compile(source, target, {"num_warps": warps}).asm["cubin"]]
+    except triton.CompilationError as error:  # its text starts with a long quotation
+        raise Failure(str(error.__cause__ or error).strip().splitlines()[-1]) from None

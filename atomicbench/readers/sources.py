@@ -1,0 +1,107 @@
+"""Compiling CUDA C++ and PTX, with the source's line numbers kept."""
+
+import re
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from atomicbench.errors import Failure, UsageError
+from atomicbench.machine_code import nvidia_tools
+from atomicbench.machine_code.hints.compiled import CUDA
+from atomicbench.options import compile_commands
+from atomicbench.options.backends import Backend
+from atomicbench.readers.code import Gathered
+from atomicbench.toolchains.cxx_common import find_compiler, run_compiler
+
+SUFFIXES = (".cu", ".cuh", ".cpp", ".cc", ".cxx", ".h", ".hpp")
+# A function of another file, or one for other files. The driver itself supplies those left out.
+_LINKED_FUNCTION = re.compile(
+    rb"^\.(extern|visible)\s+\.func\s*+(\([^)]*\))?\s*+(?!vprintf|__assertfail|malloc|free)\w", re.M
+)
+
+
+def gather(name: str, gathered: Gathered) -> None:
+    """Compile a file of CUDA C++. nvcc comes first, since only it accepts a file's host code."""
+    scan, path = gathered.scan, Path(name).resolve()
+    backend = Backend(name, path, scan.build, "cuda")
+    if scan.compile_commands:
+        backend, note = compile_commands.apply(Path(scan.compile_commands), backend)
+        gathered.notes.append(note)
+    compiler = backend.build.compiler or ("nvcc" if shutil.which("nvcc") else "nvrtc")
+    arguments = backend.build.arguments
+    for arch in gathered.source_archs:
+        try:
+            if compiler == "nvrtc":
+                binary = with_nvrtc(f'#include "{path}"\n', arch, arguments)
+            else:
+                binary = with_nvcc(compiler, path, arch, arguments, gathered.new_folder())
+        except Failure as failure:
+            raise UsageError(f"{name} does not compile for {arch}: {failure}") from None
+        gathered.add(name, arch, binary, CUDA)
+    gathered.notes.append(f"CUDA C++ was compiled with {_version(compiler)}.")
+
+
+def _version(compiler: str) -> str:
+    if compiler != "nvrtc":
+        return f"nvcc ({find_compiler(compiler)[1]})"
+    from atomicbench.toolchains import nvrtc
+
+    return nvrtc.version()
+
+
+def with_nvcc(compiler: str, path: Path, arch: str, own: Sequence[str], folder: Path) -> bytes:
+    output = folder / "source.cubin"
+    options = ["-x", "cu", "-cubin", f"-arch={arch}", "-lineinfo", *own]
+    run_compiler([*find_compiler(compiler)[0], *options, str(path), "-o", str(output)])
+    if not output.is_file():
+        raise Failure(f"{compiler} wrote no cubin; check --flags")
+    return output.read_bytes()
+
+
+def with_nvrtc(text: str, arch: str, own: Sequence[str], instances: Sequence[str] = ()) -> bytes:
+    """`instances` are those of templates, as CuPy's `name_expressions` has them."""
+    from atomicbench.toolchains import nvrtc
+
+    return nvrtc.cubin_of(text, arch, ["-lineinfo", *own], instances=instances)
+
+
+def cubin_of_ptx(ptx: bytes, arch: str, folder: Path) -> tuple[bytes, str]:
+    """The cubin, and a note on how it was compiled.
+
+    ptxas compiles a whole program, as a driver does. But it may be missing, or older than the PTX.
+    """
+    source, output = folder / "source.ptx", folder / "source.cubin"
+    source.write_bytes(ptx)
+    with suppress(UsageError, Failure):
+        options = [f"-arch={arch}", "-lineinfo", "-o", str(output)]
+        if _LINKED_FUNCTION.search(ptx):
+            options.append("--compile-only")
+        run_compiler([nvidia_tools.find("ptxas"), *options, str(source)])
+        return output.read_bytes(), "PTX was compiled here by ptxas. A driver may differ."
+    note = "PTX was compiled here by nvJitLink, which gives ATOMG where a driver may give REDG."
+    return _linked(ptx, arch), note
+
+
+def _linked(ptx: bytes, arch: str) -> bytes:
+    from cuda.bindings import nvjitlink
+
+    options = [f"-arch={arch}", "-lineinfo"]
+    try:
+        linker = nvjitlink.create(len(options), options)
+    except nvjitlink.nvJitLinkError:
+        raise Failure(f"the compiler has no {arch}") from None
+    try:
+        text = ptx + b"\0"
+        nvjitlink.add_data(linker, nvjitlink.InputType.PTX, text, len(text), "PTX")
+        nvjitlink.complete(linker)
+        binary = bytearray(nvjitlink.get_linked_cubin_size(linker))
+        nvjitlink.get_linked_cubin(linker, binary)
+        return bytes(binary)
+    except nvjitlink.nvJitLinkError as error:
+        log = bytearray(nvjitlink.get_error_log_size(linker))
+        nvjitlink.get_error_log(linker, log)
+        said = log.rstrip(b"\0").decode(errors="replace").strip().partition("\n")[0]
+        raise Failure(" ".join(said.split()) or str(error)) from None
+    finally:
+        nvjitlink.destroy(linker)

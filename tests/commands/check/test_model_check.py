@@ -1,0 +1,260 @@
+"""`check --device model`, on right CUDA files and on those files with one fault put in."""
+
+import library
+import pytest
+from conftest import ONE, ROOT, needs, needs_cuda_packages, needs_mlir, needs_triton
+
+import atomicbench
+from atomicbench.model import search
+from benchmarks.model_mutants import options_of
+
+pytestmark = needs_cuda_packages
+RIGHT = ROOT / "benchmarks/cuda"
+
+
+def flags_of(name):
+    return [f"--{flag}={value}" for flag, value in options_of(RIGHT / f"{name}.cuh").items()]
+
+
+@pytest.fixture
+def check(cpu):
+    return lambda *options, **more: cpu("check", "--device", "model", *options, **more)
+
+
+def edited(folder, name, old, new, nth=0):
+    """A copy of a right file, with one occurrence of a text replaced."""
+    pieces = (RIGHT / f"{name}.cuh").read_text().split(old)
+    assert len(pieces) > nth + 1
+    path = folder / f"{name}.cuh"
+    path.write_text(old.join(pieces[: nth + 1]) + new + old.join(pieces[nth + 1 :]))
+    return path
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in RIGHT.glob("*.cuh")))
+def test_a_right_file_is_ok_with_no_note(check, name):
+    done = check("--backends", RIGHT / f"{name}.cuh", *flags_of(name), "--format", "json")
+    notes = [note for r in done.results() for note in r["notes"] if "mechanism" not in note]
+    assert ({r["status"] for r in done.results()}, notes, done.status) == ({"ok"}, [], 0)
+
+
+FENCE = "__threadfence();"
+# fmt: off
+FAULTS = {
+    "no acquire": ("spin_lock", FENCE, "", 0, "add", "took the lock, and still read the old value of slot 0: no fence orders that load"),
+    "no release": ("spin_lock", FENCE, "", 1, "add", "no fence of thread 0 releases its write"),
+    "block fence": ("spin_lock", FENCE, "__threadfence_block();", 0, "add", "a fence of block scope"),
+    "a lock that gives up": ("spin_lock", "!= 0; ++", "!= 0 && tries < 1000; ++", 0, "add", "gave up after 1001 failed tries on locks[0]"),
+    "plain unlock": ("ticket_lock", "st.release.gpu", "fence.sc.gpu; st", 0, "add", "not atomic"),
+    "an unlock that is never seen": ("simple_lock", "atomicExch(&lock, 0)", "lock = 0", 0, "mul", "plain store, which it need never see"),
+    "an unlock of block scope": ("simple_lock", "atomicExch", "atomicExch_block", 0, "mul", "write of block scope"),
+    "only a second call hangs": ("ticket_lock", "ticket + 1", "ticket + 2", 0, "add", "it may never return"),
+    "plain wait": ("spin_lock", "if (tries > 50)", "while (*lock)", 0, "add", "waits on locks[0] with a plain load"),
+    "third ticket": ("ticket_lock", "turn != ticket", "(turn ^ ticket) & 1", 0, "add", "took the lock, and still read the old value of served"),
+    "two waiters": ("ticket_lock", "unsigned turn;", "if (ticket - atomicAdd(&served, 0u) == 2) *slot = 0; unsigned turn;", 0, "add", "with 3 threads"),
+    "block scope": ("cas_loop", "atomicCAS", "atomicCAS_block", 0, "add", "has block scope"),
+    "a loop that gives up": ("cas_loop", "seen = found;", "seen = found; if (tries == 40) break;", 0, "add", "gave up after 41 failed tries"),
+    "a NaN never equals": ("cas_loop", "found == seen", "as<T>(found) == as<T>(seen)", 0, "add", "it may never return: with one call on a slot that holds NaN"),
+    "a fast path": ("cas_loop", "  for (", "  if (seen == 0) { *(volatile T*)slot = next(T(0)); return 0; }\n  for (", 0, "add", "on a slot with 0.0"),
+    "a second read": ("cas_loop", "next(as<T>(seen))", "next(*(volatile T*)slot)", 0, "add", "a value that changes and comes back"),
+    "too wide": ("warp", "  unsigned lower = 0", "  (void)*(volatile long long*)((size_t)slot & ~7ull);\n  unsigned lower = 0", 0, "add", "reaches outside its array"),
+    "a full mask": ("warp", "__activemask()", "~0u", 0, "add", "waits for lanes that make no call"),
+    "one slot assumed": ("warp", "__match_any_sync(active, (unsigned long long)slot)", "active", 0, "add", "of a warp on different slots"),
+    "a full warp assumed": ("warp", "31 - __clz(peers)", "__popc(peers) - 1", 0, "add", "two lanes of a warp"),
+    "stale neighbour": ("word_cas", "(seen & ~", "(first & ~", 0, "add", "also changed slot"),
+    "no retry for a neighbour": ("word_cas", "found == seen", "true", 0, "cas", "not atomic"),
+    "misaligned": ("word_cas", "slot & 3", "slot & 1", 0, "add", "is misaligned"),
+    "no acquire in a load": ("fences", FENCE, "", 1, "load", "not ordered"),
+    "no release in a store": ("fences", FENCE, "", 2, "store", "not ordered"),
+    "store buffering": ("fences", FENCE, "", 0, "load,store", "write one slot and then read the other"),
+    "no fence on a retry": ("fences", "const long long old = atomicOr(slot, value);", "const long long seen = *(volatile long long*)slot, found = atomicCAS((unsigned long long*)slot, seen, seen | value);\n if (found != seen) return atomicOr(slot, value);\n const long long old = found;", 0, "or", "not ordered"),
+    "a plain load": ("fences", "volatile ", "", 0, "load", "atomic_load is a plain access"),
+    "a torn store": ("fences", "*(volatile long long*)slot = value;", "for (int i = 0; i < 2; ++i) ((volatile int*)slot)[i] = value >> 32 * i;", 0, "store", "not atomic"),
+    "a failed assert": ("ordinary", "slot != nullptr", "value != 2", 0, "add", "an assertion failed"),
+}
+# fmt: on
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_is_wrong_for_its_reason(check, tmp_path, fault):
+    name, old, new, nth, ops, reason = FAULTS[fault]
+    options = options_of(RIGHT / f"{name}.cuh") | {"ops": ops}
+    options = {
+        flag: value if flag == "ops" else value.split(",")[0] for flag, value in options.items()
+    }
+    flags = [f"--{flag}={value}" for flag, value in options.items()]
+    done = check("--backends", edited(tmp_path, name, old, new, nth), *flags, "--format", "json")
+    first = done.results()[0]
+    assert (first["status"], done.status) == ("wrong", 1)
+    assert reason in " ".join(first["notes"])
+    assert f"{name}.cuh" in {step.get("file") for step in first["schedule"]}
+
+
+@pytest.mark.parametrize("compiler", ["nvrtc", pytest.param("nvcc", marks=needs("nvcc"))])
+def test_two_operations_share_a_static_lock_unless_each_has_its_own(check, tmp_path, compiler):
+    (tmp_path / "hidden.cuh").write_text(
+        (RIGHT / "spin_lock.cuh")
+        .read_text()
+        .replace(
+            "static __device__ unsigned locks[2];", "namespace { __device__ unsigned locks[2]; }"
+        )
+        .replace("    if (tries > 50) __nanosleep(100);", "{}")
+    )
+    two_locks = edited(tmp_path, "spin_lock", "locks + 0", "locks + 1")
+    options = "--backends", f"{tmp_path / 'hidden.cuh'},{two_locks}", "--compiler", compiler
+    done = check(*options, *flags_of("spin_lock"), "--format", "json")
+    assert [r["status"] for r in done.results()] == ["ok", "wrong"] * 2
+    assert "took the lock locks[0], but thread 1 took locks[1]" in done.results()[1]["notes"][1]
+
+
+def test_the_report_tells_the_schedule_and_the_limits_and_is_saved_whole(cpu, tmp_path):
+    edited(tmp_path, "spin_lock", FENCE, "", 0)
+    options = "--backends", "spin_lock.cuh", *ONE, "--arch", "sm_80", "--output", "run.json"
+    done = cpu("check", *options, cwd=tmp_path)
+    lines = [" ".join(line.split()) for line in done.out.splitlines()]
+    assert lines[0] == "### Atomics checked on the model of a GPU: sm_80"
+    stale = "thread 1 reads 5 from slot 0, missing thread 0's write ld.global.u32 spin_lock.cuh:9"
+    assert stale in lines
+    assert "no proof" in done.out and "nothing was timed" in done.out
+    assert cpu("report", "run.json", cwd=tmp_path).out == done.out
+    (result,) = atomicbench.load(tmp_path / "run.json").results()
+    assert (result.value, result.samples, len(result.extra["schedule"])) == (None, [], 10)
+
+
+DOUBTFUL = """// atomicbench: takes order
+__device__ int atomic_min(int* slot, int value) {
+  const int seen = *(volatile int*)slot;
+  if (seen <= value) return seen;
+  if (ATOMICBENCH_ORDER) __threadfence();
+  const int old = atomicMin(slot, value);
+  __threadfence();
+  return old;
+}
+"""
+
+
+def test_an_early_exit_may_skip_the_release_but_not_the_acquire(check, tmp_path):
+    (tmp_path / "min.cuh").write_text(DOUBTFUL)
+    options = "--types", "int32", "--ops", "min", "--order", "release,acquire", "--format", "json"
+    release, acquire = check("--backends", tmp_path / "min.cuh", *options).results()
+    assert (release["status"], acquire["status"]) == ("ok", "wrong")
+    assert release["notes"] == ["a call that leaves the slot as it was does not release"]
+
+
+def test_what_returns_nothing_is_judged_by_its_slots(check, tmp_path):
+    for name, body in [("right", "atomicMax(p, v);"), ("racy", "if (*p < v) atomicExch(p, v);")]:
+        (tmp_path / f"{name}.cuh").write_text(
+            f"__device__ void atomic_max(int* p, int v) {{ {body} }}"
+        )
+    options = "--backends", "right.cuh,racy.cuh", "--types", "int32", "--ops", "max"
+    right, racy = check(*options, "--format", "json", cwd=tmp_path).results()
+    assert (right["status"], racy["status"]) == ("ok", "wrong")
+    assert right["notes"] == [
+        "only the values that it leaves were judged, since it returns nothing"
+    ]
+
+
+def test_block_scope_is_right_where_it_was_asked_for(check):
+    options = "--backends", "cupy", *ONE, "--scope", "block", "--order", "acq_rel"
+    done = check(*options, "--memory", "global,shared", "--format", "json")
+    assert [r["status"] for r in done.results()] == ["ok", "ok"]
+
+
+SINE = 'float x = v; if (v == 12345) asm("sin.approx.f32 %0, %0;" : "+f"(x)); return atomicAdd(p, v + (x == 0.5f));'
+
+
+@needs("git")
+def test_the_gate_passes_fails_and_does_not_judge_what_is_unknown(cpu, tmp_path):
+    library.write(tmp_path, "return atomicAdd(p, v);", "__device__")
+    (tmp_path / "adapter.cuh").write_text(
+        library.ADAPTER.replace("T atomic_", "__device__ T atomic_")
+    )
+    library.commit(tmp_path)
+    options = "--backends", "adapter.cuh", "--include", "include", *ONE, "--against", "main"
+    for body, status, said in [
+        ("return atomicSub(p, -v);", 0, "**Passed.**"),
+        ("return atomicAdd_block(p, v);", 1, "it is wrong"),
+        (SINE, 1, "could not be judged"),
+    ]:
+        library.write(tmp_path, body, "__device__")
+        done = cpu("check", "--device", "model", *options, cwd=tmp_path)
+        assert (done.status, said in done.out.splitlines()[0]) == (status, True), done.out
+    assert "the model does not know the instruction in" in done.out
+
+
+def test_unknown_exits_1(check, tmp_path):
+    (tmp_path / "sine.cuh").write_text(f"__device__ int atomic_add(int* p, int v) {{ {SINE} }}")
+    done = check("--backends", tmp_path / "sine.cuh", *ONE)
+    assert (done.status, "**1 result is unknown.**" in done.out) == (1, True)
+
+
+def test_an_endless_wait_that_counts_its_turns_is_unknown(check, tmp_path):
+    """It might do something else at a later turn, so it cannot be called wrong."""
+    path = edited(tmp_path, "spin_lock", "atomicExch(lock, 0u)", "*lock = 0")
+    (result,) = check("--backends", path, *ONE, "--format", "json").results()
+    assert (result["status"], "counts its turns" in result["notes"][0]) == ("unknown", True)
+
+
+def test_a_search_that_hits_its_limit_is_unknown(monkeypatch):
+    from atomicbench.checks.on_model import ModelChecks
+    from atomicbench.commands.check import on_model
+    from atomicbench.commands.check.options import Check
+    from atomicbench.errors import Unknown
+    from atomicbench.jobs.building import requests_for
+    from atomicbench.toolchains.interface import RECORDED, TIMED
+
+    job = on_model.resolve(Check(device="model", backends="cupy", types="float32", ops="max"))
+    (request,) = requests_for(job, [0], (TIMED, RECORDED)).values()
+    monkeypatch.setattr(search, "MAX_WORLDS", 30)
+    with pytest.raises(Unknown, match="limit of 30 states, with 3 threads"):
+        ModelChecks(seed=0).check(on_model._for_the_model(request))
+
+
+def test_the_model_is_taken_only_where_it_was_asked_for_or_needed(cpu):
+    from atomicbench.devices.cuda.installation import find_driver
+
+    def device(*options):
+        return cpu("check", *ONE, *options, "--dry-run").out.split(",")[0].split()[-1]
+
+    has_gpu = bool(find_driver().gpus)
+    assert device("--arch", "sm_80") == "model"
+    assert device("--backends", RIGHT / "warp.cuh") == ("cuda" if has_gpu else "model")
+    assert device() == ("cuda" if has_gpu else "cpu")
+    assert "times nothing" in cpu("--device", "model").refusal()
+    assert "--arch is for the model" in cpu("check", "--device", "cpu", "--arch", "sm_90").refusal()
+    if not has_gpu:
+        assert "no NVIDIA GPU" in cpu("check", "--device", "cuda").refusal()
+
+
+def statuses(done):
+    return {(r["type"], r["op"]): r["status"] for r in done.results()}
+
+
+def test_numbas_float_max_repeats_itself_after_another_operation(check):
+    """Its loop has no way out after a swap that succeeds, only after a comparison that fails."""
+    options = "--backends", "numba", "--types", "float32", "--ops", "sub,max", "--format", "json"
+    done = check(*options)
+    assert statuses(done) == {("float32", "sub"): "ok", ("float32", "max"): "wrong"}
+    assert "went on after its swap had succeeded" in done.results()[1]["notes"][1]
+
+
+@needs_triton
+def test_triton(check):
+    options = "--backends", "triton", "--types", "float32", "--ops", "max", "--arch", "sm_120"
+    assert statuses(check(*options, "--format", "json")) == {("float32", "max"): "ok"}
+
+
+@needs_mlir
+def test_numba_mlir(check):
+    options = "--backends", "numba-mlir", "--types", "uint32", "--ops", "add,max"
+    found = statuses(check(*options, "--format", "json"))
+    assert found == {("uint32", "add"): "ok", ("uint32", "max"): "wrong"}
+
+
+def test_cupys_own_float64_max_rounds_to_float32(check):
+    from importlib.util import find_spec
+    from pathlib import Path
+
+    include = Path(find_spec("cupy").origin).parent / "_core/include"
+    options = "--backends", ROOT / "benchmarks/adapters/cupy_atomics.cuh", "--include", include
+    done = check(*options, "--types", "float32,double", "--ops", "max", "--format", "json")
+    assert statuses(done) == {("float32", "max"): "ok", ("float64", "max"): "wrong"}
