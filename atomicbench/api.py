@@ -12,18 +12,20 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from atomicbench.commands import runs as any_runs
 from atomicbench.commands.advise import emit
 from atomicbench.commands.advise.options import PythonAdvice
 from atomicbench.commands.check.options import Check
+from atomicbench.commands.execution import Execution
+from atomicbench.commands.inspect.options import Inspection
+from atomicbench.commands.registry import command_of
 from atomicbench.commands.scan.options import Scan
 from atomicbench.errors import UsageError, nearest
-from atomicbench.options.command import command_for
-from atomicbench.options.settings import Options, Settings
-from atomicbench.options.sweep import Inspection, Sweep, inputs_of
-from atomicbench.report import render, require_picture_file
-from atomicbench.results.file import Saver, load
-from atomicbench.results.run import Run
-from atomicbench.worker.supervisor import Supervisor
+from atomicbench.options.settings import Options, Output, Settings
+from atomicbench.options.sweep import Sweep, inputs_of
+from atomicbench.report import require_picture_file
+from atomicbench.results.file import Saver
+from atomicbench.results.run import Run as PlainRun
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,7 +49,18 @@ FileName = str | os.PathLike[str]
 S = TypeVar("S", bound=Options)
 _ARRAY_NAME = "keys"  # what a run calls the pattern that was given as an array
 
-Run._repr_markdown_ = render  # type: ignore[attr-defined]  # so that a notebook shows the table
+
+class Run(PlainRun):
+    """What a command found. It has the same fields as the JSON file."""
+
+    @property
+    def passed(self) -> bool:
+        """Whether the command would exit 0."""
+        return self.complete and any_runs.conclude(self).passed
+
+    def _repr_markdown_(self) -> str:
+        """In a notebook, a run displays as its table."""
+        return render(self)
 
 
 def run(sweep: Sweep, *, output: FileName | None = None) -> Run:
@@ -86,7 +99,7 @@ def scan(*inputs: object, output: FileName | None = None, **options: Any) -> Run
     scanned = work.scan(named, _settings(Scan, options))
     if saver:
         saver.save(scanned)
-    return scanned
+    return Run(**vars(scanned))
 
 
 def advise(
@@ -114,15 +127,34 @@ def advise(
             raise UsageError(str(error).replace(file, _ARRAY_NAME)) from None
 
 
-def plot(runs: Run | Sequence[Run], path: FileName | None = None) -> "Figure":
-    """Draw one timed run or several, as `--plot` does. With `path`, save it as a .png or .svg."""
-    from atomicbench.report import plot as plots
+def load(path: FileName) -> Run:
+    """Read a saved run. Raises `UsageError` if it is damaged or from a newer release."""
+    return Run(**vars(any_runs.load(path)))
 
-    listed = [runs] if isinstance(runs, Run) else runs
-    if path is None:
-        return plots.draw(listed)
-    require_picture_file(os.fspath(path))
-    return plots.save(listed, Path(path))
+
+def render(
+    runs: PlainRun | Sequence[PlainRun],
+    format: str = "markdown",
+    *,
+    bytes: bool = False,
+    all_rows: bool = False,
+) -> str:
+    """One run, or several side by side, as `markdown`, `json`, `csv` or `gbench`."""
+    return any_runs.render(_listed(runs), Output(format=format, bytes=bytes, all_rows=all_rows))
+
+
+def plot(runs: PlainRun | Sequence[PlainRun], path: FileName | None = None) -> "Figure":
+    """Draw one timed run or several, as `--plot` does. With `path`, save it as a .png or .svg."""
+    if path is not None:
+        require_picture_file(os.fspath(path))
+    picture = any_runs.draw(_listed(runs))
+    if path is not None:
+        picture.save(Path(path))
+    return picture
+
+
+def _listed(runs: PlainRun | Sequence[PlainRun]) -> list[PlainRun]:
+    return [runs] if isinstance(runs, PlainRun) else list(runs)
 
 
 def _settings(kind: type[S], options: Mapping[str, Any], base: Sweep | None = None) -> S:
@@ -141,27 +173,31 @@ def _finished(
     kind: str,
     settings: Settings,
     output: FileName | None,
-    amend: Callable[[Run], None] | None = None,
+    amend: Callable[[PlainRun], None] | None = None,
+    has_command_line: bool = True,
 ) -> Run:
     """Run a command to its end. `amend` may change the run each time that it has grown."""
     saver = Saver(Path(output), "output", inputs_of(settings)) if output else None
-    with Supervisor(kind, settings) as supervisor:
-        if kind != "advise":  # no command can give an array, or race in Numba and emit nothing
-            supervisor.run.context["command"] = command_for(kind, supervisor.run.options, settings)
-        for _ in supervisor.measure():
+    with Execution(command_of(kind), settings) as execution:
+        if has_command_line:
+            execution.record_command_line()
+        for _ in execution.measure():
             if amend:
-                amend(supervisor.run)
+                amend(execution.run)
             if saver:
-                saver.save(supervisor.run)
-    return supervisor.run
+                saver.save(execution.run)
+    return Run(**vars(execution.run))
 
 
 def _advised(
-    options: Mapping[str, Any], output: FileName | None, amend: Callable[[Run], None] | None = None
+    options: Mapping[str, Any],
+    output: FileName | None,
+    amend: Callable[[PlainRun], None] | None = None,
 ) -> Run:
     advice = _settings(PythonAdvice, options)
     emit.require_free(advice.emit, [*inputs_of(advice), os.fspath(output or "")])
-    advised = _finished("advise", advice, output, amend)
+    # No command line can give an array, or time Numba's strategies and emit nothing.
+    advised = _finished("advise", advice, output, amend, has_command_line=False)
     if advice.emit:
         emit.write(advised, Path(advice.emit))
         importlib.invalidate_caches()  # so that the caller can import the file at once
@@ -180,7 +216,7 @@ def _save_keys(keys: "ArrayLike", file: str) -> None:
         ) from None
 
 
-def _name_the_array(advised: Run) -> None:
+def _name_the_array(advised: PlainRun) -> None:
     """Take the temporary file's name out of a run, so that two runs on one array compare."""
     advised.options["pattern"] = [_ARRAY_NAME]
     (facts,) = advised.context["index_files"].values()

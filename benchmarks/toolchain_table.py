@@ -6,7 +6,7 @@ the fixes for what is slow are the inspection's hints.
 
 from tabulate import tabulate
 
-from atomicbench.options.sweep import Inspection
+from atomicbench.commands.inspect.options import Inspection
 from atomicbench.report.markup import Footnotes
 from atomicbench.results.hints import hints_of
 from atomicbench.results.run import Case, Result, code_of, context_of

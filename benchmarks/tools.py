@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from atomicbench import Sweep
+from atomicbench.commands.execution import Execution
+from atomicbench.commands.registry import command_of
 from atomicbench.options.settings import Settings
 from atomicbench.results.run import Case, Run
 from atomicbench.results.statistics import estimate
-from atomicbench.worker.supervisor import Supervisor
 
 Row = dict[str, str]
 HERE = Path(__file__).parent
@@ -92,6 +93,6 @@ def neighbour(kind: str) -> Iterator[None]:
 
 
 def finished(kind: str, sweep: Settings) -> Run:
-    with Supervisor(kind, sweep) as supervisor:
-        list(supervisor.measure())
-    return supervisor.run
+    with Execution(command_of(kind), sweep) as execution:
+        list(execution.measure())
+    return execution.run

@@ -7,11 +7,11 @@ import typer
 
 from atomicbench.cli import console
 from atomicbench.cli.flags import given, make, with_flags
+from atomicbench.commands import runs
 from atomicbench.errors import UsageError
-from atomicbench.gate import changes, comparison
+from atomicbench.gate import changes, conclusion
 from atomicbench.options import parsers
 from atomicbench.options.settings import Options, option
-from atomicbench.results.file import load, load_all
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,9 +46,9 @@ def compare(
     """
     terms = make(Terms, given(flags))
     limit = parsers.fraction(terms.fail_above) if terms.fail_above else None
-    runs = [load(before), load(after)] if after else load_all(before)
-    if len(runs) != 2:
+    loaded = [runs.load(before), runs.load(after)] if after else runs.load_all(before)
+    if len(loaded) != 2:
         raise UsageError("compare takes two runs; give BEFORE and AFTER")
-    found = comparison.compare(runs[0], runs[1], terms.control, limit, terms.strict)
+    found = runs.compare(loaded[0], loaded[1], terms.control, limit, terms.strict)
     console.print_report(changes.render(found, terms.format), terms.format)
-    raise typer.Exit(console.judge(found.gate, terms.format))
+    raise typer.Exit(console.exit_status(conclusion.of_gate(found.gate), terms.format))

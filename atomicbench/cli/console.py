@@ -6,10 +6,10 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-from atomicbench.gate import first_line
-from atomicbench.gate.rules import Gate
+from atomicbench.commands import runs as any_runs
+from atomicbench.gate.conclusion import Conclusion
 from atomicbench.options.settings import Output
-from atomicbench.report import render, require_picture_file
+from atomicbench.report import require_picture_file
 from atomicbench.report.markup import printable
 from atomicbench.results.run import Run
 
@@ -40,19 +40,16 @@ def print_report(text: str, format: str) -> None:
 
 def deliver(runs: Sequence[Run], output: Output, interrupted: bool = False) -> None:
     """Print the report, and save the plot if one was asked for."""
-    text = render(runs, output.format, bytes=output.bytes, all_rows=output.all_rows)
-    print_report(text, output.format)
+    print_report(any_runs.render(runs, output), output.format)
     if output.plot:
         # Matplotlib warns of its font cache and of missing glyphs, which a user cannot act on.
         logging.getLogger("matplotlib").setLevel(logging.ERROR)
         with warnings.catch_warnings(action="ignore"):
-            from atomicbench.report import plot
-
-            plot.save(runs, Path(output.plot), wait=not interrupted)
+            any_runs.draw(runs).save(Path(output.plot), wait=not interrupted)
 
 
-def judge(gate: Gate, format: str) -> int:
-    """Returns a gate's exit status. Only markdown has its verdict, so otherwise stderr gets it."""
-    if format != "markdown" and (gate.is_asked_for or not gate.passed):
-        say(first_line.render(gate).replace("**", ""))
-    return 0 if gate.passed else 1
+def exit_status(conclusion: Conclusion, format: str) -> int:
+    """Only markdown has a gate's first line, so with another format stderr gets it."""
+    if format != "markdown" and conclusion.first_line:
+        say(conclusion.first_line.replace("**", ""))
+    return 0 if conclusion.passed else 1

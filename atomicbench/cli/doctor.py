@@ -10,12 +10,14 @@ import atomicbench
 from atomicbench import cache
 from atomicbench.cli.console import REFUSED
 from atomicbench.commands.check.options import Check
+from atomicbench.commands.execution import Execution
+from atomicbench.commands.inspect.options import Inspection
+from atomicbench.commands.registry import command_of
 from atomicbench.errors import UsageError
 from atomicbench.options.backends import BUILT_IN
-from atomicbench.options.sweep import Inspection, Sweep
+from atomicbench.options.sweep import Sweep
 from atomicbench.report.markup import printable
 from atomicbench.results.run import Run, context_of, device_of
-from atomicbench.worker.supervisor import Supervisor
 
 
 class Finding(NamedTuple):
@@ -38,11 +40,11 @@ def _try(what: str, kind: str, device: str, backend: str, compiler: str | None =
         samples=1,
     )
     try:
-        with Supervisor(kind, settings) as supervisor:
-            list(supervisor.measure())
+        with Execution(command_of(kind), settings) as execution:
+            list(execution.measure())
     except UsageError as error:
         return Finding(what, works=False, detail=str(error))
-    run = supervisor.run
+    run = execution.run
     (result,) = run.results()
     if result.status != "ok":
         return Finding(what, works=False, detail="; ".join(result.notes), run=run)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from atomicbench.options.command import spelt
+from atomicbench.options.command_line import spelt
 from atomicbench.options.settings import Options, Output, Settings, flag
 
 Command = TypeVar("Command", bound=Callable[..., Any])

@@ -13,22 +13,22 @@ from atomicbench import units
 from atomicbench.cli import console
 from atomicbench.cli.flags import given, make, with_flags
 from atomicbench.cli.progress import Progress
-from atomicbench.commands.advise import emit
+from atomicbench.commands import runs
 from atomicbench.commands.advise.options import NOT_TAKEN, Advice
 from atomicbench.commands.check.options import Check
+from atomicbench.commands.execution import Execution
+from atomicbench.commands.inspect.options import Inspection
 from atomicbench.commands.probe.options import Probe
+from atomicbench.commands.registry import command_of
 from atomicbench.errors import UsageError
-from atomicbench.gate.rules import gate_of
-from atomicbench.options.command import command_for
 from atomicbench.options.config import read_config
 from atomicbench.options.settings import Output, Settings, flag
-from atomicbench.options.sweep import Inspection, Sweep, inputs_of
+from atomicbench.options.sweep import Sweep, inputs_of
 from atomicbench.report import axis_labels
 from atomicbench.report.markup import plain, table
 from atomicbench.results import file
 from atomicbench.results.resume import resume
-from atomicbench.results.run import UNTIMED, Run, named, unchecked_backends
-from atomicbench.worker.supervisor import Supervisor
+from atomicbench.results.run import Run, named
 
 Config = Annotated[
     str | None, typer.Option("--config", metavar="FILE", help="Options as TOML; flags win.")
@@ -143,60 +143,50 @@ def _execute(
     verbose: bool = False,
 ) -> None:
     """Run one command: read its options, refuse what would fail later, measure, and report."""
+    command = command_of(kind)
     if config is not None:
         options = read_config(Path(config), (described_by, Output)) | options
     settings, output = make(described_by, options), make(Output, options)
     inputs = [config, *inputs_of(settings)]
     console.require_plottable(output, inputs)
-    emitted = settings.emit if isinstance(settings, Advice) else None
-    emit.require_free(emitted, [*inputs, output.output, output.plot])
-    if kind in UNTIMED and output.format == "gbench":
-        raise UsageError(f"--format: `{kind}` has no times for gbench; use json or csv")
+    write_own_files = command.own_files(settings, [*inputs, output.output, output.plot])
+    runs.require_exportable(command, output)
     if resuming and not output.output:
         raise UsageError("--resume needs the interrupted run; name its file with --output")
-    saved = file.load(output.output) if resuming and output.output else None
+    saved = runs.load(output.output) if resuming and output.output else None
     saver = file.Saver(Path(output.output), "--output", inputs) if output.output else None
 
     progress = Progress()
-    with Supervisor(kind, settings, progress.hear, verbose, dry_run) as supervisor:
-        run = supervisor.run
+    with Execution(command, settings, progress.hear, verbose, dry_run) as execution:
+        run = execution.run
         if dry_run:
-            _list_cases(supervisor)
+            _list_cases(execution)
             return
-        run.context["command"] = command_for(kind, run.options, settings, config)
+        execution.record_command_line(config)
         if saved and saver:
             resume(run, saved, saver.path)
-        status = _measure(supervisor, progress, saver)
+        status = _measure(execution, progress, saver)
     if not run.cases:  # there is nothing to plot
         output = Output(format=output.format)
     console.deliver([run], output, interrupted=status == console.INTERRUPTED)
-    if emitted and run.complete:
-        console.say(emit.write(run, Path(emitted)))
-    status_of_results = _judge(run, output.format)
+    if write_own_files and run.complete:
+        console.say(write_own_files(run))
+    status_of_results = console.exit_status(command.conclude(run), output.format)
     raise typer.Exit(status or status_of_results)
 
 
-def _judge(run: Run, format: str) -> int:
-    """The exit status that the results call for: 1 if they fail, and otherwise 0."""
-    if gate := gate_of(run):
-        return console.judge(gate, format)
-    if any(result.failed for result in run.results()) or unchecked_backends(run):
-        return 1
-    return 0
-
-
-def _measure(supervisor: Supervisor, progress: Progress, saver: file.Saver | None) -> int:
+def _measure(execution: Execution, progress: Progress, saver: file.Saver | None) -> int:
     """Measure and save every case. Returns an exit status: 0 unless interrupted or unsaved."""
-    run, saved = supervisor.run, True
+    run, saved = execution.run, True
     try:
-        with progress.showing(supervisor):
-            for cases in supervisor.measure():
+        with progress.showing(execution):
+            for cases in execution.measure():
                 saved = _save(run, saver, warn=saved)
                 progress.finished(cases)
     except KeyboardInterrupt:
         _ignore_interrupts_briefly()
         saved = bool(run.cases) and _save(run, saver, warn=saved, interrupted=True)
-        if saved and saver and saver.path.is_file() and run.kind not in UNTIMED:
+        if saved and saver and saver.path.is_file() and execution.command.evidence.has_times:
             console.say("Interrupted. Add --resume to the same command to finish.")
         else:
             console.say("Interrupted.")
@@ -232,8 +222,8 @@ def _save(run: Run, saver: file.Saver | None, warn: bool, interrupted: bool = Fa
     return True
 
 
-def _list_cases(supervisor: Supervisor) -> None:
-    cases = [named(params) for group in supervisor.groups for params in group]
+def _list_cases(execution: Execution) -> None:
+    cases = [named(params) for group in execution.groups for params in group]
     rows = [axis_labels.cells(params, axes=params) for params in cases]
-    labels, device = ", ".join(map(plain, supervisor.labels)), supervisor.run.options["device"]
+    labels, device = ", ".join(map(plain, execution.labels)), execution.run.options["device"]
     print(f"{units.plural(len(rows), 'case')} on {device}, with {labels}\n\n{table(rows)}")

@@ -9,39 +9,36 @@ from typing import Any
 
 from atomicbench import units
 from atomicbench.cli.console import say
-from atomicbench.report import axis_labels, causes, footer
+from atomicbench.commands.execution import Execution
+from atomicbench.report import axis_labels, footer
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import printable
-from atomicbench.results.run import Case, code_of, context_of, device_of, named
-from atomicbench.worker.supervisor import Supervisor
+from atomicbench.results.run import Case, context_of, device_of, named
 
 LONG_RUN_S = 60
 SET_UP_S = 0.1  # checking one case, until a measured figure replaces the guess
-_QUICKER = {
-    "sweep": "atomicbench --device {device} --n 1e7 --types int32,float32 --budget 0.2 --timeout 2",
-    "probe": "atomicbench probe {probe} --device {device} --samples 3 --timeout 2",
-}
 
 
 class Progress:
     """Cases are measured in groups, and groups in batches. The time left is reckoned by group."""
 
     @contextmanager
-    def showing(self, supervisor: Supervisor) -> Iterator[None]:
+    def showing(self, execution: Execution) -> Iterator[None]:
         """Announce the run, and on a terminal keep a bar on screen while it lasts."""
-        self._run = run = supervisor.run
-        self._pending, self._groups_left = supervisor.pending, len(supervisor.pending())
-        self._total = sum(map(len, supervisor.groups))
-        every = (named(params) for group in supervisor.groups for params in group)
+        self._run = run = execution.run
+        self._pending, self._groups_left = execution.pending, len(execution.pending())
+        self._total = sum(map(len, execution.groups))
+        every = (named(params) for group in execution.groups for params in group)
         self._axes = list(dict.fromkeys([*axis_labels.NAMING_AXES, *axis_labels.varying(every)]))
         self._durations: list[float] = []  # seconds, for each finished group
         self._expected: list[float] = []  # seconds, for each group of the batch in hand
-        self._warned = run.kind not in _QUICKER
+        self._work = execution.work
+        self._warned = not self._work.quicker
         self._started = self._last = time.monotonic()
         self._bar = _bar(self._total, len(run.cases)) if sys.stderr.isatty() else None
         device = device_of(run)
         where = f"the {phrases.device_word(run)} ({device.name or device.arch})"
-        say(f"{units.plural(self._total, 'case')} for {where}: {', '.join(supervisor.labels)}")
+        say(f"{units.plural(self._total, 'case')} for {where}: {', '.join(execution.labels)}")
         for note in context_of(run).notes:
             say(note)
         for name, facts in (context_of(run).index_files or {}).items():
@@ -74,7 +71,8 @@ class Progress:
         for number, case in enumerate(cases, len(self._run.cases) - len(cases) + 1):
             tail = f" ({units.duration(left)} left)" if left >= 10 and not self._bar else ""
             name = axis_labels.case_name(case.params, self._axes)
-            self._print(f"[{number}/{self._total}] {name}: {self._row(case)}{tail}")
+            row = self._work.progress_row(self._run, case)
+            self._print(f"[{number}/{self._total}] {name}: {row}{tail}")
 
     def _update(self, doing: str = "") -> float:
         """Redraw the bar, and warn once of a long run. Returns the seconds left."""
@@ -88,23 +86,9 @@ class Progress:
         whole = time.monotonic() - self._started + left
         if not self._warned and whole > LONG_RUN_S and left > LONG_RUN_S / 2:
             self._warned = True
-            quicker = _QUICKER[self._run.kind].format_map(self._run.options)
+            quicker = self._work.quicker.format_map(self._run.options)
             self._print(f"This will take about {units.duration(left)} more. Quicker: {quicker}")
         return left
-
-    def _row(self, case: Case) -> str:
-        unit = phrases.rate_unit([self._run])
-        parts, digits = [], phrases.digits_for(case, unit)
-        for result in case.results:
-            shown = phrases.figure(result, unit, with_unit=True, quote=str, digits=digits)
-            if self._run.kind == "inspect" and result.status == "ok":
-                shown = causes.mechanism(code_of(result), str)
-            elif self._run.kind == "check":
-                shown = result.status
-            parts.append(f"{result.backend} {shown}")
-        judged = case.results[1:] if self._run.kind != "advise" else []
-        verdicts = (phrases.verdict(case, result, str) for result in judged)
-        return "; ".join(filter(None, [", ".join(parts), *verdicts]))
 
     def _print(self, line: str) -> None:
         if self._bar:

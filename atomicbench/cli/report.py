@@ -8,6 +8,7 @@ import typer
 
 from atomicbench.cli import console
 from atomicbench.cli.flags import given, make, with_flags
+from atomicbench.commands.runs import runs_in
 from atomicbench.options.settings import Output
 from atomicbench.report import other_json
 from atomicbench.results import file
@@ -26,7 +27,7 @@ def report(files: Annotated[list[str], typer.Argument(metavar="FILE...")], **fla
         if may_hold_no_run and (text := other_json.render(document, output.format, name)):
             console.print_report(text, output.format)
             return
-        in_file = file.runs_in(document, name)
+        in_file = runs_in(document, name)
         for run in in_file:
             runs.append(run)
             default_labels.append(Path(name).stem if len(in_file) == 1 else None)

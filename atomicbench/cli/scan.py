@@ -11,10 +11,9 @@ import typer
 
 from atomicbench.cli import console
 from atomicbench.cli.flags import given, make, with_flags
+from atomicbench.commands import runs
+from atomicbench.commands.registry import command_of
 from atomicbench.commands.scan.options import Scan
-from atomicbench.commands.scan.records import scan_gate
-from atomicbench.commands.scan.table import gate_line
-from atomicbench.errors import UsageError
 from atomicbench.options.settings import Output
 from atomicbench.report.markup import printable
 from atomicbench.results.file import Saver
@@ -39,18 +38,14 @@ def scan(files: Annotated[list[str], typer.Argument(metavar="FILE...")], **flags
     from atomicbench.commands.scan import work
 
     settings, output = make(Scan, given(flags)), make(Output, given(flags))
-    if output.format == "gbench":
-        raise UsageError("--format: `scan` has no times for gbench; use json or csv")
+    runs.require_exportable(command_of("scan"), output)
     saver = Saver(Path(output.output), "--output", files) if output.output else None
     with _bar() if sys.stderr.isatty() else _lines() as progress:
         run = work.scan(files, settings, progress)
     console.deliver([run], output)
     if saver:
         saver.save(run)
-    gate = scan_gate(run)
-    if gate and output.format != "markdown":
-        console.say(gate_line(gate).replace("**", ""))
-    raise typer.Exit(1 if gate and not gate.passed else 0)
+    raise typer.Exit(console.exit_status(runs.conclude(run), output.format))
 
 
 @contextmanager

@@ -24,7 +24,7 @@ from atomicbench.report.markup import (
 )
 from atomicbench.results.figures import with_own_median
 from atomicbench.results.records import UNKNOWN
-from atomicbench.results.run import UNTIMED, Run, code_of, context_of, named
+from atomicbench.results.run import Run, code_of, context_of, named
 from atomicbench.results.set_up import has_provenance
 
 MAX_UNMATCHED_NAMED = 10
@@ -102,8 +102,8 @@ def _weight(change: Change) -> float:
     return weight
 
 
-def _row(change: Change, axes: list[str], after: Run, footnotes: Footnotes) -> Row:
-    timed, unit = after.kind not in UNTIMED, phrases.rate_unit([after])
+def _row(change: Change, axes: list[str], comparison: Comparison, footnotes: Footnotes) -> Row:
+    timed, unit = comparison.gate.evidence.has_times, phrases.rate_unit([comparison.after])
     row = axis_labels.cells(named(change.params), axes)
     row["backend"] = plain(change.after.backend)
     for side, result in (("before", change.before), ("after", change.after)):
@@ -136,7 +136,7 @@ def _markdown(comparison: Comparison) -> str:
     changes, gate, footnotes = comparison.changes, comparison.gate, Footnotes()
     axes = ["type", "op", *axis_labels.varying(named(change.params) for change in changes)]
     groups = [
-        (_weight(change), [_row(change, axes, comparison.after, footnotes)])
+        (_weight(change), [_row(change, axes, comparison, footnotes)])
         for change in changes
         if change.verdict != "control"
     ]
@@ -168,7 +168,7 @@ def _summary(comparison: Comparison) -> str:
 
 def _remarks(comparison: Comparison, axes: list[str]) -> Iterator[str]:
     """The lines below the table: how to read it, what is unmatched, and what else differs."""
-    if comparison.after.kind not in UNTIMED:
+    if comparison.gate.evidence.has_times:
         how = "The runs are not paired, so drift counts as change; `--control` removes it."
         if comparison.control:
             how = f"Each change is relative to {plain(comparison.control)} in the same run."

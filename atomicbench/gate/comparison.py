@@ -3,13 +3,20 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from atomicbench.commands.scan.records import lined_up
 from atomicbench.errors import UsageError
 from atomicbench.gate import code_changes
-from atomicbench.gate.rules import FAILED, LAUNCH_BOUND, MISSING, PASSED, UNJUDGED, Gate, Ruling
+from atomicbench.gate.rules import (
+    FAILED,
+    LAUNCH_BOUND,
+    MISSING,
+    PASSED,
+    UNJUDGED,
+    Evidence,
+    Gate,
+    Ruling,
+)
 from atomicbench.results import statistics, verdicts
 from atomicbench.results.run import (
-    UNTIMED,
     Case,
     Key,
     Result,
@@ -74,12 +81,14 @@ class Comparison:
 
 
 def compare(
-    before: Run, after: Run, control: str | None, fail_above: float | None, strict: bool = False
+    before: Run,
+    after: Run,
+    evidence: Evidence,
+    control: str | None,
+    fail_above: float | None,
+    strict: bool = False,
 ) -> Comparison:
-    _require_comparable(before, after, control)
-    if after.kind == "scan":
-        before, after = lined_up(before, after)
-    gate = Gate(after.kind, fail_above, strict, before.complete and after.complete)
+    gate = Gate(evidence, fail_above, strict, before.complete and after.complete)
     comparison = Comparison(before, after, control, gate)
     comparison.differences = _differences(before, after)
     old, new = _by_case_and_backend(before), _by_case_and_backend(after)
@@ -138,7 +147,7 @@ def _clock_ranges(run: Run) -> dict[str, str]:
     return {f"{name} clock": f"{low}–{high} MHz" for name, (low, high) in clocks_of(run).items()}
 
 
-def _require_comparable(before: Run, after: Run, control: str | None) -> None:
+def require_comparable(before: Run, after: Run, control: str | None) -> None:
     for old, new in (
         (before.kind, after.kind),
         (device_of(before).kind, device_of(after).kind),
@@ -177,7 +186,7 @@ def _judge(change: Change, old_case: Case, new_case: Case, comparison: Compariso
             change.verdict = "fixed" if after.status == "ok" else "same"
         if "unknown" in (before.status, after.status) and after.status != "wrong":
             change.verdict = "unclear"
-    elif comparison.after.kind in UNTIMED:
+    elif not comparison.gate.evidence.has_times:
         reread = code_of(before).mechanism != code_of(after).mechanism
         change.verdict = (
             "changed" if reread or code_changes.is_recompiled(before, after) else "same"

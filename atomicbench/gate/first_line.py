@@ -7,27 +7,9 @@ from atomicbench import units
 from atomicbench.gate.rules import FAILED, IDENTICAL, NEW, PASSED, UNJUDGED, Finding, Gate
 from atomicbench.report import axis_labels
 from atomicbench.report.markup import plain
-from atomicbench.results.run import UNTIMED, Case, Key, Result, case_key, named
+from atomicbench.results.run import named
 
 MAX_NAMED = 3
-
-
-class Stops:
-    """The results of one run that its gate did not pass, so that their rows can be marked."""
-
-    def __init__(self, gate: Gate | None) -> None:
-        self._cells: dict[tuple[Key, str], str] = {}
-        if gate:
-            for outcome, cell in ((UNJUDGED, "**not judged**"), (FAILED, "**failed**")):
-                for finding in gate.having(outcome):
-                    self._cells[case_key(finding.params), finding.backend] = cell
-
-    def of(self, case: Case, result: Result) -> str:
-        """The result's cell in the `gate` column."""
-        return self._cells.get((case_key(case.params), result.backend), "")
-
-    def has(self, case: Case) -> bool:
-        return any(self.of(case, result) for result in case.results)
 
 
 def render(gate: Gate) -> str:
@@ -63,15 +45,15 @@ def _what_passed(gate: Gate) -> Iterator[str]:
     passed = gate.having(PASSED)
     reasons = Counter(finding.reason for finding in passed if finding.reason)
     shown = "none is wrong"
-    if gate.kind == "inspect":
+    if not gate.evidence.has_checks:
         shown = "none has costlier atomics than its baseline. Nothing was run or timed"
-    elif gate.kind == "check" and gate.limit is not None:
+    elif gate.evidence.is_only_checks and gate.limit is not None:
         shown += " or has costlier atomics than its baseline. Nothing was timed"
-    elif gate.kind not in UNTIMED and gate.limit is not None:
+    elif gate.evidence.has_times and gate.limit is not None:
         shown += (
             f", has costlier atomics than its baseline, or is over {100 * gate.limit:g}% slower"
         )
-    elif gate.kind not in UNTIMED:
+    elif gate.evidence.has_times:
         shown += ". No limit was set on time"
     if passed:
         yield f"Of {units.plural(len(passed), 'result')} judged, {shown}."

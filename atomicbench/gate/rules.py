@@ -8,7 +8,6 @@ from atomicbench.gate import code_changes
 from atomicbench.options import parsers
 from atomicbench.results.doubts import BLOCK_SCOPE, UNCHECKED, doubt_of
 from atomicbench.results.run import (
-    UNTIMED,
     Case,
     Result,
     Run,
@@ -25,6 +24,17 @@ NEW = "new"  # the baseline lacks the case
 ABSENT = "absent"  # neither side has it
 _WORST_FIRST = (FAILED, UNJUDGED, PASSED)
 IDENTICAL = "identical code"
+
+
+class Evidence(NamedTuple):
+    """What a command's runs can show, besides machine code."""
+
+    has_checks: bool  # whether an `ok` result was run and found right
+    has_times: bool
+
+    @property
+    def is_only_checks(self) -> bool:
+        return self.has_checks and not self.has_times
 
 
 class Ruling(NamedTuple):
@@ -56,7 +66,7 @@ _NEW_DOUBTS = {
 class Gate:
     """The rules that a run or a comparison is held to, and what they found."""
 
-    kind: str  # of run
+    evidence: Evidence
     limit: float | None  # --fail-above, as a fraction
     strict: bool  # whether what could not be judged fails
     complete: bool  # whether every case was run
@@ -118,10 +128,10 @@ class Gate:
         if before.failed or before.status == "unknown":
             # A limit asks for the code to be compared, and only a wrong baseline is excused.
             lacks_code = self.limit is not None and before.status != "wrong"
-            mended = self.kind == "check" and after.status == "ok" and not lacks_code
+            mended = self.evidence.is_only_checks and after.status == "ok" and not lacks_code
             return Ruling(PASSED if mended else UNJUDGED, _status("its baseline", before))
         rulings = list(self._on_code(before, after))
-        rulings.append(Ruling(PASSED) if self.kind in UNTIMED else time)
+        rulings.append(time if self.evidence.has_times else Ruling(PASSED))
         return min(rulings, key=lambda ruling: _WORST_FIRST.index(ruling.outcome))
 
     def _on_code(self, before: Result, after: Result) -> Iterator[Ruling]:
@@ -130,13 +140,13 @@ class Gate:
         Code that cannot be right fails any gate. Code that only costs more fails where speed is
         asked about.
         """
-        judges_cost = self.limit is not None or (self.strict and self.kind != "check")
-        if self.is_asked_for or self.kind in UNTIMED:
+        judges_cost = self.limit is not None or (self.strict and not self.evidence.is_only_checks)
+        if self.is_asked_for or not self.evidence.has_times:
             yield from (Ruling(FAILED, fault) for fault in code_changes.new_faults(before, after))
         if judges_cost:
             yield from (Ruling(FAILED, cost) for cost in code_changes.new_costs(before, after))
             was_read, is_read = code_of(before).mechanism, code_of(after).mechanism
-            if (was_read and not is_read) or (self.kind == "inspect" and not was_read):
+            if (was_read and not is_read) or (not self.evidence.has_checks and not was_read):
                 yield Ruling(UNJUDGED, "its code was not read")
             if code_changes.other_spelling_changed(before, after):
                 yield Ruling(UNJUDGED, "its code for `long` changed; add that to --types")
@@ -148,13 +158,13 @@ def _status(subject: str, result: Result) -> str:
     return f"{subject} is {'in error' if result.status == 'error' else result.status}"
 
 
-def gate_of(run: Run) -> Gate | None:
+def gate_of(run: Run, evidence: Evidence) -> Gate | None:
     """Each backend against its baseline in the same run, if the options ask for that."""
     limit, against = run.options.get("fail_above"), run.options.get("against")
-    if not (limit or (against and run.kind == "check")):
+    if not (limit or (against and evidence.is_only_checks)):
         return None
     fraction = parsers.fraction(parsers.percent(limit)) if limit else None
-    gate = Gate(run.kind, fraction, strict=True, complete=run.complete)
+    gate = Gate(evidence, fraction, strict=True, complete=run.complete)
     # Under --against, by the label of each backend that has a baseline of its own.
     baselines = {r.backend: name for r in run.results() if (name := backend_of(r).baseline)}
     labels = backends_in(run)

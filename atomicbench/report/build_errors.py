@@ -32,7 +32,17 @@ def never_built(runs: Sequence[Run]) -> set[str]:
     return {backend for (backend, _), found in _failures(runs).items() if len(found) == cases}
 
 
-def without(run: Run, backends: set[str]) -> Run:
+def with_a_table(runs: Sequence[Run]) -> dict[int, Run]:
+    """The runs that have cases to show, by their position.
+
+    A backend that never built has had its paragraph, and gets no column.
+    """
+    unbuilt = never_built(runs)
+    kept = (_without(run, unbuilt) for run in runs)
+    return {at: run for at, run in enumerate(kept) if run.cases}
+
+
+def _without(run: Run, backends: set[str]) -> Run:
     """A copy of the run that has no results of these backends."""
     if not backends:
         return run

@@ -14,7 +14,6 @@ from atomicbench.results import file
 from atomicbench.results.figures import time_of
 from atomicbench.results.hints import hints_of
 from atomicbench.results.run import (
-    UNTIMED,
     Case,
     Result,
     Run,
@@ -154,10 +153,6 @@ def as_gbench(runs: Sequence[Run]) -> str:
     the two names has been released, and scripts match on them, so both stay. Results with no
     figure are listed in the context, because compare.py would read them as times.
     """
-    if any(run.kind in UNTIMED for run in runs):
-        raise UsageError(
-            "a check, an inspection or a scan has no times for --format gbench; use json or csv"
-        )
     single, millions, left_out = [], [], {}
     for name, run, case, result in _named_results(runs):
         if result.status != "ok" or not result.samples:

@@ -1,16 +1,14 @@
 """The sentences that open a report: what failed, which backend won, and under what load."""
 
-import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from atomicbench import units
-from atomicbench.report import axis_labels, causes, workload_lines
+from atomicbench.report import axis_labels, causes
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import plain
-from atomicbench.report.order_costs import OrderCosts
 from atomicbench.report.timing_table import best_block_sizes, grouped
-from atomicbench.results.run import UNTIMED, Case, Result, Run, backend_of, backends_in, baseline_of
+from atomicbench.results.run import Case, Result, Run, backend_of, backends_in, baseline_of
 
 _STATUS_WORDS = {
     "wrong": "wrong",
@@ -20,14 +18,19 @@ _STATUS_WORDS = {
 }
 
 
-def sentences(run: Run) -> Iterator[str]:
-    """A sentence with nothing to say is empty."""
+def statuses(run: Run) -> Iterator[str]:
+    """Whether the run stopped early, and how many results have each status but `ok`."""
     if not run.complete:
         yield f"**Incomplete: the run stopped after {units.plural(len(run.cases), 'case')}.**"
-    yield from _statuses(run)
-    if run.kind in (*UNTIMED, "advise") or not run.cases:
-        return
-    yield OrderCosts(run).finding()
+    counts = Counter(result.status for result in run.results())
+    for status, word in _STATUS_WORDS.items():
+        if count := counts[status]:
+            sentence = f"{units.plural(count, 'result')} {'is' if count == 1 else 'are'} {word}."
+            yield sentence if status == "unsupported" else f"**{sentence}**"
+
+
+def winners(run: Run) -> Iterator[str]:
+    """How each backend fared against its baseline."""
     old_versions = {backend_of(result).baseline for result in run.results()}  # under --against
     rivals = [backend for backend in backends_in(run)[1:] if backend not in old_versions]
     for backend in rivals:
@@ -37,21 +40,6 @@ def sentences(run: Run) -> Iterator[str]:
         if judged:
             yield _tally(judged, name_both=len(rivals) > 1)
             yield from _wins(run, judged)
-    if len(backends_in(run)) < 2:
-        yield _median_rate(run)
-    if axis_labels.across(run) == "block_size":
-        yield from _best_block_sizes(run)
-    if run.kind == "sweep":
-        yield workload_lines.contention(run)
-
-
-def _statuses(run: Run) -> Iterator[str]:
-    """How many results have each status but `ok`."""
-    counts = Counter(result.status for result in run.results())
-    for status, word in _STATUS_WORDS.items():
-        if count := counts[status]:
-            sentence = f"{units.plural(count, 'result')} {'is' if count == 1 else 'are'} {word}."
-            yield sentence if status == "unsupported" else f"**{sentence}**"
 
 
 def _tally(judged: Sequence[tuple[Case, Result]], name_both: bool) -> str:
@@ -94,17 +82,10 @@ def _wins(run: Run, judged: Sequence[tuple[Case, Result]]) -> Iterator[str]:
             yield f"**In {count:,} of {units.plural(len(wins), 'win')}, {doubt}.**"
 
 
-def _median_rate(run: Run) -> str:
-    unit = phrases.rate_unit([run])
-    rates = [phrases.shown_value(r, r.value, unit) for r in run.results() if r.value]
-    if run.kind != "sweep" or not rates:
-        return ""
-    median = units.figure(statistics.median(rates))
-    return f"There is one backend, so no verdict. Its median rate is {median} {unit}."
-
-
-def _best_block_sizes(run: Run) -> Iterator[str]:
+def best_block_size_sentences(run: Run) -> Iterator[str]:
     """For each backend, the block sizes that are best or tied in the most rows."""
+    if axis_labels.across(run) != "block_size":
+        return
     other_axes = [axis for axis in axis_labels.swept(run) if axis != "block_size"]
     rows = grouped(run.cases, other_axes).values()
     sizes = dict.fromkeys(case.params["block_size"] for case in run.cases)

@@ -1,7 +1,7 @@
 """What a report says of the machine, the tools and the command."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from atomicbench import units
 from atomicbench.report import axis_labels
@@ -10,18 +10,14 @@ from atomicbench.report.markup import code, plain
 from atomicbench.results.records import BuildFacts, IndexFacts
 from atomicbench.results.run import (
     DEFAULT_PARAMS,
-    UNTIMED,
-    Result,
     Run,
     clocks_of,
     context_of,
     device_of,
     launch_of,
     named,
-    visits_of,
 )
 from atomicbench.results.set_up import library_versions
-from atomicbench.results.verdicts import CONTENDED_FLOOR, winner_floor
 
 _ALWAYS_SHOWN = ("block_size", "array_size", "threads")
 
@@ -95,7 +91,7 @@ def index_file(name: str, facts: IndexFacts, quote: phrases.Quote = plain) -> st
     return f"{quote(name)}: {facts.indices or 0:,} indices were read{how}"
 
 
-def _cautions(run: Run) -> Iterator[str]:
+def timing_cautions(run: Run) -> Iterator[str]:
     """What about the machine could have bent the run's timings."""
     device = device_of(run)
     if device.pinned is False:
@@ -115,38 +111,15 @@ def _cautions(run: Run) -> Iterator[str]:
             )
     if any(case.params.get("memory") == "shared" for case in run.cases):
         yield "In shared memory each block works on its own copy. No merge of the copies is timed."
-    if run.kind == "sweep" and device.kind == "cpu":
-        yield from _cpu_cautions(run)
 
 
-def _cpu_cautions(run: Run) -> Iterator[str]:
-    """The first release took no visits, so its files get stronger warnings."""
-    timed = [case for case in run.cases if any(result.samples for result in case.results)]
-    if all(case.params.get("threads", 1) == 1 for case in run.cases):
-        if any(_is_small_win(result) and not visits_of(result) for result in run.results()):
-            yield (
-                "On a shared machine, a small CPU difference can come and go between runs. "
-                "Repeat the run before you act on one."
-            )
-    elif any(winner_floor(case) for case in timed):
-        yield (
-            "Contended CPU timings are chaotic. Those rows name a winner only past "
-            f"{CONTENDED_FLOOR:.0%}, and hold for this build and run."
-        )
-    else:
-        yield "With several threads a timing depends on where they run, so intervals are wide."
-
-
-def _is_small_win(result: Result) -> bool:
-    return phrases.has_winner(result) and phrases.gap(result.ratio or 1) < 1 + CONTENDED_FLOOR
-
-
-def lines(run: Run, axes_in_table: Sequence[str] = ()) -> Iterator[str]:
+def lines(
+    run: Run, cautions: Iterable[str] = (), axes_in_table: Sequence[str] = ()
+) -> Iterator[str]:
     """The lines under "Set-up"."""
     context = context_of(run)
     yield from map(plain, context.notes)
-    if run.kind not in UNTIMED:
-        yield from _cautions(run)
+    yield from cautions
     if constants := _constants(run, axes_in_table):
         yield f"Every case: {constants}"
     for name, facts in (context.index_files or {}).items():

@@ -3,7 +3,7 @@
 A run that sweeps scopes and not orders gets the same for its scopes.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from atomicbench.report import axis_labels
@@ -25,16 +25,17 @@ from atomicbench.results.verdicts import ratio_between, threshold_of
 
 class _Cost(NamedTuple):
     text: str
+    has_interval: bool = False
     slower_by: float = 0  # the ratio of times, where the verdict is `slower`
 
 
 class OrderCosts:
-    """For a run that sweeps neither orders nor scopes, every answer is empty."""
+    """For a run that sweeps none of `axes`, every answer is empty."""
 
-    def __init__(self, run: Run) -> None:
-        swept = axis_labels.swept(run) if run.kind == "sweep" else []
+    def __init__(self, run: Run, axes: Sequence[str]) -> None:
+        swept = axis_labels.swept(run)
         self._run = run
-        self._axis = next((axis for axis in ("order", "scope") if axis in swept), "")
+        self._axis = next((axis for axis in axes if axis in swept), "")
         self._firsts: dict[Key, Case] = {}
         for case in run.cases:
             if self._axis in case.params:
@@ -65,7 +66,9 @@ class OrderCosts:
         if not ratio:
             return _Cost(verdict)
         text = phrases.change(verdict, ratio.median, ratio.interval)
-        return _Cost(text, slower_by=ratio.median if verdict == "slower" else 0)
+        return _Cost(
+            text, bool(ratio.interval), slower_by=ratio.median if verdict == "slower" else 0
+        )
 
     def cells(self, case: Case) -> dict[str, str]:
         """The case's cost column for each backend."""
@@ -73,6 +76,9 @@ class OrderCosts:
             f"{self._axis} cost for {plain(result.backend)}": self._cost(case, first, result).text
             for first, result in self._pairs(case)
         }
+
+    def has_interval(self, case: Case) -> bool:
+        return any(self._cost(case, *pair).has_interval for pair in self._pairs(case))
 
     def cause(self, case: Case) -> str:
         """How this order changed each backend's machine code."""

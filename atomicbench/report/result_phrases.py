@@ -162,11 +162,21 @@ def verdict(case: Case, result: Result, quote: Quote = plain) -> str:
         interval = span(result.interval, turn=result.ratio < 1)
         won = f"{quote(winner(case, result))} {times(result.ratio)} faster{interval}"
         return f"{won}, but {doubt}" if (doubt := doubts(case, result, quote)) else won
-    if result.verdict == "unclear" and any(
-        launch_of(r).launch_bound for r in (result, baseline_of(case, result))
-    ):
+    if _is_launch_bound(case, result):
         return "launch-bound"
     return f"{result.verdict}{span(result.interval)}" if result.verdict else ""
+
+
+def _is_launch_bound(case: Case, result: Result) -> bool:
+    sides = result, baseline_of(case, result)
+    return result.verdict == "unclear" and any(launch_of(side).launch_bound for side in sides)
+
+
+def shows_interval(case: Case, result: Result) -> bool:
+    """Whether the result's verdict is printed with an interval."""
+    if is_unchanged(case, result) or _is_launch_bound(case, result):
+        return False
+    return bool(result.verdict and result.interval)
 
 
 def doubts(case: Case, result: Result, quote: Quote = plain) -> str:

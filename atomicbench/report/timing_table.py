@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from atomicbench import units
-from atomicbench.gate.first_line import Stops
+from atomicbench.options.settings import Output
 from atomicbench.report import axis_labels, causes
 from atomicbench.report import result_phrases as phrases
+from atomicbench.report.gate_marks import GateMarks
 from atomicbench.report.markup import (
     FAILURE_WEIGHT,
     Footnotes,
@@ -59,13 +60,18 @@ def best_block_sizes(run: Run, cases: Sequence[Case], backend: str) -> list[int]
 
 
 class TimingTable:
-    """`str` of it is the table. Its other attributes say what the lines below must explain."""
+    """`text` is the table. Its other attributes say what the lines below must explain."""
 
     def __init__(
-        self, runs: Sequence[Run], with_bytes: bool, all_rows: bool, stops: Sequence[Stops]
+        self,
+        runs: Sequence[Run],
+        output: Output,
+        marks: Sequence[GateMarks] = (),
+        cost_axes: Sequence[str] = (),
     ) -> None:
-        """`stops` has one for each run."""
-        self._runs, self.with_bytes, self._stops = runs, with_bytes, stops
+        """`marks` has one for each run, if there is a gate. `cost_axes` are for `OrderCosts`."""
+        self.runs, self.with_bytes, self._cost_axes = runs, output.bytes, cost_axes
+        self._marks = marks or [GateMarks() for _ in runs]
         cases = [case for run in runs for case in run.cases]
         self.unit = phrases.rate_unit(runs)
         self.footnotes = Footnotes()
@@ -74,15 +80,17 @@ class TimingTable:
         shares = {percent(r.changed) for c in cases for r in c.results if r.changed is not None}
         self.shows_changed = len(shares) > 1
         self.common_changed = shares.pop() if len(shares) == 1 else None
-        wants_rows = len(runs) > 1 or with_bytes or all_rows
+        wants_rows = len(runs) > 1 or output.bytes or output.all_rows
         self.has_grid = (
             not wants_rows
             and set(self.axes) == {"type", "op"}
             and sum(map(self._fits_grid, cases)) >= MIN_GRID_CASES
         )
+        self.has_intervals = False  # until a cell gets one
+        self.text = self._text()
 
-    def __str__(self) -> str:
-        if len(self._runs) == 1 and (across := axis_labels.across(self._runs[0])):
+    def _text(self) -> str:
+        if len(self.runs) == 1 and (across := axis_labels.across(self.runs[0])):
             return leading_table(self._rows_across(across))
         groups = self._rows_by_case()
         if not self.has_grid:
@@ -94,8 +102,8 @@ class TimingTable:
         """Whether the case's row would say no more than one rate does. A grid is of one run."""
         if all(result.status == "unsupported" for result in case.results):
             return True
-        rivals, (stopped,) = case.results[1:], self._stops
-        if not rivals or causes.cause(case) or stopped.has(case):
+        rivals, (gate,) = case.results[1:], self._marks
+        if not rivals or causes.cause(case) or gate.has(case):
             return False
         return all(
             r.value and (r.verdict == "same" or phrases.is_unchanged(case, r)) for r in rivals
@@ -103,7 +111,7 @@ class TimingTable:
 
     def _grid(self) -> str:
         """The baseline's rates over types × operations, for the cases that have no row."""
-        (run,) = self._runs
+        (run,) = self.runs
         timed = [case for case in run.cases if self._fits_grid(case) and case.results[0].value]
         if not timed:
             return ""
@@ -141,15 +149,15 @@ class TimingTable:
     def _is_in_grid(self, case: Case) -> bool:
         return self.has_grid and self._fits_grid(case)
 
-    def _weight(self, case: Case, costs: OrderCosts, stopped: Stops) -> float:
+    def _weight(self, case: Case, costs: OrderCosts, gate: GateMarks) -> float:
         """How much a case has to say: failures first, then the larger differences."""
         gaps = [abs(math.log(r.ratio or 1)) for r in case.results if phrases.has_winner(r)]
         weight = max([*gaps, math.log(costs.largest(case) or 1)])
-        if any(result.failed for result in case.results) or stopped.has(case):
+        if any(result.failed for result in case.results) or gate.has(case):
             weight += FAILURE_WEIGHT
         return weight
 
-    def _cells(self, case: Case, costs: OrderCosts, stopped: Stops) -> dict[str, str]:
+    def _cells(self, case: Case, costs: OrderCosts, gate: GateMarks) -> dict[str, str]:
         """All that the table says of one case, by heading."""
         cells, digits = {}, phrases.digits_for(case, self.unit)
         for result in case.results:
@@ -160,8 +168,10 @@ class TimingTable:
         for result in case.results[1:]:
             pair = f"{plain(result.backend)} against {plain(baseline_of(case, result).backend)}"
             cells["verdict" if len(case.results) == 2 else pair] = phrases.verdict(case, result)
-        cells["gate"] = " / ".join(filter(None, (stopped.of(case, r) for r in case.results)))
+        cells["gate"] = " / ".join(filter(None, (gate.of(case, r) for r in case.results)))
         cells |= costs.cells(case)
+        if costs.has_interval(case) or any(phrases.shows_interval(case, r) for r in case.results):
+            self.has_intervals = True
         cells["why"] = "; ".join(filter(None, [costs.cause(case), causes.cause(case)]))
         if self.shows_changed:
             shares = [percent(result.changed) for result in case.results]
@@ -175,31 +185,34 @@ class TimingTable:
         """A row for each case. Several runs share a row where they have the same case."""
         rows: dict[tuple[Any, ...], dict[str, str]] = {}
         weights: dict[tuple[Any, ...], float] = {}
-        names = phrases.run_names(self._runs)
-        for name, run, stopped in zip(names, self._runs, self._stops, strict=True):
-            prefix = f"{plain(name)}: " if len(self._runs) > 1 else ""
-            costs = OrderCosts(run)
+        names = phrases.run_names(self.runs)
+        for name, run, gate in zip(names, self.runs, self._marks, strict=True):
+            prefix = f"{plain(name)}: " if len(self.runs) > 1 else ""
+            costs = OrderCosts(run, self._cost_axes)
             with_row = [case for case in run.cases if not self._is_in_grid(case)]
             for values, cases in grouped(with_row, self.axes).items():
                 for repeat, case in enumerate(cases):
                     key = (*values, repeat)
                     row = rows.setdefault(key, _labels(self.axes, values))
-                    for heading, cell in self._cells(case, costs, stopped).items():
+                    for heading, cell in self._cells(case, costs, gate).items():
                         row[prefix + heading] = cell
-                    weights[key] = max(weights.get(key, 0), self._weight(case, costs, stopped))
+                    weights[key] = max(weights.get(key, 0), self._weight(case, costs, gate))
         return [(weights[key], [row]) for key, row in rows.items()]
 
     def _rows_across(self, across: str) -> list[Group]:
         """A column for each value of `across`. What would be a case's columns become rows."""
-        (run,), (stopped,) = self._runs, self._stops
-        axes, costs = [axis for axis in self.axes if axis != across], OrderCosts(run)
+        (run,), (gate,) = self.runs, self._marks
+        axes, costs = (
+            [axis for axis in self.axes if axis != across],
+            OrderCosts(run, self._cost_axes),
+        )
         prefix = "" if across == "measure" else f"{axis_labels.heading(across)} "
         groups: list[Group] = []
         for values, cases in grouped(run.cases, axes).items():
             lines: dict[str, dict[str, str]] = {}
             for case in cases:
                 value = axis_labels.axis_value(across, axis_labels.axes_of(case)[across])
-                for title, cell in self._cells(case, costs, stopped).items():
+                for title, cell in self._cells(case, costs, gate).items():
                     lines.setdefault(title, {})[prefix + plain(value)] = cell
             if across == "block_size":  # the first lines are the backends' rates
                 for line, result in zip(lines.values(), cases[0].results, strict=False):
@@ -210,7 +223,7 @@ class TimingTable:
                 for title, line in lines.items()
                 if any(line.values())
             ]
-            groups.append((max(self._weight(case, costs, stopped) for case in cases), rows))
+            groups.append((max(self._weight(case, costs, gate) for case in cases), rows))
         return groups
 
     def _move_common_cause_to_notes(self, lines: dict[str, dict[str, str]]) -> None:

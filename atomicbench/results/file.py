@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from functools import lru_cache
@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 
 from atomicbench import files
 from atomicbench.errors import UsageError
-from atomicbench.options.settings import MAX_CASES
 from atomicbench.results import records
 from atomicbench.results.run import Case, Result, Run
 
@@ -60,7 +59,7 @@ class Saver:
         files.require_writable(path, flag, taken)
         if path.is_file() and path.stat().st_size:
             try:
-                load_all(path)
+                runs_in(read_json(path), path)
             except UsageError:
                 raise UsageError(
                     f"{flag}: {path} holds something other than a saved run; name another file, "
@@ -82,33 +81,23 @@ class _Damage(Exception):
     """The JSON is well formed, but is not what a run holds."""
 
 
-def load(path: str | os.PathLike[str]) -> Run:
-    """Read a saved run. Raises `UsageError` if it is damaged or from a newer format version."""
-    run, *more = load_all(path)
-    if more:
-        raise UsageError(
-            f"{path} holds {1 + len(more)} runs, and one is needed here; give one of the files "
-            "that it was made from, or give it alone to `report` or `compare`"
-        )
-    return run
-
-
-def load_all(path: str | os.PathLike[str]) -> list[Run]:
-    return runs_in(read_json(path), path)
-
-
 def read_json(path: str | os.PathLike[str]) -> Any:
     text = files.read_text(Path(path))
     with _blaming(path):
         return json.loads(text, parse_constant=_refuse)
 
 
-def runs_in(document: Any, path: object) -> list[Run]:
-    """The runs in parsed JSON, which holds one or an array of them. `path` is for messages."""
+def runs_in(
+    document: Any, path: object, max_cases: Callable[[str], int | None] = lambda kind: None
+) -> list[Run]:
+    """The runs in parsed JSON, which holds one or an array of them. `path` is for messages.
+
+    `max_cases` gives the limit for a kind of run.
+    """
     with _blaming(path):
         if not _listed(document):
             raise _Damage("the file is no object")
-        return [_run(one, path) for one in _listed(document)]
+        return [_run(one, path, max_cases) for one in _listed(document)]
 
 
 @contextmanager
@@ -124,7 +113,7 @@ def _blaming(path: object) -> Iterator[None]:
         ) from None
 
 
-def _run(value: Any, path: object) -> Run:
+def _run(value: Any, path: object, max_cases: Callable[[str], int | None]) -> Run:
     document = _object(value, "the file")
     if str(document.pop("format", "")).lower() != FORMAT:
         raise UsageError(f"{path} is no atomicbench run; give a file that --output wrote")
@@ -135,11 +124,11 @@ def _run(value: Any, path: object) -> Run:
             "upgrade atomicbench"
         )
     cases = _take(document, "cases", list)
-    # A sweep is refused before it has that many, but a large library can hold more atomics.
-    if len(cases) > MAX_CASES and document.get("kind") != "scan":
-        raise UsageError(f"{path} has over {MAX_CASES:,} cases; split it")
+    kind = _take(document, "kind", str).lower()
+    if (limit := max_cases(kind)) and len(cases) > limit:
+        raise UsageError(f"{path} has over {limit:,} cases; split it")
     return Run(
-        kind=_take(document, "kind", str).lower(),
+        kind=kind,
         options=_object(document.pop("options", {}), "options"),
         context=_context(document.pop("context", {})),
         cases=[_case(case, number) for number, case in enumerate(cases, 1)],

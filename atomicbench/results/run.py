@@ -1,4 +1,4 @@
-"""What a sweep, a check, an inspection, advice or a probe found."""
+"""What a command found."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -11,8 +11,6 @@ from atomicbench.results import records
 DEFAULT_PARAMS = {axis.param: axis.version_1 for axis in AXES.values() if axis.version_1}
 # A size that was asked for by name (`L2`) is the same case whatever it comes to on a machine.
 NAMED_SIZES = {"array_size": "array", "working_set_bytes": "level"}
-
-UNTIMED = ("inspect", "check", "scan")  # kinds of run
 
 Key = tuple[tuple[str, Any], ...]
 
@@ -70,7 +68,7 @@ def case_key(params: Mapping[str, Any]) -> Key:
 
 @dataclass(repr=False)
 class Run:
-    """The same as the JSON file. In a notebook it displays as its table."""
+    """The same as the JSON file."""
 
     kind: str
     options: dict[str, Any]
@@ -88,14 +86,6 @@ class Run:
 
 def backends_in(run: Run) -> list[str]:
     return list(dict.fromkeys(result.backend for result in run.results()))
-
-
-def unchecked_backends(run: Run) -> list[str]:
-    """The backends of a `check` that support none of its cases, so that nothing was checked."""
-    if run.kind != "check":
-        return []
-    tried = {result.backend for result in run.results() if result.status != "unsupported"}
-    return [name for name in backends_in(run) if name not in tried]
 
 
 def context_of(run: Run) -> records.Context:

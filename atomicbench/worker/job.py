@@ -1,6 +1,6 @@
 """A command's resolved work, and the keys that name its results.
 
-A command is a module with the three functions of `Command`. `supervisor.COMMANDS` lists them.
+A command that runs in the worker has a module, `work.py`, with the three functions of `Command`.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -87,7 +87,7 @@ class Observer(Protocol):
 
 
 class Command(Protocol):
-    """The functions of a command's module. The worker calls them in this order."""
+    """The functions of a command's `work.py`. The worker calls them in this order."""
 
     def resolve(self, settings: Settings) -> Job:
         """Make the defaults explicit and list the cases. Bad input raises `UsageError`."""

@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any, Self
 
 from atomicbench.errors import UsageError
-from atomicbench.gate import rules
 from atomicbench.options.settings import Settings
 from atomicbench.results import verdicts
 from atomicbench.results.run import Case, Result, Run, case_key
@@ -27,13 +26,6 @@ _EXIT_S = 2  # for a worker that has closed its connection to end
 MAX_GROUPS = 48  # that the worker is offered at once
 # Each of these would time something other than compiled kernels launched asynchronously.
 _UNSET = ("NUMBA_ENABLE_CUDASIM", "NUMBA_DISABLE_JIT", "CUDA_LAUNCH_BLOCKING", "TRITON_INTERPRET")
-COMMANDS = {  # for each kind of run, the module that has the functions of `job.Command`
-    "sweep": "atomicbench.commands.sweep.work",
-    "inspect": "atomicbench.commands.inspect.work",
-    "check": "atomicbench.commands.check.work",
-    "advise": "atomicbench.commands.advise.work",
-    "probe": "atomicbench.commands.probe.work",
-}
 
 Listener = Callable[[str, Any], None]  # ("expect", seconds), ("visiting", n) or ("detail", line)
 
@@ -141,13 +133,15 @@ class Supervisor:
     def __init__(
         self,
         kind: str,
+        module: str,
         settings: Settings,
         listen: Listener = lambda kind, content: None,
         verbose: bool = False,
         dry_run: bool = False,
     ) -> None:
+        """`module` has the functions of `job.Steps`, and `kind` is that of the run."""
         self._kind, self._listen = kind, listen
-        self._request = COMMANDS[kind], settings, verbose, dry_run
+        self._request = module, settings, verbose, dry_run
         self._worker: _Worker | None = None
         self._faults: dict[Key, Fault] = {}
         self._offer = MAX_GROUPS
@@ -190,7 +184,7 @@ class Supervisor:
     def measure(self) -> Iterator[list[Case]]:
         """Add the cases that `run` lacks. The worker is idle while the caller has a batch."""
         pending = self.pending()
-        self._note_progress(pending)
+        self.run.complete = not pending
         while pending:
             batch = self._measure(pending)
             pending = [group for group in pending if group not in batch]
@@ -198,13 +192,8 @@ class Supervisor:
             for case in cases:
                 verdicts.judge(case, verdicts.threshold_of(self.run))
             self.run.cases += cases
-            self._note_progress(pending)
+            self.run.complete = not pending
             yield cases
-
-    def _note_progress(self, pending: list[int]) -> None:
-        self.run.complete = not pending
-        if self.run.complete and (judged := rules.gate_of(self.run)):
-            self.run.extra["gate"] = rules.keys_of(judged)
 
     def _measure(self, pending: list[int]) -> CasesByGroup:
         """After a fault, the groups are measured again without the result that caused it.

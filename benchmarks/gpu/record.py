@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any, TextIO
 
 from atomicbench import Run, Sweep, render
+from atomicbench.commands.execution import Execution
+from atomicbench.commands.registry import command_of
 from atomicbench.options.settings import Settings
 from atomicbench.report import result_phrases as phrases
 from atomicbench.results.run import Case, Result
-from atomicbench.worker.supervisor import Supervisor
 from benchmarks.tools import Row, Unfinished
 
 TINY = {"n": 203, "block_size": 32, "samples": 1}  # the options of a rehearsal
@@ -42,9 +43,9 @@ class Record:
 
         The command's worker holds the GPU until the last case has been taken.
         """
-        with Supervisor(kind, settings) as supervisor:
-            self.runs.append(supervisor.run)
-            for finished in supervisor.measure():
+        with Execution(command_of(kind), settings) as execution:
+            self.runs.append(execution.run)
+            for finished in execution.measure():
                 self.send(runs=[json.loads(render(run, "json")) for run in self.runs])
                 yield from finished
 

@@ -13,8 +13,8 @@ from conftest import ONE, ROOT
 import atomicbench
 from atomicbench import UsageError, load, render
 from atomicbench.cli.flags import make
+from atomicbench.commands.runs import compare
 from atomicbench.gate import changes
-from atomicbench.gate.comparison import compare
 from atomicbench.options.config import read_config
 from atomicbench.options.settings import Output
 

@@ -7,9 +7,8 @@ from conftest import ONE
 from runs import case, run
 
 from atomicbench import render
+from atomicbench.commands.runs import compare, conclude
 from atomicbench.gate import first_line
-from atomicbench.gate.comparison import compare
-from atomicbench.gate.rules import gate_of
 
 ADD = "lock addl %ecx, (%rdi)"
 CODE = {"mechanism": "native", "scope": "device", "fences": None}
@@ -54,14 +53,14 @@ def gated(times, samples=21, before=(), after=(), complete=True, kind="sweep"):
 )  # fmt: skip
 def test_the_rules(made, passed, said):
     line = render(made).splitlines()[0]
-    assert (gate_of(made).passed, line.startswith("**Passed.**")) == (passed, passed)
+    assert (conclude(made).passed, line.startswith("**Passed.**")) == (passed, passed)
     assert said in line
 
 
 def test_an_interval_that_reaches_past_the_limit_is_not_passed():
     made = gated((1.0, 1.0))
     made.cases[1].results[1].interval = [0.9, 1.2]
-    assert (gate_of(made).passed, "reaches past 10%" in render(made)) == (False, True)
+    assert (conclude(made).passed, "reaches past 10%" in render(made)) == (False, True)
 
 
 def test_a_file_whose_only_function_is_misspelt_fails(cpu, tmp_path):

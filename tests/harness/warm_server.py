@@ -63,7 +63,7 @@ def warm_up_numba_cuda():
 def warm_up(module):
     if module == warm_start.COMMAND:
         warm_up_parser()
-        import_all("options", "results", "report", "gate")
+        import_all("options", "results", "report", "gate", "commands")
     elif module == warm_start.WORKER:
         import_all("worker", "timing", "jobs", "checks", "model")
         import_all("commands.sweep", "commands.check", "commands.inspect", "commands.probe")

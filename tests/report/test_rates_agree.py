@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from runs import run
 
-from atomicbench import render
-from atomicbench.gate import changes, comparison
-from atomicbench.report import plot
+from atomicbench import plot, render
+from atomicbench.commands.runs import compare
+from atomicbench.gate import changes
 from atomicbench.results.run import Case, Result, baseline_of
 from atomicbench.results.verdicts import judge
 
@@ -124,7 +124,7 @@ def test_a_file_from_an_earlier_release_is_shown_in_agreement_and_left_as_it_is(
     untouched = copy.deepcopy(saved)
     (row,) = table_of(render(saved))
     assert (row["b0 (Mop/s)"], row["b1 (Mop/s)"]) == ("1,000", "1,110")
-    bars = [bar.get_width() for bar in plot.draw([saved]).axes[0].patches]
+    bars = [bar.get_width() for bar in plot([saved]).axes[0].patches]
     assert bars == pytest.approx([1000, 1000 / 0.9])
     assert saved == untouched
     assert json.loads(render(saved, "json"))["cases"][0]["results"][1]["value"] == 1.5
@@ -148,6 +148,6 @@ def test_an_orders_cost_is_the_ratio_of_the_rates_beside_it():
 
 def test_two_runs_are_compared_by_the_figures_that_are_printed():
     before, after = run(judged([FIRST, SECOND])), run(judged([FIRST, [3.0] * VISITS]))
-    found = comparison.compare(before, after, None, None)
+    found = compare(before, after, None, None)
     for change in json.loads(changes.render(found, "json"))["changes"]:
         assert change["after"] / change["before"] == pytest.approx(change["ratio"])

@@ -14,8 +14,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from runs import case, run
 
-from atomicbench import load, render
-from atomicbench.report import plot
+from atomicbench import load, plot, render
 from atomicbench.report.markup import printable
 
 COMPARE_PY = "/usr/share/benchmark/compare.py"  # from libbenchmark-tools; it imports SciPy
@@ -199,17 +198,17 @@ def test_google_benchmarks_compare_py_reads_gbench(tmp_path):
 
 
 def test_plots(tmp_path):
-    plot.save([load(ROOT / "tests/data/version-1.json")], tmp_path / "ratios.svg")
+    plot([load(ROOT / "tests/data/version-1.json")], tmp_path / "ratios.svg")
     texts = [text.text for text in ElementTree.parse(tmp_path / "ratios.svg").iter() if text.text]
     assert {"float64", "exchange", "17.7", "0.00759, 2,210× slower", "GPU: NVIDIA H200"} <= set(
         texts
     )
     sweep = block_size_sweep()
     sweep.cases[0].results[0].backend = "_$x^$"
-    plot.save([sweep], tmp_path / "curve.svg")
+    plot([sweep], tmp_path / "curve.svg")
     texts = [text.text for text in ElementTree.parse(tmp_path / "curve.svg").iter() if text.text]
     assert {"block size", "Mop/s", "128", "_$x^$"} <= set(texts)
-    plot.save([sweep, sweep], tmp_path / "curve.PNG")
+    plot([sweep, sweep], tmp_path / "curve.PNG")
     assert (tmp_path / "curve.PNG").read_bytes().startswith(b"\x89PNG")
 
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from runs import case, run
 
 from atomicbench import UsageError, load, render
+from atomicbench.commands.runs import compare
 from atomicbench.gate import changes
-from atomicbench.gate.comparison import compare
 from atomicbench.results.verdicts import judge
 
 VERSION_1 = ROOT / "tests/data/version-1.json"  # as a release wrote it; never edit or remove it
@@ -98,7 +98,7 @@ def test_a_run_survives_saving(tmp_path_factory, times, label, samples):
     saved = run(case({f"b{at}": time for at, time in enumerate(times)}, samples), label=label)
     path = tmp_path_factory.getbasetemp() / "saved.json"
     path.write_text(render(saved, "json"))
-    assert load(path) == saved
+    assert vars(load(path)) == vars(saved)
 
 
 def places(node):

@@ -1,15 +1,17 @@
 """The answer of `advise`: a sentence, what the keys are like, and a ranking."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from atomicbench import units
 from atomicbench.commands.advise.options import SORT
 from atomicbench.commands.advise.winner import Rival, choice, ranking, rival
-from atomicbench.report import axis_labels
+from atomicbench.options.settings import Output
+from atomicbench.report import axis_labels, build_errors, footer, page
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import Footnotes, Row, bullets, folded, paragraphs, plain, table
-from atomicbench.report.timing_table import grouped
+from atomicbench.report.timing_table import TimingTable, grouped
 from atomicbench.report.workload_lines import percent
 from atomicbench.results.run import (
     Case,
@@ -22,6 +24,22 @@ from atomicbench.results.run import (
 )
 from atomicbench.results.verdicts import threshold_of
 from atomicbench.workload.reductions import REDUCTIONS
+
+
+def markdown(runs: Sequence[Run], output: Output) -> str:
+    body = []
+    if tabled := [*build_errors.with_a_table(runs).values()]:
+        for name, run in zip(page.bold_names(runs), runs, strict=True):
+            body += [name, render(run) if run.cases else ""]
+    if len(tabled) > 1:
+        side_by_side = TimingTable(tabled, replace(output, bytes=False))
+        body += ["**Side by side**", side_by_side.text, str(side_by_side.footnotes)]
+    return page.render(
+        runs,
+        title="Ways to scatter on the",
+        body=body,
+        set_up=lambda run: footer.lines(run, footer.timing_cautions(run)),
+    )
 
 
 def render(run: Run) -> str:

@@ -4,11 +4,33 @@ from collections import Counter
 from collections.abc import Sequence
 
 from atomicbench import units
-from atomicbench.report import axis_labels
+from atomicbench.commands.check import counter_examples
+from atomicbench.gate.conclusion import Conclusion
+from atomicbench.report import axis_labels, build_errors, page
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import Footnotes, Row, folded, paragraphs, plain, table
 from atomicbench.results.doubts import doubt_of
-from atomicbench.results.run import Case, Result, Run, backends_in, checks_of, unchecked_backends
+from atomicbench.results.run import Case, Result, Run, backends_in, checks_of, device_of
+
+
+def markdown(runs: Sequence[Run], conclusions: Sequence[Conclusion]) -> str:
+    body = []
+    if tabled := build_errors.with_a_table(runs):
+        body = [summary(runs), render([*tabled.values()]), counter_examples.render(runs)]
+        if any(device_of(run).kind == "model" for run in runs):
+            body.append(counter_examples.LIMITS)
+    first_lines = [one.first_line for one in conclusions]
+    return page.render(runs, title="Atomics checked on the", body=body, first_lines=first_lines)
+
+
+def progress_row(run: Run, case: Case) -> str:
+    return ", ".join(f"{result.backend} {result.status}" for result in case.results)
+
+
+def unchecked_backends(run: Run) -> list[str]:
+    """The backends that support none of its cases, so that nothing was checked."""
+    tried = {result.backend for result in run.results() if result.status != "unsupported"}
+    return [name for name in backends_in(run) if name not in tried]
 
 
 def summary(runs: Sequence[Run]) -> str:

@@ -7,9 +7,10 @@ from itertools import zip_longest
 from tabulate import tabulate
 
 from atomicbench import units
-from atomicbench.gate.first_line import Stops
-from atomicbench.report import axis_labels, causes
+from atomicbench.gate.conclusion import Conclusion
+from atomicbench.report import axis_labels, build_errors, causes, page
 from atomicbench.report import result_phrases as phrases
+from atomicbench.report.gate_marks import GateMarks
 from atomicbench.report.markup import (
     FAILURE_WEIGHT,
     Footnotes,
@@ -21,6 +22,25 @@ from atomicbench.report.markup import (
 )
 from atomicbench.results.doubts import BLOCK_SCOPE, doubt_of
 from atomicbench.results.run import Case, Result, Run, baseline_of, code_of, device_of, is_identical
+
+
+def markdown(runs: Sequence[Run], conclusions: Sequence[Conclusion]) -> str:
+    body = []
+    if tabled := build_errors.with_a_table(runs):
+        kept = [*tabled.values()]
+        body = [summary(kept), render(kept, [conclusions[at].marks for at in tabled])]
+    first_lines = [one.first_line for one in conclusions]
+    return page.render(
+        runs, title="Atomics as compiled for the", body=body, first_lines=first_lines
+    )
+
+
+def progress_row(run: Run, case: Case) -> str:
+    parts = []
+    for result in case.results:
+        shown = causes.mechanism(code_of(result), str) if result.status == "ok" else result.status
+        parts.append(f"{result.backend} {shown}")
+    return ", ".join(parts)
 
 
 def summary(runs: Sequence[Run]) -> str:
@@ -44,11 +64,11 @@ def summary(runs: Sequence[Run]) -> str:
     return f"{text} Correctness was not judged; `atomicbench {check}` does that."
 
 
-def render(runs: Sequence[Run], stops: Sequence[Stops]) -> str:
+def render(runs: Sequence[Run], marks: Sequence[GateMarks]) -> str:
     """A row for each backend in each case, then the loops if they were asked for."""
     axes = axis_labels.varying(case.params for run in runs for case in run.cases)
     footnotes, groups, listings = Footnotes(), [], []
-    for name, run, stopped in zip(phrases.run_names(runs), runs, stops, strict=True):
+    for name, run, gate in zip(phrases.run_names(runs), runs, marks, strict=True):
         run_cell = {"run": plain(name)} if len(runs) > 1 else {}
         for case in run.cases:
             labels = run_cell | axis_labels.param_cells(case, axes)
@@ -57,7 +77,7 @@ def render(runs: Sequence[Run], stops: Sequence[Stops]) -> str:
                 | _code_cells(result, "compiled scope" if "scope" in labels else "scope")
                 | {
                     "rest of loop": _rest_of_loop(baseline_of(case, result), result),
-                    "gate": stopped.of(case, result),
+                    "gate": gate.of(case, result),
                     "notes": footnotes.mark(map(plain, result.notes)),
                 }
                 for result in case.results

@@ -4,6 +4,7 @@ import platform
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from atomicbench.commands.inspect.options import Inspection
 from atomicbench.devices import select
 from atomicbench.devices.cpu import machine
 from atomicbench.errors import Failure, UsageError
@@ -13,7 +14,6 @@ from atomicbench.jobs.context import context_with_backends
 from atomicbench.jobs.kernel_facts import attach_code
 from atomicbench.options import cases
 from atomicbench.options.backends import is_for_gpu_only
-from atomicbench.options.sweep import Inspection
 from atomicbench.results.records import Context, DeviceFacts
 from atomicbench.results.run import Result
 from atomicbench.toolchains import builds

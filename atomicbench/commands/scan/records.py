@@ -101,7 +101,7 @@ def scan_gate(run: Run) -> ScanGate | None:
 
 
 def lined_up(before: Run, after: Run) -> tuple[Run, Run]:
-    """Two scans as inspections, in which the same atomic has the same params.
+    """Copies of two scans, in which the same atomic has the same params.
 
     Files are renamed and lines move, so an atomic is known by its kernel and its architecture.
     Within a kernel, those that did not change are paired first, and the rest in their order.
@@ -121,11 +121,11 @@ def lined_up(before: Run, after: Run) -> tuple[Run, Run]:
         old_cases += _numbered(key, unchanged + old_rest)
         new_cases += _numbered(key, unchanged + new_rest)
 
-    def as_inspection(run: Run, cases: list[Case]) -> Run:
+    def with_cases(run: Run, cases: list[Case]) -> Run:
         is_whole = run.complete and len(unread_in(run)) <= len(unread_in(before))
-        return replace(run, kind="inspect", cases=cases, complete=is_whole)
+        return replace(run, cases=cases, complete=is_whole)
 
-    return as_inspection(before, old_cases), as_inspection(after, new_cases)
+    return with_cases(before, old_cases), with_cases(after, new_cases)
 
 
 def _by_kernel(run: Run) -> dict[tuple[object, object], list[Result]]:

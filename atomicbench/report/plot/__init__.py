@@ -9,18 +9,16 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from atomicbench import files
-from atomicbench.errors import UsageError
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import printable
 from atomicbench.report.plot import bars, curves
-from atomicbench.results import figures
-from atomicbench.results.run import UNTIMED, Run, device_of
+from atomicbench.results.run import Run, device_of
 
 # A `$` in a label is text, and an SVG keeps its text as text.
 _STYLE: Any = {"text.parse_math": False, "svg.fonttype": "none"}
 
 
-class _Picture(Figure):
+class Picture(Figure):
     """A figure that a notebook displays, though pyplot did not make it."""
 
     def encoded(self, format: str) -> bytes:
@@ -29,17 +27,18 @@ class _Picture(Figure):
             self.savefig(picture, format=format, dpi=120)
         return picture.getvalue()
 
+    def save(self, path: Path, wait: bool = True) -> None:
+        files.replace(path, self.encoded(path.suffix[1:].lower()), wait)
+
     def _repr_png_(self) -> bytes:
         return self.encoded("png")
 
 
-def draw(runs: Sequence[Run]) -> _Picture:
-    runs = [figures.derived(run) for run in runs if run.cases]
-    if not runs or runs[0].kind in UNTIMED:
-        raise UsageError("--plot: there are no timings to draw; give a run that was timed")
+def draw(runs: Sequence[Run], usual_axes: Sequence[str]) -> Picture:
+    """Each run must have timed cases. `usual_axes` are drawn along even if none was swept."""
     with matplotlib.rc_context(_STYLE):
-        figure = _Picture(layout="constrained")
-        axis = next(filter(None, map(curves.axis_of, runs)), None)
+        figure = Picture(layout="constrained")
+        axis = next(filter(None, (curves.axis_of(run, usual_axes) for run in runs)), None)
         shown, total = curves.draw(figure, runs, axis) if axis else bars.draw(figure, runs)
         devices = dict.fromkeys(
             f"{phrases.device_word(run)}: {printable(device_of(run).name)}" for run in runs
@@ -47,10 +46,4 @@ def draw(runs: Sequence[Run]) -> _Picture:
         cut = f" (the first {shown} of {total} panels)" if shown < total else ""
         partial = "" if all(run.complete for run in runs) else " (incomplete)"
         figure.suptitle("; ".join(devices) + cut + partial)
-    return figure
-
-
-def save(runs: Sequence[Run], path: Path, wait: bool = True) -> Figure:
-    figure = draw(runs)
-    files.replace(path, figure.encoded(path.suffix[1:].lower()), wait)
     return figure

@@ -18,15 +18,13 @@ from atomicbench.results.run import Case, Result, Run, visits_of
 from atomicbench.results.statistics import over_visits
 
 MAX_TICKS = 12
-_PROBE_AXES = ("size_bytes", "threads", "blocks", "working_set_bytes", "scope")
 
 
-def axis_of(run: Run) -> str | None:
-    """The axis to draw along, or None for bars. A probe gets one even if it has one value."""
-    axis = axis_labels.across(run, skip=["measure"])
-    if axis or run.kind != "probe":
+def axis_of(run: Run, usual_axes: Sequence[str]) -> str | None:
+    """The axis to draw along, or None for bars."""
+    if axis := axis_labels.across(run, skip=["measure"]):
         return axis
-    return next((axis for axis in _PROBE_AXES if axis in run.cases[0].params), None)
+    return next((axis for axis in usual_axes if axis in run.cases[0].params), None)
 
 
 def draw(figure: Figure, runs: Sequence[Run], axis: str) -> tuple[int, int]:

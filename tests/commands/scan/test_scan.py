@@ -14,8 +14,9 @@ from conftest import needs, needs_cuda_packages, needs_triton
 
 import atomicbench
 from atomicbench import UsageError, load, render
+from atomicbench.commands.runs import compare
 from atomicbench.errors import Failure
-from atomicbench.gate import changes, comparison
+from atomicbench.gate import changes
 from atomicbench.readers import sources
 from atomicbench.results.run import Case
 
@@ -256,10 +257,10 @@ def test_a_saved_hint_cannot_inject_markup(folder, saved):
 def test_comparing_scans_ignores_files_and_lines(saved, tmp_path):
     (tmp_path / "moved.cu").write_text("\n\n" + KERNELS)
     fixed = atomicbench.scan(tmp_path / "moved.cu", arch="sm_90", compiler="nvrtc", define="FIXED")
-    better = comparison.compare(saved, fixed, None, 0.1, strict=True)
+    better = compare(saved, fixed, None, 0.1, strict=True)
     assert sorted(change.verdict for change in better.changes) == ["changed", "same", "same"]
     assert better.gate.passed
-    worse = comparison.compare(fixed, saved, None, 0.1)
+    worse = compare(fixed, saved, None, 0.1)
     first_line = changes.render(worse, "markdown").splitlines()[0]
     assert first_line.startswith("**Failed.**")
     assert "total" in first_line

@@ -1,14 +1,13 @@
 """The command that repeats a run."""
 
 import shlex
+from collections.abc import Sequence
 from dataclasses import Field, fields
 from typing import Any
 
 from atomicbench import units
 from atomicbench.options.settings import Settings, Unasked, flag
 from atomicbench.options.sweep import spellings
-
-_ALWAYS = ("device", "n", "block_size")
 
 
 def spelt(value: Any) -> str:
@@ -20,19 +19,20 @@ def spelt(value: Any) -> str:
     return units.count(value) if type(value) is int else str(value)
 
 
-def command_for(
-    kind: str, options: dict[str, Any], asked: Settings, config: str | None = None
+def command_line(
+    command: Sequence[str],
+    options: dict[str, Any],
+    asked: Settings,
+    config: str | None = None,
+    always: Sequence[str] = (),
 ) -> str | None:
-    """A command line with the run's resolved `options`, less those that have their defaults.
+    """`atomicbench`, the words of `command`, and the run's resolved `options`.
 
-    `asked` is what the user gave. Returns None if the run has backend tables and no config file
-    holds them, since flags cannot say what a table does.
+    An option that has its default is left out, unless it is one of `always`. `asked` is what the
+    user gave. Returns None if the run has backend tables and no config file holds them, since
+    flags cannot say what a table does.
     """
-    words = ["atomicbench"]
-    if kind != "sweep":
-        words.append(kind)
-    if kind == "probe":
-        words.append(options["probe"])
+    words = ["atomicbench", *command]
     if c_types := options.get("c_types"):
         types = [word for name in options["types"] for word in spellings(c_types, name) or [name]]
         options = options | {"types": types}
@@ -42,23 +42,22 @@ def command_for(
         words += ["--config", config]
     # What to measure comes first, as in the help.
     for spec in sorted(fields(asked), key=lambda spec: hasattr(Settings, spec.name)):
-        if "parse" in spec.metadata and _is_needed(spec, kind, options, asked):
+        if "parse" in spec.metadata and _is_needed(spec, options, asked, always):
             words += _words_for(spec.name, options[spec.name])
     return shlex.join(words)
 
 
-def _is_needed(spec: Field[Any], kind: str, options: dict[str, Any], asked: Settings) -> bool:
+def _is_needed(
+    spec: Field[Any], options: dict[str, Any], asked: Settings, always: Sequence[str]
+) -> bool:
     value = options[spec.name]
     if value in (None, [], "") or value is False:
         return False
-    if spec.name == "budget" and kind == "sweep":  # a given one is spent in full: see sweep.py
-        return asked.budget is not None
     if isinstance(spec.default, Unasked):
         return not isinstance(getattr(asked, spec.name), Unasked)
     if options.get("backend"):  # a default may have to win over the config file
         return True
-    is_always_shown = spec.name in _ALWAYS and kind in ("sweep", "probe")
-    return is_always_shown or spelt(value) != spelt(spec.default)
+    return spec.name in always or spelt(value) != spelt(spec.default)
 
 
 def _words_for(name: str, value: Any) -> list[str]:
