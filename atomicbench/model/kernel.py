@@ -75,8 +75,10 @@ class _Piece:
 class Kernel:
     """Making one raises `Unknown` if the model does not know every instruction in it."""
 
-    def __init__(self, ptx: str, name: str, layout: Layout | None = None) -> None:
-        out = Translation(Module(ptx), layout or Layout())
+    def __init__(
+        self, ptx: str, name: str, layout: Layout | None = None, approximate: bool = False
+    ) -> None:
+        out = Translation(Module(ptx), layout or Layout(), approximate)
         if not (entry := out.module.function(name)):
             raise Unknown(f"the kernel {name}")
         frame = functions.new_frame(out, entry)

@@ -71,6 +71,7 @@ class Translation:
 
     module: Module
     layout: Layout
+    approximate: bool = False  # whether it may run instructions whose last bits PTX leaves open
     lines: list[Line] = field(default_factory=list)
     constants: dict[str, Any] = field(default_factory=dict)  # that the expressions name
     local_bytes: int = 0

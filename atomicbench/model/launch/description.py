@@ -1,0 +1,64 @@
+"""A launch to simulate, and the limits on its size."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+Size = tuple[int, int, int]  # x, y and z
+
+SCHEDULES = 12
+MAX_THREADS = 131_072
+MAX_ARRAY_BYTES = 64 << 20  # of all arrays together
+MAX_STEPS = 2_000_000  # accesses, fences and meetings, in one launch on one schedule
+MAX_INSTRUCTIONS = 100_000_000  # of any kind, likewise
+
+_FIRST_ARRAY = 0x20  # each array has a window of 2^32 bytes, and lies in the middle of it
+
+
+def address_of_array(number: int) -> int:
+    """The pointer to the first element of `KernelLaunch.arrays[number]`."""
+    return (_FIRST_ARRAY + number << 32) + (1 << 31)
+
+
+class NamedArray(NamedTuple):
+    name: str
+    values: NDArray[Any]  # what it holds at first. They are laid out in C order, and not changed.
+
+
+@dataclass(frozen=True)
+class KernelLaunch:
+    grid: Size
+    block: Size
+    # The little-endian bytes of each PTX parameter, as many as `Kernel.parameter_bytes` says.
+    # A pointer, alone or inside a struct, is `address_of_array` plus any offset.
+    arguments: Sequence[bytes]
+    arrays: Sequence[NamedArray]
+    shared_bytes: int = 0  # dynamic shared memory
+    launches: int = 1  # one after another, on the same memory
+
+    @property
+    def blocks(self) -> int:
+        return prod(self.grid)
+
+    @property
+    def block_threads(self) -> int:
+        return prod(self.block)
+
+
+class Mismatch(NamedTuple):
+    """How the arrays differ from what was expected. A test that only says no leaves it empty."""
+
+    array: int | None = None  # its number in `KernelLaunch.arrays`
+    index: int | None = None  # of the first element that differs, in C order
+    found: Any = None
+    expected: Any = None
+    elements: int = 0  # how many differ
+
+
+# It is given the arrays as one schedule left them, with their types and shapes.
+ResultTest = Callable[[Sequence[NDArray[Any]]], Mismatch | None]
+# It is given how many schedules are done, with the fraction of the current one, and their number.
+Progress = Callable[[float, int], None]
