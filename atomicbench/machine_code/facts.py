@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from atomicbench.machine_code.flow import Atomic, Instruction, Listing
 from atomicbench.results.records import CodeFacts
 from atomicbench.workload.operations import Operation
+from atomicbench.workload.work import Shape
 
 _SWAPS = {"cas", "reserved"}  # the kinds of atomic that can fail, and are then tried again
 
@@ -39,6 +40,11 @@ def facts_of(
         code_digest=_digest(listing),
         same_loop=_opcodes(listing) == _opcodes(baseline) if baseline else None,
     )
+
+
+def may_take_a_lock(listing: Listing, shape: Shape) -> bool:
+    """Whether the code takes a lock, or is of a form that could hide one."""
+    return facts_of(listing, shape.op, restarts=shape.restarts_ramp).mechanism in ("lock", None)
 
 
 def joined(names: Iterable[str | None]) -> str | None:

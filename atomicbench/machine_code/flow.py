@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
 
+from atomicbench.machine_code.assembly import is_alignment
+
 
 class Atomic(NamedTuple):
     kind: str  # add, min, exchange, cas and so on; `reserved` is a store-conditional
@@ -87,9 +89,14 @@ class Listing:
         return max(sorted(cycles, key=sorted), key=rank, default=frozenset())
 
     @cached_property
+    def positions(self) -> list[int]:
+        return self._with_callees(self.cycle)
+
+    @cached_property
     def loop(self) -> list[Instruction]:
         """The main loop's instructions, with those of the functions that it calls."""
-        return [self.instructions[at] for at in self._with_callees(self.cycle)]
+        found = (self.instructions[at] for at in self.positions)
+        return [instruction for instruction in found if not is_alignment(instruction.text)]
 
     @cached_property
     def end_tests(self) -> set[int]:

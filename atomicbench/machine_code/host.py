@@ -1,13 +1,11 @@
 """Reading the assembly that GCC, Clang and LLVM write for x86-64 and AArch64."""
 
 import re
-from typing import NamedTuple
+from dataclasses import replace
 
+from atomicbench.machine_code.assembly import LOOP_MARK, Assembly, is_padding, split
 from atomicbench.machine_code.flow import Atomic, Instruction, Listing
 
-_LABEL = re.compile(r'("[^"]+"|[\w.$]+):\s*')
-_SYMBOL = re.compile(r"[A-Za-z_.][\w.$]*|\b\d+[bf]\b")
-_COMMENT = re.compile(r"(^\s*#|\s#+(\s|$)|//|\s;\s+[;=%]).*")
 _ALWAYS_JUMPS = re.compile(r"jmpq?|b|br")
 _MAY_JUMP = re.compile(r"j\w+|b\.?(eq|ne|c[sc]|h[si]|l[oste]|mi|pl|v[sc]|g[et])|[ct]bn?z")
 _ENDS = re.compile(r"retq?|ud2|brk|int3")
@@ -47,16 +45,28 @@ _CALLS = re.compile(r"callq?|blr?")
 _HELPER = re.compile(r"\b_?__(aarch64|atomic|sync)_\w+")  # an atomic in the compiler's library
 
 
-class _Assembly(NamedTuple):
-    lines: list[str]  # the instructions
-    labels: dict[str, list[int]]  # where each label stands; a numeric one can stand many times
-    marks: list[int]  # where the code is aligned to 64 bytes
+def read(text: str, entry: str) -> Listing:
+    """The file's instructions, rotated so that the function `entry` comes first.
+
+    Padding counts only in the main loop, since elsewhere it is not timed.
+    """
+    assembly = split(text)
+    listing = _listing(assembly, entry)
+    start = _start(assembly, entry)
+    kept = {*listing.positions, listing.loop_starts_after}
+    padding = (at for at, line in enumerate(assembly.lines) if is_padding(line))
+    unused = {at for at in padding if (at - start) % len(assembly.lines) not in kept}
+    return _listing(assembly.without(unused), entry)
 
 
-def read(assembly: str, entry: str) -> Listing:
-    """The file's instructions, rotated so that the function `entry` comes first."""
-    lines, labels, marks = _split(assembly)
-    start = labels.get(entry, labels.get(f"_{entry}", [0]))[0]  # macOS prefixes an underscore
+def _start(assembly: Assembly, entry: str) -> int:
+    labels = assembly.labels
+    return labels.get(entry, labels.get(f"_{entry}", [0]))[0]  # macOS prefixes an underscore
+
+
+def _listing(assembly: Assembly, entry: str) -> Listing:
+    lines, start = assembly.lines, _start(assembly, entry)
+    marks = [at for at, line in enumerate(lines) if line == LOOP_MARK]
 
     def rotated(at: int) -> int:
         return (at - start) % len(lines)
@@ -68,10 +78,13 @@ def read(assembly: str, entry: str) -> Listing:
     instructions = []
     for at, line in enumerate(lines):
         _, operands = _parts(line)
-        targets = [rotated(t) for t in _targets(operands, at, labels) if t < len(lines)]
+        targets = [rotated(target) for target in assembly.targets(operands, at)]
         following = rotated(at + 1) if at + 1 < len(lines) else None
         on_stack = bool(stack.search(operands))
-        instructions.append(_instruction(line, rotated(at), following, targets, on_stack))
+        instruction = _instruction(line, rotated(at), following, targets, on_stack)
+        if assembly.depends_on_definitions(line):
+            instruction = replace(instruction, uses_data=True)
+        instructions.append(instruction)
     # Our main loops follow a 64-byte alignment. A jump back past it is the loop over blocks.
     mark = next((rotated(at) for at in marks if at > start), None)
     return Listing(instructions[start:] + instructions[:start], loop_starts_after=mark)
@@ -126,43 +139,6 @@ def _instruction(
         uses_data=is_foreign and names_symbol and not jumps_or_calls,
         calls_out=is_foreign and jumps_or_calls,
     )
-
-
-def _split(assembly: str) -> _Assembly:
-    lines: list[str] = []
-    labels: dict[str, list[int]] = {}
-    marks, prefix, in_code = [], "", True
-    statements = (s for line in assembly.splitlines() for s in _COMMENT.sub("", line).split(";"))
-    for statement in statements:
-        text = " ".join(statement.split())
-        while label := _LABEL.match(text):
-            if in_code:
-                labels.setdefault(label[1].strip('"'), []).append(len(lines))
-            text = text[label.end() :]
-        if re.match(r"\.(text|data|bss|section)\b", text):
-            in_code = "text" in text
-        elif text == ".p2align 6" or text.startswith(".p2align 6, 0x"):
-            marks.append(len(lines))
-            lines.append(".p2align 6")
-        elif text == "lock":
-            prefix = "lock "
-        elif text and not text.startswith("."):
-            lines.append(prefix + text)
-            prefix = ""
-    return _Assembly(lines, labels, marks)
-
-
-def _targets(operands: str, at: int, labels: dict[str, list[int]]) -> list[int]:
-    """The positions of the labels that the instruction at `at` names."""
-    found = []
-    for symbol in _SYMBOL.findall(operands):
-        if symbol[0].isdigit():  # `1b` and `1f`: the nearest `1:` backwards or forwards
-            places = labels.get(symbol[:-1], [])
-            before, after = [p for p in places if p <= at], [p for p in places if p > at]
-            found += before[-1:] if symbol[-1] == "b" else after[:1]
-        else:
-            found += labels.get(symbol, [])
-    return found
 
 
 def _unsized(opcode: str) -> str:
