@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from atomicbench.gate import first_line
+from atomicbench.gate import account as accounts
+from atomicbench.gate import first_line, headline
+from atomicbench.gate.account import RESULT, Account, Outcome
 from atomicbench.gate.rules import FAILED, UNJUDGED, Evidence, Gate, gate_of, keys_of
 from atomicbench.report.gate_marks import GateMarks
 from atomicbench.results.run import Run, case_key
@@ -31,3 +33,15 @@ def of_gate(gate: Gate) -> Conclusion:
             cells[case_key(finding.params), finding.backend] = cell
     line = first_line.render(gate) if gate.is_asked_for or not gate.passed else ""
     return Conclusion(gate.passed, line, keys_of(gate), GateMarks(cells))
+
+
+def of_account(account: Account, on_pass: str) -> Conclusion:
+    """`on_pass` is the first line if all passed: "**Passed.**" and what that shows, as markdown."""
+    cells = {
+        (case_key(item.params), item.name): cell
+        for outcome, cell in ((Outcome.UNJUDGED, "**not judged**"), (Outcome.FAILED, "**failed**"))
+        for item in account.having(outcome)
+        if item.kind == RESULT
+    }
+    line = headline.render(account, on_pass)
+    return Conclusion(account.passed, line, accounts.keys_of(account), GateMarks(cells))
