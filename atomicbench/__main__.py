@@ -7,6 +7,8 @@ def main() -> None:
         import signal
 
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+            signal.signal(signal.SIGHUP, _hang_up)
         _replace_closed_streams()
         from atomicbench import cli
 
@@ -14,6 +16,18 @@ def main() -> None:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         sys.exit(130)
+
+
+def _hang_up(number: int, _frame: object) -> None:
+    """End as on Ctrl-C, which saves the run and removes its temporary files."""
+    import signal
+    import stat
+
+    signal.signal(number, signal.SIG_IGN)  # a closing terminal and its shell each send one
+    for descriptor in (1, 2):
+        if stat.S_ISCHR(os.fstat(descriptor).st_mode):  # writing to that terminal would now fail
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+    raise KeyboardInterrupt
 
 
 def _replace_closed_streams() -> None:

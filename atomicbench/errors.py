@@ -20,6 +20,15 @@ class Failure(Exception):
         self.diagnostics, self.log = diagnostics, log
         return self
 
+    def detached(self) -> Self:
+        """A copy with no traceback, for a failure that is stored or is raised again from a store.
+
+        A traceback keeps its frames alive, and with them every array of the case that failed.
+        """
+        copy = type(self).__new__(type(self), *self.args)
+        vars(copy).update(vars(self))
+        return copy
+
 
 class Wrong(Failure):
     status = "wrong"

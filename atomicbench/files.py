@@ -1,8 +1,11 @@
 """Reading the files that users give, and replacing the ones that we write."""
 
 import codecs
+import errno
 import os
+import re
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,6 +15,11 @@ from typing import TextIO
 from atomicbench.errors import UsageError
 
 MAX_FILE_BYTES = 512 << 20
+MIN_TEMPORARY_BYTES = 1 << 20  # no compiler can work in less
+# A tool puts a slash for a name's last backslash. That slash is then inside a UTF-8 character.
+_SPLIT_CHARACTER = re.compile(
+    r"(\\3[0-7]{2}|\\3[4-7][0-7]\\2[0-7]{2}|\\36[0-7](?:\\2[0-7]{2}){2})/(?=2[0-7]{2})"
+)
 
 
 def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
@@ -96,3 +104,26 @@ def require_writable(path: Path, flag: str, taken: Iterable[str | None] = ()) ->
     others = {os.path.realpath(name) for name in taken if name}
     if not is_stream(path) and os.path.realpath(path) in others:
         raise UsageError(f"{flag}: {path} is already used by this command; name another file")
+
+
+def require_temporary_room(error: object) -> None:
+    """Raise `UsageError` if a full disk explains this exception, or this log of a failed tool.
+
+    Call it before blaming a user's file for anything that writes temporary files.
+    """
+    folder = Path(tempfile.gettempdir())
+    says_full = any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT))
+    if says_full or shutil.disk_usage(folder).free < MIN_TEMPORARY_BYTES:
+        while folder.name.startswith("atomicbench-"):  # ours, and gone when the user looks
+            folder = folder.parent
+        raise UsageError(
+            f"the disk for temporary files is full ({folder}); free some space there, or set "
+            "TMPDIR to another folder"
+        ) from None
+
+
+def unescaped_name(written: str) -> str:
+    """A file's name as PTX or nvdisasm writes it, with octal escapes for bytes outside ASCII."""
+    whole = _SPLIT_CHARACTER.sub(r"\1\\", written).encode()
+    raw = re.sub(rb"\\([0-3][0-7]{2})", lambda octal: bytes([int(octal[1], 8)]), whole)
+    return raw.decode(errors="replace")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from atomicbench.errors import Unknown
+from atomicbench.files import unescaped_name
 
 _NAME = r"[A-Za-z_$%][\w$]*"
 _COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
@@ -121,7 +122,7 @@ class Module:
 
     def __init__(self, ptx: str) -> None:
         self._text = text = _COMMENT.sub(lambda match: match[1] or "", ptx).rstrip("\0 \t\n")
-        self._files = {int(number): name for number, name in _FILE.findall(text)}
+        self._files = {int(number): unescaped_name(name) for number, name in _FILE.findall(text)}
         self.scope = Scope()
         self._heads: dict[str, re.Match[str]] = {}
         at = 0

@@ -1,6 +1,7 @@
 """Options from a TOML file."""
 
 import os
+import re
 import tomllib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields
@@ -14,11 +15,23 @@ from atomicbench.options.settings import Options
 from atomicbench.options.sweep import PATTERNS
 
 MAX_CONFIG_BYTES = 1 << 20
+# tomllib's memory grows with the square of a dotted key's parts. No key of ours has over three.
+MAX_KEY_PARTS = 16
+_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_DEEP_KEY = re.compile(
+    rf"(?:^|[{{,])[ \t\[]*+(?:{_KEY_PART}[ \t]*+\.[ \t]*+){{{MAX_KEY_PARTS}}}", re.MULTILINE
+)
 
 
 def read_config(path: Path, kinds: Sequence[type[Options]]) -> dict[str, Any]:
     """Values for the fields of `kinds`, with paths made relative to the working directory."""
     text = read_text(path, MAX_CONFIG_BYTES)
+    if deep := _DEEP_KEY.search(text):
+        line = text.count("\n", 0, deep.end()) + 1
+        raise UsageError(
+            f"{path}: the key on line {line} has over {MAX_KEY_PARTS} dotted parts; write lines "
+            'like types = ["int32"]'
+        )
     try:
         document = tomllib.loads(text)
         repr(document)  # this raises for a hexadecimal number that is too long to print

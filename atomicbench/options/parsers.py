@@ -106,13 +106,15 @@ def fraction(percentage: str) -> float:
 
 
 def choice(names: Iterable[str], aliases: Mapping[str, str] | None = None) -> Parser:
+    """An alias of something outside `names` is let through, for a caller that says why not."""
     valid = list(names)
     spellings = {name: name for name in valid} | dict(aliases or {})
 
     def parse(value: Any) -> str:
         word = " ".join(str(value).lower().split())
         if word not in spellings:
-            guess = spellings.get(nearest(word, spellings, likeness=0.7))
+            offered = [spelling for spelling, name in spellings.items() if name in valid]
+            guess = spellings.get(nearest(word, offered, likeness=0.7))
             fix = f"did you mean {guess}?" if guess else "choose from those"
             raise UsageError(f"{value!r} is not one of {', '.join(valid)}; {fix}")
         return spellings[word]

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -26,7 +26,30 @@ _TYPE_SPELLINGS = {
     for element in ELEMENTS.values()
     for spelling in (*element.c_names, *element.aliases)
 } | {"int64_t": _INT64_T, "uint64_t": f"unsigned {_INT64_T}", "size_t": "unsigned long"}
+_WIDE_OR_COMPLEX = re.compile(
+    r"128|complex|long ?double|\bc(float|double|single|32|64)\b", re.IGNORECASE
+)
 _OP_SPELLINGS = {alias: op.name for op in OPERATIONS.values() for alias in op.aliases}
+
+
+def type_parser(offered: Collection[str]) -> parsers.Parser:
+    """It takes any element, and names only the `offered` ones when it is given something else."""
+    choose = parsers.choice(offered, {name: name for name in ELEMENTS} | _TYPE_SPELLINGS)
+
+    def parse(value: Any) -> Any:
+        if _WIDE_OR_COMPLEX.search(str(value)):
+            raise UsageError(
+                f"{value!r}: 128-bit and complex types are not supported; choose from "
+                f"{', '.join(offered)}"
+            )
+        return choose(value)
+
+    return parse
+
+
+def op_parser(offered: Collection[str]) -> parsers.Parser:
+    """It takes any operation, and names only the `offered` ones when it is given something else."""
+    return parsers.choice([*offered, "all"], {name: name for name in OPERATIONS} | _OP_SPELLINGS)
 
 
 def _backend(value: Any) -> str:
@@ -77,13 +100,13 @@ class Sweep(Settings):
         doubling=True, version_1=256, work=lambda size: {"block_size": size}, together=True,
     )
     types: Sequence[str] = axis(
-        DEFAULT_TYPES, parsers.choice(ELEMENTS, _TYPE_SPELLINGS),
+        DEFAULT_TYPES, type_parser(ELEMENTS),
         f"Also {', '.join(name for name, e in ELEMENTS.items() if e.is_narrow)}. "
         f"On a GPU also {', '.join(name for name, e in ELEMENTS.items() if e.is_half)}.",
         param="type", shape=lambda name: {"element": ELEMENTS[name]},
     )
     ops: Sequence[str] = axis(
-        DEFAULT_OPS, parsers.choice([*OPERATIONS, "all"], _OP_SPELLINGS),
+        DEFAULT_OPS, op_parser(OPERATIONS),
         f"Also {', '.join(op for op in OPERATIONS if op not in DEFAULT_OPS)}; "
         "or all, which is all but mul.",
         param="op", shape=lambda name: {"op": OPERATIONS[name]},

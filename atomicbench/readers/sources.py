@@ -53,7 +53,9 @@ def _version(compiler: str) -> str:
 def with_nvcc(compiler: str, path: Path, arch: str, own: Sequence[str], folder: Path) -> bytes:
     output = folder / "source.cubin"
     options = ["-x", "cu", "-cubin", f"-arch={arch}", "-lineinfo", *own]
-    run_compiler([*find_compiler(compiler)[0], *options, str(path), "-o", str(output)])
+    # nvcc hands this name to a shell, within double quotes and with nothing escaped.
+    escaped = re.sub(r'[$`"\\]', r"\\\g<0>", str(path))
+    run_compiler([*find_compiler(compiler)[0], *options, escaped, "-o", str(output)], folder=folder)
     if not output.is_file():
         raise Failure(f"{compiler} wrote no cubin; check --flags")
     return output.read_bytes()

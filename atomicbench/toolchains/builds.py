@@ -63,13 +63,13 @@ def request_for(
 
 def give_up(backend: Backend, failure: Failure) -> None:
     """From now on, every build of this backend fails in this way without being tried."""
-    _given_up[backend] = failure
+    _given_up[backend] = failure.detached()
 
 
 def _build(request: Request) -> Program:
     backend, shape = request.backend, request.shape
     if backend in _given_up:
-        raise _given_up[backend]
+        raise _given_up[backend].detached()
     if axis := _axis_not_taken(request):
         raise Unsupported(f"its file lacks the comment 'atomicbench: takes {axis}'")
     try:
@@ -106,7 +106,7 @@ def compile_text(backend: Backend, arch: str, text: str) -> Sources:
     with _TEXT_LOCKS.setdefault((backend, arch, text), threading.Lock()):
         outcome = _compiled_text(backend, arch, text)
     if isinstance(outcome, Failure):
-        raise outcome
+        raise outcome.detached()
     return outcome
 
 
@@ -115,13 +115,13 @@ def _compiled_text(backend: Backend, arch: str, text: str) -> Sources | Failure:
     try:
         return toolchain_for(backend).sources(backend, arch, text)
     except Failure as failure:
-        return failure
+        return failure.detached()
 
 
 def read_by_file_alone(backend: Backend, archs: Sequence[str]) -> set[Path]:
     """What the file includes or imports before any kernel is made. Raises `Failure`."""
     if backend in _given_up:
-        raise _given_up[backend]
+        raise _given_up[backend].detached()
     if backend.language != "c++":
         return set(helper_process.call_once(python_file.imported_files, backend))
     text = cxx_common.preamble(backend)
@@ -144,7 +144,7 @@ def _built(request: Request) -> Program | Failure:
     try:
         return _build(request)
     except Failure as failure:
-        return failure
+        return failure.detached()
 
 
 @cache
@@ -159,7 +159,7 @@ def program(request: Request) -> Program:
     started = start(request)
     built = started.result() if started else _built(request)
     if isinstance(built, Failure):
-        raise built
+        raise built.detached()
     return built
 
 

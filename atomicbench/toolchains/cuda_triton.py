@@ -5,6 +5,7 @@ import re
 import tempfile
 import warnings
 from functools import cache, partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -53,10 +54,20 @@ def build(request: Request) -> Program:
 def _inputs() -> object:
     settings = re.compile("TRITON_(?!CACHE_DIR)|PTXAS_|DISABLE_|LLVM_")
     set_here = sorted(item for item in os.environ.items() if settings.match(item[0]))
-    return own_sources(), extras.files_stamp("triton"), set_here
+    return own_sources(), extras.files_stamp("triton"), set_here, _is_cuda_12()
+
+
+def _is_cuda_12() -> bool:
+    """Whether the `cuda12` extra is installed, as it must be for a driver before 580."""
+    return version("cuda-bindings").startswith("12.")
 
 
 def _compile(request: Request) -> Program:
+    if _is_cuda_12():
+        # From sm_90 on, Triton 3.9 takes CUDA 13's ptxas, whose code a CUDA 12 driver cannot load.
+        from triton import knobs
+
+        os.environ.setdefault("TRITON_PTXAS_BLACKWELL_PATH", knobs.nvidia.ptxas.path)
     # Its own cache does not notice every function that a kernel is given.
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "TRITON_DEFAULT_FP_FUSION")

@@ -1,5 +1,6 @@
 """What every C++ and CUDA build has in common: its source, and running the compiler."""
 
+import os
 import re
 import shlex
 import shutil
@@ -11,6 +12,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from atomicbench import files
 from atomicbench.cache import stamp
 from atomicbench.errors import Failure, Unsupported, UsageError
 from atomicbench.options.backends import Backend
@@ -106,10 +108,19 @@ def shell_command(command: Sequence[str], text: str) -> str:
     return shlex.join(command) + (f" <<'END'\n{text}END" if text else "")
 
 
-def run_compiler(command: Sequence[str], text: str = "", shape: Shape | None = None) -> str:
-    """Give it `text` as input, and return its output. `shape` is only for a failure's message."""
-    done = subprocess.run(command, input=text, capture_output=True, text=True, errors="replace")
+def run_compiler(
+    command: Sequence[str], text: str = "", shape: Shape | None = None, folder: Path | None = None
+) -> str:
+    """Give it `text` as input, and return its output. `shape` is only for a failure's message.
+
+    Its temporary files go into `folder`, if given. An interrupt kills it before it removes them.
+    """
+    environment = os.environ | {"TMPDIR": str(folder)} if folder else None
+    done = subprocess.run(
+        command, input=text, env=environment, capture_output=True, text=True, errors="replace"
+    )
     if done.returncode:
+        files.require_temporary_room(done.stderr)
         raise failure(done.stderr or done.stdout, shell_command(command, text), shape)
     return done.stdout
 

@@ -8,6 +8,7 @@ from atomicbench.toolchains.interface import LOOPS
 from atomicbench.workload.work import Shape
 
 MAX_ERRORS, MAX_LINES = 3, 20
+BYTE_ORDER_MARK = "\ufeff"
 _ERROR = re.compile(r"\b(error|fatal)\b *:", re.IGNORECASE)
 # A message starts with its place, or with no indent. The indented lines below it quote the source.
 _MESSAGE = re.compile(r"^\S.*(?:\n[ \t].*)*", re.MULTILINE)
@@ -32,6 +33,10 @@ def failure(log: str, command: str, shape: Shape | None = None, nvrtc: bool = Fa
             cure = "; NVRTC has no standard headers, so add --compiler nvcc"
         else:
             cure = "; add its folder with --include"
+    elif nvrtc and "unrecognized token" in first and not log.isascii():
+        cure = "; NVRTC takes only ASCII outside comments and strings, so add --compiler nvcc"
+        if BYTE_ORDER_MARK in log:
+            cure = "; save that file as UTF-8 with no byte-order mark, or add --compiler nvcc"
     shown = [line.replace(here, "")[:300] for line in _lines_that_matter(log)]
     return Failure(first.replace(here, "")[:500] + cure).of_build(shown, f"{command}\n{log}")
 

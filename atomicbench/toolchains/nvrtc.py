@@ -4,7 +4,8 @@ CuPy's own cache does not look at included headers, so it would time a stale ker
 Building here also means that `inspect` reads the very code that the sweep launches.
 """
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,11 @@ from cuda import pathfinder
 from cuda.bindings import nvrtc
 
 from atomicbench.cache import cached, stamp
+from atomicbench.errors import Failure
 from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
 from atomicbench.toolchains import cxx_common, nvrtc_headers, scenario_kernel
-from atomicbench.toolchains.diagnostics import failure
+from atomicbench.toolchains.diagnostics import BYTE_ORDER_MARK, failure
 from atomicbench.toolchains.interface import (
     LOOPS,
     GpuKernel,
@@ -121,16 +123,36 @@ def cubin_of(text: str, arch: str, own: Sequence[str] = (), instances: Sequence[
 def _cubin_and_ptx(
     text: str, arch: str, own: Sequence[str], shape: Shape | None, instances: Sequence[str] = ()
 ) -> tuple[bytes, str]:
+    try:
+        return _run_nvrtc(text, {}, arch, own, shape, instances)
+    except Failure as failed:
+        if BYTE_ORDER_MARK not in failed.log:  # the log quotes the line that NVRTC refused
+            raise
+    return _run_nvrtc(*nvrtc_headers.without_marks(text, own), arch, own, shape, instances)
+
+
+def _run_nvrtc(
+    text: str,
+    headers: Mapping[str, str],
+    arch: str,
+    own: Sequence[str],
+    shape: Shape | None,
+    instances: Sequence[str],
+) -> tuple[bytes, str]:
+    """`headers` are texts, each of which NVRTC takes for any #include of exactly its name."""
     options = [f"-arch={arch}", "--device-as-default-execution-space", *options_with(own)]
-    encoded = [option.encode() for option in (*options, *(f"-I{f}" for f in _header_folders()))]
-    _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"kernel.cu", 0, [], [])
+    options += [f"-I{folder}" for folder in _header_folders()]
+    encoded, names, texts = (
+        [*map(os.fsencode, one)] for one in (options, headers, headers.values())
+    )
+    _, program = nvrtc.nvrtcCreateProgram(os.fsencode(text), b"kernel.cu", len(names), texts, names)
     try:
         for instance in instances:
             nvrtc.nvrtcAddNameExpression(program, instance.encode())
         (status,) = nvrtc.nvrtcCompileProgram(program, len(encoded), encoded)
         if status:
             log = _output(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
-            command = cxx_common.shell_command(["NVRTC", *map(bytes.decode, encoded)], text)
+            command = cxx_common.shell_command(["NVRTC", *options], text)
             raise failure(log.rstrip(b"\0").decode(errors="replace"), command, shape, nvrtc=True)
         code = _output(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
         ptx = _output(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)

@@ -3,6 +3,7 @@
 Conditions are not evaluated, so the list has every header that NVRTC reads, and may have more.
 """
 
+import codecs
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -34,6 +35,61 @@ def reachable(backend: Backend, toolkit: Sequence[Path]) -> Sources:
             pending += _included_by(path, folders, toolkit)
     bundled = {path for path in found if _is_under(path, toolkit) and not _is_under(path, folders)}
     return Sources(frozenset(found - bundled), bundled=frozenset(bundled))
+
+
+def without_marks(text: str, arguments: Sequence[str]) -> tuple[str, dict[str, str]]:
+    """`text`, and headers by name, with which NVRTC meets no UTF-8 byte-order mark.
+
+    NVRTC refuses a file that starts with one, so it gets that file's text from us. It looks our
+    texts up by the name in the #include line, which two files may share. So each line that leads
+    to such a file is given the whole path, and the file that has that line comes from us too.
+    """
+    flags = "\n".join(arguments)
+    folders = [Path(name).resolve() for name in _FOLDER_FLAG.findall(flags)]
+    unit = Path.cwd() / "<kernel>"  # stands for `text`
+
+    def target(line: re.Match[str], includer: Path) -> Path | None:
+        if line["next"] or not line["name"]:
+            return None
+        beside = [includer.parent] if line["quote"] == '"' else []
+        return next(iter(_existing(line["name"], [*beside, *folders])), None)
+
+    pre_included = {
+        name: path
+        for name in _FILE_FLAG.findall(flags)
+        for path in _existing(name, [unit.parent, *folders])[:1]
+    }
+    texts, replaced = {unit: text}, set[Path]()
+    includes: dict[Path, set[Path]] = {}
+    pending = {unit, *pre_included.values()}
+    while pending:
+        path = pending.pop()
+        if path != unit:
+            data = path.read_bytes()
+            texts[path] = data.decode("utf-8-sig", "surrogateescape")
+            if data.startswith(codecs.BOM_UTF8):
+                replaced.add(path)
+        lines = _INCLUDE.finditer(texts[path])
+        includes[path] = {found for line in lines if (found := target(line, path))}
+        pending |= includes[path] - includes.keys()
+
+    while includers := {path for path in includes if includes[path] & replaced} - replaced:
+        replaced |= includers
+
+    def with_whole_paths(path: Path) -> str:
+        def whole(line: re.Match[str]) -> str:
+            found = target(line, path)
+            if found not in replaced:
+                return line[0]
+            return f"#include {line['quote']}{found}"  # the line's closing quote follows
+
+        return _INCLUDE.sub(whole, texts[path])
+
+    headers = {
+        name: f'#include "{path}"\n' for name, path in pre_included.items() if path in replaced
+    }
+    headers |= {str(path): with_whole_paths(path) for path in replaced - {unit}}
+    return with_whole_paths(unit), headers
 
 
 def _included_by(path: Path, folders: Sequence[Path], toolkit: Sequence[Path]) -> Iterator[Path]:

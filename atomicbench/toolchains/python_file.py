@@ -19,6 +19,7 @@ from types import ModuleType
 from typing import Any
 from unittest.mock import patch
 
+from atomicbench import files
 from atomicbench.cache import cached, stamp
 from atomicbench.errors import Failure, Unsupported, one_line
 from atomicbench.options.backends import Backend, read_source
@@ -108,6 +109,7 @@ def _compile(backend: Backend, shape: Shape, build: Callable[[Shape], Program]) 
     except Failure:
         raise
     except Exception as error:
+        files.require_temporary_room(error)
         if _MISFIT.search(str(error)) and _builds_for_another_type(shape, build):
             raise Unsupported(f"the file's {op.function} does not take {element.name}") from None
         raise _failure(backend.path, error) from None

@@ -18,6 +18,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import cast
 
+from atomicbench import files
 from atomicbench.errors import UsageError, one_line
 from atomicbench.results.records import keys_of
 from atomicbench.toolchains.helper_process import OBJECTS_PER_COLLECTION
@@ -67,6 +68,15 @@ def _serve(connection: Connection, folder: Path) -> None:
         connection.send(("done", command.measure(job, groups, faults, observer)))
 
 
+def _serve_while_there_is_room(connection: Connection, folder: Path) -> None:
+    """A full disk ends the command, since it is no fault of the backend that met it."""
+    try:
+        _serve(connection, folder)
+    except OSError as error:
+        files.require_temporary_room(error)
+        raise
+
+
 def main() -> None:
     gc.set_threshold(OBJECTS_PER_COLLECTION)
     connection, folder = Connection(int(sys.argv[1])), Path(sys.argv[2])
@@ -77,7 +87,7 @@ def main() -> None:
     watcher.start()
     with suppress(OSError):  # the supervisor is gone, and the watcher is about to end us
         try:
-            _serve(connection, folder)
+            _serve_while_there_is_room(connection, folder)
         except UsageError as error:
             connection.send(("usage", str(error)))
         except BaseException as error:  # a backend's `sys.exit` too, or nobody would answer

@@ -160,3 +160,23 @@ def test_labels_are_told_apart(tmp_path):
         file.touch()
     backends = find_backends(["cxx", "cxx", *map(str, files)], "cpu", Build(), {})
     assert [b.label for b in backends] == ["cxx", "cxx (2)", "v1/src/mine.hpp", "v2/src/mine.hpp"]
+
+
+@pytest.mark.parametrize("name", ["uint128", "__int128", "complex64", "cuFloatComplex", complex])
+def test_wide_and_complex_types_are_said_to_be_unsupported(name):
+    with pytest.raises(UsageError, match="128-bit and complex types are not supported"):
+        Sweep(types=name)
+
+
+@pytest.mark.parametrize("form", ["{} = 1", "[{}]", "[[ {} ]]", "a = {{ b = 1, {} = 1 }}"])
+@pytest.mark.parametrize("part", ["a.", '"a\\"" . ', "'a'."])
+def test_a_deeply_dotted_key_is_refused_before_it_is_parsed(tmp_path, form, part):
+    (tmp_path / "deep.toml").write_text("seed = 1\n" + form.format(part * 20_000 + "a"))
+    with pytest.raises(UsageError, match="the key on line 2 has over 16 dotted parts"):
+        read_config(tmp_path / "deep.toml", (Sweep, Output))
+
+
+def test_dots_in_a_value_or_a_comment_are_no_key(tmp_path):
+    dotted = "a." * 40
+    (tmp_path / "dots.toml").write_text(f'# {dotted}\nlabel = "{dotted}"')
+    assert read_config(tmp_path / "dots.toml", (Sweep, Output)) == {"label": dotted}

@@ -80,6 +80,8 @@ class CudaDevice:
         }
 
     def free_bytes(self) -> int:
+        """CuPy's pool keeps what earlier cases freed, and the driver counts that as taken."""
+        cupy.get_default_memory_pool().free_all_blocks()
         return int(cupy.cuda.runtime.memGetInfo()[0])
 
     def warm_up(self) -> None:

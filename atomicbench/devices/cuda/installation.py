@@ -9,9 +9,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
+from atomicbench import files
 from atomicbench.errors import UsageError, one_line
 
 _NO_DEVICE, _STUB_LIBRARY = 100, 34  # what cuInit returns
+_OUT_OF_MEMORY, _DEVICE_UNAVAILABLE = 2, 46  # in the driver's errors and the runtime's alike
 _COMPUTE_MODE, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 20, 75, 76  # numbers of attributes
 
 
@@ -86,12 +88,21 @@ def require_gpu_packages(index: int = 0) -> None:
 
 @contextmanager
 def gpu_set_up(index: int = 0) -> Iterator[None]:
-    """Turn any error of the first compile or launch into advice on installing the packages."""
+    """Turn any error of the first compile or launch into its cause and its cure."""
     try:
         yield
     except UsageError:
         raise
     except Exception as error:
+        files.require_temporary_room(error)
+        status = getattr(error, "status", None)  # CuPy's errors have CUDA's
+        cure = "see what `nvidia-smi` lists, and wait or choose another GPU with --device"
+        if status == _DEVICE_UNAVAILABLE:
+            raise UsageError(
+                f"cuda:{index} is busy, or its compute mode admits no further process; {cure}"
+            ) from None
+        if status == _OUT_OF_MEMORY or isinstance(error, MemoryError):
+            raise UsageError(f"cuda:{index} is out of memory; {cure}") from None
         raise UsageError(
             f"the GPU packages do not work ({one_line(error)}); in a new environment, "
             f"run {install_command(index)}, or add --device cpu"
