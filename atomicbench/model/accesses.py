@@ -1,5 +1,6 @@
 """Translates the instructions that reach memory: loads, stores, atomics and fences."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -17,16 +18,18 @@ _SCOPES = {"cta": BLOCK, "cluster": BLOCK, "gpu": DEVICE, "gl": DEVICE, "sys": D
 _SPACES = ("global", "shared", "shared::cta", "local", "const", "param", "param::entry")
 # These only tell the caches what to keep.
 _HINTS = (
-    *("nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt", "L2::64B", "L2::128B", "L2::256B"),
+    *("ca", "cg", "cs", "lu", "cv", "wb", "wt", "L2::64B", "L2::128B", "L2::256B"),
     *("L1::evict_first", "L1::evict_last", "L1::evict_normal", "L1::no_allocate"),
+    *("L1::evict_unchanged", "L2::evict_first", "L2::evict_last", "L2::evict_normal"),
 )
+_INTEGER_TYPE = re.compile(r"[sub]\d+")
 # From the old value and the operands, as unsigned numbers.
-_UPDATES: dict[str, Callable[..., int | None]] = {
+_UPDATES: dict[str, Callable[..., int]] = {
     "and": lambda old, value: old & value,
     "or": lambda old, value: old | value,
     "xor": lambda old, value: old ^ value,
     "exch": lambda old, value: value,
-    "cas": lambda old, expected, value: value if old == expected else None,
+    "cas": lambda old, expected, value: value if old == expected else old,
     "inc": lambda old, limit: 0 if old >= limit else old + 1,
     "dec": lambda old, limit: limit if old == 0 or old > limit else old - 1,
 }
@@ -44,6 +47,7 @@ def _take_ordering(instruction: Instruction, is_atomic: bool) -> dict[str, Any]:
     is_plain = not is_atomic and order in (None, "weak")
     return {
         "scope": None if is_plain else scope,
+        "is_volatile": order == "volatile",
         "acquires": order in ("acquire", "acq_rel"),
         "releases": order in ("release", "acq_rel"),
     }
@@ -61,12 +65,18 @@ def _elements(instruction: Instruction, operand: str) -> list[str]:
     return members(operand)
 
 
+def _require_known_type(type_name: str) -> None:
+    if not (_INTEGER_TYPE.fullmatch(type_name) or format_of(type_name)):
+        raise Unknown("its type")
+
+
 def load_or_store(instruction: Instruction) -> None:
     is_load = instruction.name != "st"
     first, second = instruction.expect_operands(2)
     values, place = (first, second) if is_load else (second, first)
     space, elements = _take_space(instruction), _elements(instruction, values)
     type_name, size = instruction.type, width_of(instruction.type) // 8
+    _require_known_type(type_name)
     base, offset = split_offset(place.strip("[]"))
     named = instruction.statement.scope.variable(base)
     if named and named.space == "param":
@@ -75,9 +85,11 @@ def load_or_store(instruction: Instruction) -> None:
     while instruction.take(*_HINTS):
         pass
     facts = {"size": size, "space": space, **_take_ordering(instruction, is_atomic=False)}
+    facts |= {"is_read_only": bool(instruction.take("nc")), "is_vector": len(elements) > 1}
     address = instruction.keep(instruction.generic_address(place, space))
     for at, element in enumerate(elements):
         own_address = f"{address} + {at * size}" if at else address
+        facts["whole_size"] = 0 if at else size * len(elements)
         if is_load:
             value = instruction.ask(Access, [own_address], reads=True, write=None, **facts)
             instruction.set(element, value, type_name)
@@ -118,12 +130,14 @@ def atomic(instruction: Instruction) -> None:
     returns, takes = instruction.name == "atom", 2 if name == "cas" else 1
     operands = instruction.expect_operands(takes + 2 if returns else takes + 1)
     targets, place, *given = operands if returns else ("", *operands)
-    space, type_name, size = (
-        _take_space(instruction),
-        instruction.type,
-        width_of(instruction.type) // 8,
-    )
-    facts: dict[str, Any] = {"size": size, "space": space, "reads": True, "returns": returns}
+    type_name, elements = instruction.type, _elements(instruction, given[-1])
+    _require_known_type(type_name)
+    # A pair of halves is atomic only half by half.
+    parts = 2 if type_name.endswith("x2") else 1
+    space, width = _take_space(instruction), width_of(type_name) // parts
+    facts: dict[str, Any] = {"size": width // 8, "space": space, "reads": True, "returns": returns}
+    facts |= {"is_cas": name == "cas", "is_exchange": name == "exch"}
+    facts["is_vector"] = len(elements) > 1
     facts |= _take_ordering(instruction, is_atomic=True)
     if form := format_of(type_name):
         facts["write"] = _float_update(instruction, name, form)
@@ -131,17 +145,24 @@ def atomic(instruction: Instruction) -> None:
         facts["write"] = _integer_update(name, type_name)
     address = instruction.keep(instruction.generic_address(place, space))
     answers = []
-    for at, last in enumerate(_elements(instruction, given[-1])):
+    for at, last in enumerate(elements):
         values = [instruction.bits(operand, type_name) for operand in (*given[:-1], last)]
-        answers.append(instruction.ask(Access, [f"{address} + {at * size}", *values], **facts))
+        found = []
+        for part in range(parts):
+            offset = (at * parts + part) * width // 8
+            own = values if parts == 1 else [f"{values[0]} >> {16 * part} & 0xFFFF"]
+            facts["whole_size"] = 0 if offset else len(elements) * parts * width // 8
+            found.append(instruction.ask(Access, [f"{address} + {offset}", *own], **facts))
+        answers.append(" << 16 | ".join(reversed(found)))
     for target, answer in zip(members(targets), answers, strict=False):
         instruction.set(target, answer, type_name)
 
 
-def _integer_update(name: str, type_name: str) -> Callable[..., int | None]:
+def _integer_update(name: str, type_name: str) -> Callable[..., int]:
     width = width_of(type_name)
     if name == "add":
-        return lambda old, address, value: old + value & (1 << width) - 1
+        mask = (1 << width) - 1
+        return lambda old, address, value: old + value & mask
     if name in _UPDATES:
         return lambda old, address, *values: _UPDATES[name](old, *values)
     pick = max if name == "max" else min
@@ -158,8 +179,6 @@ def _float_update(instruction: Instruction, name: str, form: Format) -> Callable
     else:
         raise Unknown("its type")
     instruction.take("noftz")
-    if instruction.type.endswith("x2"):
-        compute = floats.in_pairs(compute)
     # A float32 add flushes subnormals in global memory, and keeps them in shared memory.
     in_global = floats.flushing(compute, form) if form.width == 32 else compute
 

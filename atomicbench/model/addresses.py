@@ -69,6 +69,10 @@ class Layout:
                 self.contents[address] = self._first_value(variable, scope).ljust(size, b"\0")
         return self._addresses[key]
 
+    def grid_workspace(self) -> int:
+        """The two words that the driver gives a cooperative launch, for the grid's barrier."""
+        return self.address_of(Variable("the grid's barrier", "global", "u32", 2), Scope())
+
     def _first_value(self, variable: Variable, scope: Scope) -> bytes:
         parts = []
         for text in variable.initial:
@@ -85,7 +89,14 @@ class Layout:
 
 def require_legal(access: Access, address: int) -> None:
     """Raises `Fault` unless the address suits the instruction. Its bounds are checked elsewhere."""
-    if address % access.size:
-        raise Fault(f"{access.opcode} is misaligned: its address is no multiple of {access.size}")
-    if access.space == "global" and address & WINDOW in (SHARED, LOCAL):
+    if address % (size := access.whole_size or access.size):
+        raise Fault(f"{access.opcode} is misaligned: its address is no multiple of {size}")
+    window = address & WINDOW
+    if window not in (SHARED, LOCAL):
+        return
+    if access.space == "global":
         raise Fault(f"{access.opcode} was given an address that is not in global memory")
+    if access.reads and access.write and window == LOCAL:
+        raise Fault(f"{access.opcode} is an atomic on local memory, which has none")
+    if access.reads and access.write and access.is_vector:
+        raise Fault(f"{access.opcode} is a vector atomic on shared memory, which has none")

@@ -30,11 +30,20 @@ class Access(Event):
     space: str | None  # the only memory that the instruction can reach, if it names one
     scope: str | None  # None for a plain access, which PTX calls weak
     reads: bool
-    # From the old value and the operands, the new value. A CAS that fails gives None.
-    write: Callable[..., int | None] | None
+    # From the old value and the operands, the new value. A CAS that fails writes the old one back.
+    write: Callable[..., int] | None
     acquires: bool = False
     releases: bool = False
     returns: bool = True  # a `red` reads but returns nothing, so no later fence acquires from it
+    is_unused: bool = False  # nothing depends on its answer
+    is_cas: bool = False
+    is_exchange: bool = False  # what it writes does not depend on what it reads
+    is_volatile: bool = False
+    is_read_only: bool = False  # `ld.global.nc`, which need never see a write of the same launch
+    # Each element of a vector, and each half of a pair, is an access. The first one has the size
+    # of them all here, to which its address must be aligned.
+    whole_size: int = 0
+    is_vector: bool = False
 
 
 @dataclass(frozen=True, eq=False, slots=True, kw_only=True)
@@ -50,11 +59,14 @@ class Meeting(Event):
     """Threads wait for each other, and each gets an answer from what all of them brought.
 
     In a warp the first operand is the mask of lanes. In a block it is the barrier's number.
+    The second is the thread's value. A counted barrier has its count of threads as the third.
     """
 
     is_of_block: bool
     orders_memory: bool
     answer: Callable[[int, Mapping[int, Operands]], int]  # for a lane, from each lane's operands
+    is_counted: bool = False
+    waits: bool = True  # `bar.arrive` waits only for the rest of its warp
 
 
 @dataclass(frozen=True, eq=False, slots=True, kw_only=True)
@@ -67,6 +79,11 @@ class Stop(Event):
     """The thread ends here. With a reason, the kernel has failed."""
 
     reason: str = ""
+
+
+@dataclass(frozen=True, eq=False, slots=True, kw_only=True)
+class Unmodelled(Stop):
+    """An instruction that the model lacks. The reason names it."""
 
 
 def require_in_mask(thread: int, opcode: str, mask: int) -> None:

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from atomicbench.errors import Unknown
 from atomicbench.model import accesses, arithmetic, meetings
-from atomicbench.model.events import Stop
+from atomicbench.model.events import Stop, Unmodelled
 from atomicbench.model.ptx_text import Function, Label, Statement
 from atomicbench.model.translation import (
     Assign,
@@ -19,10 +19,6 @@ from atomicbench.model.translation import (
 )
 
 MAX_LINES = 200_000
-
-
-class _Named(Unknown):
-    """Its message already names the instruction."""
 
 
 def new_frame(out: Translation, function: Function, caller: Frame | None = None) -> Frame:
@@ -44,13 +40,7 @@ def translate(function: Function, frame: Frame) -> None:
         if isinstance(item, Label):
             frame.out.lines.append(Mark(frame.mark(item)))
         elif item.opcode != ".branchtargets":
-            try:
-                _translate_statement(Instruction(item, frame))
-            except _Named:
-                raise
-            except Unknown as unknown:
-                text = f"{item.opcode} {', '.join(item.operands)}".strip()
-                raise _Named(f"{unknown} in `{text}`") from None
+            _translate_statement(Instruction(item, frame))
     frame.out.lines.append(Mark(frame.return_mark))
 
 
@@ -59,6 +49,18 @@ def _translate_statement(instruction: Instruction) -> None:
     if guard and instruction.name != "bra":
         skipped = instruction.out.new_mark()
         instruction.emit(Jump(skipped, f"not {instruction.bits(guard, 'pred')}"))
+    start = len(instruction.out.lines)
+    try:
+        _translate_unguarded(instruction)
+    except Unknown as unknown:
+        del instruction.out.lines[start:]
+        text = f"{instruction.statement.opcode} {', '.join(instruction.operands)}".strip()
+        instruction.ask(Unmodelled, reason=f"{unknown} in `{text}`")
+    if skipped is not None:
+        instruction.emit(Mark(skipped))
+
+
+def _translate_unguarded(instruction: Instruction) -> None:
     if instruction.name in ("mov", "cvta"):
         named = instruction.statement.scope.variable(split_offset(instruction.operands[-1])[0])
         if named and named.space == "param":
@@ -66,8 +68,6 @@ def _translate_statement(instruction: Instruction) -> None:
     _INSTRUCTIONS.get(instruction.name, arithmetic.translate)(instruction)
     if instruction.modifiers:
         raise Unknown(f"the modifier .{instruction.modifiers[0]}")
-    if skipped is not None:
-        instruction.emit(Mark(skipped))
 
 
 def _mark_of(instruction: Instruction, label: str) -> int:

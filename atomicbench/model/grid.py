@@ -55,8 +55,8 @@ class Allocations:
 def apply(cell: memoryview, access: Access, operands: Operands) -> int:
     """Make an access to these bytes. Returns what they held."""
     old = int.from_bytes(cell, "little")
-    if access.write and (new := access.write(old, *operands)) is not None:
-        cell[:] = new.to_bytes(access.size, "little")
+    if access.write:
+        cell[:] = access.write(old, *operands).to_bytes(access.size, "little")
     return old
 
 

@@ -62,6 +62,8 @@ def vote(instruction: Instruction) -> None:
 
 def match(instruction: Instruction) -> None:
     _, value, _ = instruction.expect_operands(3)
+    if instruction.type not in ("b32", "b64"):
+        raise Unknown("its type")
     wants_all = instruction.take_one("any", "all") == "all"
 
     def answer(lane: int, brought: Brought) -> int:
@@ -87,6 +89,8 @@ def reduce_in_warp(instruction: Instruction) -> None:
 
 def shuffle(instruction: Instruction) -> None:
     _, *given, _ = instruction.expect_operands(5)
+    if instruction.type != "b32":
+        raise Unknown("its type")
     answer = partial(_shuffled, instruction.take_one("up", "down", "bfly", "idx"))
     _in_warp(instruction, answer, [instruction.bits(operand, "b32") for operand in given])
 
@@ -111,19 +115,25 @@ def active_mask(instruction: Instruction) -> None:
 
 
 def barrier(instruction: Instruction) -> None:
-    """Of a warp or of a whole block. One that counts its own threads is unknown."""
+    """Of a warp, of a whole block, or of as many of a block's threads as its count says."""
     is_of_block = not instruction.take("warp")
     instruction.take("cta")
     instruction.take("aligned")
-    if instruction.take_one("sync", "red") == "sync":
-        (number,) = instruction.expect_operands(1)
-        target, value, answer = "_", "0", _VOTES["any"]
-    else:
-        target, number, predicate = instruction.expect_operands(3)
+    kind = instruction.take_one("sync", "red", "arrive")
+    if kind == "red":
+        target, number, *count, predicate = instruction.expect_operands(3, 4)
         value = instruction.bits(predicate, "pred")
         answer = _VOTES[instruction.take_one("popc", "and", "or")]
-    operands = [instruction.bits(number, "b32"), value]
-    found = instruction.ask(
-        Meeting, operands, is_of_block=is_of_block, orders_memory=True, answer=answer
-    )
+    else:
+        counts = (2,) if kind == "arrive" else (1, 2) if is_of_block else (1,)
+        number, *count = instruction.expect_operands(*counts)
+        target, value, answer = "_", "0", _no_answer
+    number, *count = (instruction.bits(operand, "b32") for operand in (number, *count))
+    facts = {"is_of_block": is_of_block, "is_counted": bool(count), "waits": kind != "arrive"}
+    operands = [number, value, *count]
+    found = instruction.ask(Meeting, operands, orders_memory=True, answer=answer, **facts)
     instruction.set(target, found)
+
+
+def _no_answer(lane: int, brought: Brought) -> int:
+    return 0

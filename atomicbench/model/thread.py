@@ -119,6 +119,8 @@ class Thread:
         elif isinstance(event, ActiveMask) and not self._meets_warp:
             return 1 << self._lane
         elif isinstance(event, Meeting):
+            if event.is_counted:
+                raise Unknown(f"a barrier that counts its threads, in `{event.opcode}`")
             if not event.is_of_block:
                 self._require_right_mask(event.opcode, operands[0])
             if not (self._meets_block if event.is_of_block else self._meets_warp):

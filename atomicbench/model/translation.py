@@ -38,15 +38,25 @@ class Ask(NamedTuple):
 
 Line = Assign | Jump | Mark | Ask
 
-# The variables that a launch sets, in the order of `Kernel.start`. Grids have one dimension.
-PLACE = "r_block", "r_thread", "r_blocks", "r_threads", "r_shared_bytes"
+# The variables that a launch sets, in the order of `Kernel.start`.
+PLACE = (
+    *("r_block", "r_thread", "r_blocks", "r_threads", "r_shared_bytes"),
+    *("r_nctaid_y", "r_nctaid_z", "r_ntid_y", "r_ntid_z"),
+)
 CLOCK, CARRY = "r_clock", "r_carry"
 _LANE = "(r_thread % 32)"
+_BLOCK_X = "(r_threads // r_ntid_y // r_ntid_z)"
+_GRID_X = "(r_blocks // r_nctaid_y // r_nctaid_z)"
 _SPECIAL = {
-    "%tid.x": "r_thread",
-    "%ntid.x": "r_threads",
-    "%ctaid.x": "r_block",
-    "%nctaid.x": "r_blocks",
+    "%tid.x": f"(r_thread % {_BLOCK_X})",
+    "%tid.y": f"(r_thread // {_BLOCK_X} % r_ntid_y)",
+    "%tid.z": "(r_thread * r_ntid_z // r_threads)",
+    "%ntid.x": _BLOCK_X,
+    "%ctaid.x": f"(r_block % {_GRID_X})",
+    "%ctaid.y": f"(r_block // {_GRID_X} % r_nctaid_y)",
+    "%ctaid.z": "(r_block * r_nctaid_z // r_blocks)",
+    "%nctaid.x": _GRID_X,
+    **{f"%{name}.{axis}": f"r_{name}_{axis}" for name in ("ntid", "nctaid") for axis in "yz"},
     "%smid": "r_block",
     "%nsmid": "r_blocks",
     "%dynamic_smem_size": "r_shared_bytes",
@@ -59,8 +69,7 @@ _SPECIAL = {
     "%lanemask_gt": f"(2**32 - (2 << {_LANE}))",
     "WARP_SZ": "32",
 }
-_SPECIAL |= {f"%{name}.{axis}": "0" for name in ("tid", "ctaid") for axis in "yz"}
-_SPECIAL |= {f"%{name}.{axis}": "1" for name in ("ntid", "nctaid") for axis in "yz"}
+_WORKSPACE_SHIFTS = {"%envreg1": 32, "%envreg2": 0}  # the halves of a cooperative launch's pointer
 _CLOCKS = ("%clock", "%clock64", "%globaltimer", "%globaltimer_lo")
 _TICK = 100_000  # each reading of a clock is this much later, so that timed waits soon end
 
@@ -169,6 +178,8 @@ class Instruction:
             return f"({self.bits(operand[1:], 'pred')} ^ 1)"
         if operand in _SPECIAL:
             return _SPECIAL[operand]
+        if operand in _WORKSPACE_SHIFTS:
+            return str(self.out.layout.grid_workspace() >> _WORKSPACE_SHIFTS[operand] & 0xFFFF_FFFF)
         if operand in _CLOCKS:
             self.emit(Assign(CLOCK, f"{CLOCK} + {_TICK}"))
             return f"({CLOCK} & {(1 << width) - 1})"

@@ -44,7 +44,6 @@ def test_the_forms_that_triton_writes():
         ("atom.shared::cluster.add.u32 %r1, [%rd1], 1;", "the modifier .shared::cluster"),
         ("ld.mmio.relaxed.sys.u32 %r1, [%rd1];", "the modifier .mmio"),
         ("fence.proxy.alias;", "fence.proxy.alias"),
-        ("bar.sync 1, 32;", "2 operands"),
         ("call malloc;", "the function malloc"),
         ("call k;", "recursion"),
         ("bra away;", "the label away"),
