@@ -16,7 +16,7 @@ _LOGIC = {"and": "&", "or": "|", "xor": "^"}
 def _tests(instruction: Instruction, type_name: str, a: str, b: str) -> list[str]:
     """Expressions that are 0 or 1: one for a comparison, or one for each half of a pair."""
     if not (form := format_of(type_name)):
-        signs = _COMPARISONS | _UNSIGNED_COMPARISONS
+        signs = _COMPARISONS if type_name[0] == "s" else _COMPARISONS | _UNSIGNED_COMPARISONS
         sign = signs[instruction.take_one(*signs)]
         return [
             f"int({instruction.number(a, type_name)} {sign} {instruction.number(b, type_name)})"
@@ -53,14 +53,30 @@ def set_predicates(instruction: Instruction) -> None:
 def set_value(instruction: Instruction) -> None:
     """A true comparison gives 1.0 in a float, and all ones in an integer."""
     target, a, b, *_ = instruction.expect_operands(3, 4)
-    if len(instruction.types) != 2:
-        raise Unknown("its types")
     result_type, type_name = instruction.types
+    if type_name.endswith("x2"):
+        is_known = result_type in (type_name, "u32", "s32")
+    else:
+        is_known = not result_type.endswith("x2")
+    if not is_known:
+        raise Unknown("its types")
     tests = _combined(instruction, _tests(instruction, type_name, a, b))
     form, each = format_of(result_type), width_of(result_type) // len(tests)
     true = form.bits(1.0) if form else (1 << each) - 1
     parts = (f"({true << each * at} if {test} else 0)" for at, test in enumerate(tests))
     instruction.set(target, " | ".join(parts))
+
+
+def select_by_sign(instruction: Instruction) -> None:
+    """slct: the first value unless the third is below zero, or is a NaN."""
+    target, yes, no, tested = instruction.expect_operands(4)
+    result_type, type_name = instruction.types
+    test = f"{instruction.number(tested, type_name)} >= 0"
+    if form := format_of(type_name):
+        is_at_least = floats.comparison("ge", form, flushes=bool(instruction.take("ftz")))
+        test = instruction.call(is_at_least, instruction.bits(tested, type_name), 0)
+    yes, no = (instruction.bits(operand, result_type) for operand in (yes, no))
+    instruction.set(target, f"{yes} if {test} else {no}")
 
 
 def test_class(instruction: Instruction) -> None:
@@ -75,15 +91,16 @@ def test_class(instruction: Instruction) -> None:
         "infinite": f"{size} == {form.infinity}",
         "number": f"{size} <= {form.infinity}",
         "notanumber": f"{size} > {form.infinity}",
+        "normal": f"{size} == 0 or {least} <= {size} < {form.infinity}",
         "subnormal": f"0 < {size} < {least}",
     }
     instruction.set(target, f"int({classes[instruction.take_one(*classes)]})")
 
 
 def convert(instruction: Instruction) -> None:
-    if len(instruction.types) != 2:
-        raise Unknown("its types")
     result_type, type_name = instruction.types
+    if result_type.endswith("x2") and type_name != "f32":
+        raise Unknown("its types")
     target, *given = instruction.expect_operands(3 if result_type.endswith("x2") else 2)
     if not (format_of(result_type) or format_of(type_name)):
         value = instruction.number(given[0], type_name)
@@ -108,10 +125,13 @@ def _float_conversion(
         rounding = instruction.take_one(*floats.WHOLE)
         is_signed = result_type.startswith("s")
         function = floats.to_integer(source, rounding, width_of(result_type), is_signed)
-    elif result and not type_name.endswith("x2"):
-        function = floats.from_integer(result, instruction.take_one(*floats.ROUNDINGS))
     else:
-        raise Unknown("its types")
+        assert result, "a conversion between integers does not come here"
+        function = floats.from_integer(result, instruction.take_one(*floats.ROUNDINGS))
+    if result and instruction.take("relu"):
+        function = floats.never_negative(function, result)
+    if result and instruction.take("satfinite"):
+        function = floats.never_infinite(function, result)
     if instruction.take("sat") and result:
         function = floats.saturating(function, result)
     if not instruction.take("ftz"):

@@ -92,7 +92,7 @@ def format_of(type_name: str) -> Format | None:
     return FORMATS.get(type_name.removesuffix("x2"))
 
 
-def _divide(a: Any, b: Any) -> Any:
+def divide(a: Any, b: Any) -> Any:
     if b != 0:
         return a / b
     return math.nan if a == 0 or a != a else math.copysign(math.inf, a) * math.copysign(1, b)
@@ -102,11 +102,10 @@ ARITHMETIC: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
-    "div": _divide,
-    "rcp": lambda a: _divide(1, a),
+    "div": divide,
+    "rcp": lambda a: divide(1, a),
     "fma": lambda a, b, c: a * b + c,
     "mad": lambda a, b, c: a * b + c,
-    "sqrt": lambda a: math.sqrt(a) if a >= 0 else math.nan,
 }
 
 
@@ -145,6 +144,21 @@ def _with_result_negated(operands: tuple[int, ...], form: Format, is_fused: bool
     if is_fused:
         negated[1] = operands[1]
     return negated
+
+
+def square_root(form: Format, rounding: str) -> Callable[[int], int]:
+    def of(bits: int) -> int:
+        number = form.number(bits)
+        root = math.sqrt(number) if number >= 0 else math.nan
+        nearest = form.bits(root)
+        if rounding == "rn" or not 0 < root < math.inf:
+            return nearest
+        excess = Fraction(form.number(nearest)) ** 2 - Fraction(number)
+        if rounding == "rp":
+            return nearest + 1 if excess < 0 else nearest
+        return nearest - 1 if excess > 0 else nearest
+
+    return of
 
 
 def extreme(form: Format, is_max: bool, keeps_nan: bool) -> Callable[..., int]:
@@ -188,12 +202,35 @@ def saturating(function: Callable[..., int], form: Format) -> Callable[..., int]
     return of
 
 
-def in_pairs(function: Callable[..., int]) -> Callable[..., int]:
-    """For two halves in a word."""
+def never_negative(function: Callable[..., int], form: Format) -> Callable[..., int]:
+    """PTX's `.relu`: a negative result becomes 0.0, and a NaN stays one."""
 
     def of(*operands: int) -> int:
-        low = function(*(operand & 0xFFFF for operand in operands))
-        return low | function(*(operand >> 16 for operand in operands)) << 16
+        bits = function(*operands)
+        if bits & ~form.sign > form.infinity:
+            return form.nan
+        return 0 if bits & form.sign else bits
+
+    return of
+
+
+def never_infinite(function: Callable[..., int], form: Format) -> Callable[..., int]:
+    """PTX's `.satfinite`: an infinity becomes the largest number of its sign."""
+
+    def of(*operands: int) -> int:
+        bits = function(*operands)
+        return bits - 1 if bits & ~form.sign == form.infinity else bits
+
+    return of
+
+
+def in_pairs(function: Callable[..., int], width: int = 16) -> Callable[..., int]:
+    """For two numbers of this width, packed side by side."""
+    mask = (1 << width) - 1
+
+    def of(*operands: int) -> int:
+        low = function(*(operand & mask for operand in operands))
+        return low & mask | (function(*(operand >> width for operand in operands)) & mask) << width
 
     return of
 

@@ -24,6 +24,23 @@ def permute(a: int, b: int, choices: int) -> int:
     return result
 
 
+# For each mode of `prmt`, the choices that its last operand's two low bits stand for.
+PERMUTATIONS = {
+    "f4e": (0x3210, 0x4321, 0x5432, 0x6543),
+    "b4e": (0x5670, 0x6701, 0x7012, 0x0123),
+    "rc8": (0x0000, 0x1111, 0x2222, 0x3333),
+    "ecl": (0x3210, 0x3211, 0x3222, 0x3333),
+    "ecr": (0x0000, 0x1110, 0x2210, 0x3210),
+    "rc16": (0x1010, 0x3232, 0x1010, 0x3232),
+}
+
+
+def parts_of(word: int, width: int, is_signed: bool) -> list[int]:
+    """The numbers of this width that are packed in a word, from the lowest."""
+    parts = [word >> at & (1 << width) - 1 for at in range(0, 32, width)]
+    return [signed(part, width) for part in parts] if is_signed else parts
+
+
 def extract(a: int, start: int, length: int) -> int:
     """`bfe`. A signed `a` is given as a negative number, so that its sign fills in from above."""
     return a >> (start & 0xFF) & (1 << (length & 0xFF)) - 1
