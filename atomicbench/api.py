@@ -21,6 +21,7 @@ from atomicbench.commands.inspect.options import Inspection
 from atomicbench.commands.registry import command_of
 from atomicbench.commands.scan.options import Scan
 from atomicbench.errors import UsageError, nearest
+from atomicbench.files import require_temporary_room
 from atomicbench.options.settings import Options, Output, Settings
 from atomicbench.options.sweep import Sweep, inputs_of
 from atomicbench.report import require_picture_file
@@ -108,7 +109,7 @@ def advise(
     """Find the fastest correct way to scatter these keys: an array, a file or a pattern's name.
 
     `options` are the flags of `atomicbench advise`. `emit="fast.py"` writes the winner's code.
-    The strategies are raced in Numba, unless `emit` or `compiler` asks for C++.
+    The strategies are timed in Numba, unless `emit` or `compiler` asks for C++.
     """
     if keys is not None and "pattern" in options:
         raise UsageError("advise takes keys or a pattern, not both; drop one")
@@ -214,6 +215,9 @@ def _save_keys(keys: "ArrayLike", file: str) -> None:
             f"keys is a {type(keys).__name__} that NumPy cannot read as numbers; pass an array of "
             "integers in the host's memory"
         ) from None
+    except OSError as error:
+        require_temporary_room(error)
+        raise
 
 
 def _name_the_array(advised: PlainRun) -> None:

@@ -9,8 +9,9 @@ import tempfile
 import uuid
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
-from typing import TextIO
+from typing import NoReturn, TextIO
 
 from atomicbench.errors import UsageError
 
@@ -72,6 +73,19 @@ def replace(path: Path, data: bytes, wait: bool = True) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def holds_data(path: Path) -> bool:
+    """Whether replacing this would lose something."""
+    return path.is_file() and path.stat().st_size > 0
+
+
+def refuse_and_write_beside(path: Path, data: bytes, flag: str) -> NoReturn:
+    """For an output whose name was taken during the run. Neither that file nor ours is lost."""
+    names = (path.with_stem(f"{path.stem}_{number}") for number in count(2))
+    free = next(name for name in names if not os.path.lexists(name))
+    replace(free, data)
+    raise UsageError(f"{flag}: {path} appeared during the run and was kept; ours is in {free}")
 
 
 def _write_to_stream(path: Path, data: bytes, wait: bool) -> None:

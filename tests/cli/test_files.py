@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import pytest
 from conftest import ONE, ROOT
+from runs import case, run
 
 import atomicbench
 from atomicbench import UsageError, load, render
@@ -155,3 +156,18 @@ def test_an_edited_config_opens_or_is_refused_in_one_line(tmp_path):
                 assert "\n" not in str(error)
                 refused += 1
     assert refused > len(keys) * len(VALUES) / 2
+
+
+@pytest.mark.parametrize("ending", ["png", "svg"])
+def test_a_plot_replaces_only_a_plot_of_ours(tmp_path, ending):
+    timed, ours, theirs = run(case({"a": 1})), tmp_path / f"a.{ending}", tmp_path / f"b.{ending}"
+    atomicbench.plot(timed, ours)
+    picture = atomicbench.plot(timed, ours)
+    picture.savefig(theirs)  # Matplotlib's, but none of ours
+    before = theirs.read_bytes()
+    with pytest.raises(atomicbench.UsageError, match="holds something other than our plot"):
+        atomicbench.plot(timed, theirs)
+    with pytest.raises(atomicbench.UsageError, match=rf"appeared during the run .*b_2\.{ending}$"):
+        picture.save(theirs)
+    assert theirs.read_bytes() == before
+    assert len(list(tmp_path.iterdir())) == 3

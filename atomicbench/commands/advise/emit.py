@@ -14,7 +14,7 @@ def require_free(name: str | None, taken: Sequence[str | None]) -> None:
     """Refuse to replace a file. Even one that we emitted may have been edited since."""
     if name:
         files.require_writable(Path(name), "--emit", taken)
-        if Path(name).is_file() and Path(name).stat().st_size:
+        if files.holds_data(Path(name)):
             raise UsageError(
                 f"--emit: {name} already exists; name another file, or delete it first"
             )
@@ -35,7 +35,10 @@ def write(run: Run, path: Path) -> str:
     if not (winner and written):
         return f"{path} was not written, since no strategy that could be written passed."
     lines = strategy_of(written).source or ()
-    files.replace(path, "".join(f"{line}\n" for line in lines).encode())
+    data = "".join(f"{line}\n" for line in lines).encode()
+    if files.holds_data(path):
+        files.refuse_and_write_beside(path, data, "--emit")
+    files.replace(path, data)
     done = f"Wrote {written.backend} to {path}."
     if winner is written:
         return done

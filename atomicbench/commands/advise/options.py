@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from atomicbench.errors import UsageError
 from atomicbench.options import parsers
 from atomicbench.options.settings import axis, flag, option
-from atomicbench.options.sweep import Sweep
+from atomicbench.options.sweep import Sweep, op_parser, type_parser
 from atomicbench.workload.elements import ELEMENTS
 from atomicbench.workload.reductions import REDUCTIONS
 
@@ -17,7 +17,7 @@ STRATEGIES = {  # by device, with the baseline first
     "cpu": ("direct", "runs", "private", "replicated", SORT, LIBRARY, TORCH),
     "cuda": ("direct", "runs", "warp", "private", "replicated", SORT, LIBRARY, TORCH),
 }
-# The languages of the strategies. Each is a folder in advise/sources/.
+# The languages of the strategies. Each is a folder in sources/.
 CXX, CUDA, NUMBA_CPU, NUMBA_GPU = "cpu", "cuda", "numba_cpu", "numba"
 PYTHON_LANGUAGES = (NUMBA_CPU, NUMBA_GPU)
 _LANGUAGES = {  # by device, and then by a file's ending
@@ -30,12 +30,13 @@ NOT_TAKEN = (
     *("result", "operand", "memory", "grid", "order", "scope", "against", "fail_above"),
     *("include", "define", "flags", "compile_commands"),
 )
+_TYPES = [name for name, e in ELEMENTS.items() if not (e.is_half or e.is_narrow)]
 _SWEEP = {spec.name: spec for spec in fields(Sweep)}
 
 
-def _as_in_a_sweep(name: str, default: Any, help: str) -> Any:
+def _as_in_a_sweep(name: str, default: Any, help: str, **changes: Any) -> Any:
     """The sweep's option of this name, with another default and help."""
-    return option(default, **{**_SWEEP[name].metadata, "help": help})
+    return option(default, **{**_SWEEP[name].metadata, "help": help, **changes})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,8 +50,15 @@ class Advice(Sweep):
     block_size: Sequence[int] = _as_in_a_sweep(
         "block_size", (256, 1024), "GPU only: the block sizes to try."
     )
-    types: Sequence[str] = _as_in_a_sweep("types", ("float32",), "Of the values.")
-    ops: Sequence[str] = _as_in_a_sweep("ops", ("add",), f"{', '.join(REDUCTIONS)}, or all.")
+    types: Sequence[str] = _as_in_a_sweep(
+        "types", ("float32",), "Of the values.", parse=parsers.axis(type_parser(_TYPES))
+    )
+    ops: Sequence[str] = _as_in_a_sweep(
+        "ops",
+        ("add",),
+        f"{', '.join(REDUCTIONS)}, or all.",
+        parse=parsers.axis(op_parser(REDUCTIONS)),
+    )
     pattern: Sequence[str] = _as_in_a_sweep(
         "pattern", ("random",), _SWEEP["pattern"].metadata["help"]
     )
@@ -58,7 +66,7 @@ class Advice(Sweep):
     backends: Sequence[str] | None = axis(
         None,
         parsers.choice(STRATEGIES["cuda"]),
-        f"The strategies to race against direct: {', '.join(STRATEGIES['cuda'][1:])}. "
+        f"The strategies to set against direct: {', '.join(STRATEGIES['cuda'][1:])}. "
         "[default: all]",
     )
     compiler: str | None = _as_in_a_sweep("compiler", None, "For C++ on the CPU. [default: g++]")
@@ -94,7 +102,7 @@ class PythonAdvice(Advice):
 
 
 def language_of(advice: Advice, device: str) -> str:
-    """The strategies are raced in the language that the winner is to be written in."""
+    """The strategies are timed in the language that the winner is to be written in."""
     endings = _LANGUAGES[device]
     if advice.emit:
         if (ending := Path(advice.emit).suffix.lower()) not in endings:

@@ -9,6 +9,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from atomicbench import files
+from atomicbench.report import PLOT_MARK, is_foreign_picture
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import printable
 from atomicbench.report.plot import bars, curves
@@ -24,11 +25,14 @@ class Picture(Figure):
     def encoded(self, format: str) -> bytes:
         picture = io.BytesIO()
         with matplotlib.rc_context(_STYLE):
-            self.savefig(picture, format=format, dpi=120)
+            self.savefig(picture, format=format, dpi=120, metadata={"Description": PLOT_MARK})
         return picture.getvalue()
 
     def save(self, path: Path, wait: bool = True) -> None:
-        files.replace(path, self.encoded(path.suffix[1:].lower()), wait)
+        data = self.encoded(path.suffix[1:].lower())
+        if is_foreign_picture(path):
+            files.refuse_and_write_beside(path, data, "--plot")
+        files.replace(path, data, wait)
 
     def _repr_png_(self) -> bytes:
         return self.encoded("png")

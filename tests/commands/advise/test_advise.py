@@ -206,6 +206,15 @@ def test_what_is_emitted(tmp_path, times, with_source, backends, said):
     assert path.read_text() == f"{said.split()[1]}\n" if with_source else not path.exists()
 
 
+def test_a_file_that_appeared_during_the_run_is_kept_and_so_is_the_code(tmp_path):
+    only = case({"direct": 10})
+    only.results[0].extra["source"] = ["ours"]
+    (tmp_path / "mine.py").write_text("theirs")
+    with pytest.raises(UsageError, match=r"mine\.py appeared during the run .*mine_2\.py$"):
+        emit.write(run(only, kind="advise"), tmp_path / "mine.py")
+    assert [path.read_text() for path in sorted(tmp_path.iterdir())] == ["theirs", "ours\n"]
+
+
 def answer(*cases):
     for one in cases:
         one.extra = {"ceiling": 0.5}
@@ -240,6 +249,9 @@ def test_the_table_says_where_the_winner_changes():
         ({"ops": "cas"}, "cannot be combined"),
         ({"ops": Sweep(ops="all").ops}, "cannot be combined"),
         ({"ops": "addd"}, "^--ops: .*did you mean add"),
+        ({"ops": "mean"}, "not one of add, sub, min, max, and, or, xor, all; choose"),
+        ({"ops": "casx"}, "xor, all; choose"),
+        ({"types": "text"}, "not one of int32, int64, uint32, uint64, float32, float64; choose"),
         ({"width": 0}, "^--width: "),
         ({"types": "float16"}, "not exact"),
         ({"order": "relaxed"}, "--order does not apply"),
