@@ -96,8 +96,11 @@ class Grid:
         arguments: Sequence[int],
         memory: Memory,
         running: int | None = None,
+        only_blocks: Sequence[int] | None = None,
     ) -> int:
         """Returns how many lines ran. With `running`, only that many threads of a block do.
+
+        With `only_blocks`, the grid's other blocks do not run.
 
         In every other launch all threads take their steps in turn, as the lanes of a warp do. In
         the rest they drift apart at random.
@@ -106,7 +109,7 @@ class Grid:
         if kernel.required_threads not in (None, threads):
             raise Fault(f"{kernel.name} needs {kernel.required_threads} threads, not {threads}")
         by_block = []
-        for block in range(blocks):
+        for at, block in enumerate(only_blocks or range(blocks)):
             dynamic = {SHARED + DYNAMIC_SHARED: undefined_bytes(shared_bytes)}
             shared = Allocations(self._first_values(SHARED) | dynamic)
             own = []
@@ -114,7 +117,7 @@ class Grid:
                 windows: dict[int, Memory] = {SHARED: shared, VARIABLES: self._variables}
                 windows[LOCAL] = Allocations({LOCAL: undefined_bytes(kernel.local_bytes)})
                 place = Place(block, number, blocks, threads, shared_bytes)
-                own.append(_Thread(block, number, windows, kernel.start(place, arguments)))
+                own.append(_Thread(at, number, windows, kernel.start(place, arguments)))
             by_block.append(own)
         self._launches += 1
         drift = self._random if self._launches % 2 else None
