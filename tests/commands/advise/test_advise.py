@@ -251,7 +251,7 @@ def test_the_table_says_where_the_winner_changes():
         ({"ops": "addd"}, "^--ops: .*did you mean add"),
         ({"ops": "mean"}, "not one of add, sub, min, max, and, or, xor, all; choose"),
         ({"ops": "casx"}, "xor, all; choose"),
-        ({"types": "text"}, "not one of int32, int64, uint32, uint64, float32, float64; choose"),
+        ({"types": "text"}, "not one of int32, uint32, int64, uint64, float32, float64; choose"),
         ({"width": 0}, "^--width: "),
         ({"types": "float16"}, "not exact"),
         ({"order": "relaxed"}, "--order does not apply"),
