@@ -2,6 +2,7 @@
 
 from atomicbench.results.run import Case, Result, Run
 from atomicbench.results.statistics import estimate, ratios, verdict
+from atomicbench.results.upgrade import upgrade
 
 
 def case(times, samples=21, **params):
@@ -31,4 +32,6 @@ def case(times, samples=21, **params):
 
 def run(*cases, kind="sweep", device="cpu", **options):
     context = {"device": {"kind": device, "name": "Made-up"}, "versions": {"numba": "1"}}
-    return Run(kind, options, context, list(cases), complete=True)
+    made = Run(kind, options, context, list(cases), complete=True)
+    upgrade(made)  # as loading would, since it has only the keys that the first release wrote
+    return made

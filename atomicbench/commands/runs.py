@@ -46,7 +46,7 @@ def render(runs: Sequence[Run], output: Output) -> str:
     """One run, or several side by side, in the format that `output` names."""
     if output.format == "json":
         return exports.as_json(runs)
-    runs = [figures.derived(run) for run in runs]
+    runs = [figures.as_shown(run) for run in runs]
     if output.format == "csv":
         return exports.as_csv(runs)
     if output.format == "gbench":
@@ -66,7 +66,7 @@ def require_exportable(command: Command, output: Output) -> None:
 def draw(runs: Sequence[Run]) -> "Picture":
     from atomicbench.report import plot  # Matplotlib is slow to import
 
-    runs = [figures.derived(run) for run in runs if run.cases]
+    runs = [figures.as_shown(run) for run in runs if run.cases]
     if not runs or not command_of(runs[0].kind).evidence.has_times:
         raise UsageError("--plot: there are no timings to draw; give a run that was timed")
     return plot.draw(runs, command_of(runs[0].kind).plot_axes)

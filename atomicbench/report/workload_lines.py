@@ -109,15 +109,11 @@ def _caveats(cases: Sequence[Case]) -> Iterator[str]:
 
 
 def _exits(case: Case, result: Result) -> bool:
-    """Whether most calls left their CAS loop early, having found a better value in the slot.
-
-    An older file does not say whether a loop can leave early, so there any CAS loop counts.
-    """
+    """Whether most calls left their CAS loop early, having found a better value in the slot."""
     op = OPERATIONS.get(case.params.get("op", ""))
     if not (op and op.operands.may_exit_early):
         return False
-    facts = code_of(result)
-    may_exit = facts.early_exit or (facts.early_exit is None and facts.mechanism == "cas-loop")
+    may_exit = code_of(result).early_exit or result.gaps.may_exit_early
     rivals = (r.changed for r in case.results if r.changed is not None)
     share = max(rivals, default=1) if result.changed is None else result.changed
     return may_exit and share < 0.5

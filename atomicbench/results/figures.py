@@ -27,12 +27,19 @@ def derive(case: Case) -> None:
             _set_time(result, time_of(baseline) * result.ratio)
 
 
-def derived(run: Run) -> Run:
-    """A copy whose figures agree with its verdicts, even if an earlier release saved the run."""
-    cases = [replace(case, results=[replace(r) for r in case.results]) for case in run.cases]
-    for case in cases:
-        derive(case)
+def as_shown(run: Run) -> Run:
+    """A copy with any figures that loading inferred in place of the saved ones."""
+    cases = [replace(case, results=[*map(_as_shown, case.results)]) for case in run.cases]
     return replace(run, cases=cases)
+
+
+def _as_shown(result: Result) -> Result:
+    if "value" not in result.inferred:
+        return result
+    shown = replace(result, value=result.inferred["value"])
+    if "rate" in result.inferred:
+        shown.extra = result.extra | {"rate": result.inferred["rate"]}
+    return shown
 
 
 def with_own_median(result: Result) -> Result:

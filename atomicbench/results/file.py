@@ -14,21 +14,20 @@ from atomicbench import files
 from atomicbench.errors import UsageError
 from atomicbench.results import records
 from atomicbench.results.run import Case, Result, Run
+from atomicbench.results.upgrade import UNVALIDATED_KEYS, upgrade
 
 FORMAT, VERSION = "atomicbench", 1
 
 T = TypeVar("T")
-_RESULT_FIELDS = [spec.name for spec in fields(Result) if spec.name != "extra"]
+_RESULT_FIELDS = [
+    spec.name for spec in fields(Result) if spec.name not in ("extra", "inferred", "gaps")
+]
 _WORDS = {
     "status": ("ok", "wrong", "unsupported", "error", "unknown"),
     "verdict": ("baseline", "faster", "slower", "same", "unclear", None),
     "better": ("lower", "higher", None),
 }
 _WORD_PARAMS = ("type", "op", "result", "operand", "memory", "grid", "order")
-# Version 1 took any value for these, so one of the wrong type is kept and ignored.
-_LENIENT = {"iterations", "launch_operations", "launch_bound", "same_loop", "operations", "fits"}
-_LENIENT |= {"arrays", "estimate", "fences", "atomics", "c_type", "visits"}
-_LENIENT |= {"sm_clock_mhz", "memory_clock_mhz", "early_exit", "libcudacxx"}
 
 
 def _encode(value: Any) -> str:
@@ -127,7 +126,7 @@ def _run(value: Any, path: object, max_cases: Callable[[str], int | None]) -> Ru
     kind = _take(document, "kind", str).lower()
     if (limit := max_cases(kind)) and len(cases) > limit:
         raise UsageError(f"{path} has over {limit:,} cases; split it")
-    return Run(
+    run = Run(
         kind=kind,
         options=_object(document.pop("options", {}), "options"),
         context=_context(document.pop("context", {})),
@@ -135,6 +134,8 @@ def _run(value: Any, path: object, max_cases: Callable[[str], int | None]) -> Ru
         complete=_take(document, "complete", bool),
         extra=document,
     )
+    upgrade(run)
+    return run
 
 
 def _refuse(constant: str) -> None:
@@ -226,10 +227,12 @@ def _result(value: Any) -> Result:
             raise _Damage("interval is not two ratios")
     for kind, keys in ((Result, own), (records.CodeFacts, extra), (records.LaunchFacts, extra)):
         for name, wanted in records.misfits(kind, keys):
-            if name not in _LENIENT:
+            if name not in UNVALIDATED_KEYS:
                 raise _Damage(f"{name} is no {wanted}")
     if counts := extra.get("bytes"):
-        names = (spec.name for spec in fields(records.ByteCounts) if spec.name not in _LENIENT)
+        names = (
+            spec.name for spec in fields(records.ByteCounts) if spec.name not in UNVALIDATED_KEYS
+        )
         _require_amounts("bytes", [*map(counts.get, names)])
     if not isinstance(own["backend"], str):
         raise _Damage("a result names no backend")

@@ -164,6 +164,25 @@ class Context:
     index_files: dict[str, IndexFacts] | None = None
 
 
+@dataclass(frozen=True)
+class ResultGaps:
+    """What a saved result does not establish. upgrade.py says which files have each gap."""
+
+    lacks_fences: bool = False  # whether nobody looked for them
+    could_have_been: tuple[str, ...] = ()  # mechanisms that were not told from the one it names
+    may_exit_early: bool = False  # whether it has a CAS loop whose exits were not read
+    winner_floor: float = 0  # the difference that a winner needs, whatever the threshold is
+
+
+@dataclass(frozen=True)
+class RunGaps:
+    """The same for a whole run."""
+
+    lacks_provenance: bool = False  # whether commits, headers and index files went unrecorded
+    changed_harmlessly: tuple[str, ...] = ()  # backends whose files may differ today, in --resume
+    caution: str = ""  # on how far its timings can be trusted
+
+
 def keys_of(record: Any) -> Any:
     """A record as the plain values of its JSON. A None is left out where it is the default."""
     if isinstance(record, dict):

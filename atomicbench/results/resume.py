@@ -1,11 +1,9 @@
 """`--resume`: finishing an interrupted run, if its options, machine and code are unchanged."""
 
-import re
 from pathlib import Path
 
 from atomicbench.errors import UsageError
-from atomicbench.options.backends import NAMES
-from atomicbench.results.run import Run, context_of
+from atomicbench.results.run import Run
 from atomicbench.results.set_up import Difference, differences, has_provenance, set_up_differences
 
 
@@ -19,6 +17,7 @@ def resume(run: Run, saved: Run, path: Path) -> None:
             "its machine, or start again without --resume"
         )
     run.cases, run.context, run.extra = saved.cases, saved.context, saved.extra
+    run.gaps = saved.gaps
     note = "This was resumed from a file that cannot show whether headers or indices had changed."
     if not has_provenance(saved) and note not in run.context.setdefault("notes", []):
         run.context["notes"].append(note)
@@ -30,13 +29,7 @@ def _differences(saved: Run, run: Run) -> list[Difference]:
     found = differences(
         {"kind": saved.kind, "option": saved.options}, {"kind": run.kind, "option": options}
     )
-    # Our own files have gained operations since the first release, whose kernels are as they were.
-    excused = set()
-    if not has_provenance(saved):
-        built = context_of(saved).backends
-        excused = {f"backend {name} digest".lower() for name in built if built[name].file in NAMES}
-    for key, old, new in set_up_differences(saved, run):
-        # The digests say whether a backend changed. Its repository may have moved on.
-        if key not in excused and not re.fullmatch("backend .* (commit|dirty)", key):
-            found.append((key, old, new))
-    return found
+    # The digests say whether a backend changed. Its repository may have moved on.
+    changed = set_up_differences(saved, run, ignored=("commit", "dirty"))
+    excused = {f"backend {label} digest".lower() for label in saved.gaps.changed_harmlessly}
+    return found + [(key, old, new) for key, old, new in changed if key not in excused]

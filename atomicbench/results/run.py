@@ -36,6 +36,9 @@ class Result:
     interval: list[float] | None = None
     verdict: str | None = None
     extra: dict[str, Any] = field(default_factory=dict)
+    # These two are worked out on loading, and are not saved. `inferred` has keys of the JSON.
+    inferred: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    gaps: records.ResultGaps = field(default=records.ResultGaps(), compare=False, repr=False)
 
     @property
     def failed(self) -> bool:
@@ -76,6 +79,7 @@ class Run:
     cases: list[Case] = field(default_factory=list)
     complete: bool = False
     extra: dict[str, Any] = field(default_factory=dict)
+    gaps: records.RunGaps = field(default=records.RunGaps(), compare=False)  # it is not saved
 
     def results(self) -> Iterator[Result]:
         return (result for case in self.cases for result in case.results)
@@ -101,6 +105,11 @@ def attach(result: Result, record: object) -> None:
     result.extra |= records.keys_of(record)
 
 
+def keys_in(result: Result) -> Mapping[str, Any]:
+    """The keys of `extra`, with those that loading inferred."""
+    return result.extra | result.inferred if result.inferred else result.extra
+
+
 def code_of(result: Result) -> records.CodeFacts:
     return records.read(records.CodeFacts, result.extra)
 
@@ -114,7 +123,7 @@ def checks_of(result: Result) -> records.CheckFacts:
 
 
 def backend_of(result: Result) -> records.BackendFacts:
-    return records.read(records.BackendFacts, result.extra)
+    return records.read(records.BackendFacts, keys_in(result))
 
 
 def strategy_of(result: Result) -> records.StrategyFacts:

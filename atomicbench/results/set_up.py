@@ -1,10 +1,12 @@
 """What two runs were made with, and how that differs."""
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from atomicbench.results.run import Run, code_of, context_of
+
+_INDEX_FILES = "index_files"
+_PROVENANCE = ("commit", "dirty", "headers_digest", _INDEX_FILES)
 
 Difference = tuple[str, Any, Any]  # what differs, its old value and its new one
 
@@ -27,16 +29,20 @@ def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[Dif
     return [(key, old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)]
 
 
-def _set_up_of(run: Run) -> dict[str, Any]:
-    """The machine, the tools and the inputs."""
+def _set_up_of(run: Run, unseen: Collection[str]) -> dict[str, Any]:
+    """The machine, the tools and the inputs, less the facts about inputs that are `unseen`."""
     facts = run.context.get("device", {}).items()
     device = {key: value for key, value in facts if key not in ("monitored", "cautions")}
-    files = context_of(run).index_files or {}
+    builds = {
+        label: {key: value for key, value in build.items() if key not in unseen}
+        for label, build in run.context.get("backends", {}).items()
+    }
+    files = {} if _INDEX_FILES in unseen else context_of(run).index_files or {}
     return {
         "device": device,
         "system": run.context.get("system"),
         **run.context.get("versions", {}),
-        "backend": run.context.get("backends", {}),
+        "backend": builds,
         "index file": {name: {"digest": facts.digest} for name, facts in files.items()},
     }
 
@@ -47,14 +53,15 @@ def library_versions(run: Run) -> dict[str, str]:
 
 
 def has_provenance(run: Run) -> bool:
-    """Whether it records commits and digests of its inputs, as the first release did not."""
-    return run.kind == "probe" or any(b.headers_digest for b in context_of(run).backends.values())
+    """Whether it records commits and digests of its inputs."""
+    return not run.gaps.lacks_provenance
 
 
-def set_up_differences(before: Run, after: Run) -> list[Difference]:
-    """How two runs' machines, tools and inputs differ, as far as both record them."""
-    found = differences(_set_up_of(before), _set_up_of(after))
-    if has_provenance(before) and has_provenance(after):
-        return found
-    later = re.compile(r"index file .*|.* (commit|dirty|headers_digest)")
-    return [difference for difference in found if not later.fullmatch(difference[0])]
+def set_up_differences(before: Run, after: Run, ignored: Collection[str] = ()) -> list[Difference]:
+    """How two runs' machines, tools and inputs differ, as far as both record them.
+
+    `ignored` are keys of `BuildFacts` that are not compared.
+    """
+    if not (has_provenance(before) and has_provenance(after)):
+        ignored = (*ignored, *_PROVENANCE)
+    return differences(_set_up_of(before, ignored), _set_up_of(after, ignored))

@@ -8,8 +8,6 @@ from atomicbench.results import figures, statistics
 from atomicbench.results.run import Case, Result, Run, baseline_of, launch_of, times_of, visits_of
 from atomicbench.results.statistics import Estimate
 
-# Contended CPU ratios can move this far between runs. It is used where a file records no visits.
-CONTENDED_FLOOR = 0.25
 # A CPU ratio moves this far between runs, however well one run's visits agree.
 BETWEEN_RUNS = 0.005
 
@@ -50,8 +48,7 @@ def ratio_between(case: Case, result: Result, against: Result) -> Estimate | Non
 
 def winner_floor(case: Case) -> float:
     """The difference that a winner needs in this case, whatever the threshold is."""
-    unvisited = is_contended(case.params) and not any(map(visits_of, case.results))
-    return CONTENDED_FLOOR if unvisited else 0
+    return max(result.gaps.winner_floor for result in case.results)
 
 
 def _is_on_cpu(params: Mapping[str, Any]) -> bool:

@@ -10,8 +10,8 @@ from atomicbench.report import build_errors, findings, footer, legend, page, wor
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.order_costs import OrderCosts
 from atomicbench.report.timing_table import TimingTable
-from atomicbench.results.run import Result, Run, backends_in, device_of, visits_of
-from atomicbench.results.verdicts import CONTENDED_FLOOR, winner_floor
+from atomicbench.results.run import Run, backends_in, device_of
+from atomicbench.results.verdicts import is_contended
 
 _COST_AXES = ("order", "scope")  # of these, the first that is swept gets a column of costs
 
@@ -55,27 +55,7 @@ def _median_rate(run: Run) -> str:
 
 def _cautions(run: Run) -> Iterator[str]:
     yield from footer.timing_cautions(run)
-    if device_of(run).kind == "cpu":
-        yield from _cpu_cautions(run)
-
-
-def _cpu_cautions(run: Run) -> Iterator[str]:
-    """The first release took no visits, so its files get stronger warnings."""
-    timed = [case for case in run.cases if any(result.samples for result in case.results)]
-    if all(case.params.get("threads", 1) == 1 for case in run.cases):
-        if any(_is_small_win(result) and not visits_of(result) for result in run.results()):
-            yield (
-                "On a shared machine, a small CPU difference can come and go between runs. "
-                "Repeat the run before you act on one."
-            )
-    elif any(winner_floor(case) for case in timed):
-        yield (
-            "Contended CPU timings are chaotic. Those rows name a winner only past "
-            f"{CONTENDED_FLOOR:.0%}, and hold for this build and run."
-        )
-    else:
+    if run.gaps.caution:
+        yield run.gaps.caution
+    elif device_of(run).kind == "cpu" and any(is_contended(case.params) for case in run.cases):
         yield "With several threads a timing depends on where they run, so intervals are wide."
-
-
-def _is_small_win(result: Result) -> bool:
-    return phrases.has_winner(result) and phrases.gap(result.ratio or 1) < 1 + CONTENDED_FLOOR
