@@ -13,7 +13,7 @@ from atomicbench.results.records import BuildFacts
 from atomicbench.toolchains import cxx_common, scenario_kernel
 from atomicbench.toolchains.cxx_common import compiler_stamp, find_compiler, run_compiler
 from atomicbench.toolchains.interface import Program, Request, Sources
-from atomicbench.toolchains.nvrtc import LOOP, OPTIONS, built_from, line_options, options_with
+from atomicbench.toolchains.nvrtc import LOOP, built_from, line_options, options_for, options_with
 
 
 def in_background(backend: Backend) -> bool:
@@ -22,12 +22,12 @@ def in_background(backend: Backend) -> bool:
 
 def compiler_facts(backend: Backend) -> BuildFacts:
     version = find_compiler(backend.build.compiler)[1]
-    return cxx_common.compiler_facts(backend, f"{version} {' '.join(OPTIONS)}")
+    return cxx_common.compiler_facts(backend, f"{version} {' '.join(options_for(backend))}")
 
 
 def _command(backend: Backend, arch: str) -> list[str]:
     program = find_compiler(backend.build.compiler)[0]
-    return [*program, f"-arch={arch}", *options_with(backend.build.arguments)]
+    return [*program, f"-arch={arch}", *options_with(backend.build.arguments, options_for(backend))]
 
 
 def sources(backend: Backend, arch: str, text: str) -> Sources:

@@ -1,4 +1,4 @@
-"""CUDA C++ through NVRTC, with the options that CuPy gives a `RawKernel`.
+"""CUDA C++ through NVRTC.
 
 CuPy's own cache does not look at included headers, so it would time a stale kernel after an edit.
 Building here also means that `inspect` reads the very code that the sweep launches.
@@ -29,23 +29,30 @@ from atomicbench.toolchains.interface import (
 )
 from atomicbench.workload.work import Shape
 
-OPTIONS = ("--std=c++17", "-ftz=true")
+OPTIONS = ("--std=c++17",)
+# CuPy flushes subnormal numbers in all that it compiles. Neither NVRTC nor nvcc does by default.
+CUPY_OPTIONS = (*OPTIONS, "-ftz=true")
 LOOP = LOOPS / "cuda_loop.cuh"
 
 
-def options_with(own: Sequence[str]) -> list[str]:
+def options_for(backend: Backend) -> tuple[str, ...]:
+    """Our own options for it."""
+    return CUPY_OPTIONS if backend.build.file == "cupy" else OPTIONS
+
+
+def options_with(own: Sequence[str], ours: Sequence[str] = OPTIONS) -> list[str]:
     """Our options and then the user's. One of ours is dropped if the user sets it too."""
     given = {_option_name(option) for option in own}
-    return [*(option for option in OPTIONS if _option_name(option) not in given), *own]
+    return [*(option for option in ours if _option_name(option) not in given), *own]
 
 
 def _option_name(option: str) -> str:
     return option.lstrip("-").partition("=")[0]
 
 
-def version() -> str:
+def version(options: Sequence[str] = OPTIONS) -> str:
     _status, major, minor = nvrtc.nvrtcVersion()
-    return f"NVRTC {major}.{minor} {' '.join(OPTIONS)}"
+    return f"NVRTC {major}.{minor} {' '.join(options)}"
 
 
 def in_background(backend: Backend) -> bool:
@@ -53,7 +60,7 @@ def in_background(backend: Backend) -> bool:
 
 
 def compiler_facts(backend: Backend) -> BuildFacts:
-    return cxx_common.compiler_facts(backend, version())
+    return cxx_common.compiler_facts(backend, version(options_for(backend)))
 
 
 def architectures() -> list[str]:
@@ -75,7 +82,8 @@ def _compile(request: Request) -> cxx_common.Built:
     backend, own = request.backend, request.backend.build
     text = cxx_common.source(backend, request.shape, LOOP)
     text += scenario_kernel.cxx_source(request.callees)
-    arguments = [*own.arguments, *line_options(request, own.arguments)]
+    arguments = options_with(own.arguments, options_for(backend))
+    arguments += line_options(request, own.arguments)
     make = partial(_cubin_and_ptx, text, request.arch, arguments, request.shape)
     if own.is_cacheable and not backend.has_users_code:
         cubin, ptx = cached((text, request.arch, arguments, _inputs()), make)
