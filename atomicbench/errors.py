@@ -13,11 +13,14 @@ class Failure(Exception):
     """One backend has no figure in one case. The rest of the run goes on."""
 
     status = "error"
-    diagnostics: Sequence[str] = ()  # of a failed build: the lines that matter
-    log = ""  # and its command, with all that it printed
+    missing_function: str | None = None  # the function that a file lacks for this one type
+    # Of a failed build:
+    place: str | None = None  # the file and line of its first error
+    diagnostics: Sequence[str] = ()  # the lines that matter
+    log = ""  # its command, with all that it printed
 
-    def of_build(self, diagnostics: Sequence[str], log: str) -> Self:
-        self.diagnostics, self.log = diagnostics, log
+    def of_build(self, place: str, diagnostics: Sequence[str], log: str) -> Self:
+        self.place, self.diagnostics, self.log = place, diagnostics, log
         return self
 
     def detached(self) -> Self:
@@ -36,6 +39,12 @@ class Wrong(Failure):
 
 class Unsupported(Failure):
     status = "unsupported"
+
+    @classmethod
+    def for_type(cls, function: str, element: str) -> Self:
+        failure = cls(f"the file has no {function} for {element}")
+        failure.missing_function = function
+        return failure
 
 
 class Unknown(Failure):

@@ -47,7 +47,7 @@ def build(request: Request, observer: Observer) -> Program:
     try:
         succeeded[request] = builds.program(request)
     except Failure as failure:
-        place = request.backend.label, str(failure).partition(": ")[0]
+        place = request.backend.label, failure.place or ""
         if failure.log and place not in _logged:
             _logged.add(place)
             for line in [f"{request.backend.label} did not build:", *failure.log.splitlines()]:

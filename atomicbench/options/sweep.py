@@ -279,14 +279,6 @@ def parse_arch(value: Any) -> str:
     return "sm_" + re.sub(r"\D", "", arch)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Inspection(Sweep):
-    arch: Sequence[str] | None = axis(
-        None, parse_arch, "GPU architectures, sm_75 to sm_120. [default: the GPU's, or sm_90]"
-    )
-    listing: bool = option(False, parsers.boolean, "", "Print the loops side by side.")
-
-
 def backends_of(sweep: Sweep, device: str, notes: list[str]) -> list[Backend]:
     """The sweep's backends, ready to build. This may add to `notes`.
 

@@ -19,7 +19,7 @@ def _failures(runs: Sequence[Run]) -> dict[tuple[str, str], list[Result]]:
     for run in runs:
         for result in run.results():
             if result.status == "error" and backend_of(result).diagnostics:
-                place = result.notes[0].partition(": ")[0] if result.notes else ""
+                place = backend_of(result).error_place or ""
                 found.setdefault((result.backend, place), []).append(result)
     return found
 

@@ -1,6 +1,5 @@
 """Devices, figures and verdicts in words, for tables, plots and progress lines alike."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from atomicbench import units
@@ -10,6 +9,7 @@ from atomicbench.results.run import (
     Case,
     Result,
     Run,
+    backend_of,
     baseline_of,
     checks_of,
     code_of,
@@ -20,7 +20,6 @@ from atomicbench.results.run import (
 
 Quote = Callable[[object], str]  # makes a name safe to print: `plain` in markdown, or else `str`
 
-_MISSING_FUNCTION = re.compile(r"^(the file has no \w+) for \w+$")
 # What each operation does with special values when it is written as plain C++.
 _AS_WRITTEN = {
     "a NaN operand": "is ignored",
@@ -208,9 +207,9 @@ def special_value_notes(case: Case, result: Result) -> list[str]:
 
 def own_notes(result: Result) -> list[str]:
     """A result's notes. A missing function's names no type, so that the types can share one."""
-    if result.status != "unsupported":
-        return [plain(note) for note in result.notes]
-    return [plain(_MISSING_FUNCTION.sub(r"\1 for this type", note)) for note in result.notes]
+    if function := backend_of(result).missing_function:
+        return [plain(f"the file has no {function} for this type")]
+    return [plain(note) for note in result.notes]
 
 
 def notes_of(case: Case) -> list[str]:

@@ -56,6 +56,8 @@ class BackendFacts:
     baseline: str | None = None  # the backend that it is set against, if that is not the first
     not_compared: str | None = None  # why its two sides are not the two versions of --against
     diagnostics: list[str] | None = None  # of a failed build
+    error_place: str | None = None  # the file and line of its first error
+    missing_function: str | None = None  # that the file lacks for this type
 
 
 @dataclass(frozen=True)

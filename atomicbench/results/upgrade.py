@@ -4,6 +4,7 @@ Nothing that was saved is changed, so a run is written again as it was read. Wha
 and the file lacks goes into `Result.inferred` and into `gaps`, which are never saved.
 """
 
+import re
 from dataclasses import replace
 
 from atomicbench.options.backends import NAMES
@@ -32,7 +33,8 @@ def upgrade(run: Run) -> None:
     for case in run.cases:
         for result in case.results:
             _infer_code_facts(result)
-            _infer_doubts(result)
+            _infer_doubts(case, result)
+            _infer_why_it_did_not_build(case, result)
         _require_a_wide_win_without_visits(case)
         _derive_figures(case)
     run.gaps = replace(_gaps_in_provenance(run), caution=_caution_without_visits(run))
@@ -46,12 +48,29 @@ def _infer_code_facts(result: Result) -> None:
         result.gaps = replace(result.gaps, may_exit_early=True)
 
 
-def _infer_doubts(result: Result) -> None:
-    """A doubt about atomicity was once recorded only as the start of a note."""
-    if "doubts" not in result.extra:
-        starts = (note.partition(":")[0] for note in result.notes)
-        if codes := [_DOUBTS_BY_WORDS[start] for start in starts if start in _DOUBTS_BY_WORDS]:
-            result.inferred["doubts"] = codes
+def _infer_doubts(case: Case, result: Result) -> None:
+    """A doubt about atomicity was once only the start of a note, and at first not even that."""
+    if "doubts" in result.extra:
+        return
+    starts = (note.partition(":")[0] for note in result.notes)
+    codes = [_DOUBTS_BY_WORDS[start] for start in starts if start in _DOUBTS_BY_WORDS]
+    is_in_global_memory = case.params.get("memory", "global") == "global"
+    if result.gaps.lacks_fences and code_of(result).scope == "block" and is_in_global_memory:
+        codes.append("block-scope")
+    if codes:
+        result.inferred["doubts"] = codes
+
+
+def _infer_why_it_did_not_build(case: Case, result: Result) -> None:
+    """The place of an error, and the name of a missing function, were once only in a note."""
+    if not result.notes:
+        return
+    if "diagnostics" in result.extra and "error_place" not in result.extra:
+        result.inferred["error_place"] = result.notes[0].partition(": ")[0]
+    if result.status == "unsupported" and "missing_function" not in result.extra:
+        missing = re.fullmatch(r"the file has no (\w+) for (\w+)", result.notes[0])
+        if missing and missing[2] == case.params.get("type"):
+            result.inferred["missing_function"] = missing[1]
 
 
 def _require_a_wide_win_without_visits(case: Case) -> None:

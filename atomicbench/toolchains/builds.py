@@ -92,13 +92,15 @@ def _axis_not_taken(request: Request) -> str | None:
 
 def _reworded(failure: Failure, backend: Backend) -> Failure:
     """With a commit's files named as git names them, and the cure for CUDA code on the CPU."""
-    message, diagnostics = str(failure), failure.diagnostics
+    message, reworded = str(failure), failure.detached()
     if checkout := backend.checkout:
         message = checkout.with_git_names(message)
-        diagnostics = [checkout.with_git_names(line) for line in diagnostics]
+        reworded.place = failure.place and checkout.with_git_names(failure.place)
+        reworded.diagnostics = [checkout.with_git_names(line) for line in failure.diagnostics]
     if backend.device == "cpu" and _CUDA_CODE.search(message):
         message = f"this is CUDA code, so it needs --device cuda: {message}"
-    return type(failure)(message).of_build(diagnostics, failure.log)
+    reworded.args = (message,)
+    return reworded
 
 
 def compile_text(backend: Backend, arch: str, text: str) -> Sources:

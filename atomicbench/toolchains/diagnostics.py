@@ -25,7 +25,7 @@ def failure(log: str, command: str, shape: Shape | None = None, nvrtc: bool = Fa
     errors = [*filter(_ERROR.search, lines)]
     first = (errors or lines or ["the compiler failed with no message"])[0]
     if shape and "ATOMICBENCH_UNSUPPORTED" in first:
-        return Unsupported(f"the file has no {shape.op.function} for {shape.element.name}")
+        return Unsupported.for_type(shape.op.function, shape.element.name)
     here, cure = f"{Path.cwd()}/", ""
     if missing := _MISSING.search(first):
         is_standard = re.fullmatch(rf"\w+|{_C_HEADERS}", missing[1] or missing[2])
@@ -38,7 +38,9 @@ def failure(log: str, command: str, shape: Shape | None = None, nvrtc: bool = Fa
         if BYTE_ORDER_MARK in log:
             cure = "; save that file as UTF-8 with no byte-order mark, or add --compiler nvcc"
     shown = [line.replace(here, "")[:300] for line in _lines_that_matter(log)]
-    return Failure(first.replace(here, "")[:500] + cure).of_build(shown, f"{command}\n{log}")
+    first = first.replace(here, "")[:500]
+    place = first.partition(": ")[0]
+    return Failure(first + cure).of_build(place, shown, f"{command}\n{log}")
 
 
 def _lines_that_matter(log: str) -> list[str]:

@@ -149,7 +149,7 @@ def _failure(path: Path, error: BaseException) -> Failure:
     diagnostics = [said]
     if number:
         diagnostics.append(f"{number:>5} | {linecache.getline(str(path), number).rstrip()}")
-    return Failure(said).of_build(diagnostics, "".join(traceback.format_exception(error)))
+    return Failure(said).of_build(where, diagnostics, "".join(traceback.format_exception(error)))
 
 
 def _line_of(error: BaseException, text: str, path: Path) -> int | None:

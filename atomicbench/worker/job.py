@@ -1,6 +1,6 @@
 """A command's resolved work, and the keys that name its results.
 
-A command that runs in the worker has a module, `work.py`, with the three functions of `Command`.
+A command that runs in the worker has a module, `work.py`, with the three functions of `Steps`.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -86,7 +86,7 @@ class Observer(Protocol):
         """A line for --verbose."""
 
 
-class Command(Protocol):
+class Steps(Protocol):
     """The functions of a command's `work.py`. The worker calls them in this order."""
 
     def resolve(self, settings: Settings) -> Job:

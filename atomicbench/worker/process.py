@@ -22,7 +22,7 @@ from atomicbench import files
 from atomicbench.errors import UsageError, one_line
 from atomicbench.results.records import keys_of
 from atomicbench.toolchains.helper_process import OBJECTS_PER_COLLECTION
-from atomicbench.worker.job import Command, Key
+from atomicbench.worker.job import Key, Steps
 from atomicbench.worker.pulse import Pulse
 
 
@@ -58,7 +58,7 @@ def _end_with_supervisor(lifeline: int, folder: Path) -> None:
 
 def _serve(connection: Connection, folder: Path) -> None:
     module, settings, verbose, dry_run = connection.recv()
-    command = cast(Command, importlib.import_module(module))
+    command = cast(Steps, importlib.import_module(module))
     job = command.resolve(settings)
     context = {} if dry_run else keys_of(command.describe(job))
     connection.send(("done", (asdict(job.settings), context, job.groups, job.labels)))

@@ -77,7 +77,12 @@ def limiting_import(backend: Backend, timeout_s: float) -> Iterator[None]:
 
 def fail(result: Result, failure: Failure) -> None:
     result.status, result.notes = failure.status, [str(failure)]
-    attach(result, BackendFacts(diagnostics=[*failure.diagnostics] or None))
+    facts = BackendFacts(
+        diagnostics=[*failure.diagnostics] or None,
+        error_place=failure.place,
+        missing_function=failure.missing_function,
+    )
+    attach(result, facts)
 
 
 @contextmanager
