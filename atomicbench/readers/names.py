@@ -3,18 +3,17 @@
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import lru_cache
 from importlib.util import find_spec
 
-from atomicbench.commands.scan.records import template_of
+_BRACKETED = re.compile(r"<[^<>()]*>|\([^()]*\)|\[abi:[^\]]*\]")
 
 
-@cache
 def can_demangle() -> bool:
     return find_spec("pycxxfilt") is not None
 
 
-@cache
+@lru_cache(maxsize=4096)
 def demangled(symbol: str) -> str:
     """The symbol itself if it is no C++ name. Numba's long tags are left out."""
     if not (symbol.startswith("_Z") and can_demangle()):
@@ -25,6 +24,15 @@ def demangled(symbol: str) -> str:
         return re.sub(r"\[abi:[^\]]*\]", "", demangle(symbol) or symbol)
     except ValueError:
         return symbol
+
+
+@lru_cache(maxsize=4096)
+def template_of(kernel: str) -> str:
+    """A demangled name without its types: `ns::sum` for `void ns::sum<float>(float*)`."""
+    name, removed = kernel.replace("(anonymous namespace)::", ""), 1
+    while removed:
+        name, removed = _BRACKETED.subn("", name)
+    return name.partition("<")[0].strip().rpartition(" ")[2] or kernel
 
 
 def is_wanted(symbol: str, globs: Sequence[str]) -> bool:

@@ -2,11 +2,11 @@
 
 import tempfile
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from atomicbench.errors import Failure
 from atomicbench.machine_code.hints.compiled import CUDA, MLIR, NUMBA, TRITON, capability
@@ -27,15 +27,14 @@ class Kernel:
     calls: tuple[str, ...] = ()  # the global names that its body uses
 
 
-@cache
-def _kinds(own: Any) -> set[tuple[str, str]]:
+def _kinds(own: type) -> set[tuple[str, str]]:
     """The package and name of a class and its bases. So we import no library that is not in use."""
     return {(str(kind.__module__).partition(".")[0], kind.__name__) for kind in own.__mro__}
 
 
 def kernel_of(value: Any, file: Path | None) -> Kernel | None:
     """None for anything but a kernel. `file` is the one that was run to make it."""
-    kinds = _kinds(cast(Hashable, type(value)))
+    kinds = _kinds(type(value))
     if kinds & {("numba", "CUDADispatcher"), ("numba_cuda", "CUDADispatcher")}:
         return _of_numba(value)
     if any(package == MLIR and "Dispatcher" in name for package, name in kinds):
@@ -96,7 +95,10 @@ def _of_cupy(raw: Any, file: Path | None) -> Kernel:
 def _cupy_cubins(raw: Any, text: str, arch: str) -> list[bytes]:
     import cupy
 
-    options = [*raw.options, f"-I{Path(cupy.__file__).parent / '_core/include'}"]
+    from atomicbench.toolchains import nvrtc
+
+    headers = Path(cupy.__file__).parent / "_core/include"
+    options = nvrtc.options_with([*raw.options, f"-I{headers}"], nvrtc.CUPY_OPTIONS)
     if raw.backend != "nvcc":
         instances = getattr(raw, "name_expressions", None) or ()
         return [sources.with_nvrtc(text, arch, options, instances)]

@@ -1,17 +1,12 @@
 """Compiling CUDA C++ and PTX, with the source's line numbers kept."""
 
 import re
-import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from atomicbench.errors import Failure, UsageError
 from atomicbench.machine_code import nvidia_tools
-from atomicbench.machine_code.hints.compiled import CUDA
-from atomicbench.options import compile_commands
-from atomicbench.options.backends import Backend
-from atomicbench.readers.code import Gathered
 from atomicbench.toolchains.cxx_common import find_compiler, run_compiler
 
 SUFFIXES = (".cu", ".cuh", ".cpp", ".cc", ".cxx", ".h", ".hpp")
@@ -21,28 +16,14 @@ _LINKED_FUNCTION = re.compile(
 )
 
 
-def gather(name: str, gathered: Gathered) -> None:
-    """Compile a file of CUDA C++. nvcc comes first, since only it accepts a file's host code."""
-    scan, path = gathered.scan, Path(name).resolve()
-    backend = Backend(name, path, scan.build, "cuda")
-    if scan.compile_commands:
-        backend, note = compile_commands.apply(Path(scan.compile_commands), backend)
-        gathered.notes.append(note)
-    compiler = backend.build.compiler or ("nvcc" if shutil.which("nvcc") else "nvrtc")
-    arguments = backend.build.arguments
-    for arch in gathered.source_archs:
-        try:
-            if compiler == "nvrtc":
-                binary = with_nvrtc(f'#include "{path}"\n', arch, arguments)
-            else:
-                binary = with_nvcc(compiler, path, arch, arguments, gathered.new_folder())
-        except Failure as failure:
-            raise UsageError(f"{name} does not compile for {arch}: {failure}") from None
-        gathered.add(name, arch, binary, CUDA)
-    gathered.notes.append(f"CUDA C++ was compiled with {_version(compiler)}.")
+def cubin_of_file(compiler: str, path: Path, arch: str, own: Sequence[str], folder: Path) -> bytes:
+    """Compile a file of CUDA C++, as `SourceOptions.compilation_of` says."""
+    if compiler == "nvrtc":
+        return with_nvrtc(f'#include "{path}"\n', arch, own)
+    return with_nvcc(compiler, path, arch, own, folder)
 
 
-def _version(compiler: str) -> str:
+def version(compiler: str) -> str:
     if compiler != "nvrtc":
         return f"nvcc ({find_compiler(compiler)[1]})"
     from atomicbench.toolchains import nvrtc

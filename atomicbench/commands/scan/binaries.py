@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from atomicbench.commands.scan.gathered import OLDEST, Cubin, Gathered, symbols_in
 from atomicbench.commands.scan.records import Unread
 from atomicbench.errors import Failure, UsageError
 from atomicbench.files import read_text
 from atomicbench.machine_code import nvidia_tools
 from atomicbench.machine_code.hints.compiled import capability
 from atomicbench.readers import sources
-from atomicbench.readers.code import OLDEST, Cubin, Gathered, symbols_in
 from atomicbench.readers.names import is_wanted
 
 _ELF, _FATBIN = b"\x7fELF", b"\x50\xed\x55\xba"

@@ -1,16 +1,12 @@
 """What a scan records, whether it passes `--fail-on`, and how two scans line up."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 from atomicbench.results import records
 from atomicbench.results.hints import hints_of
 from atomicbench.results.run import Case, Result, Run, code_of
-
-_BRACKETED = re.compile(r"<[^<>()]*>|\([^()]*\)|\[abi:[^\]]*\]")
 
 
 @dataclass(frozen=True)
@@ -56,15 +52,6 @@ def scanned_in(run: Run) -> list[Scanned]:
 
 def unread_in(run: Run) -> list[Unread]:
     return [records.read(Unread, keys) for keys in _listed(run, "unread")]
-
-
-@lru_cache(maxsize=4096)
-def template_of(kernel: str) -> str:
-    """A demangled name without its types: `ns::sum` for `void ns::sum<float>(float*)`."""
-    name, removed = kernel.replace("(anonymous namespace)::", ""), 1
-    while removed:
-        name, removed = _BRACKETED.subn("", name)
-    return name.partition("<")[0].strip().rpartition(" ")[2] or kernel
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from atomicbench.commands.scan.records import (
     atomic_of,
     scan_gate,
     scanned_in,
-    template_of,
     unread_in,
 )
 from atomicbench.machine_code.hints.rules import RULE_NAMES, SWEEP_LEAD
+from atomicbench.readers.names import template_of
 from atomicbench.report import hint_lines
 from atomicbench.report.markup import Footnotes, Row, bullets, code, paragraphs, plain, table
 from atomicbench.results.hints import Hint, hints_of

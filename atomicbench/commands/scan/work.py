@@ -13,7 +13,8 @@ from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
-from atomicbench.commands.scan import binaries
+from atomicbench.commands.scan import binaries, compiling
+from atomicbench.commands.scan.gathered import OLDEST, Cubin, Gathered
 from atomicbench.commands.scan.options import Scan
 from atomicbench.commands.scan.records import AtomicFacts, Scanned, Unread, scan_gate
 from atomicbench.devices.cpu.machine import usable_cores
@@ -25,9 +26,9 @@ from atomicbench.machine_code import nvidia_tools
 from atomicbench.machine_code.hints.compiled import CUDA, NUMBA, TRITON, CompiledAtomic, capability
 from atomicbench.machine_code.kernels.atomics import Found, atomics_in
 from atomicbench.options.settings import flag
-from atomicbench.readers import python_kernels, sources
-from atomicbench.readers.code import OLDEST, Cubin, Gathered
+from atomicbench.readers import sources
 from atomicbench.readers.names import can_demangle, demangled, is_wanted
+from atomicbench.readers.options import SourceOptions
 from atomicbench.results.hints import attach_hints
 from atomicbench.results.records import DeviceFacts, keys_of
 from atomicbench.results.run import Case, Result, Run, attach
@@ -69,7 +70,7 @@ def _gather(given: object, gathered: Gathered, say: Callable[[str], None]) -> No
         _gather_file(name, gathered, say)
     else:
         name = getattr(given, "__name__", None) or getattr(given, "name", type(given).__name__)
-        python_kernels.gather_object(str(name), given, gathered)
+        compiling.gather_object(str(name), given, gathered)
     if any(cubin.symbols for cubin in gathered.cubins[cubins_before:]):
         return
     if unread := gathered.unread[unread_before:]:
@@ -95,9 +96,9 @@ def _gather_file(name: str, gathered: Gathered, say: Callable[[str], None]) -> N
         ):
             binaries.gather(name, gathered, say)
         elif suffix == ".py":
-            python_kernels.gather_file(name, gathered)
+            compiling.gather_python(name, gathered)
         elif suffix in sources.SUFFIXES:
-            sources.gather(name, gathered)
+            compiling.gather_source(name, gathered)
         elif zipfile.is_zipfile(path):
             binaries.gather(name, gathered, say)
         else:
@@ -208,7 +209,9 @@ def _language(symbol: str, source: str | None) -> str:
 
 def _command(files: list[str], settings: Scan) -> str:
     words = ["atomicbench", "scan", *files]
-    for spec in fields(settings):
+    # Its own options come before those that it inherits, which say how to compile.
+    inherited = {spec.name for spec in fields(SourceOptions)}
+    for spec in sorted(fields(settings), key=lambda spec: spec.name in inherited):
         value = getattr(settings, spec.name)
         if not value:
             continue
