@@ -5,9 +5,10 @@ import re
 import shlex
 import subprocess
 import sys
+import tomllib
 
 import pytest
-from conftest import ROOT, blocks, needs_cuda_packages
+from conftest import ROOT, blocks, needs_cuda_packages, needs_mlir
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 TEXT = "\n".join(page.read_text() for page in PAGES)
@@ -18,8 +19,14 @@ def is_for_a_gpu(config):
     return 'device = "cuda"' in config.read_text()
 
 
+def marks_for(config):
+    if "numba-mlir" in tomllib.loads(config.read_text()).get("backends", ()):
+        return [needs_mlir]
+    return [pytest.mark.cuda] if is_for_a_gpu(config) else []
+
+
 CONFIGS = [
-    pytest.param(path, id=path.stem, marks=[pytest.mark.cuda] if is_for_a_gpu(path) else [])
+    pytest.param(path, id=path.stem, marks=marks_for(path))
     for path in sorted(ROOT.glob("configs/*.toml"))
 ]
 
@@ -30,10 +37,8 @@ def test_every_config_runs(request, config):
     on_gpu = is_for_a_gpu(config)
     cli = request.getfixturevalue("double" if on_gpu else "cpu")
     options = "--config", config, "--device", "cuda" if on_gpu else "cpu"
-    if config.stem == "migrate":
-        return  # test_toolchains.py runs it
     assert re.match(r"\d+ cases on", cli(*options, "--dry-run").out)
-    if on_gpu:
+    if on_gpu and "backends" not in tomllib.loads(config.read_text()):
         options += "--backends", "cupy"
     done = cli(*options, *SMALL, "--types", "int64", "--ops", "add")
     assert {result["status"] for result in done.results()} == {"ok"}
