@@ -36,6 +36,7 @@ _INSTRUCTION = re.compile(rf"(?:@ ?(!? ?{_NAME}) )?([a-z][\w.:]*) ?(.*)")
 _POSITION = re.compile(r"(?:\.loc|inlined_at)\s+(\d+)\s+(\d+)\s+(\d+)")
 _HARMLESS_DIRECTIVES = re.compile(r"(\.(maxntid|reqntid|minnctapersm|maxnreg|noreturn)[\s\d,]*)*")
 _TYPE = re.compile(r"(?:[subf]|bf)(8|16|32|64|128)(x2)?")
+_OWN_FILE = 0  # compilers number the source files from 1
 
 
 class SourceLine(NamedTuple):
@@ -117,11 +118,17 @@ def is_type(word: str) -> bool:
     return word == "pred" or bool(_TYPE.fullmatch(word))
 
 
+def with_own_lines(ptx: str, file: str) -> str:
+    """If the PTX names no source lines, each statement's source becomes its line in `file`."""
+    return ptx if _POSITION.search(ptx) else f'{ptx}\n.file {_OWN_FILE} "{file}"\n'
+
+
 class Module:
     """A function's body is read when it is first asked for, so unused code costs nothing."""
 
     def __init__(self, ptx: str) -> None:
-        self._text = text = _COMMENT.sub(lambda match: match[1] or "", ptx).rstrip("\0 \t\n")
+        text = _COMMENT.sub(lambda match: match[1] or "\n" * match[0].count("\n"), ptx)
+        self._text = text = text.rstrip("\0 \t\n")
         self._files = {int(number): unescaped_name(name) for number, name in _FILE.findall(text)}
         self.scope = Scope()
         self._heads: dict[str, re.Match[str]] = {}
@@ -135,6 +142,10 @@ class Module:
             elif piece["end"] == "{":
                 self._heads[piece["name"]] = piece
                 at = _end_of_block(text, at)
+
+    @property
+    def kernels(self) -> list[str]:
+        return [name for name, head in self._heads.items() if head["kind"] == "entry"]
 
     def function(self, name: str) -> Function | None:
         """None if the module only declares it."""
@@ -153,10 +164,14 @@ class Module:
         body: list[Statement | Label] = []
         scope, source = Scope(outside), Source()
         sources: dict[tuple[str, ...], Source] = {}  # by file, line and column
+        own_file, line_number = self._files.get(_OWN_FILE), self._text.count("\n", 0, at) + 1
         while scope is not outside:
             if not (piece := _IN_BODY.match(self._text, at)):
                 raise Unknown(f"the text {_spaced(self._text[at : at + 60])}")
             at, text = piece.end(), _spaced(piece["text"] or "")
+            if own_file:
+                line_number += piece[0].count("\n")
+                source = (SourceLine(own_file, line_number),)
             if piece["brace"] == "{":
                 scope = Scope(scope)
             elif piece["brace"]:

@@ -2,11 +2,11 @@
 
 import tempfile
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from atomicbench.errors import Failure
 from atomicbench.machine_code.hints.compiled import CUDA, MLIR, NUMBA, TRITON, capability
@@ -72,51 +72,79 @@ def _of_numba(dispatcher: Any) -> Kernel | None:
 
 
 def _numba_cubins(dispatcher: Any, signatures: list[Any], arch: str) -> list[bytes]:
-    """From a copy of the kernel, so that the user's own stays as it was."""
     from atomicbench.toolchains import cuda_numba
 
-    options = dispatcher.targetoptions | {"lineinfo": not dispatcher.targetoptions.get("debug")}
     with cuda_numba.offline(arch.rstrip("af")):
-        copy = type(dispatcher)(dispatcher.py_func, targetoptions=options)
+        copy = numba_copy(dispatcher)
         return [bytes(copy.compile(each).library.get_cubin().code) for each in signatures]
+
+
+def numba_copy(dispatcher: Any) -> Any:
+    """A copy that keeps source lines. Compiling it leaves the user's own kernel as it was."""
+    options = dispatcher.targetoptions | {"lineinfo": not dispatcher.targetoptions.get("debug")}
+    return type(dispatcher)(dispatcher.py_func, targetoptions=options)
 
 
 def _of_cupy(raw: Any, file: Path | None) -> Kernel:
     name = getattr(raw, "name", "a RawModule")
     if not raw.code:
         return Kernel(name, CUDA, lacks=f"is loaded from {raw.file_path}; scan that file")
-    # Its lines are the Python file's, if the code stands there as it is.
-    before, found, _ = (file.read_text("utf-8", "replace") if file else "").partition(raw.code)
-    first_line = before.count("\n") + 1
-    start = f'#line {first_line} "{file}"' if found else f'#line 1 "the code of {name}"'
-    return Kernel(name, CUDA, partial(_cupy_cubins, raw, f"{start}\n{raw.code}"))
+    return Kernel(name, CUDA, lambda arch: _cupy_cubins(cupy_source(raw, file), arch))
 
 
-def _cupy_cubins(raw: Any, text: str, arch: str) -> list[bytes]:
+class CupySource(NamedTuple):
+    """A RawKernel's or RawModule's code, and how CuPy compiles it."""
+
+    compiler: str
+    text: str
+    options: list[str]
+    instances: Sequence[str]  # of templates
+    origin: str  # the file that its lines are said to be in
+
+
+def cupy_source(raw: Any, file: Path | None) -> CupySource:
     import cupy
 
     from atomicbench.toolchains import nvrtc
 
+    # Its lines are the Python file's, if the code stands there as it is.
+    before, found, _ = (file.read_text("utf-8", "replace") if file else "").partition(raw.code)
+    origin = str(file) if found else f"the code of {getattr(raw, 'name', 'a RawModule')}"
+    first_line = before.count("\n") + 1 if found else 1
     headers = Path(cupy.__file__).parent / "_core/include"
-    options = nvrtc.options_with([*raw.options, f"-I{headers}"], nvrtc.CUPY_OPTIONS)
-    if raw.backend != "nvcc":
-        instances = getattr(raw, "name_expressions", None) or ()
-        return [sources.with_nvrtc(text, arch, options, instances)]
+    return CupySource(
+        "nvcc" if raw.backend == "nvcc" else "nvrtc",
+        f'#line {first_line} "{origin}"\n{raw.code}',
+        nvrtc.options_with([*raw.options, f"-I{headers}"], nvrtc.CUPY_OPTIONS),
+        getattr(raw, "name_expressions", None) or (),
+        origin,
+    )
+
+
+def _cupy_cubins(source: CupySource, arch: str) -> list[bytes]:
+    if source.compiler == "nvrtc":
+        return [sources.with_nvrtc(source.text, arch, source.options, source.instances)]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "kernel.cu")
-        path.write_text(text)
-        return [sources.with_nvcc("nvcc", path, arch, options, path.parent)]
+        path.write_text(source.text)
+        return [sources.with_nvcc("nvcc", path, arch, source.options, path.parent)]
+
+
+def triton_function(wrapped: Any) -> tuple[Any, dict[str, Any]]:
+    """The function inside any autotuner or heuristics, and the first autotuning config's values."""
+    tuned: dict[str, Any] = {}
+    while not hasattr(wrapped, "params"):
+        for config in getattr(wrapped, "configs", [])[:1]:
+            tuned |= config.kwargs
+        wrapped = wrapped.fn
+    return wrapped, tuned
 
 
 def _of_triton(wrapped: Any) -> Kernel:
     """Its signature is taken from its annotations, and from its first autotuning config."""
     from triton.compiler import ASTSource
 
-    tuned: dict[str, Any] = {}
-    while not hasattr(wrapped, "params"):  # an autotuner or heuristics stand around it
-        for config in getattr(wrapped, "configs", [])[:1]:
-            tuned |= config.kwargs
-        wrapped = wrapped.fn
+    wrapped, tuned = triton_function(wrapped)
     name, calls = wrapped.__name__, wrapped.fn.__code__.co_names
     signature, constants = {}, {}
     for parameter in wrapped.params:
@@ -139,17 +167,21 @@ def _of_triton(wrapped: Any) -> Kernel:
 
 
 def _triton_cubins(source: Any, arch: str, warps: int = 4) -> list[bytes]:
-    import triton
-    from triton.backends.compiler import GPUTarget
-
     if not source.attrs:  # as Triton does at a launch, for arrays that start where they were made
         names = source.fn.arg_names
         pointers = [names.index(n) for n, kind in source.signature.items() if kind[0] == "*"]
         aligned = {(position,): [["tt.divisibility", 16]] for position in pointers}
         source = type(source)(source.fn, source.signature, source.constants, aligned)
+    return [triton_compiled(source, arch, warps).asm["cubin"]]
+
+
+def triton_compiled(source: Any, arch: str, warps: int) -> Any:
+    import triton
+    from triton.backends.compiler import GPUTarget
+
     target = GPUTarget("cuda", capability(arch), _WARP)
     try:
         with warnings.catch_warnings(action="ignore"):
-            return [triton.compile(source, target, {"num_warps": warps}).asm["cubin"]]
+            return triton.compile(source, target, {"num_warps": warps})
     except triton.CompilationError as error:  # its text starts with a long quotation
         raise Failure(str(error.__cause__ or error).strip().splitlines()[-1]) from None

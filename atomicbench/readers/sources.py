@@ -1,6 +1,7 @@
 """Compiling CUDA C++ and PTX, with the source's line numbers kept."""
 
 import re
+import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -23,6 +24,30 @@ def cubin_of_file(compiler: str, path: Path, arch: str, own: Sequence[str], fold
     return with_nvcc(compiler, path, arch, own, folder)
 
 
+def ptx_of_file(
+    compiler: str, path: Path, arch: str, own: Sequence[str], instances: Sequence[str] = ()
+) -> str:
+    if compiler == "nvrtc" or instances:
+        return ptx_of_text(compiler, f'#include "{path}"\n', arch, own, instances)
+    with tempfile.TemporaryDirectory(prefix="atomicbench-") as folder:
+        return with_nvcc(compiler, path, arch, own, Path(folder), "ptx").decode(errors="replace")
+
+
+def ptx_of_text(
+    compiler: str, text: str, arch: str, own: Sequence[str], instances: Sequence[str] = ()
+) -> str:
+    if compiler == "nvrtc":
+        from atomicbench.toolchains import nvrtc
+
+        return nvrtc.ptx_of(text, arch, ["-lineinfo", *own], instances)
+    for number, instance in enumerate(instances):  # taking a template's address instantiates it
+        text += f"\nvoid* atomicbench_instance_{number} = (void*){instance};"
+    with tempfile.TemporaryDirectory(prefix="atomicbench-") as folder:
+        path = Path(folder, "kernel.cu")
+        path.write_text(text)
+        return ptx_of_file(compiler, path, arch, own)
+
+
 def version(compiler: str) -> str:
     if compiler != "nvrtc":
         return f"nvcc ({find_compiler(compiler)[1]})"
@@ -31,14 +56,17 @@ def version(compiler: str) -> str:
     return nvrtc.version()
 
 
-def with_nvcc(compiler: str, path: Path, arch: str, own: Sequence[str], folder: Path) -> bytes:
-    output = folder / "source.cubin"
-    options = ["-x", "cu", "-cubin", f"-arch={arch}", "-lineinfo", *own]
+def with_nvcc(
+    compiler: str, path: Path, arch: str, own: Sequence[str], folder: Path, form: str = "cubin"
+) -> bytes:
+    """`form` is what to make: a cubin, or ptx."""
+    output = folder / f"source.{form}"
+    options = ["-x", "cu", f"-{form}", f"-arch={arch}", "-lineinfo", *own]
     # nvcc hands this name to a shell, within double quotes and with nothing escaped.
     escaped = re.sub(r'[$`"\\]', r"\\\g<0>", str(path))
     run_compiler([*find_compiler(compiler)[0], *options, escaped, "-o", str(output)], folder=folder)
     if not output.is_file():
-        raise Failure(f"{compiler} wrote no cubin; check --flags")
+        raise Failure(f"{compiler} wrote no {form}; check --flags")
     return output.read_bytes()
 
 

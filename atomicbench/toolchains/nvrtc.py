@@ -128,6 +128,10 @@ def cubin_of(text: str, arch: str, own: Sequence[str] = (), instances: Sequence[
     return _cubin_and_ptx(text, arch, own, None, instances)[0]
 
 
+def ptx_of(text: str, arch: str, own: Sequence[str] = (), instances: Sequence[str] = ()) -> str:
+    return _cubin_and_ptx(text, arch, own, None, instances)[1]
+
+
 def _cubin_and_ptx(
     text: str, arch: str, own: Sequence[str], shape: Shape | None, instances: Sequence[str] = ()
 ) -> tuple[bytes, str]:
