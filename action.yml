@@ -9,8 +9,8 @@ inputs:
     description: Folders of headers, one on each line.
     default: ""
   against:
-    description: The commit to build the baseline from.
-    default: ${{ github.event.pull_request.base.sha }}
+    description: The commit to build the baseline from. By default, what the pull request is merged into.
+    default: ""
   fail-above:
     description: The slowdown that fails the gate.
     default: 10%
@@ -46,13 +46,15 @@ runs:
         BACKENDS: ${{ inputs.backends }}
         INCLUDE: ${{ inputs.include }}
         AGAINST: ${{ inputs.against }}
+        BASE: ${{ github.event.pull_request.base.sha }}
+        HEAD: ${{ github.event.pull_request.head.sha }}
         FAIL_ABOVE: ${{ inputs.fail-above }}
         COMMAND: ${{ inputs.command }}
         OPTIONS: ${{ inputs.options }}
       run: bash "$GITHUB_ACTION_PATH/action/gate.sh"
     - name: Keep the run
       if: ${{ !cancelled() }}
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v6
       with:
         name: ${{ inputs.artifact }}
         path: ${{ runner.temp }}/atomicbench.json

@@ -9,13 +9,13 @@ from atomicbench.cli import console
 from atomicbench.cli.flags import given, make, with_flags
 from atomicbench.commands import runs
 from atomicbench.errors import UsageError
-from atomicbench.gate import changes, conclusion
+from atomicbench.gate import changes
 from atomicbench.options import parsers
 from atomicbench.options.settings import Options, option
 
 
 @dataclass(frozen=True, kw_only=True)
-class Terms(Options):
+class CompareOptions(Options):
     control: str | None = option(
         None,
         parsers.text,
@@ -26,15 +26,16 @@ class Terms(Options):
         None,
         parsers.percent,
         "PERCENT",
-        "Exit 1 if a result is slower by more than this, has costlier atomics, or is wrong.",
+        "Exit 1 unless every result is shown to be right, to have no costlier atomics, and to be "
+        "no slower than this.",
     )
-    strict: bool = option(False, parsers.boolean, "", "Also exit 1 if a result cannot be judged.")
+    strict: bool = option(False, parsers.boolean, "", "The same, with no limit on time.")
     format: str = option(
         "markdown", parsers.choice(("markdown", "json", "csv")), "NAME", "markdown, json or csv."
     )
 
 
-@with_flags(Terms)
+@with_flags(CompareOptions)
 def compare(
     before: Annotated[str, typer.Argument()],
     after: Annotated[str | None, typer.Argument()] = None,
@@ -44,11 +45,11 @@ def compare(
 
     They may be in one file.
     """
-    terms = make(Terms, given(flags))
-    limit = parsers.fraction(terms.fail_above) if terms.fail_above else None
+    options = make(CompareOptions, given(flags))
+    limit = parsers.fraction(options.fail_above) if options.fail_above else None
     loaded = [runs.load(before), runs.load(after)] if after else runs.load_all(before)
     if len(loaded) != 2:
         raise UsageError("compare takes two runs; give BEFORE and AFTER")
-    found = runs.compare(loaded[0], loaded[1], terms.control, limit, terms.strict)
-    console.print_report(changes.render(found, terms.format), terms.format)
-    raise typer.Exit(console.exit_status(conclusion.of_gate(found.gate), terms.format))
+    found = runs.compare(loaded[0], loaded[1], options.control, limit, options.strict)
+    console.print_report(changes.render(found, options.format), options.format)
+    raise typer.Exit(console.exit_status(found.conclusion, options.format))

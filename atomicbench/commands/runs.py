@@ -9,6 +9,7 @@ from atomicbench.commands.registry import command_of
 from atomicbench.errors import UsageError
 from atomicbench.gate import comparison
 from atomicbench.gate.conclusion import Conclusion
+from atomicbench.gate.rules import Terms
 from atomicbench.options.settings import Output
 from atomicbench.report import exports
 from atomicbench.results import figures, file
@@ -79,4 +80,5 @@ def compare(
     command = command_of(after.kind)
     if command.line_up:
         before, after = command.line_up(before, after)
-    return comparison.compare(before, after, command.evidence, control, fail_above, strict)
+    terms = Terms(command.evidence, fail_above, is_gate=strict or fail_above is not None)
+    return comparison.compare(before, after, terms, control)

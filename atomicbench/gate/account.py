@@ -23,13 +23,13 @@ class Outcome(StrEnum):
 class Ruling:
     """What a gate makes of one item. Decisions read `outcome` and `code`; the rest is for people.
 
-    `reason` and `cure` are plain text with no full stop, in which backquotes mark code.
+    `reason` and `cure` are plain text, with no markup and no full stop.
     """
 
     outcome: Outcome
     code: str  # such as "launch-bound"; docs/format.md lists them
     reason: str = ""  # a clause about the item, such as "it is launch-bound"
-    cure: str = ""  # an imperative, such as "raise `--n`"
+    cure: str = ""  # an imperative, such as "raise --n"
 
 
 def passed(code: str = "ok", reason: str = "") -> Ruling:

@@ -6,9 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from atomicbench import units
-from atomicbench.gate import first_line
 from atomicbench.gate.comparison import Change, Comparison
-from atomicbench.gate.rules import keys_of
 from atomicbench.report import axis_labels, footer
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.exports import csv_text, json_text
@@ -25,7 +23,6 @@ from atomicbench.report.markup import (
 from atomicbench.results.figures import with_own_median
 from atomicbench.results.records import UNKNOWN
 from atomicbench.results.run import Run, code_of, context_of, named
-from atomicbench.results.set_up import has_provenance
 
 MAX_UNMATCHED_NAMED = 10
 _CODE_FACTS = {  # each with the word that goes before it
@@ -46,10 +43,10 @@ def render(comparison: Comparison, format: str) -> str:
         "format": "atomicbench-comparison",
         "version": 1,
         "control": comparison.control,
-        "fail_above": comparison.gate.limit,
-        "gate": keys_of(comparison.gate),
+        "fail_above": comparison.terms.limit,
+        "gate": comparison.conclusion.keys,
         "regressions": len(comparison.regressions),
-        "moved_with_machine": comparison.unjudged,
+        "moved_with_machine": comparison.moved_with_machine,
         "changes": [{"params": change.params} | _record(change) for change in comparison.changes],
         "unmatched": {
             side: [{"params": params, "backend": backend} for params, backend in alone]
@@ -77,7 +74,7 @@ def _record(change: Change) -> dict[str, Any]:
 def _code_change(change: Change, fact: str, prefix: str = "") -> str:
     """One fact of the machine code as `old → new`, or nothing if it did not change."""
     old, new = getattr(code_of(change.before), fact), getattr(code_of(change.after), fact)
-    if fact == "fences" and fact in change.before.extra:  # an older file has not read them
+    if fact == "fences" and not change.before.gaps.lacks_fences:
         old, new = old or "none", new or "none"
     return f"{prefix}{plain(old)} → {plain(new)}" if old and new and old != new else ""
 
@@ -103,7 +100,7 @@ def _weight(change: Change) -> float:
 
 
 def _row(change: Change, axes: list[str], comparison: Comparison, footnotes: Footnotes) -> Row:
-    timed, unit = comparison.gate.evidence.has_times, phrases.rate_unit([comparison.after])
+    timed, unit = comparison.terms.evidence.has_times, phrases.rate_unit([comparison.after])
     row = axis_labels.cells(named(change.params), axes)
     row["backend"] = plain(change.after.backend)
     for side, result in (("before", change.before), ("after", change.after)):
@@ -133,7 +130,7 @@ def _title(before: Run, after: Run) -> str:
 
 
 def _markdown(comparison: Comparison) -> str:
-    changes, gate, footnotes = comparison.changes, comparison.gate, Footnotes()
+    changes, footnotes = comparison.changes, Footnotes()
     axes = ["type", "op", *axis_labels.varying(named(change.params) for change in changes)]
     groups = [
         (_weight(change), [_row(change, axes, comparison, footnotes)])
@@ -141,7 +138,7 @@ def _markdown(comparison: Comparison) -> str:
         if change.verdict != "control"
     ]
     parts = [
-        first_line.render(gate) if gate.is_asked_for or not gate.passed else "",
+        comparison.conclusion.first_line,
         _title(comparison.before, comparison.after),
         _summary(comparison),
         leading_table(groups),
@@ -155,7 +152,7 @@ def _summary(comparison: Comparison) -> str:
     tally = Counter(change.verdict for change in comparison.changes if change.verdict != "control")
     counted = ", ".join(f"{number} {verdict}" for verdict, number in tally.most_common())
     text = f"Of {units.plural(tally.total(), 'result')}: {counted}."
-    if moved := comparison.unjudged:
+    if moved := comparison.moved_with_machine:
         text = (
             f"**The machine changed: in {units.plural(moved, 'result')} every backend moved alike, "
             "so those were not judged. Add `--control` with a backend that did not change.** "
@@ -168,7 +165,7 @@ def _summary(comparison: Comparison) -> str:
 
 def _remarks(comparison: Comparison, axes: list[str]) -> Iterator[str]:
     """The lines below the table: how to read it, what is unmatched, and what else differs."""
-    if comparison.gate.evidence.has_times:
+    if comparison.terms.evidence.has_times:
         how = "The runs are not paired, so drift counts as change; `--control` removes it."
         if comparison.control:
             how = f"Each change is relative to {plain(comparison.control)} in the same run."
@@ -195,7 +192,7 @@ def _remarks(comparison: Comparison, axes: list[str]) -> Iterator[str]:
         yield f"Differs: {plain(what)}, {code(old)} → {code(new)}"
     runs = comparison.before, comparison.after
     digests = [build.headers_digest for run in runs for build in context_of(run).backends.values()]
-    if UNKNOWN in digests or not all(map(has_provenance, runs)):
+    if UNKNOWN in digests or any(run.gaps.lacks_provenance for run in runs):
         yield "A run has not recorded its headers or indices, so those may differ."
     elif not comparison.differences:
         yield "The machine, the versions and the backends' files and headers are the same."

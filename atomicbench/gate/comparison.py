@@ -1,20 +1,23 @@
 """What changed between two runs. They are not paired, so drift must not read as a change."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from atomicbench.errors import UsageError
-from atomicbench.gate import code_changes
-from atomicbench.gate.rules import (
-    FAILED,
-    LAUNCH_BOUND,
-    MISSING,
-    PASSED,
-    UNJUDGED,
-    Evidence,
-    Gate,
+from atomicbench.gate import code_changes, conclusion, handed_over, rules
+from atomicbench.gate.account import (
+    RESULT,
+    Account,
+    Item,
+    Outcome,
     Ruling,
+    incomplete_run,
+    passed,
+    unjudged,
+    worst,
 )
+from atomicbench.gate.rules import Terms
 from atomicbench.results import statistics, verdicts
 from atomicbench.results.run import (
     Case,
@@ -26,6 +29,7 @@ from atomicbench.results.run import (
     clocks_of,
     code_of,
     device_of,
+    is_identical,
     launch_of,
 )
 from atomicbench.results.set_up import Difference, differences, library_versions, set_up_differences
@@ -33,8 +37,13 @@ from atomicbench.results.statistics import Estimate
 
 # An interval knows only the noise within a run. These allow for what moves between runs.
 DRIFT, DRIFT_WITH_CONTROL = 0.10, 0.05
-MACHINE_CHANGED = "every backend moved alike, so the machine changed; add --control to judge them"
-_PASSES = Ruling(PASSED)
+MACHINE_CHANGED = unjudged(
+    "machine-changed",
+    "every backend moved alike, so the machine changed",
+    "add --control with a backend that did not change",
+)
+_USE_AGAINST = "build both versions in one run, with --against"
+_PASSES = passed()
 
 
 @dataclass
@@ -49,11 +58,11 @@ class Change:
     verdict: str = "unclear"  # or faster, slower, same; changed, broken, fixed; control
     note: str = ""
     time: Ruling = _PASSES  # the gate's ruling on its time alone
-    ruling: Ruling = _PASSES  # and on all of it
+    ruling: Ruling | None = None  # and on all of it, unless neither run has anything to judge
 
     @property
     def regression(self) -> bool:
-        return self.ruling.outcome == FAILED
+        return self.ruling is not None and self.ruling.outcome is Outcome.FAILED
 
 
 @dataclass
@@ -61,7 +70,7 @@ class Comparison:
     before: Run
     after: Run
     control: str | None
-    gate: Gate
+    terms: Terms
     changes: list[Change] = field(default_factory=list)
     unmatched: dict[str, list[tuple[dict[str, Any], str]]] = field(default_factory=dict)
     differences: list[Difference] = field(default_factory=list)
@@ -71,25 +80,22 @@ class Comparison:
         return DRIFT_WITH_CONTROL if self.control else DRIFT
 
     @property
-    def unjudged(self) -> int:
+    def moved_with_machine(self) -> int:
         """How many results moved with the machine, and so have no verdict."""
-        return sum(change.note == MACHINE_CHANGED for change in self.changes)
+        return sum(change.time.code == MACHINE_CHANGED.code for change in self.changes)
 
     @property
     def regressions(self) -> list[Change]:
         return [change for change in self.changes if change.regression]
 
+    @property
+    def conclusion(self) -> conclusion.Conclusion:
+        account = Account(tuple(_items(self)), is_strict=self.terms.is_gate)
+        return conclusion.of_results(account, self.terms)
 
-def compare(
-    before: Run,
-    after: Run,
-    evidence: Evidence,
-    control: str | None,
-    fail_above: float | None,
-    strict: bool = False,
-) -> Comparison:
-    gate = Gate(evidence, fail_above, strict, before.complete and after.complete)
-    comparison = Comparison(before, after, control, gate)
+
+def compare(before: Run, after: Run, terms: Terms, control: str | None) -> Comparison:
+    comparison = Comparison(before, after, control, terms)
     comparison.differences = _differences(before, after)
     old, new = _by_case_and_backend(before), _by_case_and_backend(after)
     for name, mine, theirs in (("before", old, new), ("after", new, old)):
@@ -100,7 +106,7 @@ def compare(
         if (key, backend) in old:
             old_case, old_result = old[key, backend]
             change = Change(new_case.params, old_result, new_result)
-            _judge(change, old_case, new_case, comparison)
+            _give_verdict(change, old_case, new_case, comparison)
             comparison.changes.append(change)
             by_case.setdefault(key, []).append(change)
     for changes in by_case.values():
@@ -111,15 +117,38 @@ def compare(
             + (" but the control" if comparison.changes else "")
             + "; make both with the same options and backend names"
         )
+    keys = set(by_case)
     for change in comparison.changes:
-        change.ruling = gate.rule(change.before, change.after, change.time)
-        gate.add(change.params, change.after.backend, change.ruling)
-    for entry, (case, result) in (old | new).items():
-        if entry not in new:
-            gate.add(case.params, result.backend, MISSING)
-        elif entry not in old:
-            gate.add(case.params, result.backend, gate.rule(None, result, MISSING))
+        sides = change.before, change.after
+        if ruling := rules.on_result(terms, change.params, *sides, change.time):
+            spelling = handed_over.other_spelling(change.params, *sides, keys)
+            change.ruling = worst([ruling, *spelling])
     return comparison
+
+
+def _items(comparison: Comparison) -> Iterator[Item]:
+    """Each result of either run, each backend, and each function that the later run left out."""
+    before, after, terms = comparison.before, comparison.after, comparison.terms
+    results = [
+        Item(RESULT, change.after.backend, change.ruling, change.params)
+        for change in comparison.changes
+        if change.ruling
+    ]
+    old, new = _by_case_and_backend(before), _by_case_and_backend(after)
+    for entry, (case, result) in (old | new).items():
+        ruling = None
+        if entry not in old:
+            ruling = rules.on_result(terms, case.params, None, result, rules.MISSING)
+        elif entry not in new and result.status != "unsupported":
+            ruling = rules.MISSING
+        if ruling:
+            results.append(Item(RESULT, result.backend, ruling, case.params))
+    for side, run in (("before", before), ("after", after)):
+        if not run.complete:
+            yield incomplete_run(f"the run {side}")
+    yield from results
+    yield from handed_over.without_a_baseline(backends_in(after), results)
+    yield from handed_over.stray_functions(after, backends_in(after))
 
 
 def _by_case_and_backend(run: Run) -> dict[tuple[Key, str], tuple[Case, Result]]:
@@ -172,11 +201,11 @@ def _blame_the_machine(changes: list[Change], comparison: Comparison) -> None:
     all_recompiled = all(old and new and old != new for old, new in digests)
     if one_way and max(moves) / min(moves) <= 1 + DRIFT_WITH_CONTROL and not all_recompiled:
         for change in changes:
-            change.verdict, change.note = "unclear", MACHINE_CHANGED
-            change.time = Ruling(UNJUDGED, "the machine changed")
+            change.verdict, change.time = "unclear", MACHINE_CHANGED
+            change.note = MACHINE_CHANGED.reason
 
 
-def _judge(change: Change, old_case: Case, new_case: Case, comparison: Comparison) -> None:
+def _give_verdict(change: Change, old_case: Case, new_case: Case, comparison: Comparison) -> None:
     before, after = change.before, change.after
     if before.status != "ok" or after.status != "ok":
         broke = before.status == "ok" or (after.failed and not before.failed)
@@ -186,7 +215,7 @@ def _judge(change: Change, old_case: Case, new_case: Case, comparison: Compariso
             change.verdict = "fixed" if after.status == "ok" else "same"
         if "unknown" in (before.status, after.status) and after.status != "wrong":
             change.verdict = "unclear"
-    elif not comparison.gate.evidence.has_times:
+    elif not comparison.terms.evidence.has_times:
         reread = code_of(before).mechanism != code_of(after).mechanism
         change.verdict = (
             "changed" if reread or code_changes.is_recompiled(before, after) else "same"
@@ -200,31 +229,35 @@ def _judge(change: Change, old_case: Case, new_case: Case, comparison: Compariso
 def _judge_time(change: Change, old_case: Case, new_case: Case, comparison: Comparison) -> Ruling:
     """Give the change its ratio, interval and verdict, and return the gate's ruling on them."""
     before, after = change.before, change.after
+    if not (before.samples or after.samples) and is_identical(after, before):
+        change.verdict = "same"  # a gate does not time identical code
+        return rules.IDENTICAL
     old_control = new_control = None
     if comparison.control:
         old_control = old_case.result(comparison.control)
         new_control = new_case.result(comparison.control)
         if not all(control and control.status == "ok" for control in (old_control, new_control)):
             change.note = "the control has no figure here"
-            return Ruling(UNJUDGED, "the control has no figure")
+            cure = "give --control a backend that has every case"
+            return unjudged("no-control", "the control has no figure", cure)
     old = verdicts.estimate_of(old_case, before, old_control)
     new = verdicts.estimate_of(new_case, after, new_control)
     if old and new:
         change.ratio = new.median / old.median
     if not (old and new and old.interval and new.interval and change.ratio):
         change.note = "too few samples to judge"
-        return comparison.gate.on_time(None, None)
+        return rules.on_time(comparison.terms, None, None)
     change.interval = new.interval[0] / old.interval[1], new.interval[1] / old.interval[0]
     if any(launch_of(r).launch_bound for r in (before, after, old_control, new_control) if r):
         change.note = "launch-bound, so it is not judged"
-        return LAUNCH_BOUND
+        return rules.LAUNCH_BOUND
     winner_past = max(map(verdicts.winner_floor, (old_case, new_case)))
     found = Estimate(change.ratio, change.interval)
     change.verdict = statistics.verdict(found, comparison.drift, winner_past)
     if verdicts.is_contended(change.params):
         change.note = "contended on the CPU, so two runs cannot settle it"
-        return Ruling(UNJUDGED, "it is contended on the CPU")
-    ruling = comparison.gate.on_time(change.ratio, change.interval)
-    if ruling.outcome == FAILED:
+        return unjudged("contended", "it is contended on the CPU", _USE_AGAINST)
+    ruling = rules.on_time(comparison.terms, change.ratio, change.interval)
+    if ruling.outcome is Outcome.FAILED:
         change.verdict = "slower"
     return ruling

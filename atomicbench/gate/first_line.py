@@ -4,60 +4,60 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from atomicbench import units
-from atomicbench.gate.rules import FAILED, IDENTICAL, NEW, PASSED, UNJUDGED, Finding, Gate
+from atomicbench.gate.account import RESULT, Account, Item, Outcome, Ruling
 from atomicbench.report import axis_labels
 from atomicbench.report.markup import plain
 from atomicbench.results.run import named
 
-MAX_NAMED = 3
+MAX_NAMED = 3  # items in a sentence
+MAX_REASONS = 8  # sentences for one outcome
 
 
-def render(gate: Gate) -> str:
-    sentences = ["**Passed.**", *_what_passed(gate)] if gate.passed else ["**Failed.**"]
-    if not gate.complete:
-        sentences.append("A run is incomplete.")
-    sentences += _by_reason(gate, gate.having(FAILED))
-    if unjudged := gate.having(UNJUDGED):
-        fails = "" if gate.strict else ", which `--strict` would fail"
-        sentences.append(f"{units.plural(len(unjudged), 'result')} could not be judged{fails}.")
-        sentences += _by_reason(gate, unjudged)
-    for backend in gate.unseen:
-        sentences.append(f"No result of {plain(backend)} could be set against a baseline.")
+def render(account: Account, on_pass: str) -> str:
+    """`on_pass` is the markdown for an account that passed: "**Passed.**" and what that shows."""
+    sentences = [on_pass if account.passed else "**Failed.**"]
+    if not account.items:
+        sentences.append("There was nothing to judge.")
+    sentences += _by_reason(account, account.having(Outcome.FAILED))
+    if unjudged := account.having(Outcome.UNJUDGED):
+        fails = "" if account.is_strict else ", which `--strict` would fail"
+        sentences.append(f"{counted(unjudged)} could not be judged{fails}.")
+        sentences += _by_reason(account, unjudged)
     return " ".join(sentences)
 
 
-def _by_reason(gate: Gate, findings: Sequence[Finding]) -> Iterator[str]:
-    """A sentence for each backend and reason, which names the first few cases."""
-    varying = axis_labels.varying(named(finding.params) for finding in gate.findings)
-    axes = dict.fromkeys([*axis_labels.NAMING_AXES, *varying])
-    groups: dict[tuple[str, str], list[Finding]] = {}
-    for finding in findings:
-        groups.setdefault((finding.backend, finding.reason), []).append(finding)
-    for (backend, reason), found in groups.items():
-        cases = "; ".join(plain(axis_labels.case_name(f.params, axes)) for f in found[:MAX_NAMED])
-        if len(found) > MAX_NAMED:
-            cases += f" and {len(found) - MAX_NAMED:,} more"
-        yield f"For {plain(backend)} in {cases}: {plain(reason)}."
+def counted(items: Sequence[Item]) -> str:
+    """Such as "3 results and 1 file"."""
+    kinds = Counter(item.kind for item in items)
+    *others, last = [units.plural(count, kind) for kind, count in kinds.items()]
+    return f"{', '.join(others)} and {last}" if others else last
 
 
-def _what_passed(gate: Gate) -> Iterator[str]:
-    """What a pass has shown, and what it has not."""
-    passed = gate.having(PASSED)
-    reasons = Counter(finding.reason for finding in passed if finding.reason)
-    shown = "none is wrong"
-    if not gate.evidence.has_checks:
-        shown = "none has costlier atomics than its baseline. Nothing was run or timed"
-    elif gate.evidence.is_only_checks and gate.limit is not None:
-        shown += " or has costlier atomics than its baseline. Nothing was timed"
-    elif gate.evidence.has_times and gate.limit is not None:
-        shown += (
-            f", has costlier atomics than its baseline, or is over {100 * gate.limit:g}% slower"
-        )
-    elif gate.evidence.has_times:
-        shown += ". No limit was set on time"
-    if passed:
-        yield f"Of {units.plural(len(passed), 'result')} judged, {shown}."
-    for reason, count in reasons.items():
-        yield f"In {count:,}, {'the code is identical' if reason == IDENTICAL else plain(reason)}."
-    if new := gate.having(NEW):
-        yield f"For {units.plural(len(new), 'new result')} there is no baseline."
+def _by_reason(account: Account, items: Sequence[Item]) -> Iterator[str]:
+    """A sentence for each reason, which names the first few items, and then its cure."""
+    results = [item for item in account.items if item.kind == RESULT]
+    varying = axis_labels.varying(named(item.params) for item in results)
+    axes = list(dict.fromkeys([*axis_labels.NAMING_AXES, *varying]))
+    groups: dict[tuple[str | None, Ruling], list[Item]] = {}
+    for item in items:
+        backend = item.name if item.kind == RESULT else None
+        groups.setdefault((backend, item.ruling), []).append(item)
+    cured = set()
+    for (backend, ruling), group in list(groups.items())[:MAX_REASONS]:
+        if backend is None:
+            subject = _some([item.name for item in group])
+        else:
+            cases = [axis_labels.case_name(item.params, axes) for item in group]
+            subject = f"{plain(backend)} in {_some(cases)}"
+        yield f"For {subject}: {plain(ruling.reason)}."
+        if ruling.cure and ruling.cure not in cured:
+            cured.add(ruling.cure)
+            yield plain(ruling.cure[0].upper() + ruling.cure[1:]) + "."
+    if rest := [item for group in list(groups.values())[MAX_REASONS:] for item in group]:
+        yield f"For another {counted(rest)}, see `gate` in `--format json`."
+
+
+def _some(names: Sequence[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    more = f" and {len(distinct) - MAX_NAMED:,} more" if len(distinct) > MAX_NAMED else ""
+    return "; ".join(map(plain, distinct[:MAX_NAMED])) + more

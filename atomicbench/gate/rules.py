@@ -1,29 +1,31 @@
-"""Whether a change may go in. One set of rules serves a sweep, `inspect`, `check` and `compare`."""
+"""The rules for one result and its baseline. They serve a sweep, `inspect`, `check`, `compare`."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from atomicbench.gate import code_changes
+from atomicbench.gate.account import Ruling, failed, passed, unjudged, worst
+from atomicbench.gate.code_changes import FAULTY_MECHANISMS, RUN_CHECK
 from atomicbench.options import parsers
 from atomicbench.results.doubts import BLOCK_SCOPE, UNCHECKED, doubt_of
-from atomicbench.results.run import (
-    Case,
-    Result,
-    Run,
-    backend_of,
-    backends_in,
-    baseline_of,
-    code_of,
-    is_identical,
-    launch_of,
-)
+from atomicbench.results.gate_facts import pair_of
+from atomicbench.results.run import Result, Run, code_of, is_identical
+from atomicbench.workload.elements import ELEMENTS
 
-PASSED, FAILED, UNJUDGED = "passed", "failed", "unjudged"
-NEW = "new"  # the baseline lacks the case
-ABSENT = "absent"  # neither side has it
-_WORST_FIRST = (FAILED, UNJUDGED, PASSED)
-IDENTICAL = "identical code"
+IDENTICAL = passed("identical", "the code is identical")
+SAME_SOURCES = passed("same-sources", "both sides read the same files, so nothing was compared")
+NEW = passed("new", "the result is new, and has no baseline")
+FIXED = passed("fixed", "the baseline failed, and the change mends that")
+MISSING = unjudged("missing", "it is missing", "make both runs with the same options")
+LAUNCH_BOUND = unjudged("launch-bound", "it is launch-bound", "raise --n")
+FEW_SAMPLES = unjudged("few-samples", "it has too few samples", "raise --samples or --timeout")
+UNDECIDED = unjudged("unknown", "the model could not decide it", "check it on a GPU")
+_UNREAD = unjudged("unread", "its code was not read", "time it with the plain atomicbench")
+_DOUBTS = {
+    BLOCK_SCOPE: failed("block-scope", f"it is {BLOCK_SCOPE}"),
+    UNCHECKED: unjudged("unchecked", f"its {UNCHECKED}", "see its note for the cause"),
+}
 
 
 class Evidence(NamedTuple):
@@ -37,170 +39,148 @@ class Evidence(NamedTuple):
         return self.has_checks and not self.has_times
 
 
-class Ruling(NamedTuple):
-    """What a gate makes of one result, and why."""
-
-    outcome: str
-    reason: str = ""
-
-
-class Finding(NamedTuple):
-    """A ruling, with the case and the backend that it is about."""
-
-    params: dict[str, Any]
-    backend: str
-    outcome: str
-    reason: str
-
-
-MISSING = Ruling(UNJUDGED, "it is missing")
-LAUNCH_BOUND = Ruling(UNJUDGED, "it is launch-bound")
-_UNKNOWN = Ruling(UNJUDGED, "the model could not decide it")
-_NEW_DOUBTS = {
-    BLOCK_SCOPE: Ruling(FAILED, f"it is {BLOCK_SCOPE}"),
-    UNCHECKED: Ruling(UNJUDGED, f"its {UNCHECKED}"),
-}
-
-
-@dataclass
-class Gate:
-    """The rules that a run or a comparison is held to, and what they found."""
+@dataclass(frozen=True)
+class Terms:
+    """What a run or a comparison is held to."""
 
     evidence: Evidence
     limit: float | None  # --fail-above, as a fraction
-    strict: bool  # whether what could not be judged fails
-    complete: bool  # whether every case was run
-    findings: list[Finding] = field(default_factory=list)
+    is_gate: bool = True  # a plain `compare` is none, and fails only what broke
 
     @property
-    def is_asked_for(self) -> bool:
-        """Whether the user asked for a gate. A plain `compare` fails only what broke."""
-        return self.strict or self.limit is not None
-
-    def add(self, params: dict[str, Any], backend: str, ruling: Ruling) -> None:
-        self.findings.append(Finding(params, backend, ruling.outcome, ruling.reason))
-
-    def having(self, outcome: str) -> list[Finding]:
-        return [finding for finding in self.findings if finding.outcome == outcome]
-
-    @property
-    def unseen(self) -> list[str]:
-        """The backends of which no result was set against a baseline."""
-        seen = {f.backend for f in self.findings if f.outcome not in (NEW, ABSENT)}
-        return [
-            name for name in dict.fromkeys(f.backend for f in self.findings) if name not in seen
-        ]
-
-    @property
-    def passed(self) -> bool:
-        if self.having(FAILED) or (self.is_asked_for and not self.complete):
-            return False
-        if self.strict:
-            return bool(self.findings) and not self.having(UNJUDGED) and not self.unseen
-        return True
-
-    def on_time(self, ratio: float | None, interval: Sequence[float] | None) -> Ruling:
-        """Rule on a result's time over its baseline's."""
-        if self.limit is None:
-            return Ruling(PASSED)
-        if not (ratio and interval):
-            return Ruling(UNJUDGED, "it has too few samples")
-        if ratio > 1 + self.limit and interval[0] > 1:
-            return Ruling(FAILED, f"it is over {self.limit * 100:g}% slower")
-        if interval[1] > 1 + self.limit:
-            return Ruling(UNJUDGED, f"its interval reaches past {self.limit * 100:g}%")
-        return Ruling(PASSED)
-
-    def rule(self, before: Result | None, after: Result, time: Ruling) -> Ruling:
-        """Rule on a result, given its baseline: first on their statuses, then on code and time.
-
-        `time` is the ruling on its time. It counts only if both are `ok` and the run is timed.
-        """
-        if after.status == "unknown":
-            return _UNKNOWN
-        if after.failed:
-            counts = self.is_asked_for or (before and not before.failed)
-            return Ruling(FAILED if counts else ABSENT, _status("it", after))
-        if before is None or before.status == "unsupported":
-            return Ruling(NEW if after.status == "ok" else ABSENT)
-        if after.status == "unsupported" and before.status == "ok":
-            return Ruling(FAILED, "it is unsupported, and its baseline is not")
-        if before.failed or before.status == "unknown":
-            # A limit asks for the code to be compared, and only a wrong baseline is excused.
-            lacks_code = self.limit is not None and before.status != "wrong"
-            mended = self.evidence.is_only_checks and after.status == "ok" and not lacks_code
-            return Ruling(PASSED if mended else UNJUDGED, _status("its baseline", before))
-        rulings = list(self._on_code(before, after))
-        rulings.append(time if self.evidence.has_times else Ruling(PASSED))
-        return min(rulings, key=lambda ruling: _WORST_FIRST.index(ruling.outcome))
-
-    def _on_code(self, before: Result, after: Result) -> Iterator[Ruling]:
-        """Rule on the machine code.
-
-        Code that cannot be right fails any gate. Code that only costs more fails where speed is
-        asked about.
-        """
-        judges_cost = self.limit is not None or (self.strict and not self.evidence.is_only_checks)
-        if self.is_asked_for or not self.evidence.has_times:
-            yield from (Ruling(FAILED, fault) for fault in code_changes.new_faults(before, after))
-        if judges_cost:
-            yield from (Ruling(FAILED, cost) for cost in code_changes.new_costs(before, after))
-            was_read, is_read = code_of(before).mechanism, code_of(after).mechanism
-            if (was_read and not is_read) or (not self.evidence.has_checks and not was_read):
-                yield Ruling(UNJUDGED, "its code was not read")
-            if code_changes.other_spelling_changed(before, after):
-                yield Ruling(UNJUDGED, "its code for `long` changed; add that to --types")
-        if self.is_asked_for and (doubt := doubt_of(after)):
-            yield Ruling(PASSED, doubt) if doubt == doubt_of(before) else _NEW_DOUBTS[doubt]
+    def judges_cost(self) -> bool:
+        """Whether code that is right, and only costs more, fails."""
+        return self.limit is not None or (self.is_gate and not self.evidence.is_only_checks)
 
 
-def _status(subject: str, result: Result) -> str:
-    return f"{subject} is {'in error' if result.status == 'error' else result.status}"
-
-
-def gate_of(run: Run, evidence: Evidence) -> Gate | None:
-    """Each backend against its baseline in the same run, if the options ask for that."""
+def terms_of(run: Run, evidence: Evidence) -> Terms | None:
+    """None unless the run's options ask for a gate."""
     limit, against = run.options.get("fail_above"), run.options.get("against")
     if not (limit or (against and evidence.is_only_checks)):
         return None
-    fraction = parsers.fraction(parsers.percent(limit)) if limit else None
-    gate = Gate(evidence, fraction, strict=True, complete=run.complete)
-    # Under --against, by the label of each backend that has a baseline of its own.
-    baselines = {r.backend: name for r in run.results() if (name := backend_of(r).baseline)}
-    labels = backends_in(run)
-    judged = list(baselines) or labels[1:]
-    for case in run.cases:
-        for label in labels:
-            result = case.result(label)
-            if label in judged:
-                ruling = _in_case(gate, case, result) if result else MISSING
-            elif not result or label in baselines.values():
-                continue
-            elif result.status == "unknown":
-                ruling = _UNKNOWN
-            elif result.failed:
-                ruling = Ruling(FAILED, _status("it", result))
-            else:
-                continue
-            gate.add(case.params, label, ruling)
-    return gate
+    return Terms(evidence, parsers.fraction(parsers.percent(limit)) if limit else None)
 
 
-def _in_case(gate: Gate, case: Case, result: Result) -> Ruling:
-    baseline = baseline_of(case, result)
-    if baseline is result or backend_of(result).baseline not in (None, baseline.backend):
-        return Ruling(UNJUDGED, "its baseline is missing")
-    if (reason := backend_of(result).not_compared) and not result.failed:
-        return Ruling(UNJUDGED, reason)
-    time = gate.on_time(result.ratio, result.interval)
-    if is_identical(result, baseline):
-        time = Ruling(PASSED, IDENTICAL)
-    elif any(launch_of(r).launch_bound for r in (result, baseline)):
-        time = LAUNCH_BOUND
-    return gate.rule(baseline, result, time)
+def gate_of(run: Run, evidence: Evidence) -> tuple[Run, Evidence] | None:
+    return (run, evidence) if terms_of(run, evidence) else None
 
 
-def keys_of(gate: Gate) -> dict[str, Any]:
-    """The run's `gate` key in JSON: whether it passed, and the findings that stopped it."""
-    stopping = [*gate.having(FAILED), *gate.having(UNJUDGED)]
-    return {"passed": gate.passed, "findings": [finding._asdict() for finding in stopping]}
+def on_time(terms: Terms, ratio: float | None, interval: Sequence[float] | None) -> Ruling:
+    """Rule on a result's time over its baseline's."""
+    if terms.limit is None:
+        return passed()
+    if not (ratio and interval):
+        return FEW_SAMPLES
+    limit = f"{terms.limit * 100:g}%"
+    if ratio > 1 + terms.limit and interval[0] > 1:
+        return failed("slower", f"it is over {limit} slower")
+    if interval[1] > 1 + terms.limit:
+        cure = "run it again on a quieter machine, or on one thread"
+        return unjudged("wide-interval", f"its interval reaches past {limit}", cure)
+    return passed()
+
+
+def on_status(result: Result) -> Ruling:
+    """Rule on a result that has failed."""
+    if result.status == "unknown":
+        return UNDECIDED
+    return failed(result.status, f"it is {_status_word(result)}")
+
+
+def on_result(
+    terms: Terms, params: Mapping[str, Any], before: Result | None, after: Result, time: Ruling
+) -> Ruling | None:
+    """Rule on a result, given its baseline. None if there is nothing to judge on either side.
+
+    `time` is the ruling on its time. It counts only if both are `ok` and the run is timed.
+    """
+    if after.failed:
+        is_known = before is None or before.failed
+        return None if is_known and not terms.is_gate else on_status(after)
+    if after.status == "unsupported":
+        return _on_unsupported(before, after)
+    if before is None or before.status == "unsupported":
+        return worst([NEW, *_on_its_own(terms, params, after)])
+    if before.failed:
+        return worst([_on_fix(terms, before), *_on_its_own(terms, params, after)])
+    rulings = list(_on_code(terms, before, after))
+    if pair_of(after).is_new_file:  # its baseline is itself, which excuses nothing
+        rulings += _on_faults(terms, params, after)
+    if pair_of(after).same_sources:
+        return worst([SAME_SOURCES, *rulings])
+    rulings += _on_unread_code(terms, before, after)
+    if terms.evidence.has_times:
+        rulings.append(time)
+    return worst([*rulings, IDENTICAL if is_identical(after, before) else passed()])
+
+
+def _status_word(result: Result) -> str:
+    return "in error" if result.status == "error" else result.status
+
+
+def _on_unsupported(before: Result | None, after: Result) -> Ruling | None:
+    if before and before.status != "unsupported":
+        return failed("removed", "it is unsupported, and its baseline is not")
+    withdrawn = pair_of(after).withdrawn_code
+    if withdrawn and not (before and pair_of(before).withdrawn_code == withdrawn):
+        reason = "it compiles without the order or the scope that was asked for"
+        return unjudged("not-as-asked", reason, "make it obey them, or do not ask for them")
+    return None
+
+
+def _on_fix(terms: Terms, before: Result) -> Ruling:
+    """The time and the code of a wrong baseline are nothing to be held to."""
+    if before.status == "wrong" or (terms.evidence.is_only_checks and terms.limit is None):
+        return FIXED
+    cure = "judge a fix with atomicbench check --against, and no --fail-above"
+    return unjudged("baseline-failed", f"its baseline is {_status_word(before)}", cure)
+
+
+def _on_its_own(terms: Terms, params: Mapping[str, Any], result: Result) -> Iterator[Ruling]:
+    """Rule on an `ok` result that has no baseline to share its faults."""
+    if not terms.is_gate:
+        return
+    yield from _on_faults(terms, params, result)
+    if doubt_of(result) == UNCHECKED:
+        yield _DOUBTS[UNCHECKED]
+    if not (terms.evidence.has_checks or code_of(result).mechanism):
+        yield unjudged(_UNREAD.code, _UNREAD.reason, RUN_CHECK)
+
+
+def _on_faults(terms: Terms, params: Mapping[str, Any], result: Result) -> Iterator[Ruling]:
+    yield from code_changes.faults(result)
+    if _has_unasked_block_scope(params, result):
+        yield _DOUBTS[BLOCK_SCOPE]
+    if not terms.evidence.has_checks and (element := ELEMENTS.get(params.get("type", ""))):
+        yield from code_changes.suspicions(result, element)
+
+
+def _has_unasked_block_scope(params: Mapping[str, Any], result: Result) -> bool:
+    return doubt_of(result) == BLOCK_SCOPE and params.get("scope") != "block"
+
+
+def _on_code(terms: Terms, before: Result, after: Result) -> Iterator[Ruling]:
+    """Code that cannot be right fails any gate. A fault that the baseline had is only named."""
+    if terms.is_gate or not terms.evidence.has_times:
+        yield from code_changes.new_faults(before, after)
+    if terms.judges_cost:
+        yield from code_changes.new_costs(before, after)
+    if not terms.is_gate:
+        return
+    if doubt := doubt_of(after):
+        shared = f"{doubt}, as in the baseline"
+        yield passed("old-doubt", shared) if doubt == doubt_of(before) else _DOUBTS[doubt]
+    if fault := FAULTY_MECHANISMS.get(code_of(after).mechanism or ""):
+        yield passed("old-fault", f"{fault}, as in the baseline")
+
+
+def _on_unread_code(terms: Terms, before: Result, after: Result) -> Iterator[Ruling]:
+    """Code of unknown mechanism could cost anything. Only a timing can stand in for reading it."""
+    was_read, is_read = code_of(before).mechanism, code_of(after).mechanism
+    if not terms.judges_cost or (was_read and is_read) or is_identical(after, before):
+        return
+    if not terms.evidence.has_times:
+        yield _UNREAD
+    elif was_read:
+        cure = "see its note, and keep its atomics in code that the backend's file includes"
+        yield unjudged(_UNREAD.code, _UNREAD.reason, cure)

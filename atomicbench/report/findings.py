@@ -22,11 +22,16 @@ def statuses(run: Run) -> Iterator[str]:
     """Whether the run stopped early, and how many results have each status but `ok`."""
     if not run.complete:
         yield f"**Incomplete: the run stopped after {units.plural(len(run.cases), 'case')}.**"
-    counts = Counter(result.status for result in run.results())
+    old_versions = {backend_of(result).baseline for result in run.results()}  # under --against
+    counts = Counter(r.status for r in run.results() if r.backend not in old_versions)
     for status, word in _STATUS_WORDS.items():
         if count := counts[status]:
             sentence = f"{units.plural(count, 'result')} {'is' if count == 1 else 'are'} {word}."
             yield sentence if status == "unsupported" else f"**{sentence}**"
+    old_counts = Counter(r.status for r in run.results() if r.backend in old_versions and r.failed)
+    for status, count in old_counts.items():
+        were = f"{units.plural(count, 'result')} {'was' if count == 1 else 'were'}"
+        yield f"At {plain(run.options.get('against'))}, {were} {_STATUS_WORDS[status]}."
 
 
 def winners(run: Run) -> Iterator[str]:

@@ -31,25 +31,23 @@ def test_drift_is_no_change_with_a_control(compare):
 def test_without_a_control_a_move_by_all_is_the_machines(compare):
     before, after = timed(1.0, 2.0), timed(1.5, 3.0)
     done = compare(before, after, "--fail-above", "20%")
-    assert (done.status, "The machine changed" in done.out, "--control" in done.out) == (
-        0,
-        True,
-        True,
-    )
+    assert (done.status, "The machine changed" in done.out) == (1, True)
+    assert "could not be judged" in done.out.splitlines()[0]
+    assert compare(before, after).status == 0
     assert "No regression" not in done.out
-    assert compare(before, timed(1.5, 4.0), "--fail-above", "20%").status == 1
+    assert "over 20% slower" in compare(before, timed(1.5, 4.0), "--fail-above", "20%").out
     for digest, saved in (("old", before), ("new", after)):  # then the code is as likely a cause
         for result in saved.results():
             result.extra["code_digest"] = digest
-    assert compare(before, after, "--fail-above", "20%").status == 1
+    assert "over 20% slower" in compare(before, after, "--fail-above", "20%").out
 
 
-def test_a_slow_spell_in_some_visits_fails_nothing(compare):
+def test_a_slow_spell_in_some_visits_is_no_regression(compare):
     before, after = (run(case({"mine": 1.0}, samples=80)) for _ in range(2))
     after.cases[0].results[0].samples = [1.0] * 20 + [1.5] * 60
-    assert compare(before, after, "--fail-above", "20%").status == 1
+    assert "**regression**" in compare(before, after, "--fail-above", "20%").out
     after.cases[0].results[0].extra["visits"] = [at // 10 for at in range(80)]
-    assert compare(before, after, "--fail-above", "20%").status == 0
+    assert "**regression**" not in compare(before, after, "--fail-above", "20%").out
 
 
 def test_small_drift_is_not_named_without_a_control(compare):
@@ -67,9 +65,9 @@ def test_a_slowdown_fails_only_past_the_limit(compare):
     )
 
 
-def test_contended_cpu_rows_are_shown_and_never_fail(compare):
+def test_contended_cpu_rows_are_shown_and_not_judged(compare):
     done = compare(timed(1.0, 2.0, threads=2), timed(1.0, 6.0, threads=2), *GATE)
-    assert (done.status, "3.00× slower" in done.out) == (0, True)
+    assert (done.status, "3.00× slower" in done.out, "regression" in done.out) == (1, True, False)
 
 
 @pytest.mark.parametrize("status", ["wrong", "error"])

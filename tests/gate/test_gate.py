@@ -8,10 +8,10 @@ from runs import case, run
 
 from atomicbench import render
 from atomicbench.commands.runs import compare, conclude
-from atomicbench.gate import first_line
 
 ADD = "lock addl %ecx, (%rdi)"
 CODE = {"mechanism": "native", "scope": "device", "fences": None}
+PLAIN, LOCK = {"mechanism": "not-atomic"}, {"mechanism": "lock", "lock_orders": []}
 
 
 def gated(times, samples=21, before=(), after=(), complete=True, kind="sweep"):
@@ -33,7 +33,7 @@ def gated(times, samples=21, before=(), after=(), complete=True, kind="sweep"):
         (gated((1.0, 1.08)), True, "Of 2 results judged"),
         (gated((1.0, 0.5), before={"mechanism": "cas-loop"}), True, "Of 2 results judged"),
         (gated((1.0, 1.0), before={"fences": "MEMBAR.SC.SYS"}, after={"fences": "MEMBAR.ALL.GPU"}), True, ""),
-        (gated(("unsupported", 1.0)), True, "For 1 new result there is no baseline"),
+        (gated(("unsupported", 1.0)), True, "In 1, the result is new"),
         (gated((1.0, 1.15)), False, "For new in int32 max: it is over 10% slower"),
         (gated((1.0, 1.0), after={"mechanism": "cas-loop"}), False, "native → cas-loop"),
         (gated((1.0, 1.0), after={"fences": "MEMBAR.SC.GPU"}), False, "a new fence"),
@@ -42,7 +42,21 @@ def gated(times, samples=21, before=(), after=(), complete=True, kind="sweep"):
         (gated(("error", "error")), False, "it is in error"),
         (gated((1.0, 1.0), complete=False), False, "incomplete"),
         (gated((1.0, "unsupported")), False, "unsupported, and its baseline is not"),
-        (gated(("wrong", 1.0)), False, "its baseline is wrong"),
+        (gated(("wrong", 1.0)), False, "For old in int32 max: it is wrong"),
+        (gated(("unsupported", 1.0), after={"mechanism": "not-atomic"}, kind="inspect"), False, "no atomic was found"),
+        (gated(("unsupported", 1.0), after={"doubts": ["block-scope"]}, kind="inspect"), False, "not atomic between blocks"),
+        (gated(("unsupported", 1.0), after={"doubts": ["unchecked"]}), False, "atomicity is unchecked"),
+        (gated(("unsupported", 1.0), after={"type_mismatch": "is no max"}), False, "is no max"),
+        (gated(("unsupported", 1.0), after={"mechanism": None}, kind="inspect"), False, "its code was not read"),
+        (gated((1.0, 1.0), before={"mechanism": None}, after={"mechanism": None}, kind="check"), False, "its code was not read"),
+        (gated((1.0, 1.0), before={"mechanism": None}, after={"mechanism": None}), True, "Of 2 results judged"),
+        (gated((1.0, 1.0), before={"mechanism": None}, after={"mechanism": "not-atomic"}), False, "no atomic was found"),
+        (gated((1.0, 1.0), before=PLAIN, after=PLAIN, kind="inspect"), True, "no atomic was found, as in the baseline"),
+        (gated((1.0, 1.0), before=PLAIN, after=PLAIN | {"is_new_file": True}, kind="inspect"), False, "no atomic was found"),
+        (gated((1.0, 1.0), before=LOCK | {"fences": "MEMBAR.SC.GPU"}, after=LOCK), False, "its lock lost its fences"),
+        (gated(("unsupported", "unsupported")), True, "Of 1 result judged"),
+        (gated(("unsupported", "unsupported"), after={"withdrawn_code": "a"}), False, "without the order"),
+        (gated(("unsupported", "unsupported"), before={"withdrawn_code": "a"}, after={"withdrawn_code": "a"}), True, ""),
         (gated((1.0, "unknown"), kind="check"), False, "the model could not decide it"),
         (gated(("unknown", 1.0), kind="check"), False, "could not"),
         (gated(("error", 1.0), kind="check"), False, "its baseline is in error"),
@@ -89,21 +103,25 @@ BEFORE = run(case({"a": 1.0}), case({"a": 1.0}, op="max"), case({"a": "unsupport
 
 
 @pytest.mark.parametrize(
-    ("cases", "complete", "lenient", "strict"),
+    ("cases", "complete", "code"),
     [
-        (BEFORE.cases, True, True, True),
-        (BEFORE.cases, False, False, False),
-        (BEFORE.cases[:1], True, True, False),
-        ([BEFORE.cases[0], case({"a": 3.0}, 3, op="max"), BEFORE.cases[2]], True, True, False),
-        ([*BEFORE.cases[:2], case({"a": "wrong"}, op="min")], True, False, False),
+        (BEFORE.cases, True, None),
+        (BEFORE.cases[:2], True, None),
+        (BEFORE.cases, False, "incomplete"),
+        (BEFORE.cases[:1], True, "missing"),
+        ([BEFORE.cases[0], case({"a": 3.0}, 3, op="max"), BEFORE.cases[2]], True, "few-samples"),
+        ([*BEFORE.cases, case({"a": "wrong"}, op="or")], True, "wrong"),
+        ([*BEFORE.cases, case({"b": 1.0}, op="or")], True, "no-baseline"),
     ],
 )
-def test_compare_is_lenient_unless_strict(cases, complete, lenient, strict):
+def test_a_limit_makes_compare_fail_what_it_cannot_judge(cases, complete, code):
     after = run(*cases)
     after.complete = complete
-    gates = [compare(BEFORE, after, None, 0.1, asked).gate for asked in (False, True)]
-    assert [gate.passed for gate in gates] == [lenient, strict]
-    assert ("which `--strict` would fail" in first_line.render(gates[0])) == (lenient != strict)
+    assert compare(BEFORE, after, None, None).conclusion.passed
+    keys = compare(BEFORE, after, None, 0.1).conclusion.keys
+    assert keys["passed"] == (code is None)
+    assert [finding["code"] for finding in keys["findings"]] == [code] * bool(code)
+    assert all(finding["cure"] for finding in keys["findings"] if finding["outcome"] == "unjudged")
 
 
 def test_whatever_is_written_as_json_is_read(cpu, tmp_path):
