@@ -62,6 +62,7 @@ class Device(Hashable, Protocol):
     arch: str
     pace: Pace
     code_copies: int  # loaded copies of a kernel that visits use in turn, since addresses matter
+    paddings: int  # versions of a timed loop, with 0, 1, 2, ... idle instructions in each turn
     caches_without_atomics: Sequence[str]  # the levels that an atomic passes by
     default_n: int
     default_budget_s: float
@@ -81,6 +82,9 @@ class Device(Hashable, Protocol):
 
     def load(self, kernel: Any) -> Any:
         """Make a toolchain's kernel ready for `run` or `record`. Raises `Failure` if refused."""
+
+    def load_timed(self, kernel: Any) -> Sequence[Any]:
+        """Like `load`, for a timed loop. It gives the loop with each padding, from none upwards."""
 
     def room_for(self, kernel: Any, work: Work) -> int | None:
         """How many blocks of this kernel run at once, or None if it is the usual number.

@@ -1,6 +1,6 @@
 """One backend in one case of a sweep, as the protocol sees it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -23,9 +23,14 @@ from atomicbench.workload.work import Launch, Work
 
 
 @cache
-def _loaded(device: Device, request: Request, entry: str, copy: int) -> Any:
-    """A kernel, loaded once. Each `copy` lies at its own place in memory."""
-    return device.load(builds.program(request).kernels[entry])
+def _timed_loops(device: Device, request: Request, copy: int) -> Sequence[Any]:
+    """The timed loop with each padding, loaded once. Each `copy` has its own place in memory."""
+    return device.load_timed(builds.program(request).kernels[TIMED])
+
+
+@cache
+def _counting_loop(device: Device, request: Request) -> Any:
+    return device.load(builds.program(request).kernels[COUNTED])
 
 
 def calls_per_turn(work: Work) -> int:
@@ -38,7 +43,7 @@ def with_room_for(device: Device, requests: Iterable[Request], work: Work) -> Wo
     rooms = []
     for request in requests:
         with suppress(Failure):
-            rooms.append(device.room_for(_loaded(device, request, TIMED, 0), work))
+            rooms.append(device.room_for(_timed_loops(device, request, 0)[0], work))
     return replace(work, most_blocks=min(filter(None, rooms), default=None))
 
 
@@ -76,8 +81,8 @@ class AtomicSubject:
         self._rounded = False  # whether a sample's sums were too large for its type to hold
 
     def compile(self) -> None:
-        self._timed = _loaded(self._device, self._request, TIMED, 0)
-        self._room = self._device.room_for(self._timed, self._work)
+        self._timed = _timed_loops(self._device, self._request, 0)
+        self._room = self._device.room_for(self._timed[0], self._work)
         if self._room == 0:
             raise Unsupported(
                 f"it needs too many registers for a block of {self._work.block_size}; "
@@ -92,17 +97,19 @@ class AtomicSubject:
     def arrive(self, visit: int) -> None:
         """Switch to the next copy of the kernel, and warm it with a short launch."""
         device = self._device
-        self._timed = _loaded(device, self._request, TIMED, visit % device.code_copies)
+        self._timed = _timed_loops(device, self._request, visit % device.code_copies)
         self.run([Launch(0, min(FIRST_PILOT_OPS, self.limits.n))])
 
     def run(self, launches: Launches) -> Timing:
-        return self._device.run(self._timed, self._work, self._turns(launches))
+        loop = self._timed[launches[0].padding]
+        return self._device.run(loop, self._work, self._turns(launches))
 
     def _turns(self, launches: Launches) -> Launches:
-        """The same launches, counted in turns of the loop and not in calls."""
+        """The same launches, counted in turns of the loop and not in calls.
+
+        The padding is dropped: it only chooses the loop, and the checks are cached by launch.
+        """
         calls = self._calls
-        if calls == 1:
-            return launches
         return [
             Launch(launch.first // calls, ceil_div(launch.size, calls), launch.before)
             for launch in launches
@@ -178,7 +185,7 @@ class AtomicSubject:
     def _count_changes(self, plan: Plan) -> float:
         """Run one sample through the counting copy of the loop."""
         launches = self._turns(next(plan.samples()))
-        self._device.run(_loaded(self._device, self._request, COUNTED, 0), self._work, launches)
+        self._device.run(_counting_loop(self._device, self._request), self._work, launches)
         counts, operations = self._device.counts(), sum(launch.size for launch in launches)
         if counts.operations != operations:
             raise Wrong(f"{counts.operations:,} operations ran, not {operations:,}")

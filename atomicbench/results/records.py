@@ -107,6 +107,7 @@ class LaunchFacts:
     rate: float | None = None
     rate_unit: str | None = None
     visits: list[int] | None = None  # of each sample
+    paddings: int | None = None  # sample i ran a loop with i mod this many idle instructions
     sm_clock_mhz: list[int] | None = None  # the lowest and the highest
     memory_clock_mhz: list[int] | None = None
 

@@ -5,7 +5,18 @@ from typing import Any
 
 from atomicbench.options import parsers
 from atomicbench.results import figures, statistics
-from atomicbench.results.run import Case, Result, Run, baseline_of, launch_of, times_of, visits_of
+from atomicbench.results.paddings import Pairs
+from atomicbench.results.run import (
+    Case,
+    Result,
+    Run,
+    baseline_of,
+    code_of,
+    is_identical,
+    launch_of,
+    times_of,
+    visits_of,
+)
 from atomicbench.results.statistics import Estimate
 
 # A CPU ratio moves this far between runs, however well one run's visits agree.
@@ -21,14 +32,23 @@ def estimate_of(case: Case, result: Result, against: Result | None = None) -> Es
 
     Contended CPU timings stay in one state for many visits, so there no visit is left out.
     """
-    times = times_of(result)
-    values = statistics.ratios(times, times_of(against)) if against else times
-    found = statistics.over_visits(values, visits_of(result), trimmed=not is_contended(case.params))
+    trimmed = not is_contended(case.params)
+    if against:
+        found = _pairs(case, result, against).ratio(trimmed)
+    else:
+        found = statistics.over_visits(times_of(result), visits_of(result), trimmed)
     if not (found and found.interval and visits_of(result) and _is_on_cpu(case.params)):
         return found
     low, high = found.interval
     middle, margin = found.median, 1 + BETWEEN_RUNS
     return Estimate(middle, (min(low, middle / margin), max(high, middle * margin)))
+
+
+def _pairs(case: Case, result: Result, against: Result) -> Pairs:
+    """Loops that differ in nothing but the atomic have no idle instructions to make up for."""
+    same_loop = against is baseline_of(case, result) and code_of(result).same_loop
+    paddings = 1 if same_loop or is_identical(result, against) else launch_of(result).paddings
+    return Pairs(times_of(result), times_of(against), visits_of(result) or (), paddings or 1)
 
 
 def ratio_between(case: Case, result: Result, against: Result) -> Estimate | None:
@@ -83,7 +103,7 @@ def _set_against(case: Case, result: Result, baseline: Result, threshold: float)
     result.verdict = statistics.verdict(ratio, threshold, winner_floor(case))
     low, high = result.interval or (1, 1)
     is_settled = result.verdict == "same" or low > 1 + threshold or high < 1 / (1 + threshold)
-    if not is_settled and (seen := _coming_and_going(result, baseline, threshold)):
+    if not is_settled and (seen := _coming_and_going(_pairs(case, result, baseline), threshold)):
         result.verdict = "unclear"
         result.notes.append(
             f"the difference comes and goes: visits gave from {seen[0]:.2f} to {seen[1]:.2f} "
@@ -91,12 +111,9 @@ def _set_against(case: Case, result: Result, baseline: Result, threshold: float)
         )
 
 
-def _coming_and_going(
-    result: Result, baseline: Result, threshold: float
-) -> tuple[float, float] | None:
+def _coming_and_going(pairs: Pairs, threshold: float) -> tuple[float, float] | None:
     """The lowest and highest ratio of a visit, if two visits' intervals are a threshold apart."""
-    paired = statistics.ratios(times_of(result), times_of(baseline))
-    visits = statistics.by_visit(paired, visits_of(result) or ())
+    visits = statistics.by_visit(pairs.ratios, pairs.visits)
     bounds = [visit.interval for visit in visits if visit.interval]
     if bounds and max(low for low, _ in bounds) > (1 + threshold) * min(high for _, high in bounds):
         return min(visit.median for visit in visits), max(visit.median for visit in visits)

@@ -1,13 +1,15 @@
 """What the protocol knows so far of one backend in one case."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from atomicbench.devices.interface import Timing
 from atomicbench.errors import Failure
-from atomicbench.results.statistics import over_visits, ratios
+from atomicbench.results.paddings import Pairs
+from atomicbench.results.statistics import over_visits
 from atomicbench.timing.plan import Pilot, Plan
+from atomicbench.timing.rules import Rules
 from atomicbench.timing.subject import Findings, Launches, Subject
 from atomicbench.worker.job import Key
 
@@ -54,18 +56,19 @@ def live(entries: Sequence[Entry]) -> list[Entry]:
     return [entry for entry in entries if entry.failure is None]
 
 
-def is_narrow(case: Sequence[Entry], baselines: Mapping[str, str], share: float) -> bool:
+def is_narrow(case: Sequence[Entry], rules: Rules, share: float) -> bool:
     """Whether every interval that the case's verdicts rest on is within `share` of its median.
 
-    That is each backend's ratio to its own baseline, which is the first backend unless `baselines`
-    names another. If the case has no ratio, the times themselves are judged.
+    That is each backend's ratio to its own baseline, which is the first backend unless the rules
+    name another. If the case has no ratio, the times themselves are judged.
     """
     by_label = {entry.key.backend: entry for entry in live(case)}
     estimates = []
     for label, entry in by_label.items():
-        baseline = by_label.get(baselines.get(label, case[0].key.backend))
+        baseline = by_label.get(rules.baselines.get(label, case[0].key.backend))
         if baseline and baseline is not entry:
-            estimates.append(over_visits(ratios(entry.ns_per_op, baseline.ns_per_op), entry.visits))
+            pairs = Pairs(entry.ns_per_op, baseline.ns_per_op, entry.visits, rules.paddings)
+            estimates.append(over_visits(pairs.ratios, entry.visits))
     if not estimates:
         estimates = [over_visits(entry.ns_per_op, entry.visits) for entry in by_label.values()]
     return all(estimate and estimate.narrower_than(share) for estimate in estimates)

@@ -90,7 +90,7 @@ class Measurement:
         try:
             yield
         except Failure as failure:
-            entry.failure = failure
+            entry.failure = failure.detached()
         self._observer.step(None, COMPILE_S)
 
     def check(self) -> None:
@@ -185,7 +185,7 @@ class Measurement:
             if not rules.limit:
                 return False
             wanted = max(wanted, rules.limit / 4)  # a gate goes on until it can judge
-        return not all(is_narrow(case, rules.baselines, wanted) for case in self._cases.values())
+        return not all(is_narrow(case, rules, wanted) for case in self._cases.values())
 
     def visit(self) -> None:
         clock, rounds = self.rules.clock, self._rounds_per_visit
@@ -211,9 +211,10 @@ class Measurement:
         self._rng.shuffle(order)
         # On a large array a check can cost more than its sample. Then some rounds go without.
         is_checked = self._checking_s <= max(self._timed_s, FREE_CHECKING_S)
+        padding = self._rounds % self.rules.paddings
         for entry in order:
             with self._blaming(entry):
-                launches = next(entry.next_samples)
+                launches = [launch._replace(padding=padding) for launch in next(entry.next_samples)]
                 timing = self._time_sample(entry.subject, launches)
                 entry.add_sample(launches, timing, self.visits)
                 if is_checked:

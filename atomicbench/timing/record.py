@@ -66,6 +66,7 @@ def _result(entry: Entry, measurement: Measurement, metric: Metric) -> Result:
         rate=rate,
         rate_unit="GB/s" if rate else None,
         visits=entry.visits,
+        paddings=measurement.rules.paddings if measurement.rules.paddings > 1 else None,
         sm_clock_mhz=_extremes(entry.sm_clocks_mhz),
         memory_clock_mhz=_extremes(entry.memory_clocks_mhz),
     )

@@ -27,6 +27,7 @@ class Rules:
     spares_timeout: bool = False  # whether a backend that cannot reach N may stop before it
     batch_extra_s: float = math.inf  # after its batch has spent this on narrowing, a case stops too
     halved_from_rounds: float = math.inf  # a visit of this many rounds becomes two
+    paddings: int = 1  # round r runs the loops that have r mod this many idle instructions
     seed: object = 0  # for the order in which backends take turns
     longer_pass: str = ""  # what to tell a user whose pass is too short to time
     patience_s: float = MIN_PATIENCE_S  # a step that outlasts this and the timeout is a hang

@@ -13,7 +13,7 @@ from atomicbench.cache import cached
 from atomicbench.errors import UsageError
 from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
-from atomicbench.toolchains import cxx_common, scenario_kernel, shared_library
+from atomicbench.toolchains import cxx_common, host_padding, scenario_kernel, shared_library
 from atomicbench.toolchains.cxx_common import compiler_stamp, find_compiler, run_compiler
 from atomicbench.toolchains.host_target import processor
 from atomicbench.toolchains.interface import (
@@ -111,8 +111,8 @@ def _compile(request: Request) -> cxx_common.Built:
         cacheable=own.is_cacheable,
         alone=not backend.has_includes,
     )
-    load = partial(shared_library.load, binary, may_link=not own.is_cacheable)
-    return binary, {entry: HostKernel(assembly, partial(load, entry)) for entry in request.entries}
+    load = partial(shared_library.load_functions, binary, may_link=not own.is_cacheable)
+    return binary, {entry: HostKernel(assembly, entry, load) for entry in request.entries}
 
 
 def library(
@@ -135,10 +135,10 @@ def library(
         assembly = run_compiler([*command, "-S", "-o", "-", "-x", "c++", "-"], text, shape)
         with tempfile.TemporaryDirectory() as folder:
             unit, library = Path(folder, "kernel.s"), Path(folder, "kernel.so")
-            unit.write_text(assembly)
+            unit.write_text(host_padding.with_padded_copies(assembly))
             private = _exporting_only_kernels(Path(folder))
             run_compiler([*program, "-shared", private, "-o", str(library), str(unit), *own])
-            return assembly, library.read_bytes()
+            return host_padding.without_mark(assembly), library.read_bytes()
 
     if not cacheable:
         return make()

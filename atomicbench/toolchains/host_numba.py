@@ -1,6 +1,6 @@
 """Python backends on the CPU: Numba's code as an object file, which loads without Numba."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from importlib.metadata import version
 from typing import Any
@@ -14,8 +14,6 @@ from atomicbench.toolchains.host_target import processor, target_machine
 from atomicbench.toolchains.interface import TIMED, HostKernel, Program, Request
 from atomicbench.toolchains.python_file import compile_backend, numba_inputs
 from atomicbench.workload.work import Shape
-
-_loaded: list[Any] = []  # code is unmapped when its engine is collected
 
 
 def in_background(backend: Backend) -> bool:
@@ -39,8 +37,10 @@ def build(request: Request) -> Program:
             for entry in request.entries:
                 function, returns = operation(host_loop.drops_result(shape, entry))
                 functions = [host_loop.loop(shape, entry), function]
-                assembly, binary = numba_link.link(functions, with_assembly=entry == TIMED)
-                found[entry] = _kernel(assembly, binary)
+                if entry == TIMED:
+                    found[entry] = _kernel(*numba_link.link_padded(functions))
+                else:
+                    found[entry] = _kernel("", numba_link.link(functions))
             return Program(found, returns)
 
         return compile_backend(backend, request.shape, kernels)
@@ -52,30 +52,30 @@ def build(request: Request) -> Program:
     )
 
 
-def build_own(name: str, function: Callable[[], Callable[[Any, Any, Any], None]]) -> HostKernel:
-    """Compile one of our own Python functions, which takes three 64-bit integers.
+def load_own(name: str, function: Callable[[], Callable[[Any, Any, Any], None]]) -> int:
+    """The address of one of our own Python functions, which takes three 64-bit integers.
 
     `function` returns it. It is called only if the cache lacks `name`, so it may import Numba.
     """
 
-    def make() -> HostKernel:
+    def make() -> bytes:
         from atomicbench.toolchains import numba_link
 
-        assembly, binary = numba_link.link([numba_link.compile_entry(function())])
-        return _kernel(assembly, binary)
+        return numba_link.link([numba_link.compile_entry(function())])
 
-    return cached((name, numba_inputs(), processor()), make)
+    return _load(cached((name, numba_inputs(), processor()), make), [TIMED])[0]
 
 
 def _kernel(assembly: str, binary: bytes) -> HostKernel:
-    return HostKernel(assembly, partial(_load, binary))
+    return HostKernel(assembly, TIMED, partial(_load, binary))
 
 
-def _load(binary: bytes) -> int:
+def _load(binary: bytes, names: Sequence[str]) -> list[int]:
     empty = binding.parse_assembly("")
     engine = binding.create_mcjit_compiler(empty, target_machine())
     engine.remove_module(empty)  # or it is compiled, which takes longer than all the rest
     engine.add_object_file(binding.ObjectFileRef.from_data(binary))
     engine.finalize_object()
-    _loaded.append(engine)
-    return int(engine.get_function_address(TIMED))
+    addresses = [int(engine.get_function_address(name)) for name in names]
+    engine.detach()  # or the code would be unmapped when the engine is collected
+    return addresses

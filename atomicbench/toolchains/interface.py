@@ -1,7 +1,7 @@
 """What a toolchain takes and gives. Each toolchain is a module with what `Toolchain` lists."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -15,6 +15,8 @@ from atomicbench.workload.work import Shape
 # The kernels around one function: the timed loop, that loop counting changes, and one that takes
 # its calls from a tape. A tape has four words for a call: slot, value, expected and returned.
 TIMED, COUNTED, RECORDED = "atomicbench_timed", "atomicbench_counted", "atomicbench_recorded"
+# On the CPU the timed loop is built with 0 to 7 `nop`s in each turn: see results/paddings.py.
+PADDED = (TIMED, *(f"atomicbench_padded_{nops}" for nops in range(1, 8)))
 # A thread that adds halves alternates their sign. It starts with bit SIGN of its number × GOLDEN.
 SIGN, GOLDEN = 1 << 31, 0x9E3779B9
 LOOPS = Path(__file__).with_name("loops")
@@ -46,7 +48,8 @@ class Request:
 @dataclass(frozen=True)
 class HostKernel:
     assembly: str
-    load: Callable[[], int]  # loads a fresh copy of the code, and returns its address
+    name: str
+    load: Callable[[Sequence[str]], list[int]]  # the functions' addresses in a fresh copy
 
 
 def as_pointer(address: int, size: int, itemsize: int) -> tuple[int, ...]:

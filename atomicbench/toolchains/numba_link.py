@@ -8,6 +8,7 @@ from llvmlite import binding, ir
 from numba import njit, types
 from numba.core.registry import cpu_target
 
+from atomicbench.toolchains import host_padding
 from atomicbench.toolchains.host_target import target_machine
 from atomicbench.toolchains.interface import TIMED
 
@@ -48,8 +49,24 @@ def _c_entry() -> str:
     return str(module)
 
 
-def link(functions: Sequence[Function], with_assembly: bool = False) -> tuple[str, bytes]:
-    """The assembly, which is empty unless it is asked for, and the object file."""
+def link(functions: Sequence[Function]) -> bytes:
+    """An object file that exports the functions' entry as TIMED."""
+    return bytes(target_machine().emit_object(_optimised(functions)))
+
+
+def link_padded(functions: Sequence[Function]) -> tuple[str, bytes]:
+    """The assembly of a timed loop, and an object file that exports it with each padding."""
+    machine = target_machine()
+    assembly = machine.emit_assembly(_optimised(functions))
+    padded = host_padding.with_padded_copies(assembly)
+    escaped = "\\" + padded.encode().hex("\\")  # as LLVM's strings can hold any byte
+    module = binding.parse_assembly(f'module asm "{escaped}"')
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    return host_padding.without_mark(assembly), machine.emit_object(module)
+
+
+def _optimised(functions: Sequence[Function]) -> Any:
+    """One module, with the functions inlined into their entry."""
     machine = target_machine()
     module = binding.parse_assembly(_c_entry())
     module.data_layout = str(machine.target_data)
@@ -66,8 +83,7 @@ def link(functions: Sequence[Function], with_assembly: bool = False) -> tuple[st
     tuning.loop_unrolling = tuning.loop_vectorization = False  # as in the C++ build
     passes = binding.create_pass_builder(machine, tuning)
     passes.getModulePassManager().run(module, passes)
-    assembly = machine.emit_assembly(module.clone()) if with_assembly else ""
-    return assembly, machine.emit_object(module)
+    return module
 
 
 def _hide_all_but(name: str, module: Any) -> None:

@@ -6,14 +6,20 @@ import re
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 
 from atomicbench.errors import Failure
 
 _libraries: dict[str, str] = {}  # the file behind each name that a kernel has linked
 
 
-def load(binary: bytes, name: str, may_link: bool = False) -> int:
-    """Load a fresh copy of a shared library, and return the address of its function `name`.
+def load(binary: bytes, name: str) -> int:
+    """Load a fresh copy of a shared library, and return the address of its function `name`."""
+    return load_functions(binary, [name])[0]
+
+
+def load_functions(binary: bytes, names: Sequence[str], may_link: bool = False) -> list[int]:
+    """Load a fresh copy of a shared library, and return the addresses of these functions.
 
     Each call has its own copy, so `--backends cxx,cxx` runs from two places in memory.
     """
@@ -23,11 +29,11 @@ def load(binary: bytes, name: str, may_link: bool = False) -> int:
     if may_link:
         _require_own_libraries(file.name)
     try:
-        function = ctypes.CDLL(file.name)[name]
+        library = ctypes.CDLL(file.name)
     except OSError as error:
         reason = str(error).removeprefix(f"{file.name}: ")
         raise Failure(f"the kernel does not load: {reason}") from None
-    return int(ctypes.cast(function, ctypes.c_void_p).value or 0)
+    return [ctypes.cast(library[name], ctypes.c_void_p).value or 0 for name in names]
 
 
 def _require_own_libraries(kernel: str) -> None:

@@ -62,6 +62,7 @@ class Launch(NamedTuple):
     first: int
     size: int
     before: int = 0
+    padding: int = 0  # idle instructions in each turn of the loop
 
 
 class CopySplit(NamedTuple):

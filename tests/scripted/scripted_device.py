@@ -6,7 +6,8 @@ The script is JSON in $SCRIPT:
     ns            nanoseconds an operation, by `BACKEND TYPE OP`, `BACKEND ORDER` or `BACKEND`;
                   otherwise 1. A list is gone through, a sample at a time
     spells        by the same keys: factors on that, of which each second of the clock has the next
-    clocks_mhz    the GPU's, likewise
+    by_padding    by the same keys: a factor on that for each number of idle instructions
+    clocks_mhz    the GPU's, of which each second has the next
     quadratic     by the same keys: true if the cost grows with the threads, until the GPU is full
     log           a file that gets the time of all launches
     launch_ns     the cost of a launch
@@ -22,6 +23,7 @@ import os
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -62,7 +64,13 @@ class Toolchain:
             raise failure("as scripted")
         loop = scripted("loops", request, f"lock cmpxchgl %ecx, (%rdi) # {request.backend.label}")
         assembly = f"{TIMED}:\n1:\n{loop}\ndecq %rsi\njne 1b\nret"
-        return Program(dict.fromkeys(request.entries, HostKernel(assembly, lambda: request)))
+        kernel = HostKernel(assembly, TIMED, lambda names: [request] * len(names))
+        return Program(dict.fromkeys(request.entries, kernel))
+
+
+class Padded(NamedTuple):
+    request: Request
+    nops: int
 
 
 @dataclass(eq=False)
@@ -78,6 +86,7 @@ class Device:
         usual = CpuDevice.pace, CpuDevice.default_n, CpuDevice.default_budget_s
         on_gpu = Pace(0.005, 0.1, 2), 10**9, 3.0
         self.pace, self.default_n, self.default_budget_s = usual if self.kind == "cpu" else on_gpu
+        self.paddings = CpuDevice.paddings if self.kind == "cpu" else 1
 
     def clock(self):
         return self.now_s
@@ -93,7 +102,10 @@ class Device:
         return 1 << 30
 
     def load(self, kernel):
-        return kernel.load()
+        return kernel.load([TIMED])[0]
+
+    def load_timed(self, kernel):
+        return [Padded(self.load(kernel), nops) for nops in range(self.paddings)]
 
     def room_for(self, kernel, work):
         pass
@@ -105,7 +117,8 @@ class Device:
     def split(self, work, size):
         return CopySplit(1, max(1, size))
 
-    def run(self, request: Request, work, launches):
+    def run(self, kernel, work, launches):
+        request, nops = kernel if isinstance(kernel, Padded) else (kernel, 0)
         if scripted("faults", request) == "crash":
             os.abort()
         self._operations = sum(launch.size for launch in launches)
@@ -113,6 +126,7 @@ class Device:
         costs, turn = np.ravel(scripted("ns", request, 1)), self._samples[request]
         self._samples[request] += 1
         ns = self._operations * float(costs[turn % len(costs)])
+        ns *= scripted("by_padding", request, [1] * self.paddings)[nops]
         ns *= self._in_turn(scripted("spells", request, [1]))
         if scripted("quadratic", request):
             ns *= min(1, launches[0].size / H200_THREADS)

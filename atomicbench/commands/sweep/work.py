@@ -109,7 +109,8 @@ def _rules(job: SweepJob, group: int) -> Rules:
         if not job.is_budget_given:
             rules = replace(rules, batch_extra_s=BATCH_EXTRA_S)
     baselines = {b.label: b.baseline.label for b in job.backends if b.baseline}
-    return replace(rules, limit=limit, baselines=baselines, longer_pass="raise --n")
+    rules = replace(rules, paddings=job.device.paddings, longer_pass="raise --n")
+    return replace(rules, limit=limit, baselines=baselines)
 
 
 def _subjects(

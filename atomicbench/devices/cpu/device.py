@@ -15,7 +15,7 @@ from atomicbench.devices.cpu.team import PAGE, Team, aligned
 from atomicbench.devices.interface import MAX_LAUNCH_OPS, Counts, LaunchLimits, Pace, Race, Timing
 from atomicbench.results.records import DeviceFacts
 from atomicbench.toolchains import host_numba
-from atomicbench.toolchains.interface import HostKernel
+from atomicbench.toolchains.interface import PADDED, HostKernel
 from atomicbench.workload.work import CopySplit, Launch, Shape, Work
 
 # One thread soon pulls ahead in min and max, so many short races collide more than one long one.
@@ -36,7 +36,7 @@ def _contest() -> int:
 
         return contest.contest
 
-    return host_numba.build_own("contest", function).load()
+    return host_numba.load_own("contest", function)
 
 
 class CpuDevice:
@@ -46,6 +46,7 @@ class CpuDevice:
     # The shorter two backends' samples are, the more alike the machine is during both.
     pace = Pace(shortest_s=0.0002, longest_s=0.0002, min_launches=1, pairs=25, gap_s=0.1)
     code_copies = 4
+    paddings = len(PADDED)
     caches_without_atomics: Sequence[str] = ()
     default_n = 10**7
     default_budget_s = 0.4
@@ -84,7 +85,10 @@ class CpuDevice:
         return machine.free_bytes()
 
     def load(self, kernel: HostKernel) -> int:
-        return kernel.load()
+        return kernel.load([kernel.name])[0]
+
+    def load_timed(self, kernel: HostKernel) -> list[int]:
+        return kernel.load(PADDED)
 
     def room_for(self, kernel: int, work: Work) -> None:
         return None

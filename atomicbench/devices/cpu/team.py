@@ -43,7 +43,7 @@ def _member() -> Any:
 
         return team_member.member
 
-    address = host_numba.build_own("team", function).load()
+    address = host_numba.load_own("team", function)
     return ctypes.CFUNCTYPE(None, *[ctypes.c_uint64] * 3)(address)
 
 

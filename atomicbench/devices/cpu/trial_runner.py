@@ -31,7 +31,7 @@ def _native_loop() -> int:
 
         return trial_loop.play_trials
 
-    return host_numba.build_own("trials", function).load()
+    return host_numba.load_own("trials", function)
 
 
 class _Memory(NamedTuple):

@@ -36,7 +36,7 @@ class Loaded(NamedTuple):
 class CudaDevice:
     kind = "cuda"
     pace = Pace(shortest_s=0.005, longest_s=0.1, min_launches=2)
-    code_copies = 1
+    code_copies = paddings = 1
     caches_without_atomics: Sequence[str] = ("L1",)
     default_n = 10**9
     default_budget_s = 3.0
@@ -92,6 +92,9 @@ class CudaDevice:
         """Every toolchain's kernels go through one launcher, so that none is favoured."""
         (function,) = load_kernels(kernel.cubin, kernel.name)
         return Loaded(function, kernel, self.stream)
+
+    def load_timed(self, kernel: GpuKernel) -> list[Loaded]:
+        return [self.load(kernel)]
 
     def resident_blocks(self, block_size: int, shared_bytes: int = 0, function: Any = None) -> int:
         """The blocks that run at once: of this `RawKernel`, or else of one that needs nothing."""

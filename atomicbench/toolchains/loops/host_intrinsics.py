@@ -7,6 +7,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from atomicbench.toolchains import host_padding
+
 _WORD = ir.IntType(64)
 uint64 = types.uint64
 
@@ -36,6 +38,12 @@ def keep(typing: Any, value: Any) -> Any:
 @intrinsic
 def align_to_line(typing: Any) -> Any:
     return _on_words(uint64(), lambda builder: _assembly(builder, ".p2align 6"))
+
+
+@intrinsic
+def mark_padding(typing: Any) -> Any:
+    """No instruction, but the place where the loop's padded copies get their `nop`s."""
+    return _on_words(uint64(), lambda builder: _assembly(builder, host_padding.MARK))
 
 
 @intrinsic

@@ -24,6 +24,8 @@ ATOMICBENCH_INLINE void loop(const Arguments* arguments, u64 thread, u64* counts
     // the retry loop of a CAS, inside the timed path.
     asm volatile(".p2align 6");
     do {
+      // host_padding.py makes copies of the timed loop that have `nop`s here.
+      if constexpr (!counted) asm volatile("# atomicbench padding");
       T* const slot = a.slots + (ATOMICBENCH_INDEXED ? a.indices[position] : position);
       const Change change = step<counted>(slot, Counter(bits));
       if constexpr (counted) {

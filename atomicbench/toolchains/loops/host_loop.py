@@ -19,7 +19,7 @@ from atomicbench.options.backends import Backend
 from atomicbench.toolchains.host_target import processor
 from atomicbench.toolchains.interface import COUNTED, RECORDED, TIMED
 from atomicbench.toolchains.loops import llvm_parts
-from atomicbench.toolchains.loops.host_intrinsics import align_to_line, keep, pointer
+from atomicbench.toolchains.loops.host_intrinsics import align_to_line, keep, mark_padding, pointer
 from atomicbench.toolchains.loops.numba_step import Step, Target, loop_switches
 from atomicbench.toolchains.numba_link import Function, compile_entry, compile_function
 from atomicbench.toolchains.python_file import numba_inputs
@@ -146,6 +146,8 @@ def _loop(
             bits = operand + begin * operand_step
             align_to_line()
             while True:
+                if not counted:
+                    mark_padding()
                 index = indices[position] if indexed else position
                 value = bits >> shift
                 before, after, _ = _step(slots, array_size, index, value, value, loads, ours)
