@@ -102,7 +102,7 @@ class Kernel:
         """Run a new thread up to its first event."""
         return resume(*self.entry(place, arguments), 0)
 
-    def entry(self, place: Place, arguments: Sequence[int]) -> tuple[Code, Operands]:
+    def entry(self, place: Sequence[int], arguments: Sequence[int]) -> tuple[Code, Operands]:
         """The code and the registers of a thread that has not begun."""
         # A register that is read before it is set may have any value. A predicate has one bit.
         given = (*place, *arguments, UNDEFINED & 1)

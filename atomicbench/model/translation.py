@@ -44,6 +44,7 @@ PLACE = (
     *("r_nctaid_y", "r_nctaid_z", "r_ntid_y", "r_ntid_z"),
 )
 CLOCK, CARRY = "r_clock", "r_carry"
+_SMS = 132  # as an H100 or H200 has
 _LANE = "(r_thread % 32)"
 _BLOCK_X = "(r_threads // r_ntid_y // r_ntid_z)"
 _GRID_X = "(r_blocks // r_nctaid_y // r_nctaid_z)"
@@ -57,8 +58,8 @@ _SPECIAL = {
     "%ctaid.z": "(r_block * r_nctaid_z // r_blocks)",
     "%nctaid.x": _GRID_X,
     **{f"%{name}.{axis}": f"r_{name}_{axis}" for name in ("ntid", "nctaid") for axis in "yz"},
-    "%smid": "r_block",
-    "%nsmid": "r_blocks",
+    "%smid": f"(r_block % {_SMS})",
+    "%nsmid": str(_SMS),
     "%dynamic_smem_size": "r_shared_bytes",
     "%laneid": _LANE,
     "%warpid": "(r_thread // 32)",

@@ -11,7 +11,7 @@ Size = tuple[int, int, int]  # x, y and z
 
 SCHEDULES = 12
 MAX_THREADS = 131_072
-MAX_ARRAY_BYTES = 64 << 20  # of all arrays together
+MAX_ARRAY_BYTES = 32 << 20  # of all arrays and variables together
 MAX_STEPS = 2_000_000  # accesses, fences and meetings, in one launch on one schedule
 MAX_INSTRUCTIONS = 100_000_000  # of any kind, likewise
 

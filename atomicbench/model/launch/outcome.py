@@ -85,7 +85,7 @@ class Fix(NamedTuple):
 
 class Schedule(NamedTuple):
     number: int  # from 0
-    order: str  # "forward", "reverse", "stalling" or "random"
+    order: str  # "forward", "reverse", "stalling", "alternating" or "random"
     is_hostile: bool  # whether reads are as stale, and atomics as late, as PTX allows
 
 

@@ -1,0 +1,113 @@
+"""Turns what the schedules did into distinct faults and notes."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+
+from atomicbench.model.events import Access
+from atomicbench.model.launch.description import Mismatch
+from atomicbench.model.launch.fixes import Adviser
+from atomicbench.model.launch.memory import Habits
+from atomicbench.model.launch.outcome import (
+    FaultCode,
+    Fix,
+    FixCode,
+    LaunchFault,
+    LaunchNote,
+    NoteCode,
+    Site,
+)
+from atomicbench.model.launch.races import Concern
+from atomicbench.model.launch.trials import Trial, Trials, UnorderedPair
+
+MAX_RACES = 20  # that are told. Each takes some passes over a trace.
+_NOTES = {
+    Concern.SAME_VALUE: NoteCode.SAME_VALUE_STORES,
+    Concern.MIXED_SIZES: NoteCode.MIXED_SIZE_ATOMICS,
+    Concern.VOLATILE: NoteCode.UNORDERED_VOLATILE,
+}
+_FAULTS = {Concern.DATA_RACE: FaultCode.DATA_RACE, Concern.READ_ONLY: FaultCode.READ_ONLY_LOAD}
+
+
+def of_unordered_pairs(
+    trials: Trials, done: Sequence[Trial]
+) -> tuple[list[LaunchFault], list[LaunchNote]]:
+    faults: dict[Hashable, LaunchFault] = {}
+    notes: dict[Hashable, LaunchNote] = {}
+    for trial in done:
+        for pair in trial.pairs:
+            code, lines = _code_for(pair, trials.habits), _lines_of(pair.sites)
+            if isinstance(code, NoteCode):
+                notes.setdefault((code, lines), LaunchNote(code, pair.sites, pair.location))
+            elif code and (code, lines) not in faults and len(faults) < MAX_RACES:
+                fixes = _fixes_for(pair, trials, trial)
+                faults[code, lines] = LaunchFault(
+                    code, trial.schedule, pair.launch, pair.sites, pair.location, fixes
+                )
+        trial.traces.clear()
+    return list(faults.values()), list(notes.values())
+
+
+def _code_for(pair: UnorderedPair, habits: Habits) -> FaultCode | NoteCode | None:
+    accesses = [site.event for site in pair.sites if isinstance(site.event, Access)]
+    loads = [access for access in accesses if not access.write]
+    is_with_atomic = any(access.write and access.scope for access in accesses)
+    if loads and loads[0] in habits.before_cas and is_with_atomic:
+        if pair.concern is Concern.VOLATILE:
+            return None
+        if pair.concern is Concern.DATA_RACE and not loads[0].scope:
+            return NoteCode.READ_DECIDES_ON_CAS if loads[0] in habits.without_cas else None
+    if pair.concern is Concern.VOLATILE and habits.waits.intersection(accesses):
+        return None
+    return _FAULTS.get(pair.concern) or _NOTES[pair.concern]
+
+
+def _lines_of(sites: Sequence[Site]) -> Hashable:
+    """A line is one place, however often the compiler has copied it."""
+    return frozenset(site.event.source or site.event for site in sites)
+
+
+def _fixes_for(pair: UnorderedPair, trials: Trials, trial: Trial) -> list[Fix]:
+    if pair.concern is Concern.READ_ONLY:
+        return [Fix(FixCode.USE_ORDINARY_LOAD, pair.sites[1].event)]
+    if pair.launch:  # the first launch had no such race, so the cause is what that left behind
+        return []
+    trace = trials.traces_of(trial)[0]
+    adviser = Adviser(trace, trials.kernel.events, trials.habits.waits)
+    return adviser.for_race(*map(trace.step_at, pair.times))
+
+
+def of_halts(trials: Trials, done: Sequence[Trial]) -> Iterator[LaunchFault]:
+    """The faults that ended a kernel. If only hostile schedules have one, a fence may cure it."""
+    told: set[Hashable] = set()
+    for trial in sorted(done, key=lambda trial: trial.schedule.is_hostile):
+        if not (fault := trial.fault):
+            continue
+        # Which threads are left waiting, and where, differs from one schedule to the next.
+        key = fault.code, None if fault.code is FaultCode.NEVER_ENDS else _lines_of(fault.sites)
+        if key not in told:
+            told.add(key)
+            cause = missing_fence(trials, trial) if trial.schedule.is_hostile else None
+            yield replace(fault, fixes=cause.fixes) if cause else fault
+
+
+def missing_fence(
+    trials: Trials, trial: Trial, mismatch: Mismatch | None = None
+) -> LaunchFault | None:
+    """None if some interleaving of the threads does all that this hostile schedule did."""
+    found = None
+    waits = trials.habits.waits | trials.habits.before_cas
+    for launch, trace in enumerate(trials.traces_of(trial)):
+        adviser, tried = Adviser(trace, trials.kernel.events, trials.habits.waits), set()
+        for write, miss in trace.impossible_misses(waits):
+            if (write.event, miss.event) in tried or len(tried) == MAX_RACES:
+                continue
+            tried.add((write.event, miss.event))
+            sites = [trials.site(step.thread, step.event) for step in (write, miss)]
+            location, fixes = trials.locate(miss.address, miss.event), adviser.for_miss(write, miss)
+            fault = LaunchFault(
+                FaultCode.MISSING_FENCE, trial.schedule, launch, sites, location, fixes, mismatch
+            )
+            if not found or (fixes and not found.fixes):
+                found = fault
+    trial.traces.clear()
+    return found

@@ -1,0 +1,308 @@
+"""The memory of one launch on one schedule.
+
+On a plain schedule every read sees the latest write. On a hostile one a load returns the oldest
+value that it may, and a write that nothing waits for lands as late as it may.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from atomicbench.model.addresses import LOCAL, SHARED, WINDOW, require_legal, undefined_bytes
+from atomicbench.model.events import Access, Fault, Fence, Meeting, Operands
+from atomicbench.model.kernel import Kernel
+from atomicbench.model.launch.cells import Cell, Touch, Write
+from atomicbench.model.launch.ordering import Offer, Ordering
+from atomicbench.model.launch.races import RaceFinder, kind_masks
+from atomicbench.model.launch.regions import Region, Regions
+from atomicbench.model.launch.sleepers import Poll
+from atomicbench.model.launch.threads import Barrier, RunningThread
+from atomicbench.model.launch.trace import Trace
+from atomicbench.model.rules import may_land_late
+
+MAX_BEHIND = 8  # writes that a load may miss, and that may stay in flight once a thread has looked
+_REPEATS = 2  # times that an instruction may find one value before it is taken to be waiting
+
+# A thread's last read of a cell: the write, its value, the instructions that have found that value
+# in a row, and the time.
+Seen = tuple[Write | None, int, tuple[Access, ...], int]
+
+
+class OutOfBounds(Fault):
+    pass
+
+
+class StartAgain(Exception):
+    """A region needs finer records than it has had. It will get them in the next attempt."""
+
+
+@dataclass
+class Habits:
+    """What the kernel's reads have been seen to do, on any schedule."""
+
+    waits: set[Access] = field(default_factory=set)
+    before_cas: set[Access] = field(default_factory=set)  # loads whose value a CAS then expected
+    without_cas: set[Access] = field(default_factory=set)  # loads that no CAS followed, at times
+
+
+class LaunchMemory:
+    """`contents` has the bytes of each region, by its start. `finish` updates them."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        regions: Regions,
+        contents: dict[int, bytearray],
+        habits: Habits,
+        is_hostile: bool,
+        trace: Trace | None = None,
+    ) -> None:
+        self._regions, self._contents, self._local_bytes = regions, contents, kernel.local_bytes
+        self._habits, self._is_hostile, self._trace = habits, is_hostile, trace
+        self._ordering = Ordering(kernel.events)
+        self.races = RaceFinder(self._ordering.publisher)
+        accesses = [event for event in kernel.events if isinstance(event, Access)]
+        self._global_masks, self._shared_masks = (kind_masks(accesses, b) for b in (False, True))
+        self._late = {access for access in accesses if is_hostile and may_land_late(access)}
+        self._has_cas = any(access.is_cas for access in accesses)
+        self._read_untracked: set[Region] = set()
+        self.cells: dict[int, Cell] = {}  # of global memory, by address
+        self.now = self.changes = 0
+        self.stirred: dict[Cell, None] = {}
+
+    def access(self, thread: RunningThread, access: Access, operands: Operands) -> int:
+        self.now += 1
+        address = operands[0]
+        if address & WINDOW == SHARED and access.space != "global":
+            cells, masks = thread.block.cells, self._shared_masks
+        else:
+            cells, masks = self.cells, self._global_masks
+        touch = thread, self.now, access, operands
+        cell = cells.get(address)
+        if cell is None or cell.size != access.size or access.whole_size > access.size:
+            found = self._find(cells, touch)
+            if isinstance(found, int):
+                return found
+            if isinstance(found, list):
+                return self._access_several(found, touch, *masks[access])
+            cell = found
+        if self._trace:
+            self._trace.add(thread, self.now, access, address)
+        kind, concerning = masks[access]
+        if cell.kinds & concerning:
+            self.races.check(cell, touch)
+        cell.kinds |= kind
+        cell.recent.append(touch)
+
+        if not access.write:
+            write = self._oldest_allowed(thread, access, cell) if self._is_hostile else cell.last
+            return self._read(thread, access, cell, write)
+        if access in self._late and not cell.is_watched:
+            if cell.late is None:
+                cell.late = []
+            cell.late.append((touch, self._offer(thread, access, cell)))
+            thread.wrote_at = self.now
+            return 0
+        if cell.late:
+            self._land_for(thread, access, cell)
+        old = self._read(thread, access, cell, cell.last, operands) if access.reads else cell.value
+        if (new := access.write(old, *operands)) != old:
+            thread.wrote_at, thread.polled = self.now, None
+        self._write(cell, touch, new, self._offer(thread, access, cell))
+        return old
+
+    def _find(self, cells: dict[int, Cell], touch: Touch) -> Cell | list[Cell] | int:
+        """The access's cells. If it needs none, it is made here, and its answer is returned."""
+        thread, _, access, operands = touch
+        address, size = operands[0], access.size
+        require_legal(access, address)
+        if address & WINDOW == LOCAL:
+            return self._access_local(thread, access, operands)
+        region = self._regions.before(address)
+        if not region.holds(address, size):
+            raise OutOfBounds
+        data, offset = self._contents[region.start], address - region.start
+        if not region.is_tracked and not (access.write or access.scope):
+            self._read_untracked.add(region)
+            return int.from_bytes(data[offset : offset + size], "little")
+        if not region.is_tracked or size < region.cell_bytes:
+            must_start_again = region.is_tracked or region in self._read_untracked
+            region.is_tracked, region.cell_bytes = True, size
+            if must_start_again:
+                raise StartAgain
+        found, size = [], region.cell_bytes
+        for at in range(offset, offset + access.size, size):
+            if not (cell := cells.get(region.start + at)):
+                value = int.from_bytes(data[at : at + size], "little")
+                cell = cells[region.start + at] = Cell(region.start + at, size, value)
+            found.append(cell)
+        return found if len(found) > 1 else found[0]
+
+    def _access_local(self, thread: RunningThread, access: Access, operands: Operands) -> int:
+        if thread.local is None:
+            thread.local = bytearray(undefined_bytes(self._local_bytes))
+        start, end = operands[0] - LOCAL, operands[0] - LOCAL + access.size
+        if end > self._local_bytes:
+            raise OutOfBounds
+        old = int.from_bytes(thread.local[start:end], "little")
+        if access.write and (new := access.write(old, *operands)) != old:
+            thread.local[start:end] = new.to_bytes(access.size, "little")
+            self.changes += 1
+        return old
+
+    def _access_several(self, cells: list[Cell], touch: Touch, kind: int, concerning: int) -> int:
+        """One access that is wider than the region's cells. It sees them all as at one time."""
+        thread, now, access, operands = touch
+        if self._trace:
+            self._trace.add(thread, now, access, operands[0])
+        for cell in cells:
+            if cell.kinds & concerning:
+                self.races.check(cell, touch)
+            cell.kinds |= kind
+            cell.recent.append(touch)
+            if cell.late:
+                self._land(cell, len(cell.late))
+        as_at = self.now
+        if self._is_hostile and not access.write:
+            oldest = (self._oldest_allowed(thread, access, cell) for cell in cells)
+            as_at = max((write.landed_at for write in oldest if write), default=0)
+        old, width = 0, 8 * cells[0].size
+        for at, cell in enumerate(cells if access.reads else ()):
+            write = cell.last
+            while write and write.landed_at > as_at:
+                write = write.before
+            old |= self._read(thread, access, cell, write, operands, len(cells)) << width * at
+        if access.write:
+            new, landed_at = access.write(old, *operands), self.now
+            if new != old:
+                thread.wrote_at, thread.polled = now, None
+            for at, cell in enumerate(cells):
+                part = new >> width * at & (1 << width) - 1
+                self._write(
+                    cell, touch, part, self._offer(thread, access, cell)
+                ).landed_at = landed_at
+        return old
+
+    def _oldest_allowed(self, thread: RunningThread, access: Access, cell: Cell) -> Write | None:
+        """The write that a hostile load returns. None stands for the cell's first value."""
+        if cell.late:
+            self._land_for(thread, access, cell)
+        write, seen = cell.last, thread.seen.get(cell)
+        synced_at = max(thread.synced_at, thread.block.met_at)
+        behind = 0
+        while write and not thread.is_after(write.thread, write.time):
+            # It may have synchronised with a thread that had seen the write.
+            if behind == MAX_BEHIND or write.seen_at < synced_at or (seen and write is seen[0]):
+                write.seen_at = min(write.seen_at, self.now)
+                break
+            write, behind = write.before, behind + 1
+        if behind and cell.last and _is_waiting(seen, access):
+            write = cell.last
+            write.seen_at = min(write.seen_at, self.now)
+        return write
+
+    def _read(
+        self,
+        thread: RunningThread,
+        access: Access,
+        cell: Cell,
+        write: Write | None,
+        operands: Operands = (),
+        parts: int = 1,
+    ) -> int:
+        value = write.value if write else cell.first_value
+        if access.scope and (access.acquires or (write and write.releases)):
+            self._ordering.read(thread, access, cell, write, self.now)
+        if self._trace:
+            self._trace.add_read(cell, write)
+        if access.is_unused and access.write and not access.is_cas:
+            return value
+        seen, finders = thread.seen.get(cell), (access,)
+        if seen:
+            _, seen_value, earlier, seen_at = seen
+            if access.is_cas and not earlier[-1].write and (parts > 1 or operands[1] == seen_value):
+                self._habits.before_cas.add(earlier[-1])
+            if value == seen_value:
+                finders = earlier if _is_waiting(seen, access) else (*earlier, access)
+            if finders is earlier and access.scope and thread.wrote_at < seen_at:
+                thread.polled = Poll(cell, access, cell.address)
+                self._habits.waits.update(finders)
+        thread.seen[cell] = write, value, finders, self.now
+        return value
+
+    def _offer(self, thread: RunningThread, access: Access, cell: Cell) -> Offer | None:
+        own = thread.knowledge
+        if access.scope and (access.releases or own.fenced_near or own.released):
+            return self._ordering.offer(thread, access, cell, self.now)
+        return None
+
+    def _write(self, cell: Cell, touch: Touch, value: int, offer: Offer | None) -> Write:
+        thread, time, access, _ = touch
+        last, releases = cell.last, None
+        if offer or (last and last.releases):
+            self.now += 1  # each publication needs a time of its own
+            releases = self._ordering.releases(thread, access, offer, cell, self.now)
+        before = last if self._is_hostile or self._trace else None
+        write = cell.last = Write(thread, time, access, value, before, self.now, releases)
+        if value != cell.value:
+            cell.value = value
+            self.changes += 1
+            if cell.is_watched:
+                self.stirred[cell] = None
+        if self._trace:
+            self._trace.add_write(cell, write)
+        return write
+
+    def _land_for(self, thread: RunningThread, access: Access, cell: Cell) -> None:
+        """Land the late writes that this access must see. A wait must in time see them all."""
+        assert cell.late
+        is_waiting = _is_waiting(thread.seen.get(cell), access)
+        self._land(cell, len(cell.late) - (0 if is_waiting else MAX_BEHIND), thread)
+
+    def _land(self, cell: Cell, count: int, thread: RunningThread | None = None) -> None:
+        """Land this many of the first late writes, and any others that the thread is after."""
+        late, cell.late = cell.late or [], []
+        for at, (touch, offer) in enumerate(late):
+            other, time, access, operands = touch
+            if at < count or (thread and thread.is_after(other, time)):
+                assert access.write
+                self._write(cell, touch, access.write(cell.value, *operands), offer)
+            else:
+                cell.late.append((touch, offer))
+
+    def fence(self, thread: RunningThread, fence: Fence) -> None:
+        self.now += 1
+        self._ordering.fence(thread, fence, self.now)
+        if self._trace:
+            self._trace.add(thread, self.now, fence)
+
+    def arrive(self, barrier: Barrier, threads: Sequence[RunningThread]) -> None:
+        self.now += 1
+        self._ordering.arrive(barrier, threads, self.now)
+        if self._trace:
+            self._trace.add_meeting(threads, self.now, barrier)
+
+    def meet(self, threads: Sequence[RunningThread], barrier: Barrier | None) -> None:
+        self.now += 1
+        meeting = threads[0].event
+        assert isinstance(meeting, Meeting)
+        if self._trace:
+            self._trace.add_meeting(threads, self.now, barrier)
+        if meeting.orders_memory:
+            self._ordering.meet(threads, barrier, self.now)
+
+    def end(self, thread: RunningThread) -> None:
+        if self._has_cas and not self._is_hostile:  # a CAS that lands late is not seen to follow
+            self._habits.without_cas.update(seen[2][-1] for seen in thread.seen.values())
+
+    def finish(self) -> None:
+        for address, cell in self.cells.items():
+            if cell.late:
+                self._land(cell, len(cell.late))
+            if cell.value != cell.first_value:
+                start = self._regions.before(address).start
+                data = cell.value.to_bytes(cell.size, "little")
+                self._contents[start][address - start : address - start + cell.size] = data
+
+
+def _is_waiting(seen: Seen | None, access: Access) -> bool:
+    return seen is not None and seen[2].count(access) >= _REPEATS

@@ -1,0 +1,42 @@
+"""The schedules of a simulation, and the order in which each lets threads take their turns."""
+
+import random
+from collections.abc import Sequence
+
+from atomicbench.model.events import Access, Event, Fence
+from atomicbench.model.launch.description import KernelLaunch
+from atomicbench.model.launch.outcome import Schedule
+from atomicbench.model.launch.scheduler import Order
+from atomicbench.model.rules import can_acquire
+
+_FIXED_ORDERS = ("forward", "reverse", "stalling", "alternating")
+_BURSTS = (1, 1, 3, 50)
+_RESIDENT_THREADS = 512  # in the orders that interleave, unless that is less than two blocks
+
+
+def schedule_numbered(number: int) -> Schedule:
+    """Each order is run twice, plain and then hostile."""
+    order = _FIXED_ORDERS[number // 2] if number // 2 < len(_FIXED_ORDERS) else "random"
+    return Schedule(number, order, is_hostile=number % 2 == 1)
+
+
+def order_of(
+    schedule: Schedule, launch: KernelLaunch, events: Sequence[Event], chance: random.Random
+) -> Order:
+    blocks, threads = range(launch.blocks), range(launch.block_threads)
+    if schedule.order == "forward":
+        return Order(blocks, threads, resident=1)
+    if schedule.order == "reverse":
+        return Order(blocks[::-1], threads[::-1], resident=1)
+    if schedule.order == "stalling":
+        # A `fence.sc` is ordered after all earlier ones, which can hide that a later one is
+        # missing. Here the thread that fenced first is the last to draw its ticket.
+        reads = {e for e in events if isinstance(e, Access) and can_acquire(e) and not e.is_unused}
+        return Order(blocks, threads, resident=launch.blocks, stalls=reads)
+    # Where no plain accesses race, it makes no difference when they are made.
+    pauses = {e for e in events if isinstance(e, Fence) or (isinstance(e, Access) and e.scope)}
+    resident = max(2, _RESIDENT_THREADS // launch.block_threads)
+    if schedule.order == "alternating":
+        # Whoever wins one atomic is the last to make the next.
+        return Order(blocks, threads, resident, pauses, bursts=(1,), alternates=True)
+    return Order(chance.sample(blocks, len(blocks)), threads, resident, pauses, _BURSTS, chance)

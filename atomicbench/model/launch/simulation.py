@@ -1,0 +1,186 @@
+"""Runs a launch on each of its schedules, and judges what they did."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from atomicbench.errors import Unknown, UsageError
+from atomicbench.model.kernel import Kernel
+from atomicbench.model.launch import description, findings
+from atomicbench.model.launch.description import (
+    SCHEDULES,
+    KernelLaunch,
+    Mismatch,
+    Progress,
+    ResultTest,
+)
+from atomicbench.model.launch.differences import Difference, difference, differing
+from atomicbench.model.launch.orders import schedule_numbered
+from atomicbench.model.launch.outcome import (
+    FaultCode,
+    LaunchFault,
+    LaunchNote,
+    Limit,
+    LimitCode,
+    Location,
+    NoteCode,
+    Schedule,
+    Simulation,
+)
+from atomicbench.model.launch.trials import Trial, Trials
+
+_CONFIRMATIONS = 12  # further plain schedules, before a fence is blamed for an unusual result
+
+
+def run_schedules(
+    ptx: str,
+    name: str,
+    launch: KernelLaunch,
+    *,
+    schedules: int = SCHEDULES,
+    seed: int = 0,
+    test: ResultTest | None = None,
+    progress: Progress | None = None,
+) -> Simulation:
+    """Simulate the launch of the kernel with this name. `test` says if results are as expected."""
+    try:
+        kernel = Kernel(ptx, name, approximate=True, allows_unknown=True)
+    except Unknown as unknown:
+        return _refused(launch, Limit(LimitCode.INSTRUCTION, reason=str(unknown)))
+    if (given := [len(argument) for argument in launch.arguments]) != kernel.parameter_bytes:
+        raise UsageError(f"{name} takes arguments of {kernel.parameter_bytes} bytes, not {given}")
+    if limit := _limit_on_size(kernel, launch):
+        return _refused(launch, limit)
+    return _Simulator(kernel, launch, schedules, seed, test, progress).run()
+
+
+def _limit_on_size(kernel: Kernel, launch: KernelLaunch) -> Limit | None:
+    if (threads := launch.blocks * launch.block_threads) > description.MAX_THREADS:
+        return Limit(LimitCode.THREADS, description.MAX_THREADS, threads)
+    size = sum(array.values.nbytes for array in launch.arrays) + launch.shared_bytes
+    size += sum(map(len, kernel.layout.contents.values())) + threads * kernel.local_bytes // 8
+    if size > description.MAX_ARRAY_BYTES:
+        return Limit(LimitCode.MEMORY, description.MAX_ARRAY_BYTES, size)
+    return None
+
+
+def _refused(launch: KernelLaunch, limit: Limit) -> Simulation:
+    return Simulation([], [], limit, [array.values for array in launch.arrays], {}, [], 0)
+
+
+class _Simulator:
+    def __init__(
+        self,
+        kernel: Kernel,
+        launch: KernelLaunch,
+        schedules: int,
+        seed: int,
+        test: ResultTest | None,
+        progress: Progress | None,
+    ) -> None:
+        self._planned, self._test, self._progress = schedules, test, progress
+        self._trials = Trials(kernel, launch, seed, self._report)
+        self._done: list[Trial] = []
+
+    def run(self) -> Simulation:
+        for number in range(self._planned):
+            if self._add(schedule_numbered(number)).limit:
+                break
+        limit = self._done[-1].limit
+        faults, notes = findings.of_unordered_pairs(self._trials, self._done)
+        has_races = bool(faults)
+        faults += findings.of_halts(self._trials, self._done)
+        if fault := self._unexpected_result(has_races):
+            faults.append(fault)
+        if not (faults or limit) and (fault := self._result_of_a_missing_fence()):
+            faults.append(fault)
+        if not (faults or self._test) and (note := self._dependence_on_schedule()):
+            notes.append(note)
+        first = self._done[0]
+        notes += [first.wait_for_block] if first.wait_for_block else []
+        schedules = [trial.schedule for trial in self._done]
+        steps = sum(trial.steps for trial in self._done)
+        return Simulation(faults, notes, limit, first.arrays, first.variables, schedules, steps)
+
+    def _add(self, schedule: Schedule) -> Trial:
+        trial = self._trials.run(schedule)
+        if self._done:  # equal arrays are kept once
+            for at, first in enumerate(self._done[0].arrays):
+                if not differing(first, trial.arrays[at], beyond_rounding=False).size:
+                    trial.arrays[at] = first
+            trial.variables.clear()
+        self._done.append(trial)
+        self._report(0)
+        return trial
+
+    def _report(self, fraction: float) -> None:
+        if self._progress:
+            self._progress(min(len(self._done) + fraction, self._planned), self._planned)
+
+    def _ended(self, is_hostile: bool) -> list[Trial]:
+        return [t for t in self._done if t.has_ended and t.schedule.is_hostile == is_hostile]
+
+    def _unexpected_result(self, has_races: bool) -> LaunchFault | None:
+        if not self._test:
+            return None
+        for trial in self._ended(is_hostile=False) + self._ended(is_hostile=True):
+            if (mismatch := self._test([array.copy() for array in trial.arrays])) is None:
+                continue
+            last = self._trials.launch.launches - 1
+            fault = LaunchFault(
+                FaultCode.UNEXPECTED_RESULT, trial.schedule, last, mismatch=mismatch
+            )
+            if trial.schedule.is_hostile and not has_races:
+                return findings.missing_fence(self._trials, trial, mismatch) or fault
+            return fault
+        return None
+
+    def _result_of_a_missing_fence(self) -> LaunchFault | None:
+        """A hostile result that is unlike the plain ones, by steps that no interleaving gives."""
+        is_confirmed = False
+        for trial in self._ended(is_hostile=True):
+            if (mismatch := self._unlike_plain_results(trial)) is None:
+                continue
+            if not (fault := findings.missing_fence(self._trials, trial, mismatch)):
+                continue
+            if not is_confirmed:
+                is_confirmed, self._planned = True, self._planned + _CONFIRMATIONS
+                while len(self._done) < self._planned:
+                    self._add(Schedule(len(self._done), "random", is_hostile=False))
+            if self._unlike_plain_results(trial) is not None:
+                return fault
+        return None
+
+    def _unlike_plain_results(self, trial: Trial) -> Mismatch | None:
+        for at, usual in enumerate(self._done[0].arrays):
+            among_plain = max(Difference.ROUNDING, self._spread(at, self._ended(is_hostile=False)))
+            if difference(usual, trial.arrays[at]) > among_plain:
+                indices = differing(usual, trial.arrays[at], beyond_rounding=True)
+                found, expected = (_element(a, indices[0]) for a in (trial.arrays[at], usual))
+                return Mismatch(at, int(indices[0]), found, expected, len(indices))
+        return None
+
+    def _spread(self, array: int, trials: Sequence[Trial]) -> Difference:
+        first = self._done[0].arrays[array]
+        return max((difference(first, t.arrays[array]) for t in trials), default=Difference.NONE)
+
+    def _dependence_on_schedule(self) -> LaunchNote | None:
+        ended = [trial for trial in self._done if trial.has_ended]
+        spreads = [self._spread(at, ended) for at in range(len(self._done[0].arrays))]
+        if (widest := max(spreads, default=Difference.NONE)) is Difference.NONE:
+            return None
+        at, is_rounding = spreads.index(widest), widest is Difference.ROUNDING
+        first, name = self._done[0].arrays[at], self._trials.launch.arrays[at].name
+        indices = (differing(first, trial.arrays[at], not is_rounding) for trial in ended)
+        offset = min(int(some[0]) for some in indices if some.size) * first.itemsize
+        code = (
+            NoteCode.ROUNDING_DEPENDS_ON_SCHEDULE if is_rounding else NoteCode.DEPENDS_ON_SCHEDULE
+        )
+        return LaunchNote(
+            code, (), Location("global", name, at, offset, first.itemsize, first.nbytes)
+        )
+
+
+def _element(values: NDArray[Any], index: int) -> Any:
+    return values.ravel()[index].item()

@@ -1,0 +1,94 @@
+"""The threads that have stopped polling for now, and whether they would poll for ever."""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from atomicbench.model.events import Event
+from atomicbench.model.launch.threads import RunningThread
+
+_PATIENCE = 32  # rounds with no write, after which a wait that counts its turns is taken for a wait
+
+
+class Poll(NamedTuple):
+    """A read that found what the same instruction had found before."""
+
+    cell: Any
+    event: Event
+    address: int
+
+
+class Sleepers:
+    def __init__(self) -> None:
+        self._polls: dict[RunningThread, Poll | None] = {}  # None for one that only ran for long
+        # By cell, and by the value that they found in it. When a lock is freed and taken again,
+        # those that found it taken then need not all look.
+        self._by_cell: dict[Any, dict[int, deque[RunningThread]]] = {}
+        self._changes = -1  # of memory, at the last round
+        self._rounds = 0  # in a row with no change
+        self._earlier: list[object] = []  # the threads' states, at one of those rounds
+
+    def __bool__(self) -> bool:
+        return bool(self._polls)
+
+    def add(self, thread: RunningThread) -> None:
+        poll = self._polls[thread] = thread.polled
+        thread.polled, thread.steps_awake = None, 0
+        if poll:
+            poll.cell.is_watched = True
+            by_value = self._by_cell.setdefault(poll.cell, {})
+            by_value.setdefault(poll.cell.value, deque()).append(thread)
+
+    def wake_one(self, stirred: dict[Any, None]) -> RunningThread | None:
+        """One whose cell now holds another value. Cells with none such leave `stirred`."""
+        while stirred:
+            cell = next(reversed(stirred))
+            by_value = self._by_cell.get(cell, {})
+            for value, threads in by_value.items():
+                if value != cell.value:
+                    thread = threads.popleft()
+                    if not threads:
+                        del by_value[value]
+                    del self._polls[thread]
+                    cell.is_watched = bool(by_value)
+                    return thread
+            del stirred[cell]
+        return None
+
+    def wake_all(self) -> list[RunningThread]:
+        threads = list(self._polls)
+        for cell in self._by_cell:
+            cell.is_watched = False
+        self._polls.clear()
+        self._by_cell.clear()
+        return threads
+
+    def are_in_a_cycle(
+        self, changes: int, live_threads: Callable[[], Iterable[RunningThread]]
+    ) -> bool:
+        """Whether all threads have come back to where they were, with no write on the way.
+
+        It is asked once in each round. The states of every 2^n-th round are kept, which finds a
+        cycle of any length.
+        """
+        if changes != self._changes:
+            self._changes = changes
+            self.forget_rounds()
+            return False
+        self._rounds += 1
+        states: list[object] = [(t, t.code, t.registers, t.operands) for t in live_threads()]
+        if states == self._earlier:
+            return True
+        if self._rounds.bit_count() == 1:
+            self._earlier = states
+        return False
+
+    def forget_rounds(self) -> None:
+        self._rounds, self._earlier = 0, []
+
+    @property
+    def have_long_polled(self) -> bool:
+        return self._rounds >= _PATIENCE and any(self._polls.values())
+
+    def polls(self) -> dict[RunningThread, Poll]:
+        return {thread: poll for thread, poll in self._polls.items() if poll}

@@ -1,0 +1,215 @@
+"""Runs all the launches of a simulation on one schedule, and keeps what happened."""
+
+import gc
+import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from atomicbench.errors import Unknown
+from atomicbench.model.addresses import VARIABLES, WINDOW
+from atomicbench.model.events import Access, Event, Stop, Unmodelled
+from atomicbench.model.kernel import ENDLESS_LOOP, Kernel, Place
+from atomicbench.model.launch import description
+from atomicbench.model.launch.description import KernelLaunch, Size
+from atomicbench.model.launch.memory import Habits, LaunchMemory, OutOfBounds, StartAgain
+from atomicbench.model.launch.orders import order_of
+from atomicbench.model.launch.outcome import (
+    FaultCode,
+    LaunchFault,
+    LaunchNote,
+    Limit,
+    LimitCode,
+    Location,
+    NoteCode,
+    Schedule,
+    Site,
+)
+from atomicbench.model.launch.races import Clash, Concern
+from atomicbench.model.launch.regions import Regions, regions_of
+from atomicbench.model.launch.scheduler import Halt, Scheduler, Stuck
+from atomicbench.model.launch.threads import RunningThread
+from atomicbench.model.launch.trace import Trace
+
+
+class UnorderedPair(NamedTuple):
+    concern: Concern
+    launch: int
+    sites: tuple[Site, Site]
+    times: tuple[int, int]  # by which a trace of the same schedule finds the two steps
+    location: Location
+
+
+@dataclass(eq=False)
+class Trial:
+    """What one schedule did. It stops at a fault that ends the kernel, or at a limit."""
+
+    schedule: Schedule
+    regions: Regions  # as they were known when it began, so that it can be repeated exactly
+    arrays: list[NDArray[Any]] = field(default_factory=list)
+    variables: dict[str, bytes] = field(default_factory=dict)
+    pairs: list[UnorderedPair] = field(default_factory=list)
+    fault: LaunchFault | None = None
+    limit: Limit | None = None
+    wait_for_block: LaunchNote | None = None
+    traces: list[Trace] = field(default_factory=list)  # of each launch, if they were asked for
+    steps: int = 0
+
+    @property
+    def has_ended(self) -> bool:
+        return not (self.fault or self.limit)
+
+
+class _PastLimit(Exception):
+    def __init__(self, limit: Limit) -> None:
+        super().__init__()
+        self.limit = limit
+
+
+class Trials:
+    """`report` is given the fraction of the current schedule that is done."""
+
+    def __init__(
+        self, kernel: Kernel, launch: KernelLaunch, seed: int, report: Callable[[float], None]
+    ) -> None:
+        self.kernel, self.launch, self._seed, self._report = kernel, launch, seed, report
+        self.habits = Habits()
+        self._regions = regions_of(launch, kernel.layout)
+        self._arguments = [int.from_bytes(argument, "little") for argument in launch.arguments]
+        sizes = launch.blocks, launch.block_threads, launch.shared_bytes
+        self._shape = Place(0, 0, *sizes, *launch.grid[1:], *launch.block[1:])
+
+    def run(self, schedule: Schedule) -> Trial:
+        while True:
+            try:
+                return self._attempt(schedule, self._regions, is_traced=False)
+            except StartAgain:
+                continue
+
+    def traces_of(self, trial: Trial) -> list[Trace]:
+        if not trial.traces:
+            trial.traces = self._attempt(
+                trial.schedule, trial.regions.copy(), is_traced=True
+            ).traces
+        return trial.traces
+
+    def site(self, thread: RunningThread, event: Event) -> Site:
+        block = _coordinates(thread.block.number, self.launch.grid)
+        return Site(event, block, _coordinates(thread.number, self.launch.block))
+
+    def locate(self, address: int, event: Event) -> Location | None:
+        return self._regions.locate(address, event.size) if isinstance(event, Access) else None
+
+    def _attempt(self, schedule: Schedule, regions: Regions, is_traced: bool) -> Trial:
+        trial = Trial(schedule, regions.copy())
+        contents = {region.start: bytearray(region.first_bytes) for region in regions.all}
+        chance = random.Random(f"{self._seed} {schedule.number}")
+        for number in range(self.launch.launches):
+            trace = Trace() if is_traced else None
+            trial.traces += [trace] if trace else []
+            memory = LaunchMemory(
+                self.kernel, regions, contents, self.habits, schedule.is_hostile, trace
+            )
+            with _no_garbage_collection():
+                self._launch(trial, number, memory, chance)
+                trial.pairs += [self._pair(c, number) for c in memory.races.clashes.values()]
+                del memory
+            if not trial.has_ended:
+                break
+        for region in regions.all:
+            if region.array is not None:
+                given = self.launch.arrays[region.array].values
+                values = np.frombuffer(contents[region.start], given.dtype, given.size)
+                trial.arrays.append(values.reshape(given.shape))
+            elif region.start & WINDOW == VARIABLES:
+                trial.variables[region.name] = bytes(contents[region.start])
+        return trial
+
+    def _launch(
+        self, trial: Trial, number: int, memory: LaunchMemory, chance: random.Random
+    ) -> None:
+        def report(scheduler: Scheduler) -> None:
+            self._require_within_limits(scheduler, may_predict=trial.schedule.number == 0)
+            self._report(
+                (number + scheduler.blocks_done / self.launch.blocks) / self.launch.launches
+            )
+
+        order = order_of(trial.schedule, self.launch, self.kernel.events, chance)
+        scheduler = Scheduler(self.kernel, self._shape, self._arguments, memory, order, report)
+        try:
+            scheduler.run()
+        except Halt as halt:
+            self._note_halt(trial, number, halt)
+        except Stuck as stuck:
+            trial.fault = self._never_ends(trial.schedule, number, stuck)
+        except _PastLimit as past:
+            trial.limit = past.limit
+        memory.finish()
+        trial.steps += scheduler.steps
+        if scheduler.waiter and trial.schedule.order == "forward" and trial.has_ended:
+            thread, poll = scheduler.waiter
+            sites, location = [self.site(thread, poll.event)], self.locate(poll.address, poll.event)
+            trial.wait_for_block = LaunchNote(NoteCode.NEEDS_ALL_BLOCKS_AT_ONCE, sites, location)
+
+    def _require_within_limits(self, scheduler: Scheduler, may_predict: bool) -> None:
+        """A launch that is plainly too long is refused once its first blocks have shown that."""
+        most = description.MAX_STEPS
+        if scheduler.steps > most:
+            raise _PastLimit(Limit(LimitCode.STEPS, most))
+        if scheduler.lines_run > description.MAX_INSTRUCTIONS:
+            raise _PastLimit(Limit(LimitCode.INSTRUCTIONS, description.MAX_INSTRUCTIONS))
+        # The first block may do all the work of a queue, and blocks that wait end all at once.
+        if may_predict and scheduler.blocks_done > 2 and scheduler.steps > most // 8:
+            left = self.launch.blocks - scheduler.blocks_done
+            needed = scheduler.steps + left * scheduler.last_block_steps
+            if needed > 2 * most and not scheduler.waiter:
+                raise _PastLimit(Limit(LimitCode.STEPS, most, needed))
+
+    def _note_halt(self, trial: Trial, launch: int, halt: Halt) -> None:
+        thread, cause = halt.thread, halt.cause
+        site = self.site(thread, thread.event) if thread.event else None
+        reason = cause.reason if isinstance(cause, Stop) else str(cause)
+        if isinstance(cause, Unknown | Unmodelled):
+            trial.limit = Limit(LimitCode.INSTRUCTION, site=site, reason=reason)
+            return
+        assert site
+        code = FaultCode.OUT_OF_BOUNDS if isinstance(cause, OutOfBounds) else FaultCode.ILLEGAL
+        if isinstance(cause, Stop):
+            code = FaultCode.NEVER_ENDS if cause is ENDLESS_LOOP else FaultCode.STOPPED
+        location = self.locate(thread.operands[0], site.event) if thread.operands else None
+        trial.fault = LaunchFault(code, trial.schedule, launch, [site], location, reason=reason)
+
+    def _never_ends(self, schedule: Schedule, launch: int, stuck: Stuck) -> LaunchFault:
+        places = [(thread, poll.event) for thread, poll in stuck.polls.items()]
+        places += [(t, t.event) for t in stuck.threads if t.event and t not in stuck.polls]
+        elsewhere = [place for place in places if place[1] is not places[0][1]]
+        sites = [self.site(*place) for place in (places[0], *elsewhere[:1])]
+        poll = next(iter(stuck.polls.values()), None)
+        location = poll and self.locate(poll.address, poll.event)
+        return LaunchFault(FaultCode.NEVER_ENDS, schedule, launch, sites, location)
+
+    def _pair(self, clash: Clash, launch: int) -> UnorderedPair:
+        (one, its_time, its, _), (other, time, access, _) = clash.earlier, clash.later
+        sites = self.site(one, its), self.site(other, access)
+        location = self._regions.locate(clash.address, min(its.size, access.size))
+        return UnorderedPair(clash.concern, launch, sites, (its_time, time), location)
+
+
+def _coordinates(number: int, size: Size) -> Size:
+    return number % size[0], number // size[0] % size[1], number // (size[0] * size[1])
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """A launch makes millions of records and no cycles, so the collector would only slow it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
