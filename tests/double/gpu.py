@@ -43,7 +43,7 @@ def attribute(number):
 
 @dataclass
 class Stream:
-    """No stream waits for another, so each has a clock of its own."""
+    """Each has a clock of its own, which counts no time spent waiting for another."""
 
     queue: list = field(default_factory=list)
     now_ns: int = 0
@@ -158,6 +158,21 @@ class Gpu:
         self._stream_of_event[event] = stream
         own = self._streams[stream]
         own.queue.append(lambda: self._stamps.update({event: own.now_ns}))
+
+    def queue_wait(self, stream, event):
+        """The stream goes no further until the event's own has reached it."""
+        other = self._streams[self._stream_of_event[event]].queue
+
+        def work():
+            while other and not self.has_happened(event):
+                other.pop(0)()
+
+        self._streams[stream].queue.append(work)
+
+    def recover(self):
+        """Forget a fault and all queued work, as only a new process could on a GPU."""
+        self._fault = None
+        self._streams.clear()
 
     def has_happened(self, event):
         return event in self._stamps

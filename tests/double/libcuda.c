@@ -86,6 +86,10 @@ CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t size, CUstream str
 }
 CUresult cuCtxSynchronize(void) ASK_PYTHON(0)
 CUresult cuStreamSynchronize(CUstream stream) ASK_PYTHON(W(stream))
+CUresult cuEventCreate(CUevent *event, unsigned flags) ASK_PYTHON(W(event))
+CUresult cuEventDestroy(CUevent event) SUCCEED()
+CUresult cuEventRecord(CUevent event, CUstream stream) ASK_PYTHON(W(event), W(stream))
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) ASK_PYTHON(W(stream), W(event))
 
 /* Kernels. */
 CUresult cuModuleLoad(CUmodule *module, const char *path) ASK_PYTHON(W(module), W(path))

@@ -32,16 +32,22 @@ def drawn_values(rng, dtype, shape):
     return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
 
 
-def drawn_keys(rng, dtype, n, slots, order, strays):
-    """`strays` are keys that name no slot. Those that the type can hold make a fifth of all."""
+def drawn_keys(rng, dtype, n, slots, order, padded):
+    """Padding makes a fifth of the keys, if their type can hold it."""
     limits = np.iinfo(dtype)
     keys = rng.integers(min(slots, limits.max + 1), size=n).astype(dtype)
     if order == "hot":
         keys[rng.random(n) < 0.95] = min(slots - 1, limits.max)
-    if strays := [key for key in strays if limits.min <= key <= limits.max]:
-        chosen = rng.random(n) < 0.2
-        keys[chosen] = rng.choice(np.array(strays, dtype), chosen.sum())
+    if padded and limits.min:
+        keys[rng.random(n) < 0.2] = -1
     return np.sort(keys) if order == "sorted" else keys
+
+
+def bad_keys(dtype, slots):
+    """Keys out of range. Some would pass for a slot or for padding if they were cut to 32 bits."""
+    limits = np.iinfo(dtype)
+    keys = {slots, -2, 2**31, 2**32 - 1, 2**32, -(2**32) - 1, limits.max, limits.min} - {0}
+    return sorted(key for key in keys if limits.min <= key <= limits.max)
 
 
 def numpys_answer(signature, before, keys, values, accumulate):
@@ -53,13 +59,12 @@ def numpys_answer(signature, before, keys, values, accumulate):
     elif not accumulate:
         expected[...] = ~before.dtype.type(0) if signature.op == "and" else 0
     kept = (keys >= 0) & (keys < np.int64(len(before)))
-    ufunc.at(expected, keys[kept].astype(np.intp), values[kept])
+    with np.errstate(invalid="ignore"):
+        ufunc.at(expected, keys[kept].astype(np.intp), values[kept])
     return expected
 
 
-def require_agreement(
-    scatter, signature, skips_any_key=False, examples=40, most=3000, hot_keys=700
-):
+def require_agreement(scatter, signature, examples=40, most=3000, hot_keys=700):
     """`scatter(memory, out, keys, values, accumulate)` changes `out`, which lies within `memory`.
 
     There are up to `most` keys and slots, and one example has `hot_keys` that are nearly all equal.
@@ -83,8 +88,7 @@ def require_agreement(
     @example(n=45, slots=256, order="even", padded=True, accumulate=False, seed=2)  # two bytes
     def agrees(n, slots, order, padded, accumulate, seed):
         rng = np.random.default_rng(seed)
-        strays = [-1, -2, slots, 2**32, 2**32 - 1, -(2**63)] if skips_any_key else [-1]
-        keys = drawn_keys(rng, signature.key_dtype, n, slots, order, strays if padded else [])
+        keys = drawn_keys(rng, signature.key_dtype, n, slots, order, padded)
         values = drawn_values(rng, dtype, (n, *row))
         memory = drawn_values(rng, dtype, slots * signature.width + 2 * GUARD)
         out, expected = memory[GUARD:-GUARD].reshape(slots, *row), memory.copy()
@@ -93,3 +97,22 @@ def require_agreement(
         np.testing.assert_array_equal(memory, expected)
 
     agrees()
+    if dtype.kind == "f" and signature.op in ("min", "max"):
+        require_nans_to_win(scatter, signature)
+
+
+def require_nans_to_win(scatter, signature):
+    """A NaN of either sign wins, whether `out` held it or it comes first, second or last."""
+    dtype, row = signature.element.name, () if signature.width == 1 else (signature.width,)
+    slots = []  # each is what it holds at first, and then its three values
+    for nan in (np.nan, -np.nan):
+        slots += [np.roll([nan, 5, -np.inf, np.inf], shift) for shift in range(4)]
+    slots = np.array([*slots, [1, 5, -9, 3]], dtype)
+    keys = np.arange(len(slots), dtype=signature.key_dtype).repeat(3)
+    values = slots[:, 1:].repeat(signature.width).reshape(-1, *row)
+    for accumulate in (False, True):
+        memory = np.pad(slots[:, 0].repeat(signature.width), GUARD)
+        out = memory[GUARD:-GUARD].reshape(-1, *row)
+        expected = numpys_answer(signature, out, keys, values, accumulate)
+        scatter(memory, out, keys, values, accumulate)
+        np.testing.assert_array_equal(out, expected)

@@ -2,6 +2,7 @@
 
 python -m emitted.on_gpu numba SIGNATURE MODULE...
 python -m emitted.on_gpu cuda LIBRARY PTX NAME=SIGNATURE...
+python -m emitted.on_gpu bench
 """
 
 import ctypes
@@ -16,7 +17,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from emitted.agreement import GUARD, require_agreement, signature_of
+from emitted.agreement import GUARD, bad_keys, require_agreement, signature_of
 
 IS_DOUBLE = "double" in os.environ.get("PYTHONPATH", "")
 if IS_DOUBLE:
@@ -44,7 +45,7 @@ def agree(name, call, signature):
     sizes = {"most": 500 if name.startswith("private") else 100_000}
     if IS_DOUBLE:  # only `sort` needs enough equal keys to fill one of its spans
         sizes = {"examples": 3, "most": 70, "hot_keys": 700 if name.startswith("sort") else 70}
-    require_agreement(partial(through_device, call), signature, skips_any_key=True, **sizes)
+    require_agreement(partial(through_device, call), signature, **sizes)
 
 
 def upload(host):
@@ -66,6 +67,39 @@ def through_device(call, memory, out, keys, values, accumulate):
     memory[:] = download(held)
 
 
+def require_failure(call, signature, is_last):
+    """A key out of range fails an assert. A real GPU is then lost, so it is tried only once."""
+    row = () if signature.width == 1 else (signature.width,)
+    out, values = (upload(np.zeros((n, *row), signature.element.name)) for n in (3, 6))
+    tried = bad_keys(signature.key_dtype, 3)
+    for at, bad in enumerate(tried if IS_DOUBLE else tried[:is_last]):
+        keys = np.zeros(6, signature.key_dtype)
+        keys[-1 - at % 6] = bad  # of `runs`, in a whole chunk and in what is left over
+        on_device = upload(keys)
+        with pytest.raises(Exception, match="assert"):
+            call(out, on_device, values, False)
+            (bindings.gpu.wait if IS_DOUBLE else cupy.cuda.runtime.deviceSynchronize)()
+        if IS_DOUBLE:
+            bindings.gpu.recover()
+
+
+def check_streams(module, signature):
+    """The values are still on their way, on the arrays' stream, which alone is waited for."""
+    from numba import cuda
+
+    producer, other = (cupy.cuda.Stream(non_blocking=True) for _ in range(2))
+    ones = np.ones((3, signature.width), signature.element.name)
+    keys, found = upload(np.arange(3, dtype=signature.key_dtype)), np.empty_like(ones)
+    for stream in (0, cuda.external_stream(other.ptr)):
+        out, values = upload(0 * ones), upload(0 * ones)
+        values.data.copy_from_host_async(ones.ctypes.data, ones.nbytes, producer)
+        arrays = [foreign(array, stream=producer.ptr) for array in (out, keys, values)]
+        module.scatter(*arrays, stream=stream)
+        out.data.copy_to_host_async(found.ctypes.data, found.nbytes, producer)
+        producer.synchronize()
+        np.testing.assert_array_equal(found, ones)
+
+
 def foreign(array, **changes):
     """An object that has nothing but the interface."""
     return SimpleNamespace(__cuda_array_interface__=array.__cuda_array_interface__ | changes)
@@ -74,10 +108,11 @@ def foreign(array, **changes):
 def check_refusals(module, signature):
     shape, dtype = (3, signature.width), signature.element.name
     out, values = upload(np.full(shape, 9, dtype)), upload(np.ones(shape, dtype))
-    keys, bad_keys = (upload(np.array(k, signature.key_dtype)) for k in ([0, -1, 2], [0, 3, 4]))
+    keys, beyond = (upload(np.array(k, signature.key_dtype)) for k in ([0, -1, 2], [0, 3, 4]))
     for arguments, message in [
         ((np.zeros(shape, dtype), keys, values), "out is a ndarray on no GPU"),
         ((out, upload(np.zeros(3, np.int16)), values), "keys has dtype int16"),
+        ((out, keys, values, True), "scratch is a bool"),
         ((out, keys[:2], values), "values has shape"),
         ((out, keys[::2], values[:2]), "keys is not C-contiguous"),
         ((foreign(out, data=(out.data.ptr, True)), keys, values), "out is read-only"),
@@ -85,13 +120,15 @@ def check_refusals(module, signature):
         with pytest.raises((TypeError, ValueError), match=message):
             module.scatter(*arguments)
     with pytest.raises(IndexError, match=r"keys\[1\] is 3, out of range for the 3 slots"):
-        module.scatter(out, bad_keys, values, check_keys=True)
+        module.scatter(out, beyond, values, check_keys=True)
     assert (download(out) == 9).all()
-    module.scatter(out, keys, values, True, check_keys=True)
+    with pytest.raises(IndexError, match=r"keys\[0\] is 0, out of range for the 0 slots"):
+        module.scatter(out[:0], keys, values)
+    module.scatter(out, keys, values, accumulate=True, check_keys=True)
     assert download(out)[:, 0].tolist() == [9, 9, 9]  # its operation is max
 
 
-def check_released_call(module, signature):
+def check_own_scratch(module, signature):
     """Keys of uint32, then the scratch memory and the stream by position. It overwrites `out`."""
     dtype = signature.element.name
     out = upload(np.full((3, signature.width), 9, dtype))
@@ -115,8 +152,11 @@ def check_numba(words, *names):
         agree(name, call, signature)
         if name == "direct":
             check_refusals(module, signature)
+        if name in ("direct", "library"):
+            check_streams(module, signature)
         if name == "replicated":
-            check_released_call(module, signature)
+            check_own_scratch(module, signature)
+        require_failure(call, signature, name == names[-1])
         print(name, flush=True)
 
 
@@ -136,9 +176,37 @@ def check_cuda(library, ptx, *wanted):
             cupy.cuda.runtime.deviceSynchronize()
 
         agree(name, call, signature_of(words))
+        require_failure(call, signature_of(words), wanted[-1].startswith(f"{name}="))
         print(name, flush=True)
 
 
+def check_bench():
+    """What the timing of strategies does with the GPU's streams, queue and memory."""
+    from atomicbench.commands.advise import gpu, libraries
+    from atomicbench.commands.advise.problem import problem_of
+    from atomicbench.devices.select import open_device
+
+    device, pool = open_device("cuda"), cupy.get_default_memory_pool()
+    pool.malloc(1 << 20)
+    assert pool.free_bytes() >= 1 << 20
+    device.free_bytes()
+    assert pool.free_bytes() == 0
+
+    problem = problem_of(signature_of("float32 add 1 int32"), np.arange(3, dtype=np.int32), 3, 0)
+    bench = gpu.GpuBench(device, problem, "cuda", [32])
+    libraries.torch_call = lambda signature, on_gpu: libraries.cupy_call(signature)
+    (in_place_of_torch,) = bench.candidates("torch")  # it makes wide keys, as torch would get
+    np.testing.assert_array_equal(in_place_of_torch.output(), problem.expected)
+
+    (replicated, *_), queued, time = bench.candidates("replicated"), [], device.time
+    gpu.MAX_ITERATIONS = 7
+    device.time = lambda launches: queued.append(len(launches)) or time(launches)
+    five_jobs = replicated.time(5)
+    assert queued == [6, 6, 3]
+    assert not IS_DOUBLE or five_jobs.seconds > 4 * replicated.time(1).seconds
+    print("bench", flush=True)
+
+
 if __name__ == "__main__":
-    {"numba": check_numba, "cuda": check_cuda}[sys.argv[1]](*sys.argv[2:])
+    {"numba": check_numba, "cuda": check_cuda, "bench": check_bench}[sys.argv[1]](*sys.argv[2:])
     os._exit(0)  # the libraries' clean-up would call the double after Python has gone

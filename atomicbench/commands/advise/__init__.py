@@ -1,1 +1,1 @@
-"""Racing whole ways to scatter values into an array. The timing is the sweep's."""
+"""Timing whole ways to scatter values into an array, by the sweep's protocol."""

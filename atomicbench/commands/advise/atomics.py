@@ -20,7 +20,8 @@ do {
 _CUDA_NATIVE = "${count}atomic$Merge($operands);"
 _CUDA_ON_BITS = """\
 // Floats are ordered as signed integers are, but in reverse if their sign bit is set.
-${count}const $signed bits = $as_signed(value);
+// A NaN is given the sign with which it wins.
+${count}const $signed bits = value != value ? $nan : $as_signed(value);
 if (bits >= 0) atomic$Merge(reinterpret_cast<$signed*>(slot), bits);
 else atomic$Opposite(reinterpret_cast<unsigned $signed*>(slot), bits);"""
 _CUDA_ON_VECTOR = """\
@@ -35,7 +36,8 @@ _CUDA_ON_EACH_VALUE = (
 _NUMBA_NATIVE = "${count}cuda.atomic.$method(array, index, value)"
 _NUMBA_ON_BITS = """\
 # Floats are ordered as signed integers are, but in reverse if their sign bit is set.
-${count}bits = T(value).view(Bits)
+# A NaN is given the sign with which it wins.
+${count}bits = Bits($nan) if value != value else T(value).view(Bits)
 if bits >= 0:
     cuda.atomic.$merge(array.view(Bits), index, bits)
 else:
@@ -64,6 +66,7 @@ def in_cuda(element: Element, reduction: Reduction, count: str) -> str:
             count=count,
             Merge=merge.title(),
             Opposite=_OPPOSITES[merge].title(),
+            nan=_winning_nan(element, reduction),
             signed="long long" if is_double else "int",
             as_signed="__double_as_longlong" if is_double else "__float_as_int",
         )
@@ -87,7 +90,16 @@ def in_numba_cuda(element: Element, reduction: Reduction, count: str) -> str:
     merge, line = reduction.merge, f"{count}\n" if count else ""
     if element.is_float and reduction.orders:
         return Template(_NUMBA_ON_BITS).substitute(
-            count=line, merge=merge, opposite=_OPPOSITES[merge], bits=8 * element.size
+            count=line,
+            merge=merge,
+            opposite=_OPPOSITES[merge],
+            bits=8 * element.size,
+            nan=_winning_nan(element, reduction),
         )
     method = {"and": "and_", "or": "or_"}.get(merge, merge)
     return Template(_NUMBA_NATIVE).substitute(count=line, method=method)
+
+
+def _winning_nan(element: Element, reduction: Reduction) -> str:
+    """The bits, as a signed integer, of the quiet NaN that lies beyond every other float."""
+    return "-1" if reduction.merge == "min" else hex(element.mask >> 1)

@@ -1,13 +1,12 @@
-"""The race on the CPU: the settings to try, the libraries, and the strategies in Numba.
+"""The strategies on the CPU: the settings to try, the libraries, and those in Numba.
 
-The strategies in C++ are built by cpu_cxx.py.
+Those in C++ are built by cpu_cxx.py.
 """
 
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
-from typing import Any
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from atomicbench.commands.advise import libraries, source
 from atomicbench.commands.advise.cpu_cxx import CxxStrategies
 from atomicbench.commands.advise.options import CXX, LIBRARY, NUMBA_CPU, TORCH
 from atomicbench.commands.advise.problem import Problem
-from atomicbench.commands.advise.subject import CEILING, POISON, Candidate
+from atomicbench.commands.advise.subject import CEILING, POISON, Candidate, Compiled
 from atomicbench.devices.cpu.device import CpuDevice
 from atomicbench.devices.cpu.team import aligned
 from atomicbench.devices.interface import Timing
@@ -66,22 +65,23 @@ class CpuBench:
         language: str,
         compiler: str | None,
         strategies: Sequence[str],
+        compiled: Compiled,
     ) -> None:
         self._device, self._problem, self._threads = device, problem, threads
         self._language, self._free_bytes = language, device.free_bytes()
         expected = problem.expected
         self._out = np.empty_like(expected)  # placed as a Python user's would be
-        self._build: Callable[[str, Setting], Candidate] = self._in_numba
+        self._compiled = compiled
+        self._in_cxx: CxxStrategies | None = None
         if language == CXX:
             self._out = aligned(expected.nbytes).view(expected.dtype).reshape(expected.shape)
-            in_cxx = CxxStrategies(device, problem, threads, compiler, self._out)
-            in_cxx.precompile(
+            self._in_cxx = CxxStrategies(device, problem, threads, compiler, self._out, compiled)
+            self._in_cxx.precompile(
                 (strategy, setting.constants)
                 for strategy in strategies
                 if strategy not in (LIBRARY, TORCH)
                 for setting in settings_of(strategy, problem, threads)
             )
-            self._build = lambda name, one: in_cxx.candidate(name, one.constants, one.scratch_bytes)
 
     def candidates(self, strategy: str) -> list[Candidate]:
         signature = self._problem.signature
@@ -100,13 +100,17 @@ class CpuBench:
         if not fitting:
             needed = units.size(settings[0].scratch_bytes)
             raise Unsupported(f"it needs {needed} of scratch memory, over half of what is free")
-        return [self._build(strategy, setting) for setting in fitting]
+        if in_cxx := self._in_cxx:
+            return [in_cxx.candidate(strategy, one.constants, one.scratch_bytes) for one in fitting]
+        return [self._in_numba(strategy, setting) for setting in fitting]
 
     def _in_numba(self, strategy: str, setting: Setting) -> Candidate:
         """This times the very function that is emitted, with its checks and its allocations."""
         problem = self._problem
         text = source.in_numba_on_cpu(strategy, problem.signature, setting.constants, self._threads)
-        defined = _defined_by(text)
+        if text not in self._compiled:
+            self._compiled[text] = generated(text, {})
+        defined = self._compiled[text]
         few_keys, few_values = np.zeros_like(problem.keys[:1]), problem.values[:1]
         if strategy == CEILING:
             read = partial(defined["checksum"], problem.keys, problem.values)
@@ -148,9 +152,3 @@ class CpuBench:
         seconds = time.perf_counter() - start
         time.sleep(settle_s)
         return Timing(seconds)
-
-
-@cache
-def _defined_by(text: str) -> dict[str, Any]:
-    """What a file defines. Cases that have the same source compile it only once."""
-    return generated(text, {})

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import partial
 from string import Template
 from typing import Any
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from atomicbench.commands.advise import source
 from atomicbench.commands.advise.options import CXX
 from atomicbench.commands.advise.problem import Problem
-from atomicbench.commands.advise.subject import CEILING, POISON, Candidate
+from atomicbench.commands.advise.subject import CEILING, POISON, Candidate, Compiled
 from atomicbench.devices.cpu.device import CpuDevice
 from atomicbench.devices.cpu.team import aligned
 from atomicbench.devices.interface import Timing
@@ -21,12 +21,12 @@ from atomicbench.toolchains import host_cxx, shared_library
 FLAGS = ("-O3",)
 _WITH_ATOMICS = ("direct", "runs", "replicated")
 _COUNT = "++issued;"
-# The team passes a row of words, which we lay out as a JobOf.
+# The team passes a row of words, which we lay out as a Job.
 _WHOLE = Template("""\
 static thread_local unsigned long issued;
 $text
-extern "C" void atomicbench_work(const advised::JobOf<$key>* job, size_t thread, size_t* report) {
-  advised::work(*job, thread);
+extern "C" void atomicbench_work(const advised::Job<$key>* job, size_t thread, size_t* report) {
+  report[1] += advised::work(*job, thread);  // or the compiler would drop the check of the keys
   report[0] += issued;
   issued = 0;
 }
@@ -46,9 +46,10 @@ class CxxStrategies:
         threads: int,
         compiler: str | None,
         out: NDArray[Any],
+        compiled: Compiled,
     ) -> None:
         self._device, self._problem, self._threads = device, problem, threads
-        self._compiler, self._out = compiler, out
+        self._compiler, self._out, self._compiled = compiler, out, compiled
         self._scratch, self._arrivals = aligned(0), aligned(8)
 
     def precompile(self, wanted: Iterable[tuple[str, Mapping[str, int]]]) -> None:
@@ -83,7 +84,11 @@ class CxxStrategies:
     def _kernel(self, strategy: str, constants: Mapping[str, int], count: str = "") -> int:
         signature = self._problem.signature
         text = source.in_cxx(CXX, strategy, signature, constants, count)
-        return _loaded(_WHOLE.substitute(text=text, key=signature.cxx_key_type), self._compiler)
+        whole = _WHOLE.substitute(text=text, key=signature.cxx_key_type)
+        if whole not in self._compiled:
+            _, binary = host_cxx.library(whole, self._compiler, FLAGS, alone=True)
+            self._compiled[whole] = shared_library.load(binary, "atomicbench_work")
+        return int(self._compiled[whole])
 
     def _count_atomics(self, strategy: str, constants: Mapping[str, int]) -> int:
         if strategy not in _WITH_ATOMICS:
@@ -106,9 +111,3 @@ class CxxStrategies:
         }
         self._out.view(np.uint8).fill(POISON)
         return self._device.team(self._threads).time(kernel, [list(job.values())] * jobs)
-
-
-@cache
-def _loaded(text: str, compiler: str | None) -> int:
-    _, binary = host_cxx.library(text, compiler, FLAGS, alone=True)
-    return shared_library.load(binary, "atomicbench_work")

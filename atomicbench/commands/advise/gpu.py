@@ -1,4 +1,4 @@
-"""The race on a GPU: the settings to try, the buffers, and the launches that are timed."""
+"""The strategies on a GPU: the settings to try, the buffers, and the launches that are timed."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -19,10 +19,12 @@ from atomicbench.commands.advise.subject import CEILING, POISON, Candidate
 from atomicbench.devices.cuda.device import CudaDevice, Loaded, launcher
 from atomicbench.devices.interface import Timing
 from atomicbench.errors import Unsupported
+from atomicbench.options.settings import MAX_ITERATIONS
 from atomicbench.toolchains import cuda_numba, nvrtc
 from atomicbench.toolchains.interface import GpuKernel
 from atomicbench.workload.work import MAX_SLOTS
 
+LIBRARY_LAUNCHES = 10  # more than a library's call makes, with taking out the padding
 _SETTINGS: dict[str, list[dict[str, int]]] = {
     "runs": [{"chunk": 4}, {"chunk": 16}],
     "replicated": [{"copies": 4}, {"copies": 32}, {"copies": 256}],
@@ -67,7 +69,9 @@ class GpuBench:
             return [self._library(libraries.cupy_call(signature), self._arrays["keys"])]
         if strategy == TORCH:
             call = libraries.torch_call(signature, on_gpu=True)
-            return [self._library(call, self._arrays["keys"].astype(np.int64, copy=False))]
+            with self._stream.raw:
+                wide_keys = self._arrays["keys"].astype(np.int64, copy=False)
+            return [self._library(call, wide_keys)]
         most = self._device.limits["MaxSharedMemoryPerBlockOptin"]
         if strategy == "private" and array_bytes > most:
             raise Unsupported(
@@ -209,11 +213,16 @@ class GpuBench:
             for launch in built.launcher.launches
             if not launch.only_if or self._size(launch.only_if)
         ]
-        return self._time(job, jobs)
+        return self._time(job, len(job), jobs)
 
-    def _time(self, job: list[Callable[[], object]], jobs: int) -> Timing:
+    def _time(self, job: list[Callable[[], object]], launches_in_job: int, jobs: int) -> Timing:
+        """A sample whose launches could fill the driver's queue is taken in parts."""
         self._stream.fill(self._out_words, int.from_bytes(bytes([POISON]) * 8))
-        return self._device.time(job * jobs)
+        at_once = MAX_ITERATIONS // launches_in_job
+        sizes = (min(at_once, jobs - done) for done in range(0, jobs, at_once))
+        parts = [self._device.time(job * size) for size in sizes]
+        chosen = next((part for part in parts if part.doubt), parts[-1])
+        return chosen._replace(seconds=sum(part.seconds for part in parts))
 
     def _output(self) -> Any:
         return self._stream.download(self._arrays["out"])
@@ -224,9 +233,8 @@ class GpuBench:
     def _library(self, call: libraries.Call, keys: Any) -> Candidate:
         problem, signature = self._problem, self._problem.signature
         out, values = self._arrays["out"], self._arrays["values"]
-        timed = partial(
-            self._time, [libraries.bare_job(NUMBA_GPU, call, problem, out, keys, values)]
-        )
+        job = libraries.bare_job(NUMBA_GPU, call, problem, out, keys, values)
+        timed = partial(self._time, [job], LIBRARY_LAUNCHES)
         try:
             timed(1)  # it compiles now
         except (TypeError, NotImplementedError):

@@ -1,7 +1,7 @@
 """The launches of a GPU strategy, as they are timed and as they are emitted.
 
 Sizes and conditions are expressions in `slots`, `n`, `blocks` and `accumulate` that mean the same
-in Python and in C++. The race evaluates them, and the emitted launcher has the same text.
+in Python and in C++. Timing evaluates them, and the emitted launcher has the same text.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -35,7 +35,7 @@ class Launcher:
 
 
 def evaluated(expression: str, slots: int, n: int, blocks: int) -> int:
-    """Its value in the race, which never accumulates."""
+    """Its value in a timed job, which never accumulates."""
     return int(eval(expression, {}, {"slots": slots, "n": n, "blocks": blocks, "accumulate": 0}))
 
 
@@ -56,10 +56,10 @@ def launcher_of(strategy: str, signature: Signature, constants: Mapping[str, int
     row_bytes = signature.width * signature.element.size
     shared_bytes = f"slots * {row_bytes}" if strategy == "private" else ""
     clear = KernelLaunch("clear", ["out"], ["slots"], only_if="accumulate == 0")
+    keep_nans = KernelLaunch("keep_nans", ["out"], ["slots"], only_if="accumulate")
     arrays = ["out", "keys", "values"]
-    return Launcher(
-        [clear, KernelLaunch("apply_keys", arrays, ["slots", "n"], shared_bytes=shared_bytes)]
-    )
+    apply_keys = KernelLaunch("apply_keys", arrays, ["slots", "n"], shared_bytes=shared_bytes)
+    return Launcher([clear, keep_nans, apply_keys] if signature.keeps_nans else [clear, apply_keys])
 
 
 def _sort(signature: Signature) -> Launcher:

@@ -1,4 +1,4 @@
-"""The calls of NumPy, CuPy and PyTorch that race our strategies, as source.
+"""The calls of NumPy, CuPy and PyTorch that are timed beside our strategies, as source.
 
 Each becomes the body of `library_call(out, keys, values, accumulate)` in the template `library`.
 """
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from atomicbench.commands.advise import source
-from atomicbench.commands.advise.options import NUMBA_CPU
+from atomicbench.commands.advise.options import NUMBA_CPU, NUMBA_GPU
 from atomicbench.commands.advise.problem import Problem
 from atomicbench.commands.advise.source import Signature
 from atomicbench.errors import Unsupported, one_line
@@ -38,9 +38,11 @@ out, keys, values = (torch.as_tensor(array) for array in (out, keys, values))
 if not accumulate:
     out.zero_()
 out.index_add_(0, keys.long(), values, alpha={sign})"""
-_ON_CUPYS_STREAM = (
-    "with torch.cuda.stream(torch.cuda.ExternalStream(cupy.cuda.get_current_stream().ptr)):"
-)
+_ON_CUPYS_STREAM = """\
+# 0 and 1 both name the default stream. For 0, PyTorch's ExternalStream would give another.
+handle = cupy.cuda.get_current_stream().ptr
+stream = torch.cuda.default_stream() if handle in (0, 1) else torch.cuda.ExternalStream(handle)
+with torch.cuda.stream(stream):"""
 
 
 @dataclass(frozen=True)
@@ -89,9 +91,11 @@ def as_source(language: str, call: Call, signature: Signature) -> str:
     imports += (
         "import numpy as np\n" if language == NUMBA_CPU else source.filled(language, "imports")
     )
-    return source.joined(
-        source.python_start(language, imports, signature, {}), _functions(language, call)
-    )
+    start = source.python_start(language, imports, signature, {})
+    if language == NUMBA_GPU and signature.keeps_nans:
+        functions = _functions(language, call, "call_keeping_nans")
+        return source.joined(start, functions, source.filled(language, "library_nans"))
+    return source.joined(start, _functions(language, call))
 
 
 def bare_job(language: str, call: Call, problem: Problem, *arrays: Any) -> Callable[[], None]:
@@ -112,5 +116,5 @@ def _imports(call: Call) -> str:
     return "".join(f"import {module}\n" for module in call.modules)
 
 
-def _functions(language: str, call: Call) -> str:
-    return source.filled(language, "library", call=indent(call.body, "    "))
+def _functions(language: str, call: Call, caller: str = "library_call") -> str:
+    return source.filled(language, "library", call=indent(call.body, "    "), caller=caller)

@@ -10,7 +10,7 @@ from pathlib import Path
 from string import Template
 from textwrap import fill, indent
 
-from atomicbench.commands.advise import atomics
+from atomicbench.commands.advise import arithmetic, atomics
 from atomicbench.commands.advise.options import CUDA, CXX, NUMBA_CPU, NUMBA_GPU, PYTHON_LANGUAGES
 from atomicbench.workload.elements import Element
 from atomicbench.workload.reductions import REDUCTIONS, Reduction
@@ -36,12 +36,16 @@ class Signature:
     element: Element
     op: str
     width: int  # the values that each key has
-    key_dtype: str  # NumPy's name for the type that the keys are raced in
+    key_dtype: str  # NumPy's name for the type that the keys are timed in
     key_dtypes: tuple[str, ...]  # those that an emitted Python file accepts
 
     @property
     def reduction(self) -> Reduction:
         return REDUCTIONS[self.op]
+
+    @property
+    def keeps_nans(self) -> bool:
+        return arithmetic.has_nans_to_keep(self.element, self.reduction)
 
     @property
     def pack_size(self) -> int:
@@ -76,9 +80,6 @@ def in_cxx(
 ) -> str:
     """C++ or CUDA C++, less the launcher. `count` is a statement to put before each atomic."""
     element, reduction = signature.element, signature.reduction
-    combined = reduction.combined
-    if reduction.orders:
-        combined = f"b {'<' if reduction.merge == 'min' else '>'} a ? b : a"
     atomic = atomics.in_cxx if language == CXX else atomics.in_cuda
     return filled(
         language,
@@ -87,11 +88,11 @@ def in_cxx(
         width=signature.width,
         identity=_cxx_identity(language, signature),
         constants="".join(f"constexpr unsigned {k} = {v};\n" for k, v in constants.items()),
-        term=reduction.term,
-        combined=combined,
+        **arithmetic.in_cxx(element, reduction)._asdict(),
         atomic=indent(atomic(element, reduction, count), "  "),
         pack_size=signature.pack_size,
         vector_atomic=atomics.on_cuda_vector(element, reduction, signature.pack_size, count),
+        keep_nans=filled(CUDA, "keep_nans") if language == CUDA and signature.keeps_nans else "",
         strategy=filled(language, strategy),
     )
 
@@ -105,27 +106,23 @@ def in_numba_on_gpu(
         NUMBA_GPU,
         "frame",
         bits=8 * element.size,
-        term=reduction.term,
-        combined=reduction.combined,
+        **arithmetic.in_numba(element, reduction)._asdict(),
         atomic=indent(atomics.in_numba_cuda(element, reduction, count), "    "),
     )
     start = python_start(NUMBA_GPU, filled(NUMBA_GPU, "imports"), signature, constants)
-    return joined(start, frame, filled(NUMBA_GPU, strategy))
+    needed = [filled(NUMBA_GPU, "keep_nans")] if signature.keeps_nans else []
+    return joined(start, frame, *needed, filled(NUMBA_GPU, strategy))
 
 
 def in_numba_on_cpu(
     strategy: str, signature: Signature, constants: Mapping[str, int], threads: int
 ) -> str:
     element, reduction = signature.element, signature.reduction
-    combined = reduction.combined
-    if reduction.orders:  # as in NumPy, a NaN wins
-        combined = f"b if b {'<' if reduction.merge == 'min' else '>'} a or b != b else a"
     frame = filled(
         NUMBA_CPU,
         "frame",
-        term=reduction.term,
-        combined=combined,
-        vector_operation=indent(_vector_operation(signature), " " * 12),
+        **arithmetic.in_numba(element, reduction)._asdict(),
+        vector_operation=indent(arithmetic.on_llvm_vectors(element, signature.op), " " * 12),
     )
     needed = []
     for name in _NEEDS.get(strategy, ()):
@@ -175,16 +172,3 @@ def _cxx_identity(language: str, signature: Signature) -> str:
     on_cpu = language == CXX
     infinity = "std::numeric_limits<T>::infinity()" if on_cpu else "__int_as_float(0x7F800000)"
     return infinity if number > 0 else f"-{infinity}"
-
-
-def _vector_operation(signature: Signature) -> str:
-    """Lines for llvmlite that apply the vector of values `b` to `a`, and call that `result`."""
-    element, op = signature.element, signature.op
-    if not signature.reduction.orders:
-        method = {"and": "and_", "or": "or_"}.get(op, op)
-        return f"result = builder.{'f' if element.is_float else ''}{method}(a, b)"
-    compare = {"float": "fcmp_ordered", "int": "icmp_signed", "uint": "icmp_unsigned"}[element.kind]
-    lines = [f'takes_b = builder.{compare}("{"<" if op == "min" else ">"}", b, a)']
-    if element.is_float:
-        lines.append('takes_b = builder.or_(takes_b, builder.fcmp_unordered("uno", b, b))')
-    return "\n".join([*lines, "result = builder.select(takes_b, b, a)"])

@@ -14,11 +14,14 @@ from atomicbench.errors import Wrong
 from atomicbench.timing.plan import Limits, Plan
 from atomicbench.timing.subject import Findings, Launches
 
-CEILING = "ceiling"  # races with the strategies, and only reads the keys and the values
+CEILING = "ceiling"  # is timed beside the strategies, and only reads the keys and the values
 TRIALS = 3  # of each setting
 HOPELESS = 3  # a setting that takes this many times as long as another gets no third trial
 POISON = 0xCD  # every byte of the array before a sample
 _ONE_JOB_A_LAUNCH = Limits(n=1, most_per_launch=1, most_per_sample=2**62)
+
+# What a run has compiled, by its source: the names of a Python file, or a C++ kernel's address.
+Compiled = dict[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -111,7 +111,7 @@ def _about_keys(case: Case) -> str:
         f"{units.figure(slots / n, 2)} for each key.",
     ]
     if keys.dtype:
-        sentences.append(f"The keys were raced as {plain(keys.dtype)}.")
+        sentences.append(f"The keys were timed as {plain(keys.dtype)}.")
     if (width := case.params.get("width", 1)) != 1:
         sentences.append(f"Each has a row of {plain(width)} values.")
     return " ".join(sentences)

@@ -1,7 +1,8 @@
-"""`advise`, in the worker: it races whole strategies for a scatter, one case at a time."""
+"""`advise`, in the worker: it times whole strategies for a scatter, one case at a time."""
 
+import gc
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib.metadata import distributions, version
 from typing import Any
 
@@ -23,7 +24,7 @@ from atomicbench.commands.advise.options import (
 )
 from atomicbench.commands.advise.problem import Problem, first_keys, key_facts, problem_of
 from atomicbench.commands.advise.source import Signature
-from atomicbench.commands.advise.subject import CEILING, Bench, StrategySubject
+from atomicbench.commands.advise.subject import CEILING, Bench, Compiled, StrategySubject
 from atomicbench.devices import select
 from atomicbench.devices.cpu import machine
 from atomicbench.devices.interface import Device
@@ -55,6 +56,7 @@ class AdviseJob(Job):
     settings: Advice
     device: Device
     language: str
+    compiled: Compiled = field(default_factory=dict)
 
 
 def resolve(advice: Advice) -> AdviseJob:
@@ -103,6 +105,7 @@ def measure(
     group = groups[0]
     (params,) = job.groups[group]
     observer.step(None, COMPILE_S)
+    gc.collect()  # libraries leave cycles of objects, which may hold the last case's arrays
     problem = _problem(job, params)
     about_keys = replace(key_facts(problem.keys, problem.slots), dtype=problem.signature.key_dtype)
     bench = _bench(job, problem, params)
@@ -175,20 +178,20 @@ def _problem(job: AdviseJob, params: Params) -> Problem:
         period = np.arange(pattern.period, dtype=np.uint32)
 
     if file and file.dtype:
-        raced, accepted = file.dtype, [file.dtype]
+        timed, accepted = file.dtype, [file.dtype]
     else:  # a Python program on the CPU would have NumPy's default
-        raced = "int64" if job.language == NUMBA_CPU else period.dtype.name
+        timed = "int64" if job.language == NUMBA_CPU else period.dtype.name
         accepted = list(USUAL_KEY_DTYPES)
     if job.language == NUMBA_GPU and "uint32" not in accepted:
-        accepted.append("uint32")  # programs were written against files that took nothing else
+        accepted.append("uint32")  # the usual type of a key on a GPU
     signature = Signature(
         element=ELEMENTS[params["type"]],
         op=params["op"],
         width=params.get("width", 1),
-        key_dtype=raced,
+        key_dtype=timed,
         key_dtypes=tuple(accepted),
     )
-    keys = first_keys(period, params["n"], raced)
+    keys = first_keys(period, params["n"], timed)
     return problem_of(signature, keys, params["array_size"], job.settings.seed)
 
 
@@ -197,7 +200,9 @@ def _bench(job: AdviseJob, problem: Problem, params: Params) -> Bench:
     device: Any = job.device  # each bench uses what only its own kind of device has
     if device.kind == "cpu":
         threads = params["threads"]
-        return CpuBench(device, problem, threads, job.language, advice.compiler, job.labels)
+        return CpuBench(
+            device, problem, threads, job.language, advice.compiler, job.labels, job.compiled
+        )
     from atomicbench.commands.advise.gpu import GpuBench
 
     return GpuBench(device, problem, job.language, advice.block_size)

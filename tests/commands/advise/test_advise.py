@@ -142,7 +142,7 @@ def test_the_emitted_cxx_runs_and_a_saved_run_reports_and_compares(cpu, tmp_path
     assert "Of 2 results" in cpu("compare", "run.json", "run.json", cwd=tmp_path).out
 
 
-def test_the_python_that_is_raced_is_emitted_and_takes_the_files_keys(cpu, tmp_path):
+def test_the_python_that_is_timed_is_emitted_and_takes_the_files_keys(cpu, tmp_path):
     keys = np.array([2, -1, 0, 2, -1], np.int16)
     options = "--pattern", keys_file(tmp_path, keys), "--width", "3", "--backends", "library,sort"
     done = advise(cpu, *options, "--emit", "mine.py", cwd=tmp_path)

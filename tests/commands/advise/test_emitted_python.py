@@ -1,9 +1,12 @@
 """The Python that `advise` emits for the CPU agrees with NumPy, and refuses what it cannot do."""
 
 import os
+import re
+import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -24,6 +27,7 @@ BUILDS = [
     ("direct", ROWS),
     ("runs", "int32 sub 1 int16"),
     ("runs", "uint64 max 2 uint8"),
+    ("runs", "float32 max 3 int32"),
     ("replicated", "uint32 and 3 uint32"),
     ("private", ROWS),
     ("sort", ROWS),
@@ -53,7 +57,8 @@ def test_a_strategy_agrees_with_numpy(strategy, words):
 
 
 @pytest.mark.parametrize(
-    "words", ["float32 add 1 int8", "int64 min 3 uint64", "uint32 sub 1 uint8"]
+    "words",
+    ["float32 add 1 int8", "int64 min 3 uint64", "uint32 sub 1 uint8", "float64 max 2 int32"],
 )
 def test_numpys_calls_agree_with_numpy(words):
     for call in libraries.numpy_calls(signature_of(words)):
@@ -137,10 +142,25 @@ def test_sort_rounds_as_numpy_does_on_any_number_of_threads(monkeypatch, threads
     assert out.tobytes() == expected.tobytes()
 
 
-def test_a_nan_wins_a_minimum_as_in_numpy():
-    out, keys = np.empty(2), np.array([0, 0, 0, 1], np.int32)
-    emitted("sort", "float64 min 1 int32")["scatter"](out, keys, np.array([1, np.nan, 0, 5]))
-    np.testing.assert_array_equal(out, [np.nan, 5])
+def test_numba_is_not_told_that_sums_of_int64_never_wrap():
+    defined, lowest = emitted("direct", "int64 sub 1 int64"), np.iinfo(np.int64).min
+    assert (defined["combine"](lowest, -1), defined["term"](lowest)) == (~lowest, lowest)
+    (code,) = defined["combine"].inspect_llvm().values()
+    assert re.findall(r"add (nsw )?i64 %arg", code) == [""]
+
+
+@pytest.mark.parametrize(("handle", "used"), [(0, "default"), (1, "default"), (0x70, 0x70)])
+def test_torch_runs_on_cupys_stream_though_that_is_the_default_one(monkeypatch, handle, used):
+    torch, cupy = MagicMock(), MagicMock()
+    torch.cuda.default_stream.return_value = "default"
+    torch.cuda.ExternalStream = lambda handle: handle or "one from its pool"
+    cupy.cuda.get_current_stream().ptr = handle
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    call = libraries.torch_call(signature_of(ROWS), on_gpu=True)
+    exec(
+        call.body, {"torch": torch, "cupy": cupy, "out": 0, "keys": 0, "values": 0, "accumulate": 0}
+    )
+    torch.cuda.stream.assert_called_once_with(used)
 
 
 def is_right(scatter, n):

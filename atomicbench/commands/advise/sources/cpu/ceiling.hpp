@@ -1,5 +1,5 @@
 // It reads the keys and the values as 32-bit words, and leaves a thread's checksum.
-template <class K> void work(const JobOf<K> job, size_t thread) {
+template <class K> bool work(const Job<K> job, size_t thread) {
   std::uint32_t sum = 0;
   const auto read = [&](const void* array, size_t bytes) {
     const auto* const words = static_cast<const std::uint32_t*>(array);
@@ -9,4 +9,5 @@ template <class K> void work(const JobOf<K> job, size_t thread) {
   read(job.keys, job.n * sizeof(K));
   read(job.values, job.n * width * sizeof(T));
   reinterpret_cast<std::uint32_t*>(job.scratch)[thread] = sum;
+  return false;
 }

@@ -4,11 +4,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <stdexcept>
+#include <type_traits>
 
 namespace advised {
 
 using T = $type;
-using Key = std::uint32_t;  // the usual type of a key; any other integer type works too
 using std::size_t;
 constexpr size_t width = $width;  // the values in a row
 constexpr T identity = $identity;
@@ -37,10 +38,10 @@ inline void prefetch_row(const T* row) {
   __builtin_prefetch(row + last);
 }
 
-template <class K> struct JobOf {
+template <class K> struct Job {
   T* out;  // slots × width
   size_t slots;
-  const K* keys;    // one that names no slot, such as -1, is skipped
+  const K* keys;    // -1 is padding
   const T* values;  // n × width
   size_t n;
   T* scratch;  // of scratch_size(slots, threads, n)
@@ -50,6 +51,9 @@ template <class K> struct JobOf {
 
   // A negative key comes out above every slot.
   size_t slot(size_t i) const { return static_cast<size_t>(keys[i]); }
+
+  // Whether a `slot(i)` that is not below `slots` is an error. An unsigned key is never padding.
+  static bool is_bad(size_t slot) { return !std::is_signed<K>::value || slot != size_t(-1); }
 
   // Where a thread's part of `count` things begins.
   size_t part(size_t count, size_t thread) const { return count * thread / threads; }
@@ -63,10 +67,10 @@ template <class K> struct JobOf {
     while (__atomic_load_n(arrivals, __ATOMIC_ACQUIRE) < goal) sched_yield();
   }
 };
-using Job = JobOf<Key>;
 
 // From one copy to the next. The gap keeps two copies off one pair of cache lines.
 inline size_t pitch(size_t slots) { return (slots * width + 63) & ~size_t(31); }
 
+// `work` is one thread's part. It skips any key out of range, and returns whether it met one.
 $strategy
 }  // namespace advised

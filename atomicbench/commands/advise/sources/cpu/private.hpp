@@ -1,10 +1,10 @@
 // Each thread has copies of its own, and needs no atomics. With several, it takes them in turn, so
 // that a repeated key does not wait for its last store. The first thread's first copy is `out`.
-inline size_t scratch_size(size_t slots, size_t threads, size_t = 0) {
+inline size_t scratch_size(size_t slots, size_t threads, size_t) {
   return (threads * copies - 1) * pitch(slots) + 32;
 }
 
-template <class K> void work(const JobOf<K> job, size_t thread) {
+template <class K> bool work(const Job<K> job, size_t thread) {
   const size_t size = job.slots * width;
   const auto copy = [&](size_t c) {
     return c ? job.scratch + 32 + (c - 1) * pitch(job.slots) : job.out;
@@ -15,8 +15,11 @@ template <class K> void work(const JobOf<K> job, size_t thread) {
     const bool is_out = thread == 0 && c == 0;
     if (!(is_out && job.accumulate)) std::fill_n(own[c], size, identity);
   }
+  bool met_bad_key = false;
   const auto apply = [&](T* to, size_t i) {
-    if (job.slot(i) < job.slots) apply_row(to + job.slot(i) * width, job.values + i * width);
+    const size_t slot = job.slot(i);
+    if (__builtin_expect(slot < job.slots, 1)) apply_row(to + slot * width, job.values + i * width);
+    else met_bad_key |= job.is_bad(slot);
   };
   size_t i = job.part(job.n, thread);
   const size_t end = job.part(job.n, thread + 1);
@@ -39,4 +42,5 @@ template <class K> void work(const JobOf<K> job, size_t thread) {
     const T* from = copy(c);
     for (size_t j = first; j < last; ++j) job.out[j] = combine(job.out[j], from[j]);
   }
+  return met_bad_key;
 }

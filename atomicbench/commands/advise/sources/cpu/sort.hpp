@@ -1,7 +1,6 @@
 // The keys are sorted into buckets of neighbouring slots. Then one thread reduces each bucket.
 // There are no atomics, and a slot takes its values in their order in `values`. So the result is
 // the same on every run and for any number of threads, to the last bit.
-// `n` and `slots` are below 2^32.
 constexpr size_t max_buckets = 1024;
 constexpr size_t ahead = width * sizeof(T) > 256 ? 16 : 48;  // entries, for prefetching
 
@@ -15,7 +14,9 @@ struct Entry {
 };
 
 // It holds each thread's count for each bucket, and then the entries.
-inline size_t scratch_size(size_t, size_t threads, size_t n) {
+inline size_t scratch_size(size_t slots, size_t threads, size_t n) {
+  if (std::max(slots, n) > UINT32_MAX)
+    throw std::length_error("there are 2^32 keys or slots, or more; scatter them in parts");
   return (threads * max_buckets * sizeof(size_t) + n * sizeof(Entry)) / sizeof(T);
 }
 
@@ -27,7 +28,7 @@ inline unsigned bucket_shift(size_t slots, size_t threads) {
   return shift;
 }
 
-template <class K> void reduce(const JobOf<K>& job, const Entry* entry, const Entry* end) {
+template <class K> void reduce(const Job<K>& job, const Entry* entry, const Entry* end) {
   for (; entry < end; ++entry) {
     if (width > 1 && size_t(end - entry) > ahead) {
       prefetch_row(job.values + entry[ahead].position * width);
@@ -38,7 +39,7 @@ template <class K> void reduce(const JobOf<K>& job, const Entry* entry, const En
   }
 }
 
-template <class K> void work(const JobOf<K> job, size_t thread) {
+template <class K> bool work(const Job<K> job, size_t thread) {
   const unsigned shift = bucket_shift(job.slots, job.threads);
   const size_t buckets = (job.slots >> shift) + 1;
   size_t* const counts = reinterpret_cast<size_t*>(job.scratch);
@@ -47,8 +48,12 @@ template <class K> void work(const JobOf<K> job, size_t thread) {
 
   size_t* const own = counts + thread * max_buckets;
   std::fill_n(own, buckets, 0);
-  for (size_t i = first; i < end; ++i)
-    if (job.slot(i) < job.slots) ++own[job.slot(i) >> shift];
+  bool met_bad_key = false;
+  for (size_t i = first; i < end; ++i) {
+    const size_t slot = job.slot(i);
+    if (__builtin_expect(slot < job.slots, 1)) ++own[slot >> shift];
+    else met_bad_key |= job.is_bad(slot);
+  }
   job.barrier();
 
   // The entries lie bucket by bucket, and within a bucket thread by thread.
@@ -79,4 +84,5 @@ template <class K> void work(const JobOf<K> job, size_t thread) {
     if (!job.accumulate) std::fill(job.out + (b << shift) * width, job.out + last_slot * width, identity);
     reduce(job, entries + starts[b], entries + starts[b + 1]);
   }
+  return met_bad_key;
 }

@@ -1,3 +1,8 @@
+#ifndef __CUDACC_RTC__
+// What `assert` calls on a GPU. Only NVRTC declares it.
+extern "C" __device__ void __assertfail(const char*, const char*, unsigned, const char*, size_t);
+#endif
+
 namespace advised {
 
 using T = $type;
@@ -39,9 +44,27 @@ __device__ inline void atomic_combine(Pack* slot, Pack pack) {
 $vector_atomic
 }
 
-// The slot that a key names. For one that names none, such as -1, this is `slots`.
+template <class K> constexpr bool is_signed = K(-1) < K(1);
+
+// A key that is neither a slot nor the padding -1 fails a device-side assert, as in PyTorch, whether
+// or not NDEBUG is defined.
+template <class K> __device__ inline void require_good_key(K key, u32 slots) {
+  // Adding 1 wraps the padding round to 0, so that one comparison serves.
+  [[maybe_unused]] const bool is_good = !is_signed<K> ? u64(key) < slots
+                                        : sizeof(K) > 4 ? u64(key) + 1 <= slots
+                                                        : u32(key) + 1 <= slots;
+#ifdef __CUDA_ARCH__
+  if (__builtin_expect(!is_good, 0)) {
+    __assertfail("each key is -1 or names a slot", __FILE__, __LINE__, "advised::scatter", 1);
+    __builtin_unreachable();
+  }
+#endif
+}
+
+// The slot that a key names, or `slots` for the padding.
 template <class K> __device__ inline u32 slot_of(K key, u32 slots) {
-  return static_cast<u64>(key) < slots ? static_cast<u32>(key) : slots;
+  require_good_key(key, slots);
+  return is_signed<K> ? min(u32(key), slots) : u32(key);
 }
 
 // The pack of `out` that pack `i` of the values goes to. It is `slots * packs` or more for none.
@@ -57,5 +80,5 @@ template <class K> __global__ void clear(Pack* array, u32 slots) {
   for (u32 j = thread(); j < slots * packs; j += threads()) array[j] = identities();
 }
 
-$strategy
+$keep_nans$strategy
 }  // namespace advised

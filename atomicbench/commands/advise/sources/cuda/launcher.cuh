@@ -9,8 +9,9 @@ inline u64 scratch_size([[maybe_unused]] u64 slots, [[maybe_unused]] u64 n) {
 }
 
 // All pointers are the device's, aligned as cudaMalloc gives them. `out` is slots × width, and is
-// reset first unless `accumulate` is true. `values` is n × width. A key of any integer type that
-// names no slot, such as -1, is skipped. No array of T may have over 2^31 elements.
+// reset first unless `accumulate` is true. `values` is n × width. The keys are of any integer
+// type, and -1 is skipped. Any other that names no slot fails a device-side assert, so that a later
+// wait returns cudaErrorAssert. No array of T may have over 2^31 elements.
 template <class K>
 cudaError_t scatter(T* out_rows, u32 slots, const K* keys, const T* value_rows, u32 n,
                     T* scratch_rows = nullptr, cudaStream_t stream = nullptr,

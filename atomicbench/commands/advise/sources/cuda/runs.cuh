@@ -21,11 +21,14 @@ __global__ void apply_keys(Pack* out, const K* __restrict__ keys, const Pack* __
     Pack run = term(value.at[0]);
 #pragma unroll
     for (u32 k = 1; k <= chunk; ++k) {
-      const u32 slot = slot_of(key.at[k - 1], slots);
+      const u32 slot = min(u32(key.at[k - 1]), slots);
       const bool goes_on = k < chunk && key.at[k] == key.at[k - 1];
       if (!goes_on && slot < slots) atomic_combine(out + slot * packs + column, run);
       if (k < chunk) run = goes_on ? combine(run, term(value.at[k])) : term(value.at[k]);
     }
+    // This comes last, or the values would not be loaded until the keys had arrived.
+#pragma unroll
+    for (u32 k = 0; k < chunk; ++k) require_good_key(key.at[k], slots);
   }
   for (u32 i = chunks * chunk * packs + thread(); i < n * packs; i += threads()) {
     const u32 target = target_of(keys, i, slots);
