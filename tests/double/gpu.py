@@ -171,8 +171,8 @@ class Gpu:
 
     def recover(self):
         """Forget a fault and all queued work, as only a new process could on a GPU."""
+        self._streams.clear()  # first, since dropping the fault frees arrays, which runs the queues
         self._fault = None
-        self._streams.clear()
 
     def has_happened(self, event):
         return event in self._stamps
