@@ -9,7 +9,6 @@ from atomicbench.cli import console
 from atomicbench.cli.flags import given, make, with_flags
 from atomicbench.commands import runs
 from atomicbench.errors import UsageError
-from atomicbench.gate import changes
 from atomicbench.options import parsers
 from atomicbench.options.settings import Options, option
 
@@ -50,6 +49,9 @@ def compare(
     loaded = [runs.load(before), runs.load(after)] if after else runs.load_all(before)
     if len(loaded) != 2:
         raise UsageError("compare takes two runs; give BEFORE and AFTER")
-    found = runs.compare(loaded[0], loaded[1], options.control, limit, options.strict)
-    console.print_report(changes.render(found, options.format), options.format)
-    raise typer.Exit(console.exit_status(found.conclusion, options.format))
+    before_run, after_run = loaded
+    report, concluded = runs.report_changes(
+        before_run, after_run, options.control, limit, options.strict, options.format
+    )
+    console.print_report(report, options.format)
+    raise typer.Exit(console.exit_status(concluded, options.format))

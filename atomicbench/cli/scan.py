@@ -22,8 +22,8 @@ def scan(files: Annotated[list[str], typer.Argument(metavar="FILE...")], **flags
       atomicbench scan kernels.cu
       atomicbench scan package.whl --arch sm_90 --fail-on native-exists
 
-    A FILE is .cu, .ptx, a cubin, a fatbin, an object, a library, an executable, a wheel, a folder
-    of those binaries, or a .py with Numba, CuPy or Triton kernels. A Python file is run.
+    A FILE is .cu, .ptx, a cubin, a fatbin, an object, a library, an executable, a wheel, a folder,
+    or a .py with Numba, CuPy or Triton kernels. A Python file is run, but only if you name it.
     """
     from atomicbench.commands.scan import work
 

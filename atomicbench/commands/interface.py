@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from atomicbench.gate.conclusion import Conclusion
-from atomicbench.gate.rules import Evidence
+from atomicbench.gate.rules import Evidence, Terms
 from atomicbench.options.settings import MAX_CASES, Output, Settings
 from atomicbench.results.run import Case, Run
 
@@ -37,7 +37,7 @@ class Command:
     # Refuses any file of its own that it could not write, given the files that are taken. Returns
     # what writes them from the finished run and says so, if the settings ask for any.
     own_files: Callable[[Any, Sequence[str | None]], Callable[[Run], str] | None] = _no_files
-    # Makes two runs' cases match for `compare`, if their params alone do not.
-    line_up: Callable[[Run, Run], tuple[Run, Run]] | None = None
+    # What `compare` prints of two runs in a format, and concludes, if they do not have backends.
+    report_changes: Callable[[Run, Run, Terms, str], tuple[str, Conclusion]] | None = None
     plot_axes: Sequence[str] = ()  # a plot goes along one of these if no axis was swept
     max_cases: int | None = MAX_CASES  # in a saved run

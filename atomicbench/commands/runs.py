@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from atomicbench.commands.interface import Command
 from atomicbench.commands.registry import command_of
 from atomicbench.errors import UsageError
-from atomicbench.gate import comparison
+from atomicbench.gate import changes, comparison
 from atomicbench.gate.conclusion import Conclusion
 from atomicbench.gate.rules import Terms
 from atomicbench.options.settings import Output
@@ -76,9 +76,29 @@ def draw(runs: Sequence[Run]) -> "Picture":
 def compare(
     before: Run, after: Run, control: str | None, fail_above: float | None, strict: bool = False
 ) -> comparison.Comparison:
+    """Of two runs that have backends."""
     comparison.require_comparable(before, after, control)
-    command = command_of(after.kind)
-    if command.line_up:
-        before, after = command.line_up(before, after)
-    terms = Terms(command.evidence, fail_above, is_gate=strict or fail_above is not None)
-    return comparison.compare(before, after, terms, control)
+    return comparison.compare(before, after, _terms(after, fail_above, strict), control)
+
+
+def report_changes(
+    before: Run,
+    after: Run,
+    control: str | None,
+    fail_above: float | None,
+    strict: bool = False,
+    format: str = "markdown",
+) -> tuple[str, Conclusion]:
+    """What `compare` prints, and how it ends."""
+    if own_report := command_of(after.kind).report_changes:
+        if control:
+            raise UsageError(f"--control: a run of `{after.kind}` has no backends; drop it")
+        comparison.require_comparable(before, after, control)
+        return own_report(before, after, _terms(after, fail_above, strict), format)
+    found = compare(before, after, control, fail_above, strict)
+    return changes.render(found, format), found.conclusion
+
+
+def _terms(run: Run, fail_above: float | None, strict: bool) -> Terms:
+    evidence = command_of(run.kind).evidence
+    return Terms(evidence, fail_above, is_gate=strict or fail_above is not None)

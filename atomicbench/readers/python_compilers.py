@@ -12,10 +12,22 @@ from atomicbench.errors import Failure
 from atomicbench.machine_code.hints.compiled import CUDA, MLIR, NUMBA, TRITON, capability
 from atomicbench.readers import sources
 
-_FROM_CUPYS_CACHE = (
-    "gets its source from CuPy at its first call; call it on a GPU, and scan ~/.cupy/kernel_cache"
-)
 _WARP = 32
+
+
+class Lack(NamedTuple):
+    """Why a kernel cannot be compiled as it stands."""
+
+    code: str
+    reason: str
+    cure: str
+
+
+_FROM_CUPYS_CACHE = Lack(
+    "no-source",
+    "it gets its source from CuPy at its first call",
+    "call it on a GPU, and scan `~/.cupy/kernel_cache`",
+)
 
 
 @dataclass(frozen=True)
@@ -23,8 +35,12 @@ class Kernel:
     name: str
     language: str
     compile: Callable[[str], list[bytes]] | None = None  # its cubins for an architecture
-    lacks: str = ""  # why it cannot be compiled, and what to do, to follow its name
-    calls: tuple[str, ...] = ()  # the global names that its body uses
+    lacks: Lack | None = None  # in place of `compile`
+    function: Any = None  # the Python function that it was made from, if any
+
+
+def _no_signature(cure: str) -> Lack:
+    return Lack("no-signature", "it has no signature", cure)
 
 
 def _kinds(own: type) -> set[tuple[str, str]]:
@@ -38,8 +54,9 @@ def kernel_of(value: Any, file: Path | None) -> Kernel | None:
     if kinds & {("numba", "CUDADispatcher"), ("numba_cuda", "CUDADispatcher")}:
         return _of_numba(value)
     if any(package == MLIR and "Dispatcher" in name for package, name in kinds):
-        lacks = "is for numba-cuda-mlir, which scan cannot compile; scan its cubin"
-        return Kernel(value.__name__, MLIR, lacks=lacks)
+        reason = "it is for numba-cuda-mlir, which scan cannot compile"
+        lacks = Lack("no-compiler", reason, "scan its cubin")
+        return Kernel(value.__name__, MLIR, lacks=lacks, function=getattr(value, "py_func", None))
     if kinds & {("cupy", "RawKernel"), ("cupy", "RawModule")}:
         return _of_cupy(value, file)
     if kinds & {("cupy", "ElementwiseKernel"), ("cupy", "ReductionKernel")}:
@@ -47,14 +64,14 @@ def kernel_of(value: Any, file: Path | None) -> Kernel | None:
         if any("atom" in str(getattr(value, part, "")).lower() for part in parts):
             return Kernel(value.name, CUDA, lacks=_FROM_CUPYS_CACHE)
     if ("cupyx", "_JitRawKernel") in kinds and not getattr(value, "_device", False):
-        return Kernel(value.__name__, CUDA, lacks=_FROM_CUPYS_CACHE)
+        return Kernel(value.__name__, CUDA, lacks=_FROM_CUPYS_CACHE, function=value._func)
     if ("triton", "KernelInterface") in kinds:
         return _of_triton(value)
     if ("triton", "ASTSource") in kinds:
-        return Kernel(value.name, TRITON, partial(_triton_cubins, value))
+        return Kernel(value.name, TRITON, partial(_triton_cubins, value), function=value.fn.fn)
     if ("triton", "CompiledKernel") in kinds and hasattr(value.src, "fn"):
-        warps = value.metadata.num_warps
-        return Kernel(value.src.name, TRITON, partial(_triton_cubins, value.src, warps=warps))
+        cubins = partial(_triton_cubins, value.src, warps=value.metadata.num_warps)
+        return Kernel(value.src.name, TRITON, cubins, function=value.src.fn.fn)
     return None
 
 
@@ -62,13 +79,13 @@ def _of_numba(dispatcher: Any) -> Kernel | None:
     if dispatcher.targetoptions.get("device"):
         return None
     function = dispatcher.py_func
-    name, calls = function.__name__, function.__code__.co_names
+    name = function.__name__
     # A function that only other kernels have called has overloads with no entry.
     signatures = [s for s, made in dispatcher.overloads.items() if hasattr(made, "entry_name")]
     if not signatures:
-        lacks = 'has no signature; give it one, as in `@cuda.jit("void(float32[::1], int32)")`'
-        return Kernel(name, NUMBA, lacks=lacks, calls=calls)
-    return Kernel(name, NUMBA, partial(_numba_cubins, dispatcher, signatures), calls=calls)
+        lacks = _no_signature('give it one, as in `@cuda.jit("void(float32[::1], int32)")`')
+        return Kernel(name, NUMBA, lacks=lacks, function=function)
+    return Kernel(name, NUMBA, partial(_numba_cubins, dispatcher, signatures), function=function)
 
 
 def _numba_cubins(dispatcher: Any, signatures: list[Any], arch: str) -> list[bytes]:
@@ -88,7 +105,8 @@ def numba_copy(dispatcher: Any) -> Any:
 def _of_cupy(raw: Any, file: Path | None) -> Kernel:
     name = getattr(raw, "name", "a RawModule")
     if not raw.code:
-        return Kernel(name, CUDA, lacks=f"is loaded from {raw.file_path}; scan that file")
+        lacks = Lack("no-source", f"it is loaded from `{raw.file_path}`", "scan that file")
+        return Kernel(name, CUDA, lacks=lacks)
     return Kernel(name, CUDA, lambda arch: _cupy_cubins(cupy_source(raw, file), arch))
 
 
@@ -145,7 +163,7 @@ def _of_triton(wrapped: Any) -> Kernel:
     from triton.compiler import ASTSource
 
     wrapped, tuned = triton_function(wrapped)
-    name, calls = wrapped.__name__, wrapped.fn.__code__.co_names
+    name, function = wrapped.__name__, wrapped.fn
     signature, constants = {}, {}
     for parameter in wrapped.params:
         if not parameter.is_constexpr:
@@ -157,13 +175,13 @@ def _of_triton(wrapped: Any) -> Kernel:
             signature[parameter.name] = ""
     if all(signature.values()):
         source = ASTSource(wrapped, signature, constants)
-        return Kernel(name, TRITON, partial(_triton_cubins, source), calls=calls)
-    lacks = (
-        'has no signature; annotate its parameters, as in `x: "*fp32", n: "i32", '
+        return Kernel(name, TRITON, partial(_triton_cubins, source), function=function)
+    lacks = _no_signature(
+        'annotate its parameters, as in `x: "*fp32", n: "i32", '
         "BLOCK: tl.constexpr = 256`, or add `source = triton.compiler.ASTSource("
         f'{name}, {{"x": "*fp32", "n": "i32", "BLOCK": "constexpr"}}, {{"BLOCK": 256}})`'
     )
-    return Kernel(name, TRITON, lacks=lacks, calls=calls)
+    return Kernel(name, TRITON, lacks=lacks, function=function)
 
 
 def _triton_cubins(source: Any, arch: str, warps: int = 4) -> list[bytes]:

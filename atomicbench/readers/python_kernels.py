@@ -1,21 +1,27 @@
 """Finding the Numba, CuPy and Triton kernels that a Python file or object holds, with no GPU."""
 
+import gc
 import os
 import runpy
 import sys
 import traceback
+from collections import deque
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from importlib.util import find_spec
 from pathlib import Path
-from types import ModuleType
+from types import FrameType, FunctionType, ModuleType, NoneType
 from typing import Any
+
+import numpy as np
 
 from atomicbench.errors import Failure, one_line
 from atomicbench.readers.python_compilers import Kernel, kernel_of
 
 # Each of these would put an interpreter in the place of a kernel.
 _SIMULATORS = ("NUMBA_ENABLE_CUDASIM", "NUMBA_DISABLE_JIT", "TRITON_INTERPRET")
+# Their own jitted functions, such as Triton's `sum`, are nobody's kernels.
+_COMPILERS = ("numba", "numba_cuda", "numba_cuda_mlir", "triton", "cupy", "cupyx")
 
 
 def run_file(path: Path, arch: str) -> list[object]:
@@ -38,8 +44,11 @@ def run_file(path: Path, arch: str) -> list[object]:
             f"running it failed{where} ({one_line(error)}); mend that, or if it needs a GPU, "
             'move it under `if __name__ == "__main__":`'
         ) from None
-    # A module that the file imports is a library, and not the user's own code.
-    return [value for value in defined.values() if not isinstance(value, ModuleType)]
+    return [
+        value
+        for name, value in defined.items()
+        if name != "__builtins__" and (not _is_module(value) or _lies_beside(value, path))
+    ]
 
 
 def _numba_without_a_gpu(arch: str) -> AbstractContextManager[Any]:
@@ -51,14 +60,66 @@ def _numba_without_a_gpu(arch: str) -> AbstractContextManager[Any]:
 
 
 def kernels_in(holders: Iterable[object], file: Path | None = None) -> list[tuple[object, Kernel]]:
-    """Each kernel among these values or held by one. `file` is the one that was run."""
-    found = {id(value): value for holder in holders for value in (holder, *_held_by(holder))}
-    return [(value, kernel) for value in found.values() if (kernel := kernel_of(value, file))]
+    """Each kernel among these values, or held by one at any depth. `file` is the one that was run.
+
+    The search goes through containers, objects, classes and closures. It enters a module only if
+    that is among `holders`, is a submodule of one, or lies beside `file`. Others are libraries.
+    """
+    pending = deque(holders)
+    packages = [holder.__name__ for holder in pending if isinstance(holder, ModuleType)]
+
+    def is_users_own(module: Any) -> bool:
+        name = f"{vars(module).get('__name__')}."
+        is_given = any(name.startswith(f"{package}.") for package in packages)
+        return is_given or (file is not None and _lies_beside(module, file))
+
+    found, seen = [], {}  # the values in `seen` stay alive, so that no id is used again
+    while pending:
+        value = pending.popleft()
+        if id(value) in seen or (_is_module(value) and not is_users_own(value)):
+            continue
+        seen[id(value)] = value
+        kernel = kernel_of(value, file)
+        if kernel is None:
+            pending += _held_by(value)
+        elif kernel.compile or _package_of(kernel.function) not in _COMPILERS:
+            found.append((value, kernel))
+    return found
 
 
-def _held_by(holder: object) -> Iterable[object]:
-    if isinstance(holder, ModuleType | type):
-        return [*vars(holder).values()]
-    if isinstance(holder, dict):
-        return [*holder.values()]
-    return holder if isinstance(holder, list | tuple) else []
+def _is_module(value: object) -> bool:
+    """`isinstance` would ask a lazy proxy for its class, which can run any code."""
+    return issubclass(type(value), ModuleType)
+
+
+def _lies_beside(module: Any, file: Path) -> bool:
+    """Whether it is in the file's folder or below, and in no environment of packages there."""
+    names = vars(module)
+    places = [names["__file__"]] if names.get("__file__") else names.get("__path__", [])
+    return any(
+        place.is_relative_to(file.parent)
+        and not {"site-packages", "dist-packages"} & {*place.relative_to(file.parent).parts}
+        for place in (Path(place).resolve() for place in places)
+    )
+
+
+def _package_of(function: Any) -> str:
+    return str(getattr(function, "__module__", "")).partition(".")[0]
+
+
+def _held_by(holder: Any) -> list[object]:
+    """What it refers to, but for numbers and strings, and for the globals of other modules."""
+    kind = type(holder)
+    if kind is FunctionType:
+        held = [holder.__closure__, holder.__defaults__, holder.__kwdefaults__, vars(holder)]
+    elif _is_module(holder):
+        held = [value for name, value in vars(holder).items() if name != "__builtins__"]
+    elif issubclass(kind, np.ndarray):  # it shows the collector nothing
+        held = list(holder.flat) if holder.dtype == object else []
+    elif kind is FrameType:
+        held = []
+    else:
+        held = gc.get_referents(holder)
+        if kind in (list, tuple):  # the collector goes through these backwards
+            held.reverse()
+    return [value for value in held if type(value) not in (int, float, str, bytes, NoneType)]

@@ -10,7 +10,6 @@ from atomicbench.errors import Failure, UsageError
 from atomicbench.machine_code import nvidia_tools
 from atomicbench.toolchains.cxx_common import find_compiler, run_compiler
 
-SUFFIXES = (".cu", ".cuh", ".cpp", ".cc", ".cxx", ".h", ".hpp")
 # A function of another file, or one for other files. The driver itself supplies those left out.
 _LINKED_FUNCTION = re.compile(
     rb"^\.(extern|visible)\s+\.func\s*+(\([^)]*\))?\s*+(?!vprintf|__assertfail|malloc|free)\w", re.M

@@ -3,23 +3,27 @@
 from collections.abc import Sequence
 
 from atomicbench.commands.interface import Command
-from atomicbench.commands.scan import table
-from atomicbench.commands.scan.records import lined_up, scan_gate
+from atomicbench.commands.scan import account, comparison_table, saved, table
 from atomicbench.gate.conclusion import Conclusion
 from atomicbench.gate.rules import Evidence
 from atomicbench.options.settings import Output
 from atomicbench.report.markup import paragraphs
-from atomicbench.results.run import Run
+from atomicbench.results.run import Run, context_of
 
 
 def _conclude(run: Run) -> Conclusion:
-    if gate := scan_gate(run):
-        return Conclusion(gate.passed, table.gate_line(gate))
-    return Conclusion(passed=True)
+    return account.conclude(saved.inventory_of(run), saved.strings(run.options.get("fail_on")))
+
+
+def _report(run: Run, output: Output) -> str:
+    inventory = saved.inventory_of(run)
+    gate = account.conclude(inventory, saved.strings(run.options.get("fail_on")))
+    inputs = saved.strings(run.options.get("files"))
+    return table.render(inventory, inputs, context_of(run), gate.first_line, output.all_rows)
 
 
 def _markdown(runs: Sequence[Run], output: Output) -> str:
-    return paragraphs(table.render(run, output.all_rows) for run in runs) + "\n"
+    return paragraphs(_report(run, output) for run in runs) + "\n"
 
 
 COMMAND = Command(
@@ -27,6 +31,6 @@ COMMAND = Command(
     markdown=_markdown,
     conclude=_conclude,
     evidence=Evidence(has_checks=False, has_times=False),
-    line_up=lined_up,
+    report_changes=comparison_table.report,
     max_cases=None,  # a sweep is refused before it has many, but a large library is not
 )

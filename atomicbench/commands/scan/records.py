@@ -1,134 +1,130 @@
-"""What a scan records, whether it passes `--fail-on`, and how two scans line up."""
+"""What a scan finds. `saved.py` puts it into the JSON shape that all commands share."""
 
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import PurePath
 
-from atomicbench.results import records
-from atomicbench.results.hints import hints_of
-from atomicbench.results.run import Case, Result, Run, code_of
+from atomicbench.readers.names import template_of
+from atomicbench.results.hints import Hint
+
+MAX_NAME_CHARACTERS = 56
 
 
-@dataclass(frozen=True)
-class AtomicFacts:
-    """Of a result, beside the instruction, mechanism, scope and fences that `code_of` reads."""
+@dataclass(frozen=True, kw_only=True)
+class Atomic:
+    """One atomic of the source, for one architecture. What the code does not show is None."""
 
-    source: str | None = None  # the file that the case's `line` is in
-    memory: str | None = None
-    op: str | None = None
-    element: str | None = None
-    copies: int | None = None  # in the machine code
+    file: str
+    arch: str
+    kernel: str  # demangled, with its types
+    symbol: str
+    language: str
+    source: str | None  # the file that `line` is in
+    line: int | None
+    instruction: str | None
+    mechanism: str | None
+    scope: str | None
+    fences: str | None
+    memory: str | None
+    op: str | None
+    element: str | None
+    copies: int  # in the machine code, as when a loop is unrolled or a function inlined twice
+    notes: tuple[str, ...]
+    hints: tuple[Hint, ...]
+
+    @property
+    def short_name(self) -> str:
+        """Its kernel's name with no types, which a template's instances share."""
+        name = template_of(self.kernel)
+        if len(name) <= MAX_NAME_CHARACTERS:
+            return name
+        ending = name[-MAX_NAME_CHARACTERS:]
+        return f"…{ending[ending.index('::') :]}" if "::" in ending else f"…{ending}"
+
+    @property
+    def place(self) -> str:
+        """Such as `reduce.cu:14`, or nothing."""
+        return "" if self.line is None else f"{PurePath(self.source or '').name}:{self.line}"
+
+    @property
+    def has_block_scope(self) -> bool:
+        """Whether any of its instructions has. A lock has several."""
+        return "block" in (self.scope or "").split(" + ")
+
+    @property
+    def label(self) -> str:
+        return f"{self.short_name} ({self.place})" if self.place else self.short_name
 
 
 @dataclass(frozen=True)
 class Scanned:
-    """One binary's code for one architecture."""
+    """One file's code for one architecture."""
 
-    file: str | None
-    arch: str | None
-    kernels: int | None
+    file: str = ""
+    arch: str = ""
+    kernels: int = 0
+    names: list[str] | None = None  # of those kernels, with no types
+    fenced: list[str] | None = None  # the names of those that have a fence
 
 
 @dataclass(frozen=True)
 class Unread:
-    """GPU code that was found but could not be read."""
+    """A file, or one kernel in it, that may be GPU code and was not read."""
 
-    file: str | None
-    reason: str | None
-
-
-def atomic_of(result: Result) -> AtomicFacts:
-    return records.read(AtomicFacts, result.extra)
-
-
-def _listed(run: Run, key: str) -> list[dict[str, object]]:
-    found = run.extra.get(key)
-    return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
+    file: str = ""
+    reason: str = "it was not read"
+    code: str = "not-read"
+    cure: str = ""
+    kernel: str | None = None
 
 
-def scanned_in(run: Run) -> list[Scanned]:
-    return [records.read(Scanned, keys) for keys in _listed(run, "scanned")]
+class Unreadable(Exception):
+    """Why the file in hand cannot be read. It becomes an `Unread`, and the scan goes on."""
+
+    def __init__(self, code: str, reason: str, cure: str) -> None:
+        super().__init__(code, reason, cure)
+        self.code, self.reason, self.cure = code, reason, cure
+
+    def of(self, file: str, kernel: str | None = None) -> Unread:
+        return Unread(file, self.reason, self.code, self.cure, kernel)
 
 
-def unread_in(run: Run) -> list[Unread]:
-    return [records.read(Unread, keys) for keys in _listed(run, "unread")]
+def damaged() -> Unreadable:
+    return Unreadable("damaged", "it is damaged or cut short", "build or download it again")
+
+
+class Skip(StrEnum):
+    """Why a file needs no reading."""
+
+    NO_GPU_CODE = "no-gpu-code"
+    DUPLICATE = "duplicate"  # it is a link to, or another name of, something that has its own entry
+    INCLUDED = "included"  # a header whose code is in the kernels that were compiled
+    EXCLUDED = "excluded"  # by --exclude
+    OTHER_KERNELS = "other-kernels"  # than those that --kernel asks for
 
 
 @dataclass(frozen=True)
-class ScanGate:
-    """What `--fail-on` found. It fails what it could not judge."""
+class Skipped:
+    file: str = ""
+    code: str = ""  # a `Skip`
 
-    rules: list[str]
-    hits: Counter[str]  # how many atomics have a hint of each rule
-    unjudged: int  # atomics whose mechanism is unknown, where a rule depends on that
-    unread: int
-    complete: bool
+
+@dataclass(frozen=True)
+class Inventory:
+    """Each file that a scan met is in `scanned`, `unread` or `skipped`."""
+
+    atomics: list[Atomic]
+    scanned: list[Scanned]
+    unread: list[Unread]
+    skipped: list[Skipped]
+    unmatched_globs: list[str]  # the globs of --kernel that no kernel matches
+    complete: bool = True
 
     @property
-    def passed(self) -> bool:
-        return self.complete and not (self.hits or self.unjudged or self.unread)
+    def archs(self) -> list[str]:
+        return list(dict.fromkeys(one.arch for one in self.scanned))
 
-
-def scan_gate(run: Run) -> ScanGate | None:
-    """None unless the run has `--fail-on`."""
-    asked = run.options.get("fail_on")
-    if not (asked and isinstance(asked, list)):
-        return None
-    rules = [str(rule) for rule in asked]
-    hits = Counter(h.rule for result in run.results() for h in hints_of(result) if h.rule in rules)
-    unknown = sum(code_of(result).mechanism is None for result in run.results())
-    only_scopes = all(rule.endswith("-scope") for rule in rules)
-    return ScanGate(
-        rules=rules,
-        hits=hits,
-        unjudged=0 if only_scopes else unknown,
-        unread=len(unread_in(run)),
-        complete=run.complete,
-    )
-
-
-def lined_up(before: Run, after: Run) -> tuple[Run, Run]:
-    """Copies of two scans, in which the same atomic has the same params.
-
-    Files are renamed and lines move, so an atomic is known by its kernel and its architecture.
-    Within a kernel, those that did not change are paired first, and the rest in their order.
-    """
-    old, new = _by_kernel(before), _by_kernel(after)
-    old_cases: list[Case] = []
-    new_cases: list[Case] = []
-    for key in old | new:
-        old_rest, new_rest, unchanged = [*old.get(key, [])], [], []
-        for result in new.get(key, []):
-            twin = next((other for other in old_rest if _code(other) == _code(result)), None)
-            if twin is None:
-                new_rest.append(result)
-            else:
-                old_rest.remove(twin)
-                unchanged.append(result)
-        old_cases += _numbered(key, unchanged + old_rest)
-        new_cases += _numbered(key, unchanged + new_rest)
-
-    def with_cases(run: Run, cases: list[Case]) -> Run:
-        is_whole = run.complete and len(unread_in(run)) <= len(unread_in(before))
-        return replace(run, cases=cases, complete=is_whole)
-
-    return with_cases(before, old_cases), with_cases(after, new_cases)
-
-
-def _by_kernel(run: Run) -> dict[tuple[object, object], list[Result]]:
-    found: dict[tuple[object, object], list[Result]] = {}
-    for case in run.cases:
-        key = case.params.get("kernel"), case.params.get("arch")
-        found.setdefault(key, []).extend(case.results)
-    return found
-
-
-def _code(result: Result) -> tuple[str | None, ...]:
-    code = code_of(result)
-    return result.backend, code.instruction, code.mechanism, code.scope, code.fences
-
-
-def _numbered(key: tuple[object, object], results: list[Result]) -> Iterator[Case]:
-    kernel, arch = key
-    for number, result in enumerate(results, 1):
-        yield Case({"kernel": kernel, "arch": arch, "atomic": number}, [result])
+    @property
+    def kernel_names(self) -> set[str]:
+        """Of all that were read, with or without atomics. Empty if a saved scan lacks them."""
+        return {str(name) for one in self.scanned for name in one.names or ()}

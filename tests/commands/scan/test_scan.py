@@ -14,9 +14,7 @@ from conftest import needs, needs_cuda_packages, needs_triton
 
 import atomicbench
 from atomicbench import UsageError, load, render
-from atomicbench.commands.runs import compare
 from atomicbench.errors import Failure
-from atomicbench.gate import changes
 from atomicbench.readers import sources
 from atomicbench.results.run import Case
 
@@ -113,7 +111,8 @@ def test_source_has_lines_and_the_one_json_shape(saved, folder):
     code = [result[key] for key in ("instruction", "mechanism", "scope", "fences")]
     assert code == ["ATOMG.CAS", "cas-loop", "device", None]
     assert [sorted(hint) for hint in result["hints"]] == [["rule", "text"]]
-    assert document["scanned"] == [{"file": str(folder / "a.cu"), "arch": "sm_90", "kernels": 4}]
+    read = {"file": str(folder / "a.cu"), "arch": "sm_90", "kernels": 4}
+    assert document["scanned"] == [read | {"names": ["idle", "mine::count", "total"]}]
 
 
 @needs("nvcc")
@@ -163,8 +162,8 @@ def test_nvcc_takes_host_code_and_the_build_options(cpu, tmp_path):
     (result,) = done.results()
     assert (result["kernel"], result["line"]) == ("void k<3>(int*)", 2)
     assert result["source"].endswith("step.cuh")
-    assert (done.status, done.json["gate"]) == (1, {"passed": False})
-    assert done.err.endswith("Failed. 1 atomic with block-scope.\n")
+    assert (done.status, done.json["gate"]["passed"]) == (1, False)
+    assert done.err.endswith("Failed. For `k (step.cuh:2)`: it has a hint of block-scope.\n")
     assert shlex.split(done.json["context"]["command"])[-4:] == [*options[:4]]
 
 
@@ -177,7 +176,8 @@ def test_a_folder_and_cupys_cache(folder, tmp_path):
 def test_the_gate(cpu, folder, tmp_path):
     failed = cpu("scan", "a.cubin", "--fail-on", "wide-scope,native-exists", cwd=folder)
     assert failed.status == 1
-    assert failed.out.startswith("**Failed.** 1 atomic with native-exists.\n")
+    first_line = "**Failed.** For `total (kernel.cu:13)`: it has a hint of native-exists.\n"
+    assert failed.out.startswith(first_line)
     passed = cpu("scan", "a.cubin", "--fail-on", "all", "--kernel", "count", cwd=folder)
     assert (passed.status, passed.out[:11]) == (0, "**Passed.**")
     assert "did you mean native-exists?" in cpu("scan", "a", "--fail-on", "native-exist").refusal()
@@ -186,8 +186,8 @@ def test_the_gate(cpu, folder, tmp_path):
         wheel.write(folder / "a.cubin", "good.cubin")
         wheel.writestr("cut.cubin", (folder / "a.cubin").read_bytes()[:999])
     text = render(atomicbench.scan(tmp_path / "a.whl", fail_on="wide-scope"))
-    assert text.startswith("**Failed.** Some GPU code was not read")
-    assert "**Not read**, in cut.cubin" in text
+    assert text.startswith("**Failed.** 1 file could not be judged.")
+    assert "a.whl/cut.cubin" in text.splitlines()[0]
 
 
 def test_what_cannot_be_scanned_is_refused(folder, tmp_path):
@@ -201,19 +201,22 @@ def test_what_cannot_be_scanned_is_refused(folder, tmp_path):
     assert "no kernel matches sum" in refusal(folder / "a.cubin", kernel="sum")
     assert "there is no file" in refusal(tmp_path / "missing.cu")
     assert "nothing to scan" in refusal()
-    assert "has no GPU code" in holding("empty.so", b"")
+    assert "not the binary that its name suggests" in holding("empty.so", b"")
     assert "has no GPU code" in holding("empty.whl", b"PK\5\6" + bytes(18))
     assert "is damaged" in holding("cut.whl", b"PK\3\4")
     assert "cut short" in holding("cut.cubin", (folder / "a.cubin").read_bytes()[:999])
-    assert "no .target line" in holding("a.ptx", b"hello")
-    assert "instantiate any template" in holding("a.cu", b"template <int> __global__ void k() {}")
+    assert "no `.target` line" in holding("a.ptx", b"hello")
+    assert "for k, it is a template with no instance" in holding(
+        "a.cu", b"template <int> __global__ void k() {}"
+    )
     assert "b.cu(2): error" in holding("b.cu", b"\n__global__ void k() { oops; }")
 
 
 def test_the_report_leads_with_the_fix_and_groups_instances(saved):
     _, _, summary, _, hint, _, _, _, *rows = render(saved).splitlines()
-    assert summary.endswith(
-        "4 kernels for sm_90. There are atomics in 3, and **1 could be improved.**"
+    assert summary == (
+        "Read 4 kernels for sm_90. There are atomics in 3, and **1 could be improved.** "
+        "`scan` does not look for data races."
     )
     assert hint.startswith("- **native-exists**, in `total` (`a.cu:13`). ")
     assert "`atomicAdd(slot, value)`" in hint
@@ -254,19 +257,6 @@ def test_a_saved_hint_cannot_inject_markup(folder, saved):
     assert "`@all [see](http://a.b) <img>`" in render(run)
 
 
-def test_comparing_scans_ignores_files_and_lines(saved, tmp_path):
-    (tmp_path / "moved.cu").write_text("\n\n" + KERNELS)
-    fixed = atomicbench.scan(tmp_path / "moved.cu", arch="sm_90", compiler="nvrtc", define="FIXED")
-    better = compare(saved, fixed, None, 0.1, strict=True)
-    assert sorted(change.verdict for change in better.changes) == ["changed", "same", "same"]
-    assert better.gate.passed
-    worse = compare(fixed, saved, None, 0.1)
-    first_line = changes.render(worse, "markdown").splitlines()[0]
-    assert first_line.startswith("**Failed.**")
-    assert "total" in first_line
-    assert "native → cas-loop" in first_line
-
-
 PYTHON = '''
 import cupy
 from numba import cuda
@@ -305,7 +295,8 @@ def test_a_python_file(cpu, tmp_path):
     assert "NaN" in most["hints"][0]["text"]
     assert (raw["kernel"], raw["line"], raw["scope"]) == ("void tell_host<int>(int*)", 22, "system")
     (unread,) = done.json["unread"]
-    assert unread["reason"].startswith('lazy has no signature; give it one, as in `@cuda.jit("')
+    assert (unread["kernel"], unread["code"]) == ("lazy", "no-signature")
+    assert unread["cure"].startswith('give it one, as in `@cuda.jit("')
 
 
 def test_a_python_file_that_fails(tmp_path):
@@ -320,7 +311,7 @@ def test_python_objects():
     run = atomicbench.scan([cupy.RawKernel(code, "k", ("-DBIT=4",))], arch="sm_90")
     assert mechanisms(run) == {"k": "native"}
     elementwise = cupy.ElementwiseKernel("int32 k", "raw T y", "atomicAdd(&y[k], 1)", "scatter")
-    assert "scan ~/.cupy/kernel_cache" in refusal(elementwise)
+    assert "scan `~/.cupy/kernel_cache`" in refusal(elementwise)
     assert "has no GPU code" in refusal(object())
 
 
@@ -339,7 +330,7 @@ def test_triton_and_its_signatures():
         at = tl.arange(0, BLOCK)
         tl.atomic_add(out + at, tl.load(x + at), sem="relaxed")
 
-    assert "rows has no signature; annotate" in refusal(rows)
+    assert "for rows, it has no signature; annotate" in refusal(rows)
     signature = {"out": "*bf16", "x": "*bf16", "BLOCK": "constexpr"}
     source = triton.compiler.ASTSource(rows, signature, {"BLOCK": 1024})
     scattered, contiguous = atomicbench.scan(scatter, source, arch="sm_90").results()
