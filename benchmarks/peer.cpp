@@ -1,5 +1,6 @@
 // int32 add on 100 slots, written apart from atomicbench: under Google Benchmark as `a` and as the
 // identical `b`, or with --bare as a plain loop that prints its nanoseconds per operation.
+// Its batches go round loops with 0 to 7 `nop`s, as our samples do.
 #include <benchmark/benchmark.h>
 
 #include <algorithm>
@@ -12,10 +13,19 @@ alignas(4096) static int slots[100];
 static volatile unsigned size = 100;
 constexpr long batch = 70000;
 
-__attribute__((noinline, aligned(64))) static void add(long count) {
+template <int nops> __attribute__((noinline, aligned(64))) static void padded(long count) {
   const unsigned m = size;
-  for (unsigned slot = 0; count; --count, slot = slot + 1 == m ? 0 : slot + 1)
+  for (unsigned slot = 0; count; --count, slot = slot + 1 == m ? 0 : slot + 1) {
+    asm volatile(".rept %c0\nnop\n.endr" : : "i"(nops));
     __atomic_fetch_add(slots + slot, 1, __ATOMIC_RELAXED);
+  }
+}
+
+static void add(long count) {
+  static void (*const loops[])(long) = {padded<0>, padded<1>, padded<2>, padded<3>,
+                                        padded<4>, padded<5>, padded<6>, padded<7>};
+  static thread_local unsigned batches = 0;
+  loops[batches++ % 8](count);
 }
 
 static void loop(benchmark::State& state) {
