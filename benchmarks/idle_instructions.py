@@ -11,9 +11,9 @@ from atomicbench.results.statistics import ratios
 from benchmarks.tools import HERE, SCRATCH, Row, finished
 
 OPS = "add", "max", "exchange", "cas", "load", "store"
-# By the baseline's `nop`s, how many more each other backend has. With 8, even a wide processor has
-# no free place for another one beside a load or a store.
-MORE_NOPS = {0: (1, 2, 3, 300), 8: (1, 2, 3)}
+# By the baseline's `nop`s, how many more each other backend has. A wide processor hides the first
+# dozen or so beside a load or a store, so one baseline starts beyond them.
+MORE_NOPS = {0: (1, 2, 3, 300), 18: (1, 2, 3)}
 CXX = HERE.parent / "atomicbench/devices/cpu/backends/cxx.hpp"
 _FUNCTION = """template <class T, class... Values>
 inline auto atomic_{op}(T* slot, Values... values) {{

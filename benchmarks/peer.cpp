@@ -1,11 +1,12 @@
 // int32 add on 100 slots, written apart from atomicbench: under Google Benchmark as `a` and as the
 // identical `b`, or with --bare as a plain loop that prints its nanoseconds per operation.
-// Its batches go round loops with 0 to 7 `nop`s, as our samples do.
+// Like our loop, it can have 0 to 7 `nop`s. The variable PEER_NOPS says how many.
 #include <benchmark/benchmark.h>
 
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <vector>
 
@@ -21,12 +22,10 @@ template <int nops> __attribute__((noinline, aligned(64))) static void padded(lo
   }
 }
 
-static void add(long count) {
-  static void (*const loops[])(long) = {padded<0>, padded<1>, padded<2>, padded<3>,
-                                        padded<4>, padded<5>, padded<6>, padded<7>};
-  static thread_local unsigned batches = 0;
-  loops[batches++ % 8](count);
-}
+static void (*const loops[])(long) = {padded<0>, padded<1>, padded<2>, padded<3>,
+                                      padded<4>, padded<5>, padded<6>, padded<7>};
+static const char* const asked = std::getenv("PEER_NOPS");
+static void (*const add)(long) = loops[asked ? std::atoi(asked) % 8 : 0];
 
 static void loop(benchmark::State& state) {
   while (state.KeepRunningBatch(batch)) add(batch);

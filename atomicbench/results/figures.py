@@ -9,7 +9,9 @@ import math
 from dataclasses import replace
 
 from atomicbench.results import statistics
+from atomicbench.results.paddings import fastest_times
 from atomicbench.results.run import Case, Result, Run, baseline_of, launch_of, times_of, visits_of
+from atomicbench.results.statistics import Estimate
 
 
 def time_of(result: Result) -> float:
@@ -42,10 +44,17 @@ def _as_shown(result: Result) -> Result:
     return shown
 
 
+def own_estimate(result: Result, trimmed: bool = True) -> Estimate | None:
+    """A result's time, from its own samples alone."""
+    visits = visits_of(result) or ()
+    times = fastest_times(times_of(result), visits, launch_of(result).paddings or 1)
+    return statistics.over_visits(times, visits, trimmed)
+
+
 def with_own_median(result: Result) -> Result:
     """A copy whose figure is the median of its own samples, for comparing it with another run."""
     copy = replace(result)
-    if own := statistics.over_visits(times_of(result), visits_of(result)):
+    if own := own_estimate(result):
         _set_time(copy, own.median)
     return copy
 

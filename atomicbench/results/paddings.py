@@ -1,4 +1,4 @@
-"""Pairing two backends' samples so that a few idle instructions cannot decide between them.
+"""Ratios and times that a few idle instructions in the loop cannot decide.
 
 A locked instruction takes about 20 cycles, and the number of instructions around it can add or
 save one. So two loops around the same atomic can be 5% apart because one has a spare `lea`. On the
@@ -22,6 +22,7 @@ from atomicbench.results.statistics import Estimate, over_visits, ratios
 MAX_OFFSET = 3
 # A larger offset leaves fewer pairs, further apart in time. It must bring them this much nearer 1.
 _WORTHWHILE = 0.002
+_AS_FAST = 0.02  # a padding that is within this share of the fastest one counts for the figure
 
 
 @dataclass(frozen=True)
@@ -85,14 +86,12 @@ class Pairs:
         return ratios(self.times, partners)
 
     def _nearest_offset(self, parity: int) -> int:
-        """The offset whose pairs lie nearest 1, in the even visits (0) or in the odd ones (1)."""
+        """The offset whose ratios lie nearest 1, in the even visits (0) or in the odd ones (1)."""
         distances = {}
         for offset, paired in self._by_offset.items():
-            found = [(v, ratio) for v, ratio in zip(self.visits, paired, strict=False) if ratio > 0]
-            own = [abs(math.log(ratio)) for visit, ratio in found if visit % 2 == parity]
-            # A visit of only a few samples may have no pair at this offset, and must not be lost.
-            if own and {visit for visit, _ in found} == {*self.visits}:
-                distances[offset] = statistics.median(own)
+            medians = _median_by_padding(paired, self.visits, self.paddings, parity)
+            if medians and _is_in_every_visit(paired, self.visits):
+                distances[offset] = statistics.fmean(abs(math.log(m)) for m in medians.values())
         least = min(distances.values(), default=0)
         return next((at for at, far in distances.items() if far <= least + _WORTHWHILE), 0)
 
@@ -100,3 +99,39 @@ class Pairs:
         """The interval of these ratios, or all of them if they are too few to have one."""
         found = over_visits(paired, self.visits)
         return found.interval if found and found.interval else [r for r in paired if r > 0]
+
+
+def fastest_times(times: Sequence[float], visits: Sequence[int], paddings: int) -> Sequence[float]:
+    """The times, with 0 for those whose padding slows the loop. Estimates leave out a 0.
+
+    So our `nop`s never add to a backend's figure. As with an offset, the paddings for the even
+    visits are chosen on the odd ones, and the other way round.
+    """
+    if paddings < 2:
+        return times
+    fastest = []
+    for parity in (0, 1):
+        medians = _median_by_padding(times, visits, paddings, 1 - parity)
+        limit = (1 + _AS_FAST) * min(medians.values(), default=0)
+        fastest.append({padding for padding, median in medians.items() if median <= limit})
+    kept = [
+        time if at % paddings in fastest[visit % 2] else 0
+        for at, (time, visit) in enumerate(zip(times, visits, strict=False))
+    ]
+    return kept if visits and _is_in_every_visit(kept, visits) else times
+
+
+def _median_by_padding(
+    values: Sequence[float], visits: Sequence[int], paddings: int, parity: int
+) -> dict[int, float]:
+    """Of the positive values in the even visits (0) or in the odd ones (1)."""
+    found: dict[int, list[float]] = {}
+    for at, (value, visit) in enumerate(zip(values, visits, strict=False)):
+        if value > 0 and visit % 2 == parity:
+            found.setdefault(at % paddings, []).append(value)
+    return {padding: statistics.median(own) for padding, own in found.items()}
+
+
+def _is_in_every_visit(values: Sequence[float], visits: Sequence[int]) -> bool:
+    """A visit of only a few samples lacks some paddings, and the interval must not lose it."""
+    return {visit for value, visit in zip(values, visits, strict=False) if value > 0} == {*visits}

@@ -36,7 +36,7 @@ def estimate_of(case: Case, result: Result, against: Result | None = None) -> Es
     if against:
         found = _pairs(case, result, against).ratio(trimmed)
     else:
-        found = statistics.over_visits(times_of(result), visits_of(result), trimmed)
+        found = figures.own_estimate(result, trimmed)
     if not (found and found.interval and visits_of(result) and _is_on_cpu(case.params)):
         return found
     low, high = found.interval

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from atomicbench.devices.interface import Timing
 from atomicbench.errors import Failure
-from atomicbench.results.paddings import Pairs
-from atomicbench.results.statistics import over_visits
+from atomicbench.results.paddings import Pairs, fastest_times
+from atomicbench.results.statistics import Estimate, over_visits
 from atomicbench.timing.plan import Pilot, Plan
 from atomicbench.timing.rules import Rules
 from atomicbench.timing.subject import Findings, Launches, Subject
@@ -50,6 +50,9 @@ class Entry:
             self.sm_clocks_mhz.add(sm_mhz)
             self.memory_clocks_mhz.add(memory_mhz)
 
+    def own_estimate(self, paddings: int) -> Estimate | None:
+        return over_visits(fastest_times(self.ns_per_op, self.visits, paddings), self.visits)
+
 
 def live(entries: Sequence[Entry]) -> list[Entry]:
     """Those that have not failed."""
@@ -70,5 +73,5 @@ def is_narrow(case: Sequence[Entry], rules: Rules, share: float) -> bool:
             pairs = Pairs(entry.ns_per_op, baseline.ns_per_op, entry.visits, rules.paddings)
             estimates.append(over_visits(pairs.ratios, entry.visits))
     if not estimates:
-        estimates = [over_visits(entry.ns_per_op, entry.visits) for entry in by_label.values()]
+        estimates = [entry.own_estimate(rules.paddings) for entry in by_label.values()]
     return all(estimate and estimate.narrower_than(share) for estimate in estimates)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from atomicbench import units
 from atomicbench.results.records import LaunchFacts
 from atomicbench.results.run import Result, attach
-from atomicbench.results.statistics import estimate, over_visits, rounded
+from atomicbench.results.statistics import estimate, rounded
 from atomicbench.timing.entry import Entry
 from atomicbench.timing.protocol import Measurement
 from atomicbench.timing.rules import PRECISION, Rules
@@ -49,7 +49,7 @@ def _result(entry: Entry, measurement: Measurement, metric: Metric) -> Result:
     if entry.failure:
         fail(result, entry.failure)
         return result
-    typical = over_visits(entry.ns_per_op, entry.visits)
+    typical = entry.own_estimate(measurement.rules.paddings)
     result.value = rounded(metric.of(typical.median)) if typical else None
     result.samples = [rounded(metric.of(sample)) for sample in entry.ns_per_op]
     result.operations = entry.operations * metric.operations

@@ -5,8 +5,8 @@ import random
 import pytest
 from conftest import ONE
 
-from atomicbench.results.paddings import MAX_OFFSET, Pairs
-from atomicbench.results.statistics import verdict
+from atomicbench.results.paddings import MAX_OFFSET, Pairs, fastest_times
+from atomicbench.results.statistics import over_visits, verdict
 from atomicbench.toolchains.interface import PADDED
 
 PADDINGS = len(PADDED)
@@ -20,6 +20,7 @@ CURVES = {
     "a dip that the longer loop cannot reach": [*CAS[1:], 6.43],
     "a dip that the shorter loop cannot reach": [6.1] * 8 + [5.8] * 4,
     "a loop in which every instruction costs": [(8 + nops) / 4 for nops in range(12)],
+    "a step that only a few paddings pass": [5.88] * 8 + [6.18] * 4,
     "no pattern": random.Random(0).sample(range(100, 130), 12),
 }
 
@@ -78,6 +79,15 @@ def test_choosing_the_offset_does_not_pull_a_noisy_ratio_towards_one():
     assert sum(one.interval[0] <= 1.03 <= one.interval[1] for one in found) >= 58
 
 
+def test_a_figure_leaves_out_the_paddings_that_slow_the_loop():
+    """On a Zen 5, one more instruction can take a load from 1.04 to 1.70 ns."""
+    rng, visits = random.Random(0), [at // 23 for at in range(23 * 8)]
+    times = [(1.04 if at % 8 < 4 else 1.70) * rng.gauss(1, 0.005) for at in range(len(visits))]
+    found = over_visits(fastest_times(times, visits, 8), visits)
+    assert found.interval == pytest.approx((1.04, 1.04), rel=0.005)
+    assert fastest_times(times[:8], range(8), 8) == times[:8]  # or no interval would be left
+
+
 def test_the_ice_lakes_table_through_the_whole_command(scripted):
     cas, lea = "lock cmpxchgl %ecx, (%rdi)", "leaq (%rdi), %rax\n"
     curves = {"numba": CAS, "cxx": CAS[1:], "cxx int32 sub": [1.025 * time for time in CAS]}
@@ -88,6 +98,7 @@ def test_the_ice_lakes_table_through_the_whole_command(scripted):
     )
     add, sub, cas = done.results("cxx")
     assert (add["verdict"], cas["verdict"], cas["paddings"]) == ("faster", "same", PADDINGS)
+    assert (done.results("numba")[2]["value"], cas["value"]) == (5.80, 5.80)
     # Equal loops have no idle instruction between them, so all of a small difference is real.
     assert (sub["verdict"], sub["ratio"]) == ("slower", 1.025)
 

@@ -14,8 +14,8 @@ from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import printable
 from atomicbench.report.plot.panels import add_panels
 from atomicbench.report.timing_table import grouped
-from atomicbench.results.run import Case, Result, Run, visits_of
-from atomicbench.results.statistics import over_visits
+from atomicbench.results.figures import own_estimate
+from atomicbench.results.run import Case, Result, Run
 
 MAX_TICKS = 12
 
@@ -75,10 +75,11 @@ def _places(cases: Sequence[Case], axis: str) -> dict[Any, float]:
 def _line(panel: Any, points: list[tuple[float, Result]], unit: str, name: str, style: int) -> None:
     xs, ys, errors = [], [], []
     for x, result in sorted(points, key=lambda point: point[0]):
-        value, found = result.value or 0, over_visits(result.samples, visits_of(result))
+        value, found = result.value or 0, own_estimate(result)
         ends = [value]
         if found and found.interval:  # the spread of its own samples, around the printed figure
-            ends = [end * value / found.median for end in found.interval]
+            factors = [end / found.median for end in found.interval]  # on its time
+            ends = [value / by if result.better == "higher" else value * by for by in factors]
         y, *bounds = (phrases.shown_value(result, v, unit) for v in (value, *ends))
         xs.append(x)
         ys.append(y)
