@@ -34,16 +34,23 @@ class Write:
 class Cell:
     __slots__ = (
         *("address", "crowds", "first_value", "is_watched", "kinds", "last", "late", "recent"),
-        *("size", "value"),
+        *("size", "value", "was_read"),
     )
 
     def __init__(self, address: int, size: int, value: int) -> None:
         self.address, self.size = address, size
         self.first_value = self.value = value
-        self.last: Write | None = None
+        self.last: Write | None = None  # a plain schedule keeps none until one releases
+        self.was_read = False
         self.late: list[tuple[Touch, tuple[View, View] | None]] | None = None  # with its release
         self.is_watched = False  # by a sleeping thread
 
         self.kinds = 0  # a bit for each kind of access among the recent ones and the crowds
         self.recent: list[Touch] = []
         self.crowds: dict[Access, Any] | None = None  # older accesses, by instruction
+
+    def write_as_at(self, time: int) -> Write | None:
+        write = self.last
+        while write and write.landed_at > time:
+            write = write.before
+        return write

@@ -20,6 +20,7 @@ from atomicbench.model.launch.trace import Trace
 from atomicbench.model.rules import may_land_late
 
 MAX_BEHIND = 8  # writes that a load may miss, and that may stay in flight once a thread has looked
+_OWN_WINDOWS = SHARED, LOCAL
 _REPEATS = 2  # times that an instruction may find one value before it is taken to be waiting
 
 # A thread's last read of a cell: the write, its value, the instructions that have found that value
@@ -58,6 +59,7 @@ class LaunchMemory:
     ) -> None:
         self._regions, self._contents, self._local_bytes = regions, contents, kernel.local_bytes
         self._habits, self._is_hostile, self._trace = habits, is_hostile, trace
+        self._keeps_history = is_hostile or trace is not None
         self._ordering = Ordering(kernel.events)
         self.races = RaceFinder(self._ordering.publisher)
         accesses = [event for event in kernel.events if isinstance(event, Access)]
@@ -94,29 +96,37 @@ class LaunchMemory:
         cell.recent.append(touch)
 
         if not access.write:
-            write = self._oldest_allowed(thread, access, cell) if self._is_hostile else cell.last
-            return self._read(thread, access, cell, write)
+            if not self._is_hostile:
+                return self._read(touch, cell, cell.last, cell.value)
+            write = self._oldest_allowed(thread, access, cell)
+            return self._read(touch, cell, write, write.value if write else cell.first_value)
         if access in self._late and not cell.is_watched:
             if cell.late is None:
                 cell.late = []
-            cell.late.append((touch, self._offer(thread, access, cell)))
+            cell.late.append((touch, self._ordering.offer(thread, access, cell, self.now)))
             thread.wrote_at = self.now
             return 0
         if cell.late:
             self._land_for(thread, access, cell)
-        old = self._read(thread, access, cell, cell.last, operands) if access.reads else cell.value
+        old = cell.value
+        # An atomic whose answer is unused tells its thread nothing, so nothing can rely on what it
+        # acquires, unless another read has told what is there.
+        if access.reads and (cell.was_read or not access.is_unused or access.is_cas):
+            self._read(touch, cell, cell.last, old)
         if (new := access.write(old, *operands)) != old:
             thread.wrote_at, thread.polled = self.now, None
-        self._write(cell, touch, new, self._offer(thread, access, cell))
+        offer = self._ordering.offer(thread, access, cell, self.now) if access.scope else None
+        self._write(cell, touch, new, offer)
         return old
 
     def _find(self, cells: dict[int, Cell], touch: Touch) -> Cell | list[Cell] | int:
         """The access's cells. If it needs none, it is made here, and its answer is returned."""
         thread, _, access, operands = touch
         address, size = operands[0], access.size
-        require_legal(access, address)
-        if address & WINDOW == LOCAL:
-            return self._access_local(thread, access, operands)
+        if address % size or access.whole_size > size or address & WINDOW in _OWN_WINDOWS:
+            require_legal(access, address)
+            if address & WINDOW == LOCAL:
+                return self._access_local(thread, access, operands)
         region = self._regions.before(address)
         if not region.holds(address, size):
             raise OutOfBounds
@@ -129,6 +139,10 @@ class LaunchMemory:
             region.is_tracked, region.cell_bytes = True, size
             if must_start_again:
                 raise StartAgain
+        if size == region.cell_bytes and address not in cells:
+            value = int.from_bytes(data[offset : offset + size], "little")
+            cell = cells[address] = Cell(address, size, value)
+            return cell
         found, size = [], region.cell_bytes
         for at in range(offset, offset + access.size, size):
             if not (cell := cells.get(region.start + at)):
@@ -161,25 +175,26 @@ class LaunchMemory:
             cell.recent.append(touch)
             if cell.late:
                 self._land(cell, len(cell.late))
-        as_at = self.now
+        writes, values = [cell.last for cell in cells], [cell.value for cell in cells]
         if self._is_hostile and not access.write:
-            oldest = (self._oldest_allowed(thread, access, cell) for cell in cells)
+            oldest = [self._oldest_allowed(thread, access, cell) for cell in cells]
             as_at = max((write.landed_at for write in oldest if write), default=0)
-        old, width = 0, 8 * cells[0].size
-        for at, cell in enumerate(cells if access.reads else ()):
-            write = cell.last
-            while write and write.landed_at > as_at:
-                write = write.before
-            old |= self._read(thread, access, cell, write, operands, len(cells)) << width * at
+            writes = [cell.write_as_at(as_at) for cell in cells]
+            values = [w.value if w else c.first_value for w, c in zip(writes, cells, strict=True)]
+        width = 8 * cells[0].size
+        old = sum(value << width * at for at, value in enumerate(values))
+        if access.reads:
+            for cell, write in zip(cells, writes, strict=True):
+                self._read(touch, cell, write, old)
         if access.write:
             new, landed_at = access.write(old, *operands), self.now
             if new != old:
                 thread.wrote_at, thread.polled = now, None
             for at, cell in enumerate(cells):
-                part = new >> width * at & (1 << width) - 1
-                self._write(
-                    cell, touch, part, self._offer(thread, access, cell)
-                ).landed_at = landed_at
+                offer = self._ordering.offer(thread, access, cell, now) if access.scope else None
+                self._write(cell, touch, new >> width * at & (1 << width) - 1, offer)
+                if cell.last:
+                    cell.last.landed_at = landed_at
         return old
 
     def _oldest_allowed(self, thread: RunningThread, access: Access, cell: Cell) -> Write | None:
@@ -200,26 +215,24 @@ class LaunchMemory:
             write.seen_at = min(write.seen_at, self.now)
         return write
 
-    def _read(
-        self,
-        thread: RunningThread,
-        access: Access,
-        cell: Cell,
-        write: Write | None,
-        operands: Operands = (),
-        parts: int = 1,
-    ) -> int:
-        value = write.value if write else cell.first_value
+    def _read(self, touch: Touch, cell: Cell, write: Write | None, value: int) -> int:
+        """`value` is the whole access's, which may be wider than the cell."""
+        thread, _, access, operands = touch
         if access.scope and (access.acquires or (write and write.releases)):
             self._ordering.read(thread, access, cell, write, self.now)
         if self._trace:
             self._trace.add_read(cell, write)
         if access.is_unused and access.write and not access.is_cas:
             return value
+        cell.was_read = True
         seen, finders = thread.seen.get(cell), (access,)
         if seen:
             _, seen_value, earlier, seen_at = seen
-            if access.is_cas and not earlier[-1].write and (parts > 1 or operands[1] == seen_value):
+            if (
+                access.is_cas
+                and not earlier[-1].write
+                and (earlier[-1].size != access.size or operands[1] == seen_value)
+            ):
                 self._habits.before_cas.add(earlier[-1])
             if value == seen_value:
                 finders = earlier if _is_waiting(seen, access) else (*earlier, access)
@@ -229,28 +242,25 @@ class LaunchMemory:
         thread.seen[cell] = write, value, finders, self.now
         return value
 
-    def _offer(self, thread: RunningThread, access: Access, cell: Cell) -> Offer | None:
-        own = thread.knowledge
-        if access.scope and (access.releases or own.fenced_near or own.released):
-            return self._ordering.offer(thread, access, cell, self.now)
-        return None
-
-    def _write(self, cell: Cell, touch: Touch, value: int, offer: Offer | None) -> Write:
-        thread, time, access, _ = touch
-        last, releases = cell.last, None
-        if offer or (last and last.releases):
-            self.now += 1  # each publication needs a time of its own
-            releases = self._ordering.releases(thread, access, offer, cell, self.now)
-        before = last if self._is_hostile or self._trace else None
-        write = cell.last = Write(thread, time, access, value, before, self.now, releases)
+    def _write(self, cell: Cell, touch: Touch, value: int, offer: Offer | None) -> None:
+        if self._keeps_history or offer or cell.last:
+            self._record_write(cell, touch, value, offer)
         if value != cell.value:
             cell.value = value
             self.changes += 1
             if cell.is_watched:
                 self.stirred[cell] = None
+
+    def _record_write(self, cell: Cell, touch: Touch, value: int, offer: Offer | None) -> None:
+        thread, time, access, _ = touch
+        last, releases = cell.last, None
+        if offer or (last and last.releases):
+            self.now += 1  # each publication needs a time of its own
+            releases = self._ordering.releases(thread, access, offer, cell, self.now)
+        before = last if self._keeps_history else None
+        cell.last = Write(thread, time, access, value, before, self.now, releases)
         if self._trace:
-            self._trace.add_write(cell, write)
-        return write
+            self._trace.add_write(cell, cell.last)
 
     def _land_for(self, thread: RunningThread, access: Access, cell: Cell) -> None:
         """Land the late writes that this access must see. A wait must in time see them all."""

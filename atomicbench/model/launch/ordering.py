@@ -1,6 +1,6 @@
 """Passes views between the threads of a launch, at fences, atomics and barriers, by `rules`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from atomicbench.model import rules
 from atomicbench.model.events import BLOCK, DEVICE, Access, Event, Fence
@@ -12,10 +12,13 @@ Offer = tuple[View, View]  # what one write releases to its own block, and to th
 
 
 class Ordering:
-    def __init__(self, events: Iterable[Event]) -> None:
+    def __init__(self, events: Sequence[Event]) -> None:
         self.publisher = Publisher()
         # Unless something orders only a block, what reaches all blocks is all that there is.
         self._keeps_near = any(_orders_only_a_block(event) for event in events)
+        self._has_relaxed_writes = any(
+            isinstance(e, Access) and rules.can_release(e) and not e.releases for e in events
+        )
         self._block_fences: dict[RunningBlock, View] = {}  # what each one's `fence.sc` published
 
     def fence(self, thread: RunningThread, fence: Fence, now: int) -> None:
@@ -43,9 +46,14 @@ class Ordering:
 
     def offer(self, thread: RunningThread, access: Access, cell: Cell, now: int) -> Offer | None:
         """What the thread's atomic or volatile write releases, if anything."""
+        own = thread.knowledge
         if access.releases:
-            thread.learn(thread.view_with_own_past(now + 1))
-        thread.knowledge, near, far = rules.after_write(thread.knowledge, access, cell.address)
+            view = thread.view_with_own_past(now + 1)
+            # Its earlier releases matter only to a later write that is no release itself.
+            own = own._replace(view=view, released=own.released if self._has_relaxed_writes else ())
+        elif not (own.fenced_near or own.released):
+            return None
+        thread.knowledge, near, far = rules.after_write(own, access, cell.address)
         return (near, far) if near else None
 
     def releases(

@@ -31,6 +31,7 @@ UNLIMITED = 1 << 60
 _STEPS_AWAKE = 1024  # after which a thread sleeps, in case it loops with no poll that we can see
 _QUICK_JUMPS = 200  # with no event, after which `resume` takes over and watches for an endless loop
 _STEPS_BETWEEN_STARTS = 100_000  # at most, in case blocks wait in a way that we cannot see
+_CHANCE_OF_WAKING = 0.25  # one sleeper whose cell has changed, at each turn of a random order
 _REPORT_EVERY = 20_000  # steps
 
 
@@ -92,6 +93,7 @@ class Scheduler:
     ) -> None:
         self._kernel, self._shape, self._arguments = kernel, shape, arguments
         self._memory, self._order, self._report = memory, order, report
+        self._access, self._breaks = memory.access, {*order.pauses, *order.stalls}
         self._ready: deque[RunningThread] = deque()
         self._stalled: list[RunningThread] = []
         self._sleepers = Sleepers()
@@ -107,11 +109,13 @@ class Scheduler:
     def run(self) -> None:
         """Raises `Halt` or `Stuck` unless every thread ends well."""
         ready, bursts, chance = self._ready, self._order.bursts, self._order.chance
-        burst, report_at = bursts[0], _REPORT_EVERY
+        burst, report_at, stirred = bursts[0], _REPORT_EVERY, self._memory.stirred
         self._start_blocks()
         while ready or self._find_work():
             thread = ready.popleft()
             if chance and ready:
+                if stirred and chance.random() < _CHANCE_OF_WAKING:
+                    self._wake_one()
                 at, part = divmod(chance.random() * (len(ready) + 1), 1)
                 burst = bursts[int(part * len(bursts))]
                 if at:
@@ -126,11 +130,9 @@ class Scheduler:
 
     def _take_turn(self, thread: RunningThread, burst: int) -> None:
         """This is the inner loop, so the thread's state stays in local variables meanwhile."""
-        access, pauses, stalls = self._memory.access, self._order.pauses, self._order.stalls
         event, operands, answer = thread.event, thread.operands, thread.answer
-        code, registers = thread.code, thread.registers
+        code, registers, was_at = thread.code, thread.registers, thread.event
         steps, steps_left, lines_run = 0, _STEPS_AWAKE - thread.steps_awake, 0
-        was_at = event
         try:
             while True:
                 jumps = 0
@@ -143,43 +145,50 @@ class Scheduler:
                     lines_run += lines
                 if thread.polled or steps >= steps_left:
                     break
-                if type(event) is not Access and type(event) is not Fence:
-                    break
-                if event in pauses and steps and (burst := burst - 1) <= 0:
-                    break
-                if event in stalls and thread.stalled_with is not thread.knowledge.view:
-                    break
+                if event in self._breaks:
+                    if steps and event in self._order.pauses and (burst := burst - 1) <= 0:
+                        break
+                    if self._must_stall(thread, event):
+                        break
                 if type(event) is Access:
-                    answer = access(thread, event, operands)
+                    answer = self._access(thread, event, operands)
+                elif type(event) is Fence:
+                    self._memory.fence(thread, event)
                 else:
-                    self._memory.fence(thread, event)  # type: ignore[arg-type]
+                    break
                 event, steps = None, steps + 1
         finally:
             thread.event, thread.operands = event, operands
             thread.code, thread.registers = code, registers
             self.lines_run += lines_run
-        self.steps += steps
-        thread.steps_awake += steps
-        self._put_aside(thread, event, has_moved=bool(steps) or was_at is not event)
 
-    def _put_aside(self, thread: RunningThread, event: Event, has_moved: bool) -> None:
         if isinstance(event, Stop):
             self._end(thread, event)
-        elif thread.polled or thread.steps_awake >= _STEPS_AWAKE:
+        elif thread.polled or thread.steps_awake + steps >= _STEPS_AWAKE:
             self._sleepers.add(thread)
-        elif isinstance(event, Meeting):
-            self.steps += 1
-            thread.steps_awake += 1
+        elif type(event) is Meeting:
+            steps += 1
+            thread.steps_awake += steps
             self._gatherings.come(thread, event)
-        elif event in self._order.stalls and thread.stalled_with is not thread.knowledge.view:
+        else:
+            if type(event) is ActiveMask and event is was_at and not steps:
+                steps += 1  # the other lanes have had a turn, in which to come here too
+                self._gatherings.answer_active_mask(thread)
+            thread.steps_awake += steps
+            self._queue(thread, event)
+        self.steps += steps
+
+    def _must_stall(self, thread: RunningThread, event: Event) -> bool:
+        return event in self._order.stalls and thread.stalled_with is not thread.knowledge.view
+
+    def _queue(self, thread: RunningThread, event: Event) -> None:
+        if self._must_stall(thread, event):
             thread.stalled_with = thread.knowledge.view
             self._stalled.append(thread)
+        elif self._order.alternates and event in self._order.pauses:
+            self._stalled.append(thread)
         else:
-            if isinstance(event, ActiveMask) and not has_moved:  # the other lanes had their turn
-                self.steps += 1
-                thread.steps_awake += 1
-                self._gatherings.answer_active_mask(thread)
-            (self._stalled if self._order.alternates else self._ready).append(thread)
+            self._ready.append(thread)
 
     def _end(self, thread: RunningThread, stop: Stop) -> None:
         if stop.reason:
@@ -212,14 +221,16 @@ class Scheduler:
 
     def _find_work(self) -> bool:
         """No thread is ready. Returns False if that is because all have ended."""
-        if thread := self._sleepers.wake_one(self._memory.stirred):
-            self._ready.append(thread)
-        elif self._stalled:
-            self._ready.extend(reversed(self._stalled))
-            self._stalled.clear()
-        elif self._resident:
+        self._wake_one()
+        self._ready.extend(reversed(self._stalled))
+        self._stalled.clear()
+        if self._resident and not self._ready:
             self._wake_all()
         return bool(self._ready)
+
+    def _wake_one(self) -> None:
+        if thread := self._sleepers.wake_one(self._memory.stirred):
+            self._ready.append(thread)
 
     def _wake_all(self) -> None:
         """Sleepers may be waiting for more than their cell, so they all get another turn."""

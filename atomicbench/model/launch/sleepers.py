@@ -1,6 +1,7 @@
 """The threads that have stopped polling for now, and whether they would poll for ever."""
 
-from collections import deque
+import heapq
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -18,12 +19,40 @@ class Poll(NamedTuple):
     address: int
 
 
+class _Queue:
+    """The threads that sleep on one cell.
+
+    Whoever wrote something longest ago is woken first, which in a ticket lock is the next in line.
+    """
+
+    def __init__(self) -> None:
+        self.heap: list[tuple[int, int, int, int, RunningThread]] = []
+        self._found: Counter[int] = Counter()  # how many last found each value
+
+    def add(self, thread: RunningThread, value: int) -> None:
+        heapq.heappush(
+            self.heap, (thread.wrote_at, thread.block.number, thread.number, value, thread)
+        )
+        self._found[value] += 1
+
+    def take_one(self, value: int) -> RunningThread | None:
+        """One that last found another value than this."""
+        if self._found[value] == len(self.heap):
+            return None
+        passed = []
+        while self.heap[0][3] == value:
+            passed.append(heapq.heappop(self.heap))
+        *_, found, thread = heapq.heappop(self.heap)
+        self._found[found] -= 1
+        for entry in passed:
+            heapq.heappush(self.heap, entry)
+        return thread
+
+
 class Sleepers:
     def __init__(self) -> None:
         self._polls: dict[RunningThread, Poll | None] = {}  # None for one that only ran for long
-        # By cell, and by the value that they found in it. When a lock is freed and taken again,
-        # those that found it taken then need not all look.
-        self._by_cell: dict[Any, dict[int, deque[RunningThread]]] = {}
+        self._by_cell: defaultdict[Any, _Queue] = defaultdict(_Queue)
         self._changes = -1  # of memory, at the last round
         self._rounds = 0  # in a row with no change
         self._earlier: list[object] = []  # the threads' states, at one of those rounds
@@ -36,22 +65,16 @@ class Sleepers:
         thread.polled, thread.steps_awake = None, 0
         if poll:
             poll.cell.is_watched = True
-            by_value = self._by_cell.setdefault(poll.cell, {})
-            by_value.setdefault(poll.cell.value, deque()).append(thread)
+            self._by_cell[poll.cell].add(thread, poll.cell.value)
 
     def wake_one(self, stirred: dict[Any, None]) -> RunningThread | None:
         """One whose cell now holds another value. Cells with none such leave `stirred`."""
         while stirred:
             cell = next(reversed(stirred))
-            by_value = self._by_cell.get(cell, {})
-            for value, threads in by_value.items():
-                if value != cell.value:
-                    thread = threads.popleft()
-                    if not threads:
-                        del by_value[value]
-                    del self._polls[thread]
-                    cell.is_watched = bool(by_value)
-                    return thread
+            if thread := self._by_cell[cell].take_one(cell.value):
+                del self._polls[thread]
+                cell.is_watched = bool(self._by_cell[cell].heap)
+                return thread
             del stirred[cell]
         return None
 
