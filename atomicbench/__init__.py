@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         render,
         run,
         scan,
+        simulate,
     )
 
 __all__ = [
@@ -33,6 +34,7 @@ __all__ = [
     "render",
     "run",
     "scan",
+    "simulate",
 ]
 
 

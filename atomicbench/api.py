@@ -20,6 +20,7 @@ from atomicbench.commands.execution import Execution
 from atomicbench.commands.inspect.options import Inspection
 from atomicbench.commands.registry import command_of
 from atomicbench.commands.scan.options import Scan
+from atomicbench.commands.simulate.options import Simulate
 from atomicbench.errors import UsageError, nearest
 from atomicbench.files import require_temporary_room
 from atomicbench.options.settings import Options, Output, Settings
@@ -44,6 +45,7 @@ __all__ = [
     "render",
     "run",
     "scan",
+    "simulate",
 ]
 
 FileName = str | os.PathLike[str]
@@ -101,6 +103,37 @@ def scan(*inputs: object, output: FileName | None = None, **options: Any) -> Run
     if saver:
         saver.save(scanned)
     return Run(**vars(scanned))
+
+
+def simulate(
+    kernel: object,
+    grid: int | Sequence[int],
+    block_size: int | Sequence[int],
+    args: Sequence[Any],
+    *,
+    expect: Mapping[Any, Any] | Callable[..., Any] | None = None,
+    name: str | None = None,
+    output: FileName | None = None,
+    **options: Any,
+) -> Run:
+    """Run a kernel on a model of a GPU, and find its data races and other faults.
+
+    `kernel` is one of Numba, Triton or CuPy, or a file, in which `name` chooses one. The NumPy
+    arrays in `args` are left as the plainest schedule left them. `expect` gives what they must
+    hold, by position or name, or is a function that takes them and returns whether they are right.
+    `options` are the flags of `atomicbench simulate`, such as `launches` and `shared_bytes`.
+    """
+    from atomicbench.commands.simulate import work
+
+    launch = {"kernel": name, "grid": grid, "block_size": block_size, "arg": None}
+    settings = _settings(Simulate, options | launch)
+    source = os.fspath(kernel) if isinstance(kernel, os.PathLike) else kernel
+    files = [source] if isinstance(source, str) else []
+    saver = Saver(Path(output), "output", files) if output else None
+    simulated = work.simulate(source, settings, args, expect)
+    if saver:
+        saver.save(simulated)
+    return Run(**vars(simulated))
 
 
 def advise(

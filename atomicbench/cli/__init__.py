@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import typer
 
-from atomicbench.cli import compare, doctor, help_layout, init, measuring, report, scan
+from atomicbench.cli import compare, doctor, help_layout, init, measuring, report, scan, simulate
 from atomicbench.cli.console import INTERRUPTED, REFUSED, say
 from atomicbench.errors import UsageError
 
@@ -25,6 +25,7 @@ for command in (
     measuring.check,
     measuring.inspect,
     scan.scan,
+    simulate.simulate,
     measuring.advise,
     report.report,
     compare.compare,

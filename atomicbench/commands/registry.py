@@ -12,6 +12,7 @@ KINDS = (
     "check",
     "inspect",
     "scan",
+    "simulate",
     "advise",
     "probe",
 )

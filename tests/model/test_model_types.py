@@ -93,6 +93,15 @@ def test_the_model_takes_only_the_types_that_ptx_has_for_an_instruction(tmp_path
     assert {one[:2] for one in known} == legal, said
 
 
+@pytest.mark.parametrize("type_name", [name for name in WIDTH_OF if "x" in name])
+@pytest.mark.parametrize("opcode", ["atom.add", "atom.max", "red.min", "redux.sync.add"])
+def test_no_other_instruction_takes_a_packed_integer_for_one_number(opcode, type_name):
+    register = f"%r{WIDTH_OF[type_name]}_0"
+    operands = {"atom": "{0}, [0], {0}", "red": "[0], {0}", "redux": "{0}, {0}, -1"}
+    line = f"{opcode}.{type_name} {operands[opcode.partition('.')[0]].format(register)};"
+    assert is_known(line) == (type_name in ("f16x2", "bf16x2") and "redux" not in opcode)
+
+
 def lanes(bits, dtype):
     return np.array([bits], f"u{8 if dtype == 'f4' else 4}").view(dtype)
 

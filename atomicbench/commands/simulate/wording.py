@@ -1,0 +1,191 @@
+"""The sentences for what a simulation found, in the kernel's own language."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from atomicbench import units
+from atomicbench.commands.simulate.records import (
+    FixFacts,
+    LineFacts,
+    MismatchFacts,
+    PlaceFacts,
+    Remark,
+    SiteFacts,
+)
+from atomicbench.machine_code.hints.compiled import CUDA, NUMBA, TRITON
+
+# By language. Triton has no fence: its atomics carry the order. Any other language is PTX.
+_FENCES = {
+    CUDA: {"device": "__threadfence()", "block": "__threadfence_block()"},
+    NUMBA: {"device": "cuda.threadfence()", "block": "cuda.threadfence_block()"},
+}
+_PTX_FENCES = {"device": "fence.sc.gpu", "block": "fence.sc.cta"}
+_BARRIERS = {CUDA: "__syncthreads()", NUMBA: "cuda.syncthreads()", TRITON: "tl.debug_barrier()"}
+_ATOMICS = {CUDA: "atomicAdd", NUMBA: "cuda.atomic.add", TRITON: "tl.atomic_add"}
+_ACTIONS = {"read": "reads", "write": "writes", "atomic": "makes an atomic update", "wait": "waits"}
+
+# By the code of a fault or a caution.
+_TITLES = {
+    "data_race": "Data race on {place}.",
+    "read_only_load": "A load through the read-only cache may never see a write to {place}.",
+    "missing_fence": "A read of {place} can miss a write, for lack of a fence.",
+    "unexpected_result": "The result is not as expected.",
+    "depends_on_schedule": "The result depends on the schedule, first at {place}.",
+    "rounding_depends_on_schedule": "The last digits of {place} depend on the schedule.",
+    "same_value_stores": "Stores to {place} race, but store the same value.",
+    "unordered_volatile": (
+        "Nothing orders two accesses to {place}. Being volatile, they make no data race, but a "
+        "fence or a lock that was meant to guard them does not."
+    ),
+    "read_decides_on_cas": (
+        "A plain read of {place} races with an atomic, and a CAS checks its value only at times."
+    ),
+    "mixed_size_atomics": (
+        "Atomics of different sizes overlap at {place}, for which PTX promises nothing."
+    ),
+    "needs_all_blocks_at_once": (
+        "It ends only if all its blocks run at once, as in a cooperative launch: one waits on "
+        "{place} for a later one."
+    ),
+}
+_ON_THE_FIRST_SCHEDULE = "That is so even when each thread runs in turn, as far as it can."
+_ON_SOME_SCHEDULES = (
+    "It is as expected when each thread runs in turn, so look for an update that takes several "
+    "steps, between which another thread can come."
+)
+_LIMITS = {
+    "threads": "threads",
+    "memory": "bytes of memory",
+    "steps": "accesses, fences and barriers",
+    "instructions": "instructions",
+}
+
+
+@dataclass(frozen=True)
+class Writer:
+    language: str
+    file: str  # the kernel's own, whose lines need no file's name
+    quote: Callable[[object], str]  # for code, and for any text of the user's
+
+    def remark(self, remark: Remark, launch: int = 1) -> list[str]:
+        """A title, and then the details. `launch` counts from 1."""
+        title = self._title(remark)
+        said = [title if launch == 1 else f"{title[:-1]}, in launch {launch}."]
+        said += [self._site(site, remark.code) for site in remark.sites]
+        if remark.mismatch:
+            said.append(self._mismatch(remark.mismatch, remark.code))
+        if remark.code == "unexpected_result":
+            said.append(_ON_SOME_SCHEDULES if remark.schedule else _ON_THE_FIRST_SCHEDULE)
+        if fixes := list(dict.fromkeys(self._fixes(remark, launch))):
+            said.append(f"Fix: {'; and '.join(fixes)}.")
+        return said
+
+    def limit(self, limit: Remark) -> list[str]:
+        sites = [self._site(site, limit.code) for site in limit.sites]
+        if limit.code not in _LIMITS:
+            what = self.quote(str(limit.reason).replace("`", "'"))
+            return [f"The model does not know what the kernel reached: {what}.", *sites]
+        needs = f"needs {limit.needed:,}" if limit.needed else "needs more"
+        advice = "use a smaller grid or smaller arrays, since two or three blocks show most faults"
+        if not limit.needed:
+            advice += ", and look for a loop with no end"
+        most = f"at most {limit.allowed or 0:,} {_LIMITS[limit.code]}"
+        return [f"A simulated launch may have {most}, and this one {needs}; {advice}.", *sites]
+
+    def _title(self, remark: Remark) -> str:
+        place = self._place(remark.place)
+        if remark.code == "never_ends":
+            waits = f": it waits on {place} for ever" if remark.place else ""
+            return f"The kernel can fail to end{waits}."
+        if remark.code == "out_of_bounds":
+            return self._outside(remark.place or PlaceFacts())
+        if remark.code == "stopped" and self.language == NUMBA:
+            return "An assert failed, or an exception was raised."
+        if remark.code in _TITLES:
+            return _TITLES[remark.code].format(place=place)
+        return f"The kernel fails: {self.quote(remark.reason or remark.code)}."
+
+    def _outside(self, place: PlaceFacts) -> str:
+        if place.address is not None:
+            return f"An access to the address {place.address:#x} is outside every array."
+        size = units.plural(place.elements, "element")
+        return f"An access to {self._place(place)} is out of bounds: it has {size}."
+
+    def _place(self, place: PlaceFacts | None) -> str:
+        if not place or place.index is None:
+            return "memory"
+        index = ", ".join(map(str, place.index))
+        if place.name:
+            where = "" if place.space == "global" else f" in {self._word(place.space)} memory"
+            if place.argument is not None:
+                where = f" (argument {place.argument})"
+            return self.quote(f"{place.name}[{index}]") + where
+        if place.argument is not None:
+            return f"element {self._word(index)} of argument {place.argument}"
+        return f"element {self._word(index)} of {self._word(place.space)} memory"
+
+    def _word(self, text: str) -> str:
+        """A word or some numbers from a saved file, which may have been edited."""
+        is_plain = text.translate(str.maketrans("", "", ", -")).isalnum()
+        return text if is_plain else self.quote(text)
+
+    def _site(self, site: SiteFacts, code: str) -> str:
+        action = "waits" if code == "never_ends" else _ACTIONS.get(site.action, "stops")
+        said = f"Block {self._numbers(site.block)}, thread {self._numbers(site.thread)} {action}"
+        if not site.source:
+            return f"{said} at {self.quote(site.instruction)}." if site.instruction else f"{said}."
+        text = site.source.text or site.instruction
+        return f"{said} at {self._line(site.source)}: {self.quote(text)}"
+
+    def _numbers(self, coordinates: Sequence[int] | None) -> str:
+        text = self._word(", ".join(map(str, coordinates or [0])))
+        return f"({text})" if "," in text else text
+
+    def _line(self, line: LineFacts | None) -> str:
+        if not line:
+            return "an unknown line"
+        said = f"line {line.line}"
+        if line.file != self.file:
+            said += f" of {self.quote(line.file)}"
+        return f"{said} (called from line {line.called_at})" if line.called_at else said
+
+    def _mismatch(self, mismatch: MismatchFacts, code: str) -> str:
+        if not mismatch.place:
+            return "The function that was given as `expect` rejects the result."
+        other = "in place of" if code == "missing_fence" else "where the expected value is"
+        found, expected = self.quote(mismatch.found), self.quote(mismatch.expected)
+        said = f"On one schedule, {self._place(mismatch.place)} ends as {found} {other} {expected}."
+        return f"{said} {mismatch.elements:,} elements differ." if mismatch.elements > 1 else said
+
+    def _fixes(self, remark: Remark, launch: int) -> Iterator[str]:
+        yield from map(self._fix, remark.fixes)
+        if remark.fixes or remark.code == "unexpected_result":
+            return
+        place = remark.place or PlaceFacts()
+        if launch > 1:
+            yield "the first launch has no such fault, so reset the counter or flag that it leaves"
+        elif remark.code == "out_of_bounds" and place.space == "shared" and not place.elements:
+            yield "give the launch its dynamic shared memory, with `--shared-bytes`"
+        elif remark.code == "out_of_bounds" and place.address is None:
+            yield "test the index before this line, or make the array larger"
+
+    def _fix(self, fix: FixFacts) -> str:
+        after, before = self._line(fix.after), self._line(fix.before)
+        between = f"after {after}, before {before}" if after != before else f"within {after}"
+        if fix.code == "add_fence" and self.language == TRITON:
+            return f'an atomic needs `sem="acq_rel"`, to order {after} before {before}'
+        if fix.code == "add_fence":
+            fences = _FENCES.get(self.language, _PTX_FENCES)
+            return f"a `{fences.get(str(fix.scope), fences['device'])}` is missing {between}"
+        if fix.code == "add_barrier":
+            return f"a `{_BARRIERS.get(self.language, 'bar.sync 0')}` is missing {between}"
+        if fix.code == "widen_scope":
+            return f"{after} has block scope, and needs device scope"
+        if fix.code == "use_atomic":
+            return f"make {after} atomic, as `{_ATOMICS.get(self.language, 'atom.add')}` is"
+        if fix.code == "use_ordinary_load":
+            return f"use an ordinary load at {after}, with no `__ldg` or `const __restrict__`"
+        return (
+            "nothing passes between these threads, so give each its own element, or move one "
+            "access out of this launch, as by setting a first value from the host"
+        )
