@@ -25,9 +25,9 @@ def _lines(announces_start: bool) -> Iterator[Show]:
     def show(doing: str, done: int, total: int) -> None:
         nonlocal last
         is_first_of_many = announces_start and done == 0 and total > 1
-        if is_first_of_many or (total and time.monotonic() - last > SECONDS_BETWEEN_LINES):
+        if is_first_of_many or time.monotonic() - last > SECONDS_BETWEEN_LINES:
             last = time.monotonic()
-            console.say(f"[{done + 1}/{total}] {doing}")
+            console.say(f"[{done + 1}/{total}] {doing}" if total else doing)
 
     yield show
 

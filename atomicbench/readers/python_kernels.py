@@ -103,8 +103,8 @@ def _lies_beside(module: Any, file: Path) -> bool:
     )
 
 
-def _package_of(function: Any) -> str:
-    return str(getattr(function, "__module__", "")).partition(".")[0]
+def _package_of(function_or_class: Any) -> str:
+    return str(getattr(function_or_class, "__module__", "")).partition(".")[0]
 
 
 def _held_by(holder: Any) -> list[object]:
@@ -116,10 +116,18 @@ def _held_by(holder: Any) -> list[object]:
         held = [value for name, value in vars(holder).items() if name != "__builtins__"]
     elif issubclass(kind, np.ndarray):  # it shows the collector nothing
         held = list(holder.flat) if holder.dtype == object else []
-    elif kind is FrameType:
+    elif _leads_into_a_library(holder):
         held = []
     else:
         held = gc.get_referents(holder)
         if kind in (list, tuple):  # the collector goes through these backwards
             held.reverse()
     return [value for value in held if type(value) not in (int, float, str, bytes, NoneType)]
+
+
+def _leads_into_a_library(holder: Any) -> bool:
+    """Whether it is a frame, a module's globals as Cython holds them, or a compiler's class."""
+    kind = type(holder)
+    if issubclass(kind, type):
+        return _package_of(holder) in _COMPILERS
+    return kind is FrameType or (kind is dict and "__spec__" in holder)

@@ -18,8 +18,8 @@ from atomicbench.machine_code import nvidia_tools
 MAX_IMAGE_BYTES = 512 << 20  # of one cubin or text of PTX, which NVIDIA's tools read whole
 _EXTRACTED = re.compile(r"\.(sm_\d+[af]?)\.(cubin|ptx)$")
 _PTX_TARGET = re.compile(rb"^[ \t]*\.target\s+(sm_\d+[af]?)", re.MULTILINE)
-_PTX_KERNEL = re.compile(rb"^[ \t]*(?:\.\w+\s+)?\.entry\s+([\w$]+)", re.MULTILINE)
-_PTX_FUNCTION = re.compile(rb"\.visible\s+\.func(?:\s*\([^)]*\))?\s*([\w$]+)")
+_PTX_KERNEL = re.compile(rb"\.entry\s+([\w$]+)")
+_PTX_FUNCTION = re.compile(rb"\.(?:visible|weak)\s+\.func(?:\s*\([^)]*\))?\s*([\w$]+)")
 
 
 def gather_ptx(entry: Entry, gathered: Gathered) -> None:
@@ -109,9 +109,9 @@ def _extracted(packed: Path, unpacked_bytes: int, gathered: Gathered) -> list[Im
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
     if done.returncode:
         require_temporary_room(done.stderr)
-        said = " ".join(done.stderr.split())[:300] or done.returncode
+        said = " ".join(done.stderr.replace(f" in '{packed.resolve()}'", "").split())[:300]
         cure = "build or download it again, or install a newer cuobjdump"
-        raise Unreadable("damaged", f"cuobjdump cannot read it ({said})", cure)
+        raise Unreadable("damaged", f"cuobjdump cannot read it ({said or done.returncode})", cure)
     packed.unlink()
     # Their names have a number, which counts the cubins or the texts of PTX.
     paths = sorted(folder.iterdir(), key=lambda path: [*map(int, re.findall(r"\d+", path.name))])

@@ -2,7 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from atomicbench.commands.scan import account
@@ -37,6 +37,10 @@ _FEWER_COPIES = unjudged(
 _MORE_COPIES = unjudged(
     "more-copies", "the machine code has it more times, so one may have been added", _IF_MEANT
 )
+_ADDED_BLOCK_SCOPE = failed("block-scope", "it is new, and has block scope on global memory")
+_OTHER_ARCH = unjudged(
+    "missing", "only one scan has its architecture", "make both scans with the same --arch"
+)
 _ON_PASS = (
     "**Passed.** No atomic is gone, costlier, or narrowed to block scope, and no CAS loop or lock "
     f"was added. {account.NO_SEARCH_FOR_RACES}"
@@ -66,7 +70,7 @@ class AtomicChange:
 
 def changes_between(before: Inventory, after: Inventory, terms: Terms) -> list[AtomicChange]:
     """Files are renamed and lines move, so an atomic is known by its kernel and architecture."""
-    changes = []
+    changes, archs = [], {*before.archs} & {*after.archs}
     for old, new in _kernels_paired(before, after):
         old_copies, new_copies = _copies(old), _copies(new)
         # Calls may be split among lines or joined on one, and leave the machine code as it was.
@@ -74,19 +78,24 @@ def changes_between(before: Inventory, after: Inventory, terms: Terms) -> list[A
         changes += [AtomicChange(one, one, passed()) for one in new if _code(one) in kept]
         old, new = ([one for one in side if _code(one) not in kept] for side in (old, new))
         for was, now in _atomics_paired(old, new):
-            changes.append(AtomicChange(was, now, worst([*_rulings(was, now, terms), passed()])))
+            change = AtomicChange(was, now, worst([*_rulings(was, now, terms), passed()]))
+            if change.atomic.arch not in archs:
+                change = replace(change, ruling=_OTHER_ARCH)
+            changes.append(change)
     return changes
 
 
 def conclude(
     changes: list[AtomicChange], before: Inventory, after: Inventory, terms: Terms
 ) -> conclusion.Conclusion:
-    """What only the earlier scan left unread is no gap, since its atomics are judged as new."""
     items = [account.item_of(change.atomic, change.ruling) for change in changes]
     items += account.coverage(after)
     if not before.complete:
         items.append(incomplete_run("the earlier scan"))
-    concluded = conclusion.of_account(Account(tuple(items), is_strict=terms.is_gate), _ON_PASS)
+    on_pass = _ON_PASS
+    if before.unread:  # or a change that mends that could never pass
+        on_pass += " The earlier scan left some code unread, so any atomics there count as new."
+    concluded = conclusion.of_account(Account(tuple(items), is_strict=terms.is_gate), on_pass)
     if concluded.passed and not terms.is_gate:
         return conclusion.Conclusion(passed=True, keys=concluded.keys)
     return concluded
@@ -143,13 +152,12 @@ def _by_kernel(inventory: Inventory) -> dict[tuple[str, str], list[Atomic]]:
 def _atomics_paired(
     old: list[Atomic], new: list[Atomic]
 ) -> Iterator[tuple[Atomic | None, Atomic | None]]:
-    """The most alike are paired first, and the rest in their order."""
+    """The most alike are paired first, and the rest in their order within a kind of memory."""
     keys: tuple[Callable[[Atomic], Hashable], ...] = (
         _code_and_copies,
         _code,
         lambda atomic: (atomic.memory, atomic.op, atomic.element),
-        lambda atomic: atomic.memory,
-        lambda atomic: None,
+        lambda atomic: atomic.memory == "shared",
     )
     return _paired(old, new, keys)
 
@@ -177,14 +185,12 @@ def _rulings(old: Atomic | None, new: Atomic | None, terms: Terms) -> Iterator[R
     if new is None:
         yield _GONE
         return
-    was_as_narrow = old is not None and old.has_block_scope and old.memory != "shared"
-    if new.has_block_scope and new.memory != "shared" and not was_as_narrow:
-        if old is None and new.memory is None:
-            yield account.MAY_BE_GLOBAL
-        elif old is None or old.has_block_scope:
-            yield failed("block-scope", "it now has block scope outside shared memory")
-        else:
-            yield failed("block-scope", f"its scope narrowed from {old.scope} to block")
+    is_narrow = new.has_block_scope and new.memory != "shared"
+    if is_narrow and old is None:
+        is_known = new.memory == "global"
+        yield _ADDED_BLOCK_SCOPE if is_known else account.MAY_BE_GLOBAL
+    elif is_narrow and old and not old.has_block_scope:
+        yield failed("block-scope", f"its scope narrowed from {old.scope} to block")
     # A lost fence is one that going back to the old code would add.
     if (
         old
@@ -198,8 +204,7 @@ def _rulings(old: Atomic | None, new: Atomic | None, terms: Terms) -> Iterator[R
         yield account.UNKNOWN_MECHANISM
     if old and new.copies < old.copies and _code(old) == _code(new):
         yield _FEWER_COPIES
-    is_doubtful = new.mechanism in _COSTLY or (new.has_block_scope and new.memory != "shared")
-    if old and new.copies > old.copies and is_doubtful:
+    if old and new.copies > old.copies and (is_narrow or new.mechanism in _COSTLY):
         yield _MORE_COPIES
 
 

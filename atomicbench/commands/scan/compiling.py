@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from atomicbench.commands.scan import python_source, source_text
+from atomicbench.commands.scan import kinds, python_source, source_text
 from atomicbench.commands.scan.gathered import Gathered
 from atomicbench.commands.scan.records import Skip, Unreadable
 from atomicbench.errors import Failure, one_line
@@ -29,6 +29,8 @@ def gather_cxx(name: str, gathered: Gathered) -> None:
             binaries[arch] = sources.cubin_of_file(compiler, path, arch, arguments, folder)
         except Failure as failure:
             require_temporary_room(f"{failure} {failure.log}")
+            if source_text.is_for_amd(path):
+                raise kinds.amd_code() from None
             reason = f"it does not compile for {arch}: {failure}"
             raise Unreadable("does-not-compile", reason, _MEND_CXX) from None
     gathered.notes += [*notes, f"CUDA C++ was compiled with {sources.version(compiler)}."]

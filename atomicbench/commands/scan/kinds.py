@@ -1,6 +1,7 @@
 """What kind of file this is, by its first bytes and then by its name."""
 
 import re
+import zipfile
 from enum import Enum, auto
 from pathlib import Path, PurePath
 
@@ -53,7 +54,7 @@ def kind_of(name: str, path: Path) -> Kind:
     suffix = PurePath(name).suffix.lower()
     if head.startswith((AR_MAGIC, THIN_AR_MAGIC)):
         return Kind.STATIC_LIBRARY
-    if head.startswith(b"PK\3\4"):
+    if head.startswith(b"PK\3\4") or (head.startswith(b"#!") and zipfile.is_zipfile(path)):
         return Kind.ZIP
     if head.startswith(_AMD_MAGIC) or suffix == ".hip":
         raise amd_code()

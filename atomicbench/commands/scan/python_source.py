@@ -3,6 +3,7 @@
 import ast
 import dis
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -19,13 +20,16 @@ _CUPY_TEMPLATES = ("cupy.ElementwiseKernel", "cupy.ReductionKernel")
 def used_by(function: Any) -> Iterator[object]:
     """The global and enclosed values that a function names, with `module.name` followed."""
     code, value = function.__code__, None
-    cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+    enclosed = {}
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # it was never given a value
+            enclosed[name] = cell.cell_contents
     for instruction in dis.get_instructions(code):
         name = instruction.argval
         if instruction.opname == "LOAD_GLOBAL":
             value = function.__globals__.get(name)
-        elif instruction.opname == "LOAD_DEREF" and name in cells:
-            value = cells[name].cell_contents
+        elif instruction.opname == "LOAD_DEREF":
+            value = enclosed.get(name)
         elif instruction.opname in ("LOAD_ATTR", "LOAD_METHOD"):
             value = getattr(value, name, None) if isinstance(value, ModuleType | type) else None
         else:

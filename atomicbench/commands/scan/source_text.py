@@ -23,7 +23,7 @@ _CUDA_ATOMIC = re.compile(
 )
 _PYTHON_KERNEL = re.compile(
     r"\b(RawKernel|RawModule|ElementwiseKernel|ReductionKernel|rawkernel|__global__)\b"
-    r"|\b(cuda|triton|gluon)\.jit\b|target\s*=\s*\W{1,2}cuda"
+    r"|\b(cuda|triton|gluon)\.jit\b|target\s*=\s*\W{1,2}cuda|\.target\s+sm_"
 )
 _GPU_IMPORT = re.compile(r"\b(from|import)\s+(numba\b.*cuda|numba_cuda|triton)|import \(\s*cuda")
 
@@ -54,6 +54,10 @@ def mentions_in(path: Path) -> Mentions:
     has_atomics = bool(_CUDA_ATOMIC.search(text) or re.search(r"\.target\s+sm_", text))
     has_atomics |= "__device__" in text and bool(re.search(r"\bfetch_\w+\(|compare_exchange", text))
     return Mentions(path.resolve(), list(defined), templates, has_atomics)
+
+
+def is_for_amd(cxx: Path) -> bool:
+    return bool(re.search(r'#\s*include\s*[<"]hip/', read(cxx)))
 
 
 def _without_comments(text: str) -> str:

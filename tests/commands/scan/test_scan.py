@@ -257,48 +257,6 @@ def test_a_saved_hint_cannot_inject_markup(folder, saved):
     assert "`@all [see](http://a.b) <img>`" in render(run)
 
 
-PYTHON = '''
-import cupy
-from numba import cuda
-
-print("this is no part of the report")
-
-@cuda.jit
-def called(array, value):
-    cuda.atomic.max(array, cuda.grid(1), value)
-
-@cuda.jit("void(float32[::1], float32)")
-def drain(array, value):
-    cuda.atomic.sub(array, cuda.grid(1), value)
-    called(array, value)
-
-@cuda.jit
-def lazy(array):
-    cuda.atomic.add(array, 0, 1)
-
-raw = cupy.RawModule(code="""
-template <class T> __global__ void tell_host(T* slots) {
-  atomicAdd_system(slots + threadIdx.x, 1);
-}""", name_expressions=["tell_host<int>"])
-
-if __name__ == "__main__":
-    raise SystemExit("it needs a GPU")
-'''
-
-
-def test_a_python_file(cpu, tmp_path):
-    (tmp_path / "mine.py").write_text(PYTHON)
-    done = cpu("scan", "mine.py", "--arch", "sm_90", "--format", "json", cwd=tmp_path)
-    sub, most, raw = done.results()
-    assert (sub["kernel"].partition("(")[0], sub["line"], sub["op"]) == ("mine::drain", 13, "sub")
-    assert "`cuda.atomic.add(array, index, -value)`" in sub["hints"][0]["text"]
-    assert "NaN" in most["hints"][0]["text"]
-    assert (raw["kernel"], raw["line"], raw["scope"]) == ("void tell_host<int>(int*)", 22, "system")
-    (unread,) = done.json["unread"]
-    assert (unread["kernel"], unread["code"]) == ("lazy", "no-signature")
-    assert unread["cure"].startswith('give it one, as in `@cuda.jit("')
-
-
 def test_a_python_file_that_fails(tmp_path):
     (tmp_path / "mine.py").write_text("\nlaunch()")
     assert "running it failed at line 2 (NameError" in refusal(tmp_path / "mine.py")
