@@ -10,7 +10,7 @@ from atomicbench.commands.sweep import work as sweep_command
 from atomicbench.devices.interface import Timing
 from atomicbench.jobs.atomic_subject import AtomicSubject
 from atomicbench.results.run import Case
-from atomicbench.results.verdicts import judge
+from atomicbench.results.verdicts import give_verdicts
 from atomicbench.timing.subject import Launches
 from atomicbench.worker.supervisor import MAX_GROUPS
 from benchmarks.tools import HERE, Row, counts, repeated
@@ -47,7 +47,7 @@ def _more_operations(threads: int, percent: float) -> list[Case]:
             batch = sweep_command.measure(job, pending[:MAX_GROUPS], {}, _SILENT)
             found += [case for (case,) in batch.values()]
     for case in found:
-        judge(case, 0.02)
+        give_verdicts(case, 0.02)
     return found
 
 

@@ -80,7 +80,7 @@ def is_contended(params: Mapping[str, Any]) -> bool:
     return _is_on_cpu(params) and params["threads"] != 1
 
 
-def judge(case: Case, threshold: float) -> None:
+def give_verdicts(case: Case, threshold: float) -> None:
     """Give each timed result its ratio, interval and verdict, then derive its printed figure."""
     first, *others = case.results
     if first.samples:

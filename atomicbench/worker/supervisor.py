@@ -190,7 +190,7 @@ class Supervisor:
             pending = [group for group in pending if group not in batch]
             cases = [case for group in batch.values() for case in group]
             for case in cases:
-                verdicts.judge(case, verdicts.threshold_of(self.run))
+                verdicts.give_verdicts(case, verdicts.threshold_of(self.run))
             self.run.cases += cases
             self.run.complete = not pending
             yield cases

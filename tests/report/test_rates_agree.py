@@ -16,7 +16,7 @@ from atomicbench import plot, render
 from atomicbench.commands.runs import compare
 from atomicbench.gate import changes
 from atomicbench.results.run import Case, Result, baseline_of
-from atomicbench.results.verdicts import judge
+from atomicbench.results.verdicts import give_verdicts
 
 VISITS = 9
 PARAMS = {"type": "int32", "op": "add", "n": 10**7, "block_size": 256, "array_size": 100}
@@ -39,7 +39,7 @@ def unjudged(times, is_rate=False, against=False, **params):
 
 def judged(times, **how):
     case = unjudged(times, **how)
-    judge(case, 0.02)
+    give_verdicts(case, 0.02)
     return case
 
 
@@ -133,7 +133,7 @@ def test_a_file_from_an_earlier_release_is_shown_in_agreement_and_left_as_it_is(
 def test_a_probes_second_figure_follows_the_first():
     case = unjudged([FIRST, SECOND])
     case.results[1].extra["rate"] = 60
-    judge(case, 0.02)
+    give_verdicts(case, 0.02)
     assert case.results[1].extra["rate"] == 100
 
 

@@ -9,7 +9,7 @@ from runs import case, run
 from atomicbench import UsageError, load, render
 from atomicbench.commands.runs import compare
 from atomicbench.gate import changes
-from atomicbench.results.verdicts import judge
+from atomicbench.results.verdicts import give_verdicts
 
 VERSION_1 = ROOT / "tests/data/version-1.json"  # as a release wrote it; never edit or remove it
 
@@ -23,7 +23,7 @@ def test_version_1_opens_whole():
 def test_verdicts_follow_from_the_saved_samples():
     for saved, again in zip(load(VERSION_1).cases, load(VERSION_1).cases, strict=True):
         again.results[1].ratio = again.results[1].verdict = None
-        judge(again, 0.02)
+        give_verdicts(again, 0.02)
         assert again.results[1].verdict == saved.results[1].verdict
         assert again.results[1].ratio == pytest.approx(saved.results[1].ratio, rel=1e-4)
 
