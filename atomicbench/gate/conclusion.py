@@ -43,10 +43,6 @@ def of_backends(run: Run, evidence: Evidence) -> Conclusion:
     return Conclusion(passed=not any(result.failed for result in run.results()))
 
 
-def of_gate(gate: tuple[Run, Evidence]) -> Conclusion:
-    return of_backends(*gate)
-
-
 def of_results(account: Account, terms: Terms) -> Conclusion:
     """The conclusion of an account of results and their baselines."""
     concluded = of_account(account, " ".join(_what_a_pass_shows(account, terms)))

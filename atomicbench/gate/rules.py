@@ -61,10 +61,6 @@ def terms_of(run: Run, evidence: Evidence) -> Terms | None:
     return Terms(evidence, parsers.fraction(parsers.percent(limit)) if limit else None)
 
 
-def gate_of(run: Run, evidence: Evidence) -> tuple[Run, Evidence] | None:
-    return (run, evidence) if terms_of(run, evidence) else None
-
-
 def on_time(terms: Terms, ratio: float | None, interval: Sequence[float] | None) -> Ruling:
     """Rule on a result's time over its baseline's."""
     if terms.limit is None:
@@ -104,14 +100,26 @@ def on_result(
     if before.failed:
         return worst([_on_fix(terms, before), *_on_its_own(terms, params, after)])
     rulings = list(_on_code(terms, before, after))
+    if (c_type := code_of(before).c_type) == params.get("c_type", "") != code_of(after).c_type:
+        rulings.append(failed("removed", f"it does not take {c_type}, and its baseline does"))
     if pair_of(after).is_new_file:  # its baseline is itself, which excuses nothing
         rulings += _on_faults(terms, params, after)
-    if pair_of(after).same_sources:
+    if _has_same_sources(before, after):
         return worst([SAME_SOURCES, *rulings])
     rulings += _on_unread_code(terms, before, after)
     if terms.evidence.has_times:
         rulings.append(time)
     return worst([*rulings, IDENTICAL if is_identical(after, before) else passed()])
+
+
+def needs_no_timing(before: Result, after: Result) -> bool:
+    return is_identical(after, before) or _has_same_sources(before, after)
+
+
+def _has_same_sources(before: Result, after: Result) -> bool:
+    """Code that is seen to differ was compared, whatever made it differ."""
+    digests = {code_of(before).code_digest, code_of(after).code_digest} - {None}
+    return bool(pair_of(after).same_sources) and len(digests) < 2
 
 
 def _status_word(result: Result) -> str:

@@ -2,16 +2,19 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from atomicbench.errors import Failure
 from atomicbench.options.backends import Backend
 from atomicbench.options.cases import shape_of
 from atomicbench.options.sweep import Sweep
+from atomicbench.results.gate_facts import Stray
 from atomicbench.toolchains import builds
 from atomicbench.toolchains.interface import Program, Request
 from atomicbench.worker.job import BUILDING, Faults, Job, Key, Observer
 from atomicbench.worker.watch import COMPILE_S
+
+Strays = dict[str, dict[str, Stray]]  # by backend and function
 
 _logged: set[tuple[str, str]] = set()  # each backend and place whose failure --verbose has shown
 succeeded: dict[Request, Program] = {}  # all that this worker has built
@@ -21,6 +24,7 @@ succeeded: dict[Request, Program] = {}  # all that this worker has built
 class BackendJob(Job):
     settings: Sweep
     backends: list[Backend]
+    strays: Strays = field(default_factory=dict)
 
 
 def requests_for(

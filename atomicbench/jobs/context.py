@@ -10,15 +10,18 @@ from pathlib import Path
 
 from atomicbench import git
 from atomicbench.devices.cuda.installation import gpu_set_up
+from atomicbench.gate.handed_over import on_stray
 from atomicbench.jobs.building import BackendJob
-from atomicbench.options.backends import Backend
+from atomicbench.options.backends import CODE_SUFFIXES, Backend
 from atomicbench.options.cases import index_files, shape_of
-from atomicbench.options.sweep import Sweep
+from atomicbench.options.settings import UnaskedList
+from atomicbench.options.sweep import AXES, Sweep
+from atomicbench.results.gate_facts import GateContext
 from atomicbench.results.records import UNKNOWN, BuildFacts, Context, DeviceFacts, IndexFacts
 from atomicbench.toolchains import not_a_backend, provenance
-from atomicbench.toolchains.copies import CODE_SUFFIXES
 from atomicbench.version import __version__
 from atomicbench.worker.watch import limiting_import
+from atomicbench.workload.operations import OPERATIONS
 from atomicbench.workload.work import Shape
 
 _PACKAGES = {
@@ -60,7 +63,26 @@ def context_with_backends(job: BackendJob, device: DeviceFacts, archs: Sequence[
     for backend in job.backends:
         if _reads_no_change(backend, built):
             notes.append(f"No file that {backend.label} reads differs from {job.settings.against}.")
-    return new_context(device, built, notes)
+    for label, strays in job.strays.items():
+        for name, why in strays.items():
+            notes.append(f"{name} in {label} was not tried: {on_stray(name, why).reason}.")
+    context = new_context(device, built, notes)
+    if not (job.settings.fail_above or job.settings.against):
+        return context
+    return GateContext(
+        **vars(context), strays=job.strays or None, named_axes=_named_axes(job.settings) or None
+    )
+
+
+def _named_axes(sweep: Sweep) -> list[str]:
+    """The options that choose kernels, and for which the user listed several values."""
+    named = []
+    for name, axis in AXES.items():
+        values = getattr(sweep, name) or ()
+        is_all_ops = name == "ops" and len(values) == len(OPERATIONS)
+        if axis.shape and len(values) > 1 and not (isinstance(values, UnaskedList) or is_all_ops):
+            named.append(name)
+    return named
 
 
 def index_facts(sweep: Sweep) -> dict[str, IndexFacts] | None:

@@ -11,6 +11,7 @@ from atomicbench.devices.cuda import installation
 from atomicbench.devices.interface import Device
 from atomicbench.errors import UsageError
 from atomicbench.machine_code import sass
+from atomicbench.options.against import with_baselines
 from atomicbench.options.backends import DEFAULT, Backend
 from atomicbench.options.cases import Capacity, refuse_axes_of
 from atomicbench.options.settings import Settings
@@ -54,6 +55,8 @@ def choose_backends(sweep: AnySweep, kind: str, notes: list[str]) -> tuple[AnySw
         names = DEFAULT[kind]
     sweep = replace(sweep, backends=names)
     backends = backends_of(sweep, kind, notes)
+    if sweep.against:
+        backends = with_baselines(backends, sweep.against)
     if sweep.fail_above and len(backends) == 1:
         raise UsageError(
             "--fail-above needs a baseline; add --against REF, or a first name in --backends"

@@ -28,6 +28,10 @@ DEFAULT = {"cpu": ("numba", "cxx"), "cuda": ("numba", "cupy")}
 NAMES = {name for files in BUILT_IN.values() for name in files}
 SUFFIXES: dict[str, tuple[str, ...]] = {"cpu": (".py", ".hpp", ".h", ".hh", ".hxx", ".cpp", ".cc")}
 SUFFIXES["cuda"] = (*SUFFIXES["cpu"], ".cuh", ".cu")
+PYTHON_SUFFIXES = (".py",)
+COMPILED_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx")
+HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc", ".ipp", ".tcc", ".pxd")
+CODE_SUFFIXES = PYTHON_SUFFIXES + COMPILED_SUFFIXES + HEADER_SUFFIXES
 # Flags that name no file, and that decide whether a library's headers compile, or to what.
 HOST_SWITCHES = ("-fopenmp", "-fopenmp-simd", "-pthread", "-mcx16", "-fpermissive")
 NVCC_SWITCHES = tuple(
@@ -45,6 +49,7 @@ _DEVICES = Path(__file__).parent.parent / "devices"
 _DECLARATION = re.compile(r"^[ \t]*(?:#|//)[ \t]*atomicbench:[ \t]*(.*)$", re.MULTILINE)
 _IMPORTED = re.compile(r"^(?:from|import) +(\w+)", re.MULTILINE)
 _TAKES = re.compile(r"takes +(order|scope)(?:, *(order|scope))?")
+_IGNORES = re.compile(r"ignore +(\w+(?:, *\w+)*)")
 _DECLARED = re.compile(
     r"(?P<what>integer-view|unreliable) +(?P<ops>[\w,]+)(?: +(?P<types>[\w,]+))? *"
     r"(?:: *(?P<reason>.*))?"
@@ -141,6 +146,12 @@ class Backend:
         return taken
 
     @cached_property
+    def ignored(self) -> set[str]:
+        """The functions that it says a gate need not account for."""
+        lines = (_IGNORES.fullmatch(text.strip()) for text in _DECLARATION.findall(self.text))
+        return {name.strip() for line in lines if line for name in line[1].split(",")}
+
+    @cached_property
     def declarations(self) -> dict[tuple[str, str, str], str]:
         """The file's comments such as `atomicbench: unreliable min,max float32: the reason`.
 
@@ -148,7 +159,7 @@ class Backend:
         """
         found: dict[tuple[str, str, str], str] = {}
         for text in _DECLARATION.findall(self.text):
-            if _TAKES.fullmatch(text.strip()):
+            if _TAKES.fullmatch(text.strip()) or _IGNORES.fullmatch(text.strip()):
                 continue
             match = _DECLARED.fullmatch(text.strip())
             ops = match["ops"].split(",") if match else []
@@ -156,7 +167,7 @@ class Backend:
             if not (match and set(ops) <= set(OPERATIONS) and set(elements) <= set(ELEMENTS)):
                 raise UsageError(
                     f"{self.path}: cannot read 'atomicbench: {text}'; write "
-                    "'takes order,scope', 'integer-view exchange,cas' or "
+                    "'takes order,scope', 'integer-view exchange,cas', 'ignore atomic_nand' or "
                     "'unreliable min,max float32: the reason'"
                 )
             for op, element in product(ops, elements):

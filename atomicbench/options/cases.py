@@ -12,7 +12,7 @@ from atomicbench import units
 from atomicbench.errors import UsageError
 from atomicbench.options import parsers
 from atomicbench.options.settings import MAX_CASES, Settings, flag
-from atomicbench.options.sweep import AXES, PATTERNS, Sweep, spellings
+from atomicbench.options.sweep import AXES, PATTERNS, Sweep, element_named, spellings
 from atomicbench.workload import patterns
 from atomicbench.workload.elements import ELEMENTS
 from atomicbench.workload.index_file import IndexFile, read_indices
@@ -83,7 +83,17 @@ def _elements(sweep: Sweep) -> list[Params]:
             found += [{"type": name, "c_type": c_name} for c_name in c_names]
         else:
             found.append({"type": name})
+    for word in dict.fromkeys(word for word, _ in sweep.added_cases):
+        name = element_named(word)
+        found.append({"type": name} if word == name else {"type": name, "c_type": word})
     return found
+
+
+def _is_left_out(params: Params, sweep: Sweep) -> bool:
+    """Whether a gate added its type, but only for other operations."""
+    word = params.get("c_type", params["type"])
+    ops = [op for added, op in sweep.added_cases if added == word]
+    return bool(ops) and params["op"] not in ops
 
 
 def kernel_groups(sweep: Sweep, device: str, without: Sequence[str] = ()) -> list[list[Params]]:
@@ -105,7 +115,10 @@ def _product(axes: Mapping[str, Sequence[Any] | None]) -> list[Params]:
 
 def _meaningful(groups: list[list[Params]], sweep: Sweep) -> list[list[Params]]:
     """Drop the cases that make no sense, such as a bitwise operation on floats."""
-    kept = [[params for params in group if not shape_of(params, sweep).flaw] for group in groups]
+    kept = [
+        [p for p in group if not (shape_of(p, sweep).flaw or _is_left_out(p, sweep))]
+        for group in groups
+    ]
     if not any(kept):
         raise UsageError(
             f"{shape_of(groups[0][0], sweep).flaw}, so there is no case; "

@@ -6,7 +6,7 @@ from dataclasses import Field, fields
 from typing import Any
 
 from atomicbench import units
-from atomicbench.options.settings import Settings, Unasked, flag
+from atomicbench.options.settings import Settings, Unasked, UnaskedList, flag
 from atomicbench.options.sweep import spellings
 
 
@@ -53,8 +53,8 @@ def _is_needed(
     value = options[spec.name]
     if value in (None, [], "") or value is False:
         return False
-    if isinstance(spec.default, Unasked):
-        return not isinstance(getattr(asked, spec.name), Unasked)
+    if isinstance(spec.default, Unasked | UnaskedList):
+        return not isinstance(getattr(asked, spec.name), Unasked | UnaskedList)
     if options.get("backend"):  # a default may have to win over the config file
         return True
     return spec.name in always or spelt(value) != spelt(spec.default)

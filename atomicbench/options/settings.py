@@ -16,6 +16,10 @@ class Unasked(float):
     """A default that can be told from the same number given by a user."""
 
 
+class UnaskedList(tuple[str, ...]):
+    """The same for a list."""
+
+
 def option(default: Any, parse: parsers.Parser, metavar: str, help: str, **traits: Any) -> Any:
     """A dataclass field that is also a flag and a config key.
 
@@ -63,7 +67,7 @@ class Options:
     def __post_init__(self) -> None:
         for spec in fields(self):
             value = getattr(self, spec.name)
-            is_given = value is not spec.default and not isinstance(value, Unasked)
+            is_given = value is not spec.default and not isinstance(value, Unasked | UnaskedList)
             if "parse" in spec.metadata and is_given:
                 object.__setattr__(self, spec.name, _parsed(spec, value))
 

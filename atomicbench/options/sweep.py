@@ -10,11 +10,10 @@ from typing import Any, ClassVar
 
 from atomicbench.errors import UsageError, nearest
 from atomicbench.options import compile_commands, parsers
-from atomicbench.options.against import with_baselines
 from atomicbench.options.backends import NAMES, Backend, Build, find_backends
-from atomicbench.options.settings import Axis, Settings, axis, option
+from atomicbench.options.settings import Axis, Settings, UnaskedList, axis, option
 from atomicbench.workload.elements import DEFAULT_TYPES, ELEMENTS
-from atomicbench.workload.operations import ALL_OPS, DEFAULT_OPS, OPERATIONS, ORDERS, SCOPES
+from atomicbench.workload.operations import DEFAULT_OPS, OPERATIONS, ORDERS, SCOPES
 
 PATTERNS = ("cyclic", "random", "runs", "zipf", "strided")
 _INT64_T = "long long" if sys.platform == "darwin" else "long"
@@ -100,15 +99,16 @@ class Sweep(Settings):
         doubling=True, version_1=256, work=lambda size: {"block_size": size}, together=True,
     )
     types: Sequence[str] = axis(
-        DEFAULT_TYPES, type_parser(ELEMENTS),
+        UnaskedList(DEFAULT_TYPES), type_parser(ELEMENTS),
         f"Also {', '.join(name for name, e in ELEMENTS.items() if e.is_narrow)}. "
-        f"On a GPU also {', '.join(name for name, e in ELEMENTS.items() if e.is_half)}.",
+        f"On a GPU also {', '.join(name for name, e in ELEMENTS.items() if e.is_half)}. "
+        "A gate adds those whose code changed.",
         param="type", shape=lambda name: {"element": ELEMENTS[name]},
     )
     ops: Sequence[str] = axis(
-        DEFAULT_OPS, op_parser(OPERATIONS),
-        f"Also {', '.join(op for op in OPERATIONS if op not in DEFAULT_OPS)}; "
-        "or all, which is all but mul.",
+        UnaskedList(DEFAULT_OPS), op_parser(OPERATIONS),
+        f"Also {', '.join(op for op in OPERATIONS if op not in DEFAULT_OPS)}; or all. "
+        "`check` and a gate add those that your file defines.",
         param="op", shape=lambda name: {"op": OPERATIONS[name]},
     )
     backends: Sequence[str] | None = option(
@@ -220,8 +220,10 @@ class Sweep(Settings):
     backend: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     # The C spellings that `types` was given in, which itself keeps only NumPy's names.
     c_types: Sequence[str] = ()
+    # What a gate covers beyond `types`: pairs of a type or its C name, and an operation.
+    added_cases: Sequence[tuple[str, str]] = ()
 
-    _ALL_OPS: ClassVar[tuple[str, ...]] = ALL_OPS  # what `--ops all` stands for
+    _ALL_OPS: ClassVar[tuple[str, ...]] = tuple(OPERATIONS)  # what `--ops all` stands for
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -234,10 +236,12 @@ class Sweep(Settings):
             )
         tables = {name: _table(name, table) for name, table in self.backend.items()}
         object.__setattr__(self, "backend", tables)
-        ops = (name for word in self.ops for name in (self._ALL_OPS if word == "all" else [word]))
-        object.__setattr__(self, "ops", tuple(dict.fromkeys(ops)))
+        if not isinstance(self.ops, UnaskedList):
+            ops = (op for word in self.ops for op in (self._ALL_OPS if word == "all" else [word]))
+            object.__setattr__(self, "ops", tuple(dict.fromkeys(ops)))
         types, c_types = _split_types(self.types, self.c_types)
-        object.__setattr__(self, "types", types)
+        if not isinstance(self.types, UnaskedList):
+            object.__setattr__(self, "types", types)
         object.__setattr__(self, "c_types", c_types)
 
 
@@ -261,6 +265,11 @@ def _split_types(
     return types, tuple(dict.fromkeys(name for name in c_types if _C_NAMES.get(name) in types))
 
 
+def element_named(word: str) -> str:
+    """The element that has this name or this C name."""
+    return _C_NAMES.get(word, word)
+
+
 def spellings(c_types: Sequence[str], element: str) -> list[str]:
     """Those of `c_types` that are C names of this element."""
     return [name for name in c_types if name in ELEMENTS[element].c_names]
@@ -280,10 +289,7 @@ def parse_arch(value: Any) -> str:
 
 
 def backends_of(sweep: Sweep, device: str, notes: list[str]) -> list[Backend]:
-    """The sweep's backends, ready to build. This may add to `notes`.
-
-    With --against it also writes that commit's files into the temporary folder.
-    """
+    """The sweep's backends, ready to build. This may add to `notes`."""
     common = Build(
         include=tuple(sweep.include),
         define=tuple(sweep.define),
@@ -301,7 +307,7 @@ def backends_of(sweep: Sweep, device: str, notes: list[str]) -> list[Backend]:
         if sweep.compile_commands and not backend.is_built_in and backend.language == "c++":
             backends[at], note = compile_commands.apply(Path(sweep.compile_commands), backend)
             notes.append(note)
-    return with_baselines(backends, sweep.against) if sweep.against else backends
+    return backends
 
 
 def inputs_of(settings: Settings) -> list[str | None]:

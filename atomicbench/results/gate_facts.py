@@ -29,7 +29,7 @@ class Stray(StrEnum):
 
 @dataclass(frozen=True)
 class GateContext(records.Context):
-    strays: dict[str, dict[str, str]] | None = None  # by backend and function, one of `Stray`
+    strays: dict[str, dict[str, Stray]] | None = None  # by backend and function
     named_axes: list[str] | None = None  # the options whose values the user listed
 
 

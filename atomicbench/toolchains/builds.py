@@ -6,6 +6,7 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -16,6 +17,7 @@ from atomicbench.machine_code import host, sass
 from atomicbench.machine_code.flow import Listing
 from atomicbench.options.backends import Backend
 from atomicbench.toolchains import cxx_common, helper_process, python_file, python_imports
+from atomicbench.toolchains.diagnostics import Misfit
 from atomicbench.toolchains.interface import (
     TIMED,
     GpuKernel,
@@ -26,6 +28,7 @@ from atomicbench.toolchains.interface import (
     Sources,
     Toolchain,
 )
+from atomicbench.workload.elements import DEFAULT_TYPES, ELEMENTS
 from atomicbench.workload.work import Shape
 
 # The module that builds a Python file, by the device and by the package that the file imports.
@@ -41,6 +44,10 @@ _BUILDERS = ThreadPoolExecutor(min(_CORES or 1, MAX_BUILDERS))
 _TEXT_LOCKS: dict[tuple[Backend, str, str], threading.Lock] = {}
 _given_up: dict[Backend, Failure] = {}
 _CUDA_CODE = re.compile(r"__device__|\batomic[A-Z]|numba\.cuda")
+
+
+class ReturnsNothing(Unsupported):
+    """The function is there, but has no result for a kernel that uses one."""
 
 
 def toolchain_for(backend: Backend) -> Toolchain:
@@ -81,7 +88,7 @@ def _build(request: Request) -> Program:
         raise _reworded(failure, backend) from None
     if shape.consumes and not built.returns:
         cure = "return the old value" if shape.op.only_reads else "drop --result used"
-        raise Unsupported(f"it returns nothing, so there is no result to use; {cure}")
+        raise ReturnsNothing(f"it returns nothing, so there is no result to use; {cure}")
     return built
 
 
@@ -142,11 +149,26 @@ def sources_of(request: Request) -> Sources:
 
 
 @cache
-def _built(request: Request) -> Program | Failure:
+def _attempted(request: Request) -> Program | Failure:
     try:
         return _build(request)
     except Failure as failure:
         return failure.detached()
+
+
+def _built(request: Request) -> Program | Failure:
+    """A template that fails for this type alone, in the way that a missing type does, lacks it."""
+    built, shape = _attempted(request), request.shape
+    if not isinstance(built, Misfit):
+        return built
+    others = (replace(shape, element=ELEMENTS[name], c_type=None) for name in DEFAULT_TYPES)
+    if all(
+        isinstance(_attempted(replace(request, shape=s)), Failure) for s in others if not s.flaw
+    ):
+        return built
+    place = Path(built.place or "").name
+    lacking = Unsupported(f"its {shape.op.function} does not compile for this type, at {place}")
+    return lacking.of_build(place, (), built.log)
 
 
 @cache

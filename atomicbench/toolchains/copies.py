@@ -4,13 +4,15 @@ import re
 from functools import cache
 from pathlib import Path
 
-from atomicbench.options.backends import read_source
+from atomicbench.options.backends import (
+    CODE_SUFFIXES,
+    COMPILED_SUFFIXES,
+    HEADER_SUFFIXES,
+    PYTHON_SUFFIXES,
+    read_source,
+)
 from atomicbench.options.checkout import ChangedFile, Checkout
 
-PYTHON_SUFFIXES = (".py",)
-COMPILED_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx")
-HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc", ".ipp", ".tcc", ".pxd")
-CODE_SUFFIXES = PYTHON_SUFFIXES + COMPILED_SUFFIXES + HEADER_SUFFIXES
 _TEMPLATE_SUFFIXES = (".in", ".cmake", ".cmakein", ".j2", ".jinja", ".tmpl")
 
 # How much of a changed file's code another file must hold to count as its copy.

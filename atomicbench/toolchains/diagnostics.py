@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from atomicbench.errors import Failure, Unsupported
+from atomicbench.toolchains import missing_types
 from atomicbench.toolchains.interface import LOOPS
 from atomicbench.workload.work import Shape
 
@@ -17,6 +18,10 @@ _NOT_THE_USERS = re.compile(
 )
 _MISSING = re.compile(r'open source file "(.+?)"|error: \'?(\S+?)(?:: No such file|\' file not)')
 _C_HEADERS = r"(assert|ctype|errno|f?float|inttypes|limits|math|std[a-z]+|string|time)\.h"
+
+
+class Misfit(Failure):
+    """It reads like a type that the function does not take. It is one if another type builds."""
 
 
 def failure(log: str, command: str, shape: Shape | None = None, nvrtc: bool = False) -> Failure:
@@ -38,9 +43,12 @@ def failure(log: str, command: str, shape: Shape | None = None, nvrtc: bool = Fa
         if BYTE_ORDER_MARK in log:
             cure = "; save that file as UTF-8 with no byte-order mark, or add --compiler nvcc"
     shown = [line.replace(here, "")[:300] for line in _lines_that_matter(log)]
+    is_misfit = shape and missing_types.is_about_the_type(first, log, shape.element)
     first = first.replace(here, "")[:500]
     place = first.partition(": ")[0]
-    return Failure(first + cure).of_build(place, shown, f"{command}\n{log}")
+    return (Misfit if is_misfit else Failure)(first + cure).of_build(
+        place, shown, f"{command}\n{log}"
+    )
 
 
 def _lines_that_matter(log: str) -> list[str]:

@@ -76,6 +76,11 @@ def sources(backend: Backend, arch: str, text: str) -> Sources:
     return Sources(cxx_common.files_in_rule(rule), linked=linked)
 
 
+def assembly(backend: Backend, arch: str, text: str) -> str:
+    command = [*_compiler(backend.build.compiler)[0], *FLAGS, *backend.build.arguments]
+    return run_compiler([*command, "-fno-lto", "-w", "-S", "-o", "-", "-x", "c++", "-"], text)
+
+
 def _linked_libraries(program: Sequence[str], own: Sequence[str]) -> frozenset[Path]:
     """The files that the linker takes for the user's `-lname`, `name.a` and the like."""
     flags = " ".join(own)

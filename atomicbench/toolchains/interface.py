@@ -110,6 +110,9 @@ class Toolchain(Protocol):
     def sources(self, backend: Backend, arch: str, text: str) -> Sources:
         """Only for C++: compile `text`, and say what that read. Raises `Failure` if it cannot."""
 
+    def assembly(self, backend: Backend, arch: str, text: str) -> str:
+        """Only for C++: `text` as the host's assembly, or as PTX. Raises `Failure`."""
+
     def build(self, request: Request) -> Program:
         """Compile the request's kernels. Raises `Failure` if the backend does not compile."""
 

@@ -38,6 +38,13 @@ def sources(backend: Backend, arch: str, text: str) -> Sources:
         return Sources(cxx_common.files_in_rule(rule.read_text()) - {unit.resolve()})
 
 
+def assembly(backend: Backend, arch: str, text: str) -> str:
+    with _unit(text) as unit:
+        output = unit.with_suffix(".ptx")
+        run_compiler([*_command(backend, arch), "-ptx", "-w", "-o", str(output), str(unit)])
+        return output.read_text(errors="replace")
+
+
 @contextmanager
 def _unit(text: str) -> Iterator[Path]:
     """A temporary file with this source. A failure's log is given the command that writes it."""

@@ -74,6 +74,11 @@ def sources(backend: Backend, arch: str, text: str) -> Sources:
     return nvrtc_headers.reachable(backend, [Path(folder).resolve() for folder in toolkit])
 
 
+def assembly(backend: Backend, arch: str, text: str) -> str:
+    arguments = options_with([*backend.build.arguments, "-w"], options_for(backend))
+    return _cubin_and_ptx(text, arch.replace("sm_", "compute_"), arguments, None)[1]
+
+
 def build(request: Request) -> Program:
     return cxx_common.build_program(request, _compile)
 

@@ -8,8 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from atomicbench.options.backends import Backend, read_source
-from atomicbench.toolchains.copies import HEADER_SUFFIXES
+from atomicbench.options.backends import HEADER_SUFFIXES, Backend, read_source
 from atomicbench.toolchains.interface import Sources
 
 _INCLUDE = re.compile(

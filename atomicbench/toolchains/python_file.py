@@ -8,8 +8,8 @@ import re
 import sys
 import tempfile
 import traceback
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, redirect_stdout
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout, suppress
 from dataclasses import fields, replace
 from functools import cache, partial
 from importlib.machinery import SourceFileLoader
@@ -96,6 +96,18 @@ def has_an_operation(backend: Backend) -> bool:
     with redirect_stdout(io.StringIO()), own_imports(backend):
         module = run_file(backend.path)
         return any(hasattr(module, op.function) for op in OPERATIONS.values())
+
+
+def offered(backend: Backend, shapes: Sequence[Shape]) -> set[Shape]:
+    """The shapes whose operation it has a function for. This runs the file."""
+    with redirect_stdout(io.StringIO()), own_imports(backend):
+        module = run_file(backend.path)
+        found = {shape for shape in shapes if hasattr(module, shape.op.function)}
+        for shape in shapes:
+            with suppress(Exception):  # `make_atomic` may raise anything for a name that it lacks
+                function_of(backend, shape)
+                found.add(shape)
+        return found
 
 
 def _compile(backend: Backend, shape: Shape, build: Callable[[Shape], Program]) -> Program:

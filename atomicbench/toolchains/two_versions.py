@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from atomicbench.options.backends import read_source
+from atomicbench.options.backends import PYTHON_SUFFIXES, read_source
 from atomicbench.options.checkout import ChangedFile, Checkout
 from atomicbench.toolchains import builds, copies
 from atomicbench.toolchains.interface import PACKAGE, Request, Sources
@@ -101,7 +101,7 @@ def _explain(side: _Side, path: Path, changed: ChangedFile, is_binary: bool) -> 
     is_generated = path.name != changed.name.name and path.name == changed.name.stem
     if is_binary or is_generated:
         return f"{side.name} read {shown}, which is made from the changed files; {_BUILD_BOTH}"
-    if path.suffix in copies.PYTHON_SUFFIXES:
+    if path.suffix in PYTHON_SUFFIXES:
         cure = "import the repository's own files, after `pip install -e` say"
     else:
         cure = "include the repository's own headers, with their folder first in --include"

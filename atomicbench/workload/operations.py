@@ -103,8 +103,3 @@ OPERATIONS = {operation.name: operation for operation in (
 )}
 # fmt: on
 DEFAULT_OPS = ("add", "sub", "min", "max", "exchange", "cas")
-# What `--ops all` stands for. A gate fails a file that lacks an operation of its baseline's, so
-# adding one here would fail gates that pass today.
-ALL_OPS = (
-    *DEFAULT_OPS, "load", "store", "inc", "dec", "inc-wrap", "dec-wrap", "and", "or", "xor",
-)  # fmt: skip

@@ -6,7 +6,7 @@ from functools import partial
 from atomicbench.commands.check import table
 from atomicbench.commands.interface import Command, Work
 from atomicbench.gate import conclusion
-from atomicbench.gate.rules import Evidence, gate_of
+from atomicbench.gate.rules import Evidence, terms_of
 from atomicbench.options.command_line import command_line
 from atomicbench.options.settings import Output
 from atomicbench.results.run import Run
@@ -15,8 +15,8 @@ _EVIDENCE = Evidence(has_checks=True, has_times=False)
 
 
 def _conclude(run: Run) -> conclusion.Conclusion:
-    if gate := gate_of(run, _EVIDENCE):
-        return conclusion.of_gate(gate)
+    if terms_of(run, _EVIDENCE):
+        return conclusion.of_backends(run, _EVIDENCE)
     has_failed = any(result.failed for result in run.results())
     return conclusion.Conclusion(passed=not has_failed and not table.unchecked_backends(run))
 

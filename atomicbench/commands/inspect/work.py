@@ -8,7 +8,7 @@ from atomicbench.commands.inspect.options import Inspection
 from atomicbench.devices import select
 from atomicbench.devices.cpu import machine
 from atomicbench.errors import Failure, UsageError
-from atomicbench.jobs import resolving
+from atomicbench.jobs import coverage, resolving
 from atomicbench.jobs.building import BackendJob, build, requests_for
 from atomicbench.jobs.context import context_with_backends
 from atomicbench.jobs.kernel_facts import attach_code
@@ -42,6 +42,7 @@ def resolve(inspection: Inspection) -> InspectJob:
     else:
         archs = resolving.gpu_archs(inspection.arch, inspection.device)
         inspection = replace(inspection, arch=archs)
+    inspection, strays = coverage.widened(inspection, backends, archs)
     groups = [
         [params | {"arch": arch} for params in group]
         for arch in archs
@@ -54,6 +55,7 @@ def resolve(inspection: Inspection) -> InspectJob:
         labels=[backend.label for backend in backends],
         notes=notes,
         backends=backends,
+        strays=strays,
         kind=kind,
         archs=archs,
     )

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from atomicbench.commands.sweep import untimed
 from atomicbench.devices import select
 from atomicbench.devices.interface import Device
-from atomicbench.jobs import resolving
+from atomicbench.jobs import coverage, resolving
 from atomicbench.jobs.atomic_subject import AtomicSubject, with_room_for
 from atomicbench.jobs.building import BackendJob, build_all, requests_for
 from atomicbench.jobs.context import context_with_backends, index_facts
@@ -13,6 +14,7 @@ from atomicbench.jobs.kernel_facts import attach_checks, attach_code
 from atomicbench.options import cases, parsers
 from atomicbench.options.sweep import Sweep
 from atomicbench.results.records import Context
+from atomicbench.results.run import Result
 from atomicbench.results.statistics import MIN_VISITS
 from atomicbench.timing.protocol import Measurement, take_samples
 from atomicbench.timing.record import results_of
@@ -42,6 +44,7 @@ def resolve(sweep: Sweep) -> SweepJob:
     sweep = resolving.on_device(sweep, device.kind, notes)
     sweep = resolving.with_timing_defaults(sweep, device)
     sweep, backends = resolving.choose_backends(sweep, device.kind, notes)
+    sweep, strays = coverage.widened(sweep, backends, [device.arch])
     groups = cases.groups_of(sweep, resolving.capacity_of(device))
     sweep = replace(
         sweep,
@@ -55,6 +58,7 @@ def resolve(sweep: Sweep) -> SweepJob:
         labels=labels,
         notes=notes,
         backends=backends,
+        strays=strays,
         device=device,
         is_budget_given=is_budget_given,
     )
@@ -75,19 +79,24 @@ def measure(
 
     batch: list[Measurement] = []
     subjects: dict[Key, AtomicSubject] = {}
+    unchanged: dict[Key, Result] = {}
     for group in groups:
         group_subjects = _subjects(job, group, requests, faults, observer)
+        subjects |= group_subjects
+        if untimed.is_unchanged(job, [*group_subjects], requests, faults):
+            unchanged |= untimed.checked(group_subjects, observer, job.settings.timeout)
+            continue
         measurement = Measurement(group_subjects, _rules(job, group), faults, observer)
         measurement.check()
         measurement.calibrate()
         batch.append(measurement)
-        subjects |= group_subjects
         if _is_full(job.settings, batch, subjects):
             break
 
     take_samples(batch, job.device, observer)
 
-    results = results_of(batch)
+    found = results_of(batch) | unchanged
+    results = {key: found[key] for key in subjects}
     for key, result in results.items():
         if result.status == "ok":
             attach_checks(result, subjects[key].verified)
