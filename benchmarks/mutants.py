@@ -17,7 +17,7 @@ from atomicbench.checks.histories import NO_RETRIES
 from atomicbench.results.doubts import doubt_of
 from atomicbench.results.run import Result, code_of
 from atomicbench.workload.elements import DEFAULT_TYPES, ELEMENTS
-from atomicbench.workload.operations import ALL_OPS, OPERATIONS
+from atomicbench.workload.operations import OPERATIONS
 from benchmarks.mutant_edits import (
     CXX_EDITS,
     MUL_EDITS,
@@ -50,7 +50,7 @@ class Trial(NamedTuple):
     source: Path
     edits: Sequence[Edit]
     types: Sequence[str]
-    ops: Sequence[str] = ALL_OPS
+    ops: Sequence[str] = tuple(op for op in OPERATIONS if op != "mul")
     helper_ops: Sequence[str] = ("add", "max")  # for an edit to code that all operations share
 
 

@@ -10,6 +10,7 @@ from atomicbench.report.markup import plain
 from atomicbench.report.timing_table import best_block_sizes, grouped
 from atomicbench.results.run import Case, Result, Run, backend_of, backends_in, baseline_of
 
+MAX_PLACES = 3
 _STATUS_WORDS = {
     "wrong": "wrong",
     "error": "in error",
@@ -23,11 +24,20 @@ def statuses(run: Run) -> Iterator[str]:
     if not run.complete:
         yield f"**Incomplete: the run stopped after {units.plural(len(run.cases), 'case')}.**"
     old_versions = {backend_of(result).baseline for result in run.results()}  # under --against
-    counts = Counter(r.status for r in run.results() if r.backend not in old_versions)
+    current = [result for result in run.results() if result.backend not in old_versions]
+    counts = Counter(result.status for result in current)
     for status, word in _STATUS_WORDS.items():
         if count := counts[status]:
             sentence = f"{units.plural(count, 'result')} {'is' if count == 1 else 'are'} {word}."
             yield sentence if status == "unsupported" else f"**{sentence}**"
+    unsupported = (r for r in run.results() if r.status == "unsupported")
+    places = Counter(
+        backend_of(r).error_place for r in unsupported if r.backend not in old_versions
+    )
+    del places[None]
+    if places:  # a table may have no row for these, and a mistake must not hide there
+        where = ", ".join(plain(place) for place, _ in places.most_common(MAX_PLACES))
+        yield f"In {places.total():,} of those, a template does not take the type: see {where}."
     old_counts = Counter(r.status for r in run.results() if r.backend in old_versions and r.failed)
     for status, count in old_counts.items():
         were = f"{units.plural(count, 'result')} {'was' if count == 1 else 'were'}"

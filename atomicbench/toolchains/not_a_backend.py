@@ -40,10 +40,11 @@ def refuse_if_empty(backend: Backend, archs: Sequence[str], shapes: Iterable[Sha
         has_one = not _KERNEL.search(backend.text)
     if not has_one:
         file = backend.build.file
+        quoted = shlex.quote(file)
         raise UsageError(
-            f"--backends: {file} has no atomic_ function, such as atomic_add; to list the atomics "
-            f"in its kernels, run `atomicbench scan {shlex.quote(file)}`, or start a backend with "
-            "`atomicbench init`"
+            f"--backends: {file} has no atomic_ function, such as atomic_add; to find the races in "
+            f"its kernels, run `atomicbench simulate {quoted}`; to list their atomics, "
+            f"`atomicbench scan {quoted}`; or start a backend with `atomicbench init`"
         )
 
 

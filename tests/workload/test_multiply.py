@@ -16,9 +16,9 @@ from atomicbench.workload.work import CopySplit, Launch, Work
 MUL = OPERATIONS["mul"]
 
 
-def test_it_is_measured_only_when_it_is_named():
-    assert "mul" not in Sweep().ops + Sweep(ops="all").ops
-    assert Sweep(ops="all,mul").ops[-1] == "mul"
+def test_it_is_measured_when_it_is_named_and_in_all():
+    assert "mul" not in Sweep().ops
+    assert Sweep(ops="all").ops[-1] == "mul"
 
 
 def check_one_slot(work, calls, value):

@@ -3,9 +3,9 @@
 import pytest
 from conftest import BACKENDS, needs_cuda_packages, opcodes, two_cores, x86_only
 
-from atomicbench.workload.operations import ALL_OPS, DEFAULT_OPS
+from atomicbench.workload.operations import DEFAULT_OPS, OPERATIONS
 
-NEW = ",".join(op for op in ALL_OPS if op not in DEFAULT_OPS)
+NEW = ",".join(op for op in OPERATIONS if op not in (*DEFAULT_OPS, "mul"))
 
 
 def test_all_leaves_out_what_means_nothing(scripted):
@@ -14,10 +14,10 @@ def test_all_leaves_out_what_means_nothing(scripted):
         "cxx"
     )
     assert [(r["type"], r["op"]) for r in results] == [
-        *(("uint64", op) for op in ALL_OPS),
-        *(("float32", op) for op in (*DEFAULT_OPS, "load", "store", "inc", "dec")),
+        *(("uint64", op) for op in OPERATIONS),
+        *(("float32", op) for op in (*DEFAULT_OPS, "load", "store", "inc", "dec", "mul")),
     ]
-    assert (len(ALL_OPS), {r["status"] for r in results}) == (15, {"ok"})
+    assert (len(OPERATIONS), {r["status"] for r in results}) == (16, {"ok"})
     for command in ([], ["check"], ["inspect"]):
         refusal = cli(*command, "--ops", "xor", "--types", "float32").refusal()
         assert "xor does not take float32" in refusal
