@@ -50,9 +50,11 @@ def widened(
 def _shapes(sweep: Sweep, backend: Backend, ops: Sequence[str]) -> Iterator[Shape]:
     """These operations on every type of the device, under each C name that the backend can tell."""
     elements = [e for e in ELEMENTS.values() if backend.device != "cpu" or not e.is_half]
-    axes = product(elements, ops, sweep.order or [None], sweep.scope or [None])
+    as_written: list[str | None] = [None]
+    axes = product(elements, ops, sweep.order or as_written, sweep.scope or as_written)
     for element, op, order, scope in axes:
-        for c_type in [None, *element.c_names[1:]] if backend.language == "c++" else [None]:
+        other_names = element.c_names[1:] if backend.language == "c++" else ()
+        for c_type in (None, *other_names):
             shape = Shape(element, OPERATIONS[op], c_type=c_type, order=order, scope=scope)
             if not shape.flaw:
                 yield shape

@@ -30,10 +30,7 @@ def statuses(run: Run) -> Iterator[str]:
         if count := counts[status]:
             sentence = f"{units.plural(count, 'result')} {'is' if count == 1 else 'are'} {word}."
             yield sentence if status == "unsupported" else f"**{sentence}**"
-    unsupported = (r for r in run.results() if r.status == "unsupported")
-    places = Counter(
-        backend_of(r).error_place for r in unsupported if r.backend not in old_versions
-    )
+    places = Counter(backend_of(r).error_place for r in current if r.status == "unsupported")
     del places[None]
     if places:  # a table may have no row for these, and a mistake must not hide there
         where = ", ".join(plain(place) for place, _ in places.most_common(MAX_PLACES))

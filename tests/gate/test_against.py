@@ -10,6 +10,9 @@ import pytest
 from conftest import ONE, needs, needs_cuda_packages
 from library import LOOP, NATIVE, WRONG, commit, git, snapshot, write
 
+import atomicbench
+from atomicbench.commands.runs import compare
+
 pytestmark = needs("git")
 MINE = *ONE, "--device", "cpu", "--backends", "adapter.hpp", "--include", "include"
 GATE = "--against", "main", "--fail-above", "10%"
@@ -35,11 +38,20 @@ def test_a_lost_native_instruction_fails_a_sweep_and_an_inspection(cpu, repo):
     assert snapshot(repo) == before
 
 
-def test_identical_code_passes_however_few_its_samples(cpu, repo):
+def test_identical_code_is_checked_and_not_timed(cpu, repo, tmp_path):
     write(repo, f"/* a comment */ {NATIVE}")
-    done = cpu(*MINE, *GATE, "--samples", "2", cwd=repo)
+    saved = tmp_path / "run.json"
+    done = cpu(*MINE, *GATE, "--output", saved, "--plot", tmp_path / "run.svg", cwd=repo)
     assert re.match(r"\*\*Passed.* In 1, the code is identical", first_line(done))
-    assert (done.status, "| identical code" in done.out) == (0, True)
+    assert (done.status, "unchanged in 1 case of add" in done.out) == (0, True)
+    run = atomicbench.load(saved)
+    assert [(result.status, result.samples) for result in run.results()] == [("ok", [])] * 2
+    assert "| identical code" in atomicbench.render(run, all_rows=True)
+    assert all(atomicbench.render(run, format) for format in ("csv", "gbench"))
+    assert compare(run, run, None, 0.1).conclusion.passed
+
+    write(repo, WRONG)  # with its result unused, this compiles to the same loop
+    assert first_line(cpu(*MINE, *GATE, cwd=repo)).endswith("it is wrong.")
 
 
 def test_check_fails_a_new_bug_and_passes_its_fix(cpu, repo):
@@ -48,7 +60,9 @@ def test_check_fails_a_new_bug_and_passes_its_fix(cpu, repo):
     assert (done.status, first_line(done)[-12:]) == (1, "it is wrong.")
     commit(repo)
     write(repo, NATIVE)
-    assert cpu("check", *MINE, "--against", "main", cwd=repo).status == 0
+    done = cpu("check", *MINE, "--against", "main", cwd=repo)
+    assert (done.status, "At main, 1 result was wrong" in done.out) == (0, True)
+    assert "is wrong.**" not in done.out
 
 
 def test_a_submodule_is_built_as_it_was(cpu, tmp_path):
