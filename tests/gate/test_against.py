@@ -48,7 +48,7 @@ def test_identical_code_is_checked_and_not_timed(cpu, repo, tmp_path):
     assert [(result.status, result.samples) for result in run.results()] == [("ok", [])] * 2
     assert "| identical code" in atomicbench.render(run, all_rows=True)
     assert all(atomicbench.render(run, format) for format in ("csv", "gbench"))
-    assert compare(run, run, None, 0.1).conclusion.passed
+    assert compare(run, atomicbench.load(saved), None, 0.1).conclusion.passed
 
     write(repo, WRONG)  # with its result unused, this compiles to the same loop
     assert first_line(cpu(*MINE, *GATE, cwd=repo)).endswith("it is wrong.")
