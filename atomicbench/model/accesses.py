@@ -22,7 +22,7 @@ _HINTS = (
     *("L1::evict_first", "L1::evict_last", "L1::evict_normal", "L1::no_allocate"),
     *("L1::evict_unchanged", "L2::evict_first", "L2::evict_last", "L2::evict_normal"),
 )
-_INTEGER_TYPE = re.compile(r"[sub]\d+")
+_TYPE = re.compile(r"[sub]\d+|b?f16(x2)?|f32|f64")
 # From the old value and the operands, as unsigned numbers.
 _UPDATES: dict[str, Callable[..., int]] = {
     "and": lambda old, value: old & value,
@@ -66,7 +66,7 @@ def _elements(instruction: Instruction, operand: str) -> list[str]:
 
 
 def _require_known_type(type_name: str) -> None:
-    if not (_INTEGER_TYPE.fullmatch(type_name) or format_of(type_name)):
+    if not _TYPE.fullmatch(type_name):
         raise Unknown("its type")
 
 
@@ -143,6 +143,8 @@ def atomic(instruction: Instruction) -> None:
         facts["write"] = _float_update(instruction, name, form)
     else:
         facts["write"] = _integer_update(name, type_name)
+        if name in ("add", "and", "or", "xor", "min", "max"):
+            facts["commutes_as"] = f"{name}.{type_name}" if name in ("min", "max") else name
     address = instruction.keep(instruction.generic_address(place, space))
     answers = []
     for at, last in enumerate(elements):

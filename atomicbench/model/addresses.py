@@ -73,6 +73,10 @@ class Layout:
         """The two words that the driver gives a cooperative launch, for the grid's barrier."""
         return self.address_of(Variable("the grid's barrier", "global", "u32", 2), Scope())
 
+    def reserved_shared(self) -> int:
+        """The shared memory that the driver gives each block, for tiles of several warps."""
+        return self.address_of(Variable("reserved shared memory", "shared", "u32", 256), Scope())
+
     def _first_value(self, variable: Variable, scope: Scope) -> bytes:
         parts = []
         for text in variable.initial:

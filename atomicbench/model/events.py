@@ -38,6 +38,8 @@ class Access(Event):
     is_unused: bool = False  # nothing depends on its answer
     is_cas: bool = False
     is_exchange: bool = False  # what it writes does not depend on what it reads
+    # For an integer atomic such as add, a name that all those have whose order makes no difference.
+    commutes_as: str | None = None
     is_volatile: bool = False
     is_read_only: bool = False  # `ld.global.nc`, which need never see a write of the same launch
     # Each element of a vector, and each half of a pair, is an access. The first one has the size

@@ -2,8 +2,10 @@
 
 import random
 from bisect import bisect
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from atomicbench.errors import Unknown
 from atomicbench.model.addresses import (
@@ -15,17 +17,11 @@ from atomicbench.model.addresses import (
     require_legal,
     undefined_bytes,
 )
-from atomicbench.model.events import (
-    WARP,
-    Access,
-    ActiveMask,
-    Fault,
-    Meeting,
-    Operands,
-    Stop,
-    require_in_mask,
-)
-from atomicbench.model.kernel import Kernel, Place, Waiting, resume
+from atomicbench.model.events import Access, Fault, Fence, Operands, Stop
+from atomicbench.model.kernel import Kernel, Place
+from atomicbench.model.launch.scheduler import Halt, Order, Scheduler, Stuck
+from atomicbench.model.launch.sleepers import Poll
+from atomicbench.model.launch.threads import Barrier, RunningBlock, RunningThread
 
 Memory = Callable[[int, int], memoryview]  # the bytes at an address. It raises outside its bounds.
 
@@ -60,16 +56,6 @@ def apply(cell: memoryview, access: Access, operands: Operands) -> int:
     return old
 
 
-@dataclass(slots=True, eq=False)
-class _Thread:
-    block: int
-    number: int
-    windows: dict[int, Memory]  # its shared and local memory, and the variables
-    at: Waiting
-    is_held: bool = False  # at a meeting, for which others have yet to come
-    has_ended: bool = False
-
-
 class Grid:
     """Launches one kernel. The kernel's variables keep their values from launch to launch.
 
@@ -83,6 +69,7 @@ class Grid:
         self._variables = Allocations(self._first_values(VARIABLES))
         self._random = random.Random(0)
         self._launches = 0
+        self._pauses = {event for event in kernel.events if isinstance(event, Access)}
 
     def _first_values(self, window: int) -> dict[int, bytes]:
         contents = self.kernel.layout.contents
@@ -108,124 +95,86 @@ class Grid:
         kernel = self.kernel
         if kernel.required_threads not in (None, threads):
             raise Fault(f"{kernel.name} needs {kernel.required_threads} threads, not {threads}")
-        by_block = []
-        for at, block in enumerate(only_blocks or range(blocks)):
-            dynamic = {SHARED + DYNAMIC_SHARED: undefined_bytes(shared_bytes)}
-            shared = Allocations(self._first_values(SHARED) | dynamic)
-            own = []
-            for number in range(running or threads):
-                windows: dict[int, Memory] = {SHARED: shared, VARIABLES: self._variables}
-                windows[LOCAL] = Allocations({LOCAL: undefined_bytes(kernel.local_bytes)})
-                place = Place(block, number, blocks, threads, shared_bytes)
-                own.append(_Thread(at, number, windows, kernel.start(place, arguments)))
-            by_block.append(own)
+        dynamic = {SHARED + DYNAMIC_SHARED: undefined_bytes(shared_bytes)}
+        shared = self._first_values(SHARED) | dynamic
+        plain = _PlainMemory(memory, self._variables, shared, kernel.local_bytes)
         self._launches += 1
         drift = self._random if self._launches % 2 else None
-        return _Launch(by_block, memory, self._strict_masks).run(drift, self._max_events)
+        numbers = only_blocks or range(blocks)
+        order = Order(numbers, range(running or threads), len(numbers), self._pauses, (1,), drift)
+        shape = Place(0, 0, blocks, threads, shared_bytes)
+        scheduler = Scheduler(
+            kernel, shape, arguments, plain, order, self._require_within_limit, self._strict_masks
+        )
+        try:
+            scheduler.run()
+        except Halt as halt:
+            raise Fault(halt.cause.reason) if isinstance(halt.cause, Stop) else halt.cause from None
+        except Stuck as stuck:
+            if stuck.polls:
+                raise Fault("it never returns: it waits for a write that no thread makes") from None
+            raise Fault("it never returns: its threads loop or wait for each other") from None
+        return scheduler.lines_run
+
+    def _require_within_limit(self, scheduler: Scheduler) -> None:
+        if scheduler.steps > self._max_events:
+            raise Unknown(f"the end of a launch that takes over {self._max_events:,} steps")
 
 
-class _Launch:
+@dataclass(slots=True, eq=False)
+class _Watch:
+    """An address that a thread has polled."""
+
+    value: int = 0
+    is_watched: bool = False
+
+
+class _PlainMemory:
+    """As `scheduler.Memory` asks. It needs no fences, and learns nothing from meetings."""
+
     def __init__(
-        self, by_block: Sequence[Sequence[_Thread]], memory: Memory, strict_masks: bool
+        self, memory: Memory, variables: Memory, shared: Mapping[int, bytes], local_bytes: int
     ) -> None:
-        self._by_block, self._memory, self._strict_masks = by_block, memory, strict_masks
-        self._live = [len(block) for block in by_block]
-        self._at_barrier: list[list[_Thread]] = [[] for _ in by_block]
-        self._ready = [thread for block in by_block for thread in block]
-        self._lines_run = sum(thread.at.lines_run for thread in self._ready)
+        self._global, self._variables = memory, variables
+        local = {LOCAL: undefined_bytes(local_bytes)}
+        self._shared: dict[RunningBlock, Memory] = defaultdict(lambda: Allocations(shared))
+        self._local: dict[RunningThread, Memory] = defaultdict(lambda: Allocations(local))
+        self._watches: defaultdict[tuple[int, Memory], _Watch] = defaultdict(_Watch)
+        self.changes = 0
+        self.stirred: dict[Any, None] = {}
 
-    def run(self, drift: random.Random | None, max_events: int) -> int:
-        events = 0
-        while self._ready:
-            turn, self._ready = self._ready, []
-            events += len(turn)
-            if events > max_events:
-                raise Unknown(f"the end of a launch that takes over {max_events:,} steps")
-            if drift and len(turn) > 1:
-                drift.shuffle(turn)
-                turn, self._ready = turn[: len(turn) // 2], turn[len(turn) // 2 :]
-            for thread in turn:
-                self._step(thread)
-        if any(self._live):
-            raise Fault("it never returns: its threads wait for each other at different places")
-        return self._lines_run
-
-    def _answer(self, thread: _Thread, answer: int) -> None:
-        thread.at = resume(thread.at.code, thread.at.registers, answer)
-        self._lines_run += thread.at.lines_run
-
-    def _step(self, thread: _Thread) -> None:
-        event = thread.at.event
-        if isinstance(event, Access):
-            self._answer(thread, self._access(thread, event))
-        elif isinstance(event, Stop):
-            self._end(thread, event)
-            return
-        elif isinstance(event, Meeting):
-            thread.is_held = True
-            if event.is_of_block:
-                self._at_barrier[thread.block].append(thread)
-                self._try_barrier(thread.block)
-            else:
-                self._try_warp_meeting(thread)
-            return
-        elif isinstance(event, ActiveMask):
-            together = [lane for lane in self._warp_of(thread) if lane.at.event is event]
-            mask = sum(1 << lane.number % WARP for lane in together)
-            for lane in together:
-                self._answer(lane, mask)
-        else:  # a fence, which plain memory does not need
-            self._answer(thread, 0)
-        self._ready.append(thread)
-
-    def _access(self, thread: _Thread, access: Access) -> int:
-        address = thread.at.operands[0]
+    def access(self, thread: RunningThread, access: Access, operands: Operands) -> int:
+        address = operands[0]
         require_legal(access, address)
-        cell = thread.windows.get(address & WINDOW, self._memory)(address, access.size)
-        return apply(cell, access, thread.at.operands)
+        if (window := address & WINDOW) == SHARED:
+            memory = self._shared[thread.block]
+        elif window == LOCAL:
+            memory = self._local[thread]
+        else:
+            memory = self._variables if window == VARIABLES else self._global
+        cell = memory(address, access.size)
+        old = int.from_bytes(cell, "little")
+        if access.write and (new := access.write(old, *operands)) != old:
+            cell[:] = new.to_bytes(access.size, "little")
+            thread.wrote_at = self.changes = self.changes + 1
+            if self._watches and (watch := self._watches.get((address, memory))):
+                watch.value, self.stirred[watch] = new, None
+        elif access.scope and access.reads:
+            state = operands, thread.registers, old, thread.wrote_at
+            if thread.seen.get(access) == state:
+                watch = self._watches[address, memory]
+                watch.value, thread.polled = old, Poll(watch, access, address)
+            thread.seen[access] = state
+        return old
 
-    def _end(self, thread: _Thread, stop: Stop) -> None:
-        """Nobody waits for a thread that has ended."""
-        if stop.reason:
-            raise Fault(stop.reason)
-        thread.has_ended = True
-        self._live[thread.block] -= 1
-        self._try_barrier(thread.block)
-        for lane in self._warp_of(thread):
-            if lane.is_held and lane not in self._at_barrier[lane.block]:
-                self._try_warp_meeting(lane)
+    def fence(self, thread: RunningThread, fence: Fence) -> None:
+        pass
 
-    def _warp_of(self, thread: _Thread) -> Sequence[_Thread]:
-        first = thread.number - thread.number % WARP
-        return self._by_block[thread.block][first : first + WARP]
+    def arrive(self, barrier: Barrier, threads: Sequence[RunningThread]) -> None:
+        pass
 
-    def _try_barrier(self, block: int) -> None:
-        waiting = self._at_barrier[block]
-        if len(waiting) == self._live[block] and len({t.at.operands[0] for t in waiting}) == 1:
-            self._at_barrier[block] = []
-            self._release({thread.number: thread for thread in waiting})
+    def meet(self, threads: Sequence[RunningThread], barrier: Barrier | None) -> None:
+        pass
 
-    def _try_warp_meeting(self, thread: _Thread) -> None:
-        opcode, mask = thread.at.event.opcode, thread.at.operands[0]
-        require_in_mask(thread.number, opcode, mask)
-        lanes = {
-            lane.number % WARP: lane
-            for lane in self._warp_of(thread)
-            if mask >> lane.number % WARP & 1 and not lane.has_ended
-        }
-        if self._strict_masks and len(lanes) < mask.bit_count():
-            raise Fault(f"{opcode} names a lane that never runs it")
-        if all(_is_held_at(lane, opcode, mask) for lane in lanes.values()):
-            self._release(lanes)
-
-    def _release(self, threads: Mapping[int, _Thread]) -> None:
-        brought = {number: thread.at.operands for number, thread in threads.items()}
-        for number, thread in threads.items():
-            assert isinstance(thread.at.event, Meeting)
-            thread.is_held = False
-            self._answer(thread, thread.at.event.answer(number, brought))
-            self._ready.append(thread)
-
-
-def _is_held_at(thread: _Thread, opcode: str, mask: int) -> bool:
-    return thread.is_held and thread.at.event.opcode == opcode and thread.at.operands[0] == mask
+    def end(self, thread: RunningThread) -> None:
+        self._local.pop(thread, None)

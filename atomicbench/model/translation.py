@@ -181,6 +181,8 @@ class Instruction:
             return _SPECIAL[operand]
         if operand in _WORKSPACE_SHIFTS:
             return str(self.out.layout.grid_workspace() >> _WORKSPACE_SHIFTS[operand] & 0xFFFF_FFFF)
+        if operand == "%reserved_smem_offset_1":
+            return str(self.out.layout.reserved_shared() - SHARED)
         if operand in _CLOCKS:
             self.emit(Assign(CLOCK, f"{CLOCK} + {_TICK}"))
             return f"({CLOCK} & {(1 << width) - 1})"

@@ -37,7 +37,7 @@ def _returning(function, kind=ctypes.c_size_t):
 def _function(module, name, *_):
     name = ctypes.string_at(name).decode()
     cubin = gpu.objects[module]
-    kernel = Kernel(_ptx_of_cubin(cubin) if cubin else ptx_of_kernel[name], name)
+    kernel = Kernel(_ptx_of_cubin(cubin) if cubin else ptx_of_kernel[name], name, approximate=True)
     handle = gpu.new(Grid(kernel, strict_masks=True))
     gpu.registers[handle] = sass.extract(cubin, name).registers if cubin else 0
     return handle

@@ -35,8 +35,8 @@ def test_the_forms_that_triton_writes():
 @pytest.mark.parametrize(
     ("body", "named"),
     [
-        ("sin.approx.f32 %r1, 0f00000000;", "the instruction in `sin.approx.f32"),
-        ("div.approx.f32 %r1, %r1, %r2;", "the modifier .approx"),
+        ("vadd4.u32.u32.u32 %r1, 1, 2, 3;", "the instruction in `vadd4"),
+        ("div.approx.f32 %r1, %r1, %r2; st.u32 [%rd1], %r1;", "the last bits of"),
         ("add.new.s32 %r1, 1, 2;", "the modifier .new"),
         ("add.s32 %r1, 1, 2, 3;", "4 operands"),
         ("mov.u32 %r1, %envreg3;", "the operand %envreg3"),

@@ -41,7 +41,7 @@ class Cell:
         self.address, self.size = address, size
         self.first_value = self.value = value
         self.last: Write | None = None  # a plain schedule keeps none until one releases
-        self.was_read = False
+        self.was_read = False  # by an atomic or volatile read whose answer was used
         self.late: list[tuple[Touch, tuple[View, View] | None]] | None = None  # with its release
         self.is_watched = False  # by a sleeping thread
 

@@ -48,7 +48,8 @@ class KernelLaunch:
         return prod(self.block)
 
 
-class Mismatch(NamedTuple):
+@dataclass(frozen=True)
+class Mismatch:
     """How the arrays differ from what was expected. A test that only says no leaves it empty."""
 
     array: int | None = None  # its number in `KernelLaunch.arrays`

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
-from atomicbench.model.events import Access
+from atomicbench.model.events import Access, Event
 from atomicbench.model.launch.description import Mismatch
 from atomicbench.model.launch.fixes import Adviser
 from atomicbench.model.launch.memory import Habits
@@ -97,7 +97,8 @@ def missing_fence(
     found = None
     waits = trials.habits.waits | trials.habits.before_cas
     for launch, trace in enumerate(trials.traces_of(trial)):
-        adviser, tried = Adviser(trace, trials.kernel.events, trials.habits.waits), set()
+        adviser = Adviser(trace, trials.kernel.events, trials.habits.waits)
+        tried: set[tuple[Event, Event]] = set()
         for write, miss in trace.impossible_misses(waits):
             if (write.event, miss.event) in tried or len(tried) == MAX_RACES:
                 continue

@@ -50,7 +50,8 @@ class Adviser:
         if is_update:
             return plain[-1:]
         if is_same_block and one is not other:
-            return [Fix(FixCode.ADD_BARRIER, *self._in_program_order(first, second))]
+            after, before = self._in_program_order(first, second)
+            return [Fix(FixCode.ADD_BARRIER, after, before)]
         return [Fix(FixCode.SEPARATE, one, other)]
 
     def for_miss(self, write: Step, miss: Step) -> list[Fix]:

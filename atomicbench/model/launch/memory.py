@@ -139,17 +139,13 @@ class LaunchMemory:
             region.is_tracked, region.cell_bytes = True, size
             if must_start_again:
                 raise StartAgain
-        if size == region.cell_bytes and address not in cells:
-            value = int.from_bytes(data[offset : offset + size], "little")
-            cell = cells[address] = Cell(address, size, value)
-            return cell
-        found, size = [], region.cell_bytes
+        size = region.cell_bytes
         for at in range(offset, offset + access.size, size):
-            if not (cell := cells.get(region.start + at)):
-                value = int.from_bytes(data[at : at + size], "little")
-                cell = cells[region.start + at] = Cell(region.start + at, size, value)
-            found.append(cell)
-        return found if len(found) > 1 else found[0]
+            if (start := region.start + at) not in cells:
+                cells[start] = Cell(start, size, int.from_bytes(data[at : at + size], "little"))
+        if size == access.size:
+            return cells[address]
+        return [cells[start] for start in range(address, address + access.size, size)]
 
     def _access_local(self, thread: RunningThread, access: Access, operands: Operands) -> int:
         if thread.local is None:
@@ -224,9 +220,10 @@ class LaunchMemory:
             self._trace.add_read(cell, write)
         if access.is_unused and access.write and not access.is_cas:
             return value
-        cell.was_read = True
-        seen, finders = thread.seen.get(cell), (access,)
-        if seen:
+        if access.scope:
+            cell.was_read = True
+        finders: tuple[Access, ...] = (access,)
+        if seen := thread.seen.get(cell):
             _, seen_value, earlier, seen_at = seen
             if (
                 access.is_cas

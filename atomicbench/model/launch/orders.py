@@ -3,7 +3,7 @@
 import random
 from collections.abc import Sequence
 
-from atomicbench.model.events import Access, Event, Fence
+from atomicbench.model.events import Access, ActiveMask, Event, Fence, Meeting
 from atomicbench.model.launch.description import KernelLaunch
 from atomicbench.model.launch.outcome import Schedule
 from atomicbench.model.launch.scheduler import Order
@@ -40,3 +40,19 @@ def order_of(
         # Whoever wins one atomic is the last to make the next.
         return Order(blocks, threads, resident, pauses, bursts=(1,), alternates=True)
     return Order(chance.sample(blocks, len(blocks)), threads, resident, pauses, _BURSTS, chance)
+
+
+def meets_only_at_barriers(events: Sequence[Event]) -> bool:
+    """Whether all schedules of a kernel do the same, if one of them has no data race.
+
+    That holds if no thread can learn who came first: nothing but barriers orders the threads, and
+    all their atomics are one operation whose order makes no difference, with its result unused.
+    """
+    for event in events:
+        if isinstance(event, Fence | ActiveMask) or (
+            isinstance(event, Meeting) and event.is_counted
+        ):
+            return False
+    atomics = [event for event in events if isinstance(event, Access) and event.scope]
+    operations = {access.commutes_as if access.is_unused else None for access in atomics}
+    return len(operations) <= 1 and None not in operations

@@ -61,7 +61,8 @@ class Site(NamedTuple):
     thread: Size
 
 
-class Location(NamedTuple):
+@dataclass(frozen=True)
+class Location:
     """A place in memory."""
 
     space: str  # "global", "shared" or "local"
@@ -130,6 +131,7 @@ class Simulation:
     variables: Mapping[str, bytes]  # the `__device__` ones, likewise, by their names in PTX
     schedules: Sequence[Schedule]  # those that were run
     steps: int  # in all of them together
+    is_determinate: bool = False  # whether the first has proved that every schedule does the same
 
     @property
     def status(self) -> str:

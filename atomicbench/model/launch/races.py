@@ -186,7 +186,7 @@ def _was_observed(cell: Cell, write: Touch, thread: RunningThread, scope: str = 
         return False
     for touches in _by_instruction(cell):
         read = touches[0][2]
-        if not can_acquire(read) or scope not in ("", read.scope):
+        if not can_acquire(read) or read.is_unused or scope not in ("", read.scope):
             continue
         for reader, time, _, _ in reversed(touches):
             if time < written_at:

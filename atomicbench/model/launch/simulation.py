@@ -16,7 +16,7 @@ from atomicbench.model.launch.description import (
     ResultTest,
 )
 from atomicbench.model.launch.differences import Difference, difference, differing
-from atomicbench.model.launch.orders import schedule_numbered
+from atomicbench.model.launch.orders import meets_only_at_barriers, schedule_numbered
 from atomicbench.model.launch.outcome import (
     FaultCode,
     LaunchFault,
@@ -38,12 +38,15 @@ def run_schedules(
     name: str,
     launch: KernelLaunch,
     *,
-    schedules: int = SCHEDULES,
+    schedules: int | None = None,
     seed: int = 0,
     test: ResultTest | None = None,
     progress: Progress | None = None,
 ) -> Simulation:
-    """Simulate the launch of the kernel with this name. `test` says if results are as expected."""
+    """Simulate the launch of the kernel with this name. `test` says if results are as expected.
+
+    With no number of `schedules` it runs `SCHEDULES`, or one if that proves that all are alike.
+    """
     try:
         kernel = Kernel(ptx, name, approximate=True, allows_unknown=True)
     except Unknown as unknown:
@@ -52,14 +55,15 @@ def run_schedules(
         raise UsageError(f"{name} takes arguments of {kernel.parameter_bytes} bytes, not {given}")
     if limit := _limit_on_size(kernel, launch):
         return _refused(launch, limit)
-    return _Simulator(kernel, launch, schedules, seed, test, progress).run()
+    simulator = _Simulator(kernel, launch, schedules or SCHEDULES, seed, test, progress)
+    return simulator.run(may_stop_early=schedules is None)
 
 
 def _limit_on_size(kernel: Kernel, launch: KernelLaunch) -> Limit | None:
     if (threads := launch.blocks * launch.block_threads) > description.MAX_THREADS:
         return Limit(LimitCode.THREADS, description.MAX_THREADS, threads)
     size = sum(array.values.nbytes for array in launch.arrays) + launch.shared_bytes
-    size += sum(map(len, kernel.layout.contents.values())) + threads * kernel.local_bytes // 8
+    size += sum(map(len, kernel.layout.contents.values()))
     if size > description.MAX_ARRAY_BYTES:
         return Limit(LimitCode.MEMORY, description.MAX_ARRAY_BYTES, size)
     return None
@@ -83,10 +87,15 @@ class _Simulator:
         self._trials = Trials(kernel, launch, seed, self._report)
         self._done: list[Trial] = []
 
-    def run(self) -> Simulation:
-        for number in range(self._planned):
-            if self._add(schedule_numbered(number)).limit:
-                break
+    def run(self, may_stop_early: bool) -> Simulation:
+        first = self._add(schedule_numbered(0))
+        is_determinate = first.has_ended and not first.pairs
+        is_determinate &= meets_only_at_barriers(self._trials.kernel.events)
+        if is_determinate and may_stop_early:
+            self._planned = 1
+            self._report(0)
+        while len(self._done) < self._planned and not self._done[-1].limit:
+            self._add(schedule_numbered(len(self._done)))
         limit = self._done[-1].limit
         faults, notes = findings.of_unordered_pairs(self._trials, self._done)
         has_races = bool(faults)
@@ -97,11 +106,12 @@ class _Simulator:
             faults.append(fault)
         if not (faults or self._test) and (note := self._dependence_on_schedule()):
             notes.append(note)
-        first = self._done[0]
         notes += [first.wait_for_block] if first.wait_for_block else []
         schedules = [trial.schedule for trial in self._done]
         steps = sum(trial.steps for trial in self._done)
-        return Simulation(faults, notes, limit, first.arrays, first.variables, schedules, steps)
+        return Simulation(
+            faults, notes, limit, first.arrays, first.variables, schedules, steps, is_determinate
+        )
 
     def _add(self, schedule: Schedule) -> Trial:
         trial = self._trials.run(schedule)
