@@ -25,7 +25,7 @@ def scan(files: Annotated[list[str], typer.Argument(metavar="FILE...")], **flags
     A FILE is .cu, .ptx, a cubin, a fatbin, an object, a library, an executable, a wheel, a folder,
     or a .py with Numba, CuPy or Triton kernels. A Python file is run, but only if you name it.
     """
-    from atomicbench.commands.scan import work
+    from atomicbench.commands.scan import saved, work
 
     settings, output = make(Scan, given(flags)), make(Output, given(flags))
     runs.require_exportable(command_of("scan"), output)
@@ -33,6 +33,8 @@ def scan(files: Annotated[list[str], typer.Argument(metavar="FILE...")], **flags
     with step_progress.shown() as progress:
         run = work.scan(files, settings, progress)
     console.deliver([run], output)
+    if output.format == "csv" and saved.inventory_of(run).has_gaps:
+        console.say("Some code was not read, which CSV cannot show; see `--format markdown`.")
     if saver:
         saver.save(run)
     raise typer.Exit(console.exit_status(runs.conclude(run), output.format))

@@ -31,8 +31,8 @@ _CURES_FOR_NO_CODE = {
 class Walk:
     def __init__(self, gathered: Gathered) -> None:
         self._gathered = gathered
-        # Files and folders by device and inode. A file's names may give it several kinds.
-        self._met: set[tuple[int, int, Kind | None]] = set()
+        # Files and folders by their real paths. A file's names may give it several kinds.
+        self._met: set[tuple[str, Kind | None]] = set()
 
     def gather(self, inputs: Sequence[object]) -> None:
         """Raises `UsageError` for an input that has nothing to read."""
@@ -93,8 +93,8 @@ class Walk:
             self._gathered.skip(name, Skip.EXCLUDED)
         return is_excluded
 
-    def _is_duplicate(self, name: str, status: os.stat_result, kind: Kind | None = None) -> bool:
-        identity = status.st_dev, status.st_ino, kind
+    def _is_duplicate(self, name: str, kind: Kind | None = None) -> bool:
+        identity = os.path.realpath(name), kind
         if is_duplicate := identity in self._met:
             self._gathered.skip(name, Skip.DUPLICATE)
         self._met.add(identity)
@@ -120,7 +120,7 @@ class Walk:
             with self._accounting_for(name):
                 if not os.path.isdir(name):
                     self._gather_file(name, is_named=False)
-                elif not self._is_duplicate(name, os.stat(name)):
+                elif not self._is_duplicate(name):
                     if Path(name).resolve() in Path(root).resolve().parents:
                         reason = "it is a link to a folder above the one that was given"
                         raise Unreadable("link-to-parent", reason, _NAME_IT)
@@ -134,7 +134,7 @@ class Walk:
             raise Unreadable("no-access", "it is a pipe, a socket or a device", cure)
         entry, gathered = Entry(name, Path(name), Allowance(status.st_size)), self._gathered
         kind = kind_of(name, entry.path)
-        if self._is_duplicate(name, status, kind):
+        if self._is_duplicate(name, kind):
             return kind
         if kind is Kind.CUDA or (kind is Kind.CXX and is_named):
             compiling.gather_cxx(name, gathered)

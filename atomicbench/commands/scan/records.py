@@ -121,6 +121,10 @@ class Inventory:
     complete: bool = True
 
     @property
+    def has_gaps(self) -> bool:
+        return bool(self.unread or self.unmatched_globs)
+
+    @property
     def archs(self) -> list[str]:
         return list(dict.fromkeys(one.arch for one in self.scanned))
 

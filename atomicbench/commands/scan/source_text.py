@@ -85,6 +85,8 @@ def is_among(name: str, symbols: Collection[str]) -> bool:
 
 def may_be_wanted(name: str, globs: Sequence[str]) -> bool:
     """Whether --kernel could match a kernel of which we know neither namespace nor types."""
+    if not name.isidentifier():  # it only describes some kernels, such as "a RawModule"
+        return True
     bare_globs = [template_of(glob).rpartition("::")[2] for glob in globs]
     return not globs or any(fnmatchcase(name, glob) for glob in [*globs, *bare_globs])
 

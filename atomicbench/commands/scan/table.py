@@ -40,7 +40,7 @@ def render(
             f"### Atomics in {_some(plain(PurePath(name).name or name) for name in names)}",
             f"{_summary(inventory)} {'' if gate_line else NO_SEARCH_FOR_RACES}".strip(),
             # A gate's line has already named the first few.
-            bullets(_unread(inventory, all_rows) if all_rows or not gate_line else []),
+            bullets(_unread(inventory, inputs, all_rows) if all_rows or not gate_line else []),
             bullets(_hints(inventory.atomics, all_rows)),
             *_table(inventory, all_rows),
             bullets(remarks),
@@ -75,13 +75,15 @@ def _summary(inventory: Inventory) -> str:
     return f"{read} There are atomics in {with_atomics:,}, and no hint applies to them."
 
 
-def _unread(inventory: Inventory, all_rows: bool) -> Iterator[str]:
+def _unread(inventory: Inventory, inputs: Sequence[str], all_rows: bool) -> Iterator[str]:
     """A line for each reason, with the files and kernels that it is for."""
     for glob in inventory.unmatched_globs:
         yield f"**No kernel matches** {code(glob)}. Mend or drop that `--kernel`."
+    folder = f"{PurePath(inputs[0])}/" if len(inputs) == 1 else ""  # the title names it
     subjects: dict[str, list[str]] = {}
     for one in inventory.unread:
-        subject = f"{code(one.kernel)} in {plain(one.file)}" if one.kernel else plain(one.file)
+        file = plain(one.file.removeprefix(folder))
+        subject = f"{code(one.kernel)} in {file}" if one.kernel else file
         said = "; ".join(hint_lines.prose(part) for part in (one.reason, one.cure) if part)
         subjects.setdefault(said, []).append(subject)
     shown = list(subjects)[: None if all_rows else MAX_REASONS]

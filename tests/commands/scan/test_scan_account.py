@@ -175,6 +175,11 @@ def test_files_with_no_gpu_code_pass_and_are_counted(cubin, tmp_path):
     assert "1 with no GPU code, 1 under another name, 1 left out by `--exclude`" in "".join(rest)
 
 
+def test_csv_says_that_it_is_not_everything(cpu, cubin, tmp_path):
+    write(tmp_path, {"a.cubin": cubin, "cut.o": HOST[:-99]})
+    assert "Some code was not read" in cpu("scan", tmp_path, "--format", "csv").err
+
+
 def test_a_folder_that_cannot_be_listed(cubin, tmp_path, monkeypatch):
     write(tmp_path, {"a.cubin": cubin, "locked/b.cubin": cubin})
     iterdir = Path.iterdir
