@@ -38,7 +38,8 @@ def ptx_of_text(
     if compiler == "nvrtc":
         from atomicbench.toolchains import nvrtc
 
-        return nvrtc.ptx_of(text, arch, ["-lineinfo", *own], instances)
+        virtual = arch.replace("sm_", "compute_")  # so that it does not go on to make a cubin
+        return nvrtc.ptx_of(text, virtual, ["-lineinfo", *own], instances)
     for number, instance in enumerate(instances):  # taking a template's address instantiates it
         text += f"\nvoid* atomicbench_instance_{number} = (void*){instance};"
     with tempfile.TemporaryDirectory(prefix="atomicbench-") as folder:

@@ -140,9 +140,7 @@ def load(file: str) -> Array:
 
 
 def from_python(value: Any) -> Any:
-    """Text is read as --arg reads it. A tensor in the host's memory becomes a view of it."""
-    if isinstance(value, str):
-        return parse(value)
+    """A tensor in the host's memory becomes an array that shares its elements."""
     if isinstance(value, tuple):
         fields = map(from_python, value)
         return value._make(fields) if hasattr(value, "_make") else tuple(fields)

@@ -17,7 +17,8 @@ from atomicbench.commands.simulate.languages.signature import (
 from atomicbench.commands.simulate.options import Simulate, command_line, spelt_size
 from atomicbench.errors import Failure, Unknown, UsageError
 from atomicbench.machine_code.hints.compiled import CUDA, NUMBA, TRITON
-from atomicbench.readers import python_kernels, sources
+from atomicbench.options.backends import CODE_SUFFIXES
+from atomicbench.readers import python_kernels
 from atomicbench.readers.python_compilers import kernel_of
 from atomicbench.toolchains import helper_process
 from atomicbench.units import plural
@@ -51,7 +52,7 @@ def prepare(kernel: object, asked: Asked) -> Prepared:
             return helper_process.call_once(_prepare_in_file, kernel, asked)
         if suffix == ".ptx":
             return _prepared(cuda_cxx.of_ptx(kernel, asked.settings), kernel, asked)
-        if suffix in sources.SUFFIXES:
+        if suffix in CODE_SUFFIXES:
             return _prepared(cuda_cxx.of_file(kernel, asked.settings), kernel, asked)
         raise Failure("simulate needs a kernel's source; give a .cu, .ptx or .py file")
     except Failure as failure:
@@ -66,18 +67,12 @@ def _prepare_in_file(file: str, asked: Asked) -> Prepared:
         raise Failure("it has no kernel; give a file with a Numba, Triton or CuPy kernel")
     wanted = [value for value, kernel in found if name in (None, kernel.name)]
     if not name and len(found) > 1:  # a function that another one calls is no kernel
-        called = {called for value, _ in found for called in _names_in(value)}
+        codes = [kernel.function.__code__ for _, kernel in found if kernel.function]
+        called = {used for code in codes for used in code.co_names}
         wanted = [value for value, kernel in found if kernel.name not in called]
     modules = [value for value, _ in found if hasattr(value, "get_function")]
     value = choose(wanted or modules, (kernel.name for _, kernel in found), name)
     return _prepared(_of_object(value, path, asked.settings), file, asked)
-
-
-def _names_in(kernel: Any) -> Sequence[str]:
-    """The global names that a Numba or Triton kernel uses."""
-    while inner := getattr(kernel, "py_func", None) or getattr(kernel, "fn", None):
-        kernel = inner
-    return kernel.__code__.co_names if hasattr(kernel, "__code__") else ()
 
 
 def _of_object(value: Any, file: Path | None, settings: Simulate) -> Signature:
