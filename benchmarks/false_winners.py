@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 
+from atomicbench.results.run import Result, launch_of
 from benchmarks.tools import SCRATCH, Row, neighbour, output, peer, repeated, require
 
 TRIALS = 20
@@ -28,6 +29,10 @@ def _google_winners(threads: int, interleaved: bool) -> str:
     return f"{winners} of {TRIALS}"
 
 
+def _is_disturbed(result: Result) -> bool:
+    return "disturbed" in (launch_of(result).timing_doubts or ())
+
+
 def rows() -> Iterator[Row]:
     for busy in (False, True):
         for threads in (1, 2):
@@ -39,7 +44,7 @@ def rows() -> Iterator[Row]:
                     "threads": str(threads),
                     "our winners": f"{tally['faster'] + tally['slower']} of {tally.total()}",
                     "our `same`": str(tally["same"]),
-                    "noted as busy": str(sum("busy" in " ".join(r.notes) for r in results)),
+                    "noted as busy": str(sum(map(_is_disturbed, results))),
                     "compare.py's winners": _google_winners(threads, interleaved=False),
                     "with interleaving": _google_winners(threads, interleaved=True),
                 }

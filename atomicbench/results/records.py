@@ -108,6 +108,7 @@ class LaunchFacts:
     rate_unit: str | None = None
     visits: list[int] | None = None  # of each sample
     paddings: int | None = None  # sample i ran a loop with i mod this many idle instructions
+    timing_doubts: list[str] | None = None  # a code for each note that doubts its time
     sm_clock_mhz: list[int] | None = None  # the lowest and the highest
     memory_clock_mhz: list[int] | None = None
 

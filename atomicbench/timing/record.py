@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from atomicbench import units
 from atomicbench.results.records import LaunchFacts
@@ -9,7 +10,7 @@ from atomicbench.results.run import Result, attach
 from atomicbench.results.statistics import estimate, rounded
 from atomicbench.timing.entry import Entry
 from atomicbench.timing.protocol import Measurement
-from atomicbench.timing.rules import PRECISION, Rules
+from atomicbench.timing.rules import PRECISION
 from atomicbench.worker.job import Key
 from atomicbench.worker.watch import fail
 
@@ -34,6 +35,11 @@ class Metric:
 TIME_PER_OP = Metric()
 
 
+class TimingDoubt(NamedTuple):
+    code: str  # for programs, which must not read the note. docs/format.md lists them.
+    note: str
+
+
 def results_of(batch: Iterable[Measurement], metric: Metric = TIME_PER_OP) -> dict[Key, Result]:
     """A result for each subject of these finished measurements."""
     return {
@@ -54,8 +60,8 @@ def _result(entry: Entry, measurement: Measurement, metric: Metric) -> Result:
     result.samples = [rounded(metric.of(sample)) for sample in entry.ns_per_op]
     result.operations = entry.operations * metric.operations
     result.changed = entry.facts.changed
-    doubts = _doubts(entry, measurement.rules)
-    result.notes = [*entry.facts.notes, *doubts, *measurement.disturbances()]
+    doubts = list(_doubts(entry, measurement))
+    result.notes = [*entry.facts.notes, *(doubt.note for doubt in doubts)]
     rate = rounded(metric.rate_of / result.value) if metric.rate_of and result.value else None
     launch = LaunchFacts(
         iterations=entry.plan.iterations,
@@ -67,6 +73,7 @@ def _result(entry: Entry, measurement: Measurement, metric: Metric) -> Result:
         rate_unit="GB/s" if rate else None,
         visits=entry.visits,
         paddings=measurement.rules.paddings if measurement.rules.paddings > 1 else None,
+        timing_doubts=list(dict.fromkeys(doubt.code for doubt in doubts)) or None,
         sm_clock_mhz=_extremes(entry.sm_clocks_mhz),
         memory_clock_mhz=_extremes(entry.memory_clocks_mhz),
     )
@@ -78,23 +85,28 @@ def _extremes(values: set[int]) -> list[int] | None:
     return [min(values), max(values)] if values else None
 
 
-def _doubts(entry: Entry, rules: Rules) -> Iterator[str]:
+def _doubts(entry: Entry, measurement: Measurement) -> Iterator[TimingDoubt]:
+    rules = measurement.rules
     if entry.launch_bound:
         note = "launch-bound, so there is no winner"
         has_cure = entry.plan.slices == 1 and rules.longer_pass
-        yield f"{note}; {rules.longer_pass}" if has_cure else note
+        yield TimingDoubt("launch-bound", f"{note}; {rules.longer_pass}" if has_cure else note)
     if entry.operations < entry.plan.n:
         cure = "--samples" if len(entry.ns_per_op) == rules.samples else "--timeout"
         typical = estimate(entry.ns_per_op)
         whole = units.duration(entry.plan.n * (typical.median if typical else 0) / 1e9)
-        yield (
+        yield TimingDoubt(
+            "short-of-n",
             f"stopped after {units.rough_count(entry.operations)} of "
             f"{units.count(entry.plan.n)} operations, which would take it {whole}; "
-            f"raise {cure} to reach N"
+            f"raise {cure} to reach N",
         )
     for name, seen in (("SM", entry.sm_clocks_mhz), ("memory", entry.memory_clocks_mhz)):
         if seen and max(seen) > (1 + PRECISION) * min(seen):
-            yield f"the GPU's {name} clock changed while this was timed"
+            note = f"the GPU's {name} clock changed while this was timed"
+            yield TimingDoubt("clock-changed", note)
     for doubt, times in entry.doubts.items():
         if times > len(entry.ns_per_op) / 4:
-            yield f"in many samples {doubt}"
+            yield TimingDoubt("late-samples", f"in many samples {doubt}")
+    for disturbance in measurement.disturbances():
+        yield TimingDoubt("disturbed", disturbance)

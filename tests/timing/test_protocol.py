@@ -61,7 +61,9 @@ class Script:
         measurement.conclude()
         results = results_of([measurement])
         for entry in measurement.entries:  # so that a test can read what was found
-            vars(given[entry.key]).update(vars(entry), notes=results[entry.key].notes)
+            result = results[entry.key]
+            codes = result.extra.get("timing_doubts")
+            vars(given[entry.key]).update(vars(entry), notes=result.notes, codes=codes)
 
 
 def test_backends_take_turns_on_equal_slices_until_n():
@@ -140,6 +142,7 @@ def test_a_quadratic_backend_gets_its_own_short_slices_and_says_so():
     assert max(size**2 / 2e9 for size in sizes) <= 0.5
     assert (fast.plan.launch_ops, fast.plan.iterations, fast.notes) == (10**9 // 16, 2, [])
     assert re.search("of 1e9 operations, which would take it .* h; raise --timeout", slow.notes[0])
+    assert (slow.codes, fast.codes) == (["short-of-n"], None)
     assert script.now < 36
 
 
@@ -157,6 +160,7 @@ def test_launch_bound_and_doubtful_samples_are_noted():
     late = script.entry("b", lambda _: 3, doubt="its threads did not overlap")
     script.measure([bound], [late], pace=GPU)
     assert (bound.launch_bound, late.launch_bound) == (True, False)
+    assert (bound.codes, late.codes) == (["launch-bound"], ["late-samples"])
     assert late.notes == ["in many samples its threads did not overlap"]
     assert [name for name, _ in script.sampled].count("b") == 4 * len(late.ns_per_op)
 
