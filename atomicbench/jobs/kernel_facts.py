@@ -1,34 +1,41 @@
 """What a result records of its kernel: what it compiles to, and what the checks found."""
 
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from atomicbench.checks.verify import Verified
 from atomicbench.errors import UsageError
 from atomicbench.gate.code_changes import spelling_summary
 from atomicbench.jobs import building
+from atomicbench.machine_code import host, sass
 from atomicbench.machine_code.call_facts import call_facts
 from atomicbench.machine_code.facts import (
     can_have_order,
     digest_of,
     facts_of,
     has_block_scope_on_global,
+    why_unknown,
 )
 from atomicbench.machine_code.flow import Listing
-from atomicbench.machine_code.hints.compiled import CUDA, HOST_CXX, HOST_NUMBA, CompiledAtomic
+from atomicbench.machine_code.hints.compiled import CUDA, HOST_CXX, HOST_NUMBA
+from atomicbench.machine_code.hints.rules import hints_for
+from atomicbench.machine_code.hints.timed import compiled_atomic
+from atomicbench.options.backends import Backend
 from atomicbench.results.doubts import BLOCK_SCOPE
 from atomicbench.results.hints import attach_hints
 from atomicbench.results.records import BackendFacts, CallFacts, CheckFacts, CodeFacts
 from atomicbench.results.run import Result, attach
 from atomicbench.toolchains import builds, two_versions
-from atomicbench.toolchains.interface import TIMED, Request
+from atomicbench.toolchains.interface import TIMED, GpuKernel, HostKernel, Kernel, Program, Request
 from atomicbench.worker.job import Key
 from atomicbench.workload.work import Shape
 
-# The machine code of each timed kernel, and that for its element's other C name where it has one.
-_listings: dict[Request, Listing] = {}
-_respelt_listings: dict[Request, Listing] = {}
+
+class _Read(NamedTuple):
+    timed: Listing
+    respelt: Listing | None  # the kernel for the element's other C name, where it has one
 
 
 def attach_checks(result: Result, verified: Verified) -> None:
@@ -47,7 +54,7 @@ def attach_code(
         _attach_baseline(result, requests[key])
     built = {key: requests[key] for key, result in results.items() if result.status == "ok"}
     try:
-        _read_listings(built.values())
+        read = _read(built)
     except UsageError as error:
         for key, request in built.items():
             results[key].notes += [
@@ -58,42 +65,31 @@ def attach_code(
 
     first_backend = next(iter(results)).backend
     for key, request in built.items():
-        result, program, listing = results[key], builds.program(request), _listings[request]
+        result, program, listing = results[key], builds.program(request), read[key].timed
         own_baseline = request.backend.baseline
         baseline_key = key._replace(backend=own_baseline.label if own_baseline else first_backend)
-        baseline_listing = _listings[built[baseline_key]] if baseline_key in built else None
+        baseline_listing = read[baseline_key].timed if baseline_key in built else None
         result.notes += program.notes
         facts = _facts(result, request, listing, baseline_listing)
         call = call_facts(listing, facts.mechanism, request.shape)
-        if respelt := _respelt_listings.get(request):
+        if respelt := read[key].respelt:
             facts, call = _with_other_spelling(result, request, facts, call, listing, respelt)
         facts = replace(facts, c_type=program.c_type, libcudacxx=program.libcudacxx)
         if with_listing:
             facts = replace(facts, listing=[instruction.text for instruction in listing.loop])
         attach(result, facts)
         attach(result, call)
-        attach_hints(result, _compiled_atomic(request, facts))
+        language = _language(request.backend)
+        compiled = compiled_atomic(language, request.arch, request.shape, listing, facts)
+        attach_hints(result, hints_for(compiled))
         if reason := _not_as_asked(request.shape, facts, listing):
             _withdraw(result, reason)
 
 
-def _compiled_atomic(request: Request, facts: CodeFacts) -> CompiledAtomic:
-    backend, shape = request.backend, request.shape
+def _language(backend: Backend) -> str:
     if backend.device == "cpu":
-        language = HOST_CXX if backend.language == "c++" else HOST_NUMBA
-    else:
-        language = CUDA if backend.language == "c++" else backend.language
-    return CompiledAtomic(
-        language=language,
-        arch=request.arch,
-        op=shape.op.name,
-        element=shape.element.name,
-        memory="shared" if shape.shared else "global",
-        instruction=facts.instruction,
-        mechanism=facts.mechanism,
-        scope=facts.scope,
-        fences=facts.fences,
-    )
+        return HOST_CXX if backend.language == "c++" else HOST_NUMBA
+    return CUDA if backend.language == "c++" else backend.language
 
 
 def _attach_baseline(result: Result, request: Request) -> None:
@@ -108,28 +104,38 @@ def _attach_baseline(result: Result, request: Request) -> None:
 def listings_of(requests: Mapping[Key, Request]) -> dict[Key, Listing]:
     """The timed kernels' machine code. With no disassembler there is none."""
     try:
-        _read_listings(requests.values())
+        return {key: read.timed for key, read in _read(requests).items()}
     except UsageError:  # `attach_code` notes it
         return {}
-    return {key: _listings[request] for key, request in requests.items()}
 
 
-def _read_listings(requests: Iterable[Request]) -> None:
-    """Read the machine code of these kernels, which are of one architecture, if it is not known.
+def _read(requests: Mapping[Key, Request]) -> dict[Key, _Read]:
+    """The machine code of these kernels, which are of one architecture."""
+    kernels = {key: _timed_kernels(builds.program(request)) for key, request in requests.items()}
+    listings = iter(_listings([kernel for own in kernels.values() for kernel in own]))
+    return {
+        key: _Read(next(listings), next(listings) if len(own) > 1 else None)
+        for key, own in kernels.items()
+    }
 
-    NVIDIA's disassembler is slow to start, so it also gets what has been built for later cases.
-    """
-    unread = [request for request in requests if request not in _listings]
-    if unread and unread[0].backend.device == "cuda":
-        arch = unread[0].arch
-        later = [r for r in building.succeeded if r.arch == arch and TIMED in r.entries]
-        unread += [request for request in later if request not in _listings]
-    programs = {request: builds.program(request) for request in unread}
-    timed = {request: program.kernels[TIMED] for request, program in programs.items()}
-    respelt = {request: program.respelt for request, program in programs.items() if program.respelt}
-    listings = builds.listings([*timed.values(), *respelt.values()])
-    _listings.update(zip(timed, listings[: len(timed)], strict=True))
-    _respelt_listings.update(zip(respelt, listings[len(timed) :], strict=True))
+
+def _timed_kernels(program: Program) -> list[Kernel]:
+    return [kernel for kernel in (program.kernels.get(TIMED), program.respelt) if kernel]
+
+
+def _listings(kernels: Sequence[Kernel]) -> list[Listing]:
+    """Raises `UsageError` if there is no disassembler for them."""
+    on_gpu = [kernel for kernel in kernels if isinstance(kernel, GpuKernel)]
+    if not on_gpu:
+        return [host.read(k.assembly, TIMED) for k in kernels if isinstance(k, HostKernel)]
+    arch = on_gpu[0].arch
+    built = (k for program in list(building.succeeded.values()) for k in _timed_kernels(program))
+    later = (_code(k) for k in built if isinstance(k, GpuKernel) and k.arch == arch)
+    return sass.read([_code(kernel) for kernel in on_gpu], arch, later)
+
+
+def _code(kernel: GpuKernel) -> sass.Code:
+    return sass.extract(kernel.cubin, kernel.name)._replace(shared=kernel.shared)
 
 
 def _not_as_asked(shape: Shape, facts: CodeFacts, listing: Listing) -> str | None:
@@ -153,13 +159,9 @@ def _withdraw(result: Result, reason: str) -> None:
 
 
 def _facts(result: Result, request: Request, own: Listing, baseline: Listing | None) -> CodeFacts:
-    facts = facts_of(
-        own, request.shape.op, baseline, request.shape.indexed, restarts=request.shape.restarts_ramp
-    )
+    facts = facts_of(own, request.shape.op, baseline, request.shape.indexed)
     if facts.mechanism is None:
-        split = (facts.atomics or 0) > 1 and request.shape.op.is_one_way
-        cause = "it has several loads or stores" if split else "it calls code that was not read"
-        result.notes.append(f"its mechanism is unknown: {cause}")
+        result.notes.append(f"its mechanism is unknown: {why_unknown(own)}")
     if not request.shape.shared and has_block_scope_on_global(own):
         result.notes.append(f"{BLOCK_SCOPE}: it has block scope, on slots that every block updates")
     return facts
@@ -177,9 +179,7 @@ def _with_other_spelling(
 
     The digest then covers both, so that no two backends are wrongly called identical.
     """
-    other = facts_of(
-        respelt, request.shape.op, own, request.shape.indexed, restarts=request.shape.restarts_ramp
-    )
+    other = facts_of(respelt, request.shape.op, own, request.shape.indexed)
     if other.same_loop and replace(other, same_loop=facts.same_loop) == facts:
         return facts, call
     compiled, spelling = request.shape.element.c_names

@@ -44,7 +44,8 @@ class Assembly:
         return name in self.macros
 
     def without(self, dropped: Collection[int]) -> "Assembly":
-        lines, moved_to = [], []
+        lines: list[str] = []
+        moved_to = []
         for at, line in enumerate(self.lines):
             moved_to.append(len(lines))
             if at not in dropped:

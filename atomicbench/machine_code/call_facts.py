@@ -2,7 +2,8 @@
 
 import re
 
-from atomicbench.machine_code.flow import Atomic, Listing
+from atomicbench.machine_code.flow import Listing
+from atomicbench.machine_code.instruction import Atomic
 from atomicbench.machine_code.one_call import atomics_per_turn, lock_orders
 from atomicbench.results.records import CallFacts
 from atomicbench.units import ceil_div

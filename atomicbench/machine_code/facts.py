@@ -4,12 +4,11 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable
 
-from atomicbench.machine_code.flow import Atomic, Instruction, Listing
+from atomicbench.machine_code.flow import Listing
+from atomicbench.machine_code.instruction import Atomic, Instruction
 from atomicbench.results.records import CodeFacts
 from atomicbench.workload.operations import Operation
 from atomicbench.workload.work import Shape
-
-_SWAPS = {"cas", "reserved"}  # the kinds of atomic that can fail, and are then tried again
 
 
 def facts_of(
@@ -21,16 +20,14 @@ def facts_of(
 ) -> CodeFacts:
     """What the loop does for `op`, and whether the rest of it is the same as in `baseline`.
 
-    `indexed` says that our loop loads each slot's index from an array, and `restarts` that it
-    stores a slot's starting value again from time to time.
+    `indexed` says that our loop loads each slot's index from an array.
     """
-    own_stores = 1 if restarts or op.operands.walks_bits else 0
     atomics = [instruction.atomic for instruction in listing.loop if instruction.atomic]
     accesses = [] if atomics else _accesses(listing, op, indexed)
     atomics += accesses
     return CodeFacts(
         instruction=joined(atomic.name for atomic in atomics),
-        mechanism=_mechanism(listing, op, accesses, own_stores),
+        mechanism=_mechanism(listing, op, accesses),
         scope=joined(atomic.scope for atomic in atomics),
         fences=joined(instruction.fence for instruction in listing.loop),
         atomics=len(atomics),
@@ -44,7 +41,7 @@ def facts_of(
 
 def may_take_a_lock(listing: Listing, shape: Shape) -> bool:
     """Whether the code takes a lock, or is of a form that could hide one."""
-    return facts_of(listing, shape.op, restarts=shape.restarts_ramp).mechanism in ("lock", None)
+    return facts_of(listing, shape.op, indexed=shape.indexed).mechanism in ("lock", None)
 
 
 def joined(names: Iterable[str | None]) -> str | None:
@@ -61,21 +58,19 @@ def _accesses(listing: Listing, op: Operation, indexed: bool) -> list[Atomic]:
     return found
 
 
-def _kinds(instructions: Iterable[Instruction]) -> set[str]:
-    return {instruction.atomic.kind for instruction in instructions if instruction.atomic}
-
-
-def _mechanism(
-    listing: Listing, op: Operation, accesses: list[Atomic], own_stores: int
-) -> str | None:
-    kinds = _kinds(listing.loop)
-    if _is_lock(listing, own_stores):
+def _mechanism(listing: Listing, op: Operation, accesses: list[Atomic]) -> str | None:
+    """That of the whole call: the worst of its atomics', or else whether they can do `op`."""
+    mechanisms = {construct.mechanism for construct in listing.constructs}
+    if "lock" in mechanisms:
         return "lock"
-    if _kinds(listing.retried) & _SWAPS:
+    if None in mechanisms or listing.call.polls:
+        return None
+    if "cas-loop" in mechanisms:
         return "cas-loop"
+    kinds = {instruction.atomic.kind for instruction in listing.loop if instruction.atomic}
     if kinds & {*op.natively}:
         return "native"
-    if any(instruction.calls_out for instruction in listing.loop) or len(accesses) > 1:
+    if _calls_out(listing.loop) or len(accesses) > 1:
         return None
     if accesses:
         return "native"
@@ -84,20 +79,20 @@ def _mechanism(
     return "other" if kinds else "not-atomic"
 
 
-def _is_lock(listing: Listing, own_stores: int) -> bool:
-    """Whether the loop waits, and then changes the slot by a store or by another kind of atomic.
+def why_unknown(listing: Listing) -> str:
+    """The cause of a mechanism of None."""
+    for construct in listing.constructs:
+        if construct.mechanism is None and construct.note:
+            return construct.note
+    if listing.call.polls:
+        return "it waits for another thread, but not as a lock of a known form does"
+    if _calls_out(listing.loop):
+        return "it calls code that was not read"
+    return "it has several loads or stores"
 
-    `own_stores` is the number of stores that belong to our loop, and not to the backend.
-    """
-    loop, kinds, retried = listing.loop, _kinds(listing.loop), _kinds(listing.retried)
-    if any(instruction.locks for instruction in loop):
-        return True
-    if not (kinds and listing.retried):
-        return False
-    if sum(instruction.stores for instruction in loop) <= own_stores:
-        return "exchange" in retried and bool(kinds - retried)
-    # A CAS loop may store too, to hand back the value that it found. But it releases nothing.
-    return bool(kinds - _SWAPS) or any(instruction.stores_constant for instruction in loop)
+
+def _calls_out(instructions: Iterable[Instruction]) -> bool:
+    return any(instruction.callee is not None for instruction in instructions)
 
 
 def has_block_scope_on_global(listing: Listing) -> bool:
@@ -135,8 +130,8 @@ def can_have_order(listing: Listing, op: Operation, order: str) -> bool:
 
 def _digest(listing: Listing) -> str | None:
     """Equal for identical kernels. None if the instructions are not all that decides the result."""
-    live = [listing.instructions[at] for at in sorted(listing.reached([0], "calls", "fallback"))]
-    if any(instruction.uses_data or instruction.calls_out for instruction in live):
+    live = listing.instructions
+    if _calls_out(live) or any(instruction.uses_data for instruction in live):
         return None
     return digest_of(instruction.text for instruction in live)
 
@@ -146,4 +141,4 @@ def digest_of(lines: Iterable[str]) -> str:
 
 
 def _opcodes(listing: Listing) -> Counter[str]:
-    return Counter(instruction.opcode for instruction in listing.loop if not instruction.atomic)
+    return Counter(instruction.family for instruction in listing.loop if not instruction.atomic)

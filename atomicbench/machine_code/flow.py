@@ -1,126 +1,106 @@
-"""A kernel's instructions, and the loops that they form, whatever the processor."""
+"""A timed kernel's machine code: its main loop, and the part of that which is one call."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache, cached_property
-from typing import NamedTuple
+from functools import cached_property
 
-from atomicbench.machine_code.assembly import is_alignment
-
-
-class Atomic(NamedTuple):
-    kind: str  # add, min, exchange, cas and so on; `reserved` is a store-conditional
-    name: str
-    scope: str | None = None
-
-
-@dataclass(frozen=True)
-class Instruction:
-    """One machine instruction. Others are named by their positions in the listing."""
-
-    text: str
-    opcode: str  # one name for spellings that do the same
-    successors: tuple[int, ...]  # the next instruction, and those that it can jump to
-    calls: tuple[int, ...] = ()  # the first instruction of the function that it calls
-    atomic: Atomic | None = None
-    fence: str | None = None
-    access: Atomic | None = None  # a load or a store that is atomic if its address is the slot's
-    orders: tuple[str, ...] = ()  # which of acquire, release and seq_cst it can provide
-    returns: bool = False  # whether it can leave its function
-    stores: bool = False  # whether it is a plain store through a pointer
-    stores_constant: bool = False  # whether it also stores a constant, as releasing a lock does
-    locks: bool = False  # whether it calls a library to take a lock
-    uses_data: bool = False  # whether it reads a constant or a variable that is not in the code
-    calls_out: bool = False  # whether it calls code that the listing does not have
-    fallback: tuple[int, ...] = ()  # a successor that only another kind of memory would take
+from atomicbench.machine_code.classifier.mechanisms import Construct, constructs_in
+from atomicbench.machine_code.classifier.region import Region
+from atomicbench.machine_code.graph import Graph, Loop, Routine
+from atomicbench.machine_code.instruction import Instruction
+from atomicbench.machine_code.values import Values
 
 
 @dataclass(frozen=True)
 class Listing:
     """A timed kernel, which has one main loop that makes an operation on each turn."""
 
-    instructions: Sequence[Instruction]  # the entry is first
+    taken: Routine  # as it runs on the memory that its slots are in
+    whole: Routine  # with the code for other kinds of memory too
     registers: int | None = None
-    loop_starts_after: int | None = None  # the position of a mark just before the main loop
-
-    def reached(
-        self, starts: Iterable[int], *edges: str, avoid: Collection[int | None] = ()
-    ) -> set[int]:
-        """The positions that can run from `starts` on, without passing those in `avoid`.
-
-        It follows each instruction's `successors`, and the further fields that `edges` names.
-        """
-        seen: set[int] = set()
-        pending = list(starts)
-        while pending:
-            at = pending.pop()
-            if at not in seen and at not in avoid and at < len(self.instructions):
-                seen.add(at)
-                for edge in ("successors", *edges):
-                    pending += getattr(self.instructions[at], edge)
-        return seen
-
-    def _cycles(self, among: Iterable[int], avoid: Collection[int | None]) -> set[frozenset[int]]:
-        """The loops that turn back at one of `among`, and pass nothing in `avoid`."""
-
-        @cache
-        def after(at: int) -> set[int]:
-            return self.reached(self.instructions[at].successors, avoid=avoid)
-
-        def goes_back(at: int) -> bool:
-            return any(successor <= at for successor in self.instructions[at].successors)
-
-        turns = [at for at in among if goes_back(at) and at in after(at)]
-        return {frozenset(other for other in after(at) if at in after(other)) for at in turns}
-
-    def _with_callees(self, places: Collection[int]) -> list[int]:
-        callees = (callee for at in places for callee in self.instructions[at].calls)
-        return sorted({*places} | self.reached(callees, "calls"))
+    shared: bool = False  # whether its slots are in a GPU's shared memory
+    loop_mark: int | None = None  # the position of a mark just before the main loop
 
     @cached_property
-    def cycle(self) -> frozenset[int]:
-        """The positions of the main loop: the longest with an atomic, or else the longest."""
-
-        def rank(cycle: frozenset[int]) -> tuple[bool, int]:
-            whole = self._with_callees(cycle)
-            return any(self.instructions[at].atomic for at in whole), len(whole)
-
-        cycles = self._cycles(self.reached([0], "calls"), [self.loop_starts_after])
-        return max(sorted(cycles, key=sorted), key=rank, default=frozenset())
+    def graph(self) -> Graph:
+        return Graph(self.taken, self.taken.neighbour)
 
     @cached_property
-    def positions(self) -> list[int]:
-        return self._with_callees(self.cycle)
+    def _marks(self) -> set[int]:
+        return {at for at in self.graph.live if self.graph.nodes[at].position == self.loop_mark}
+
+    def _instructions(self, graph: Graph, nodes: Iterable[int]) -> list[Instruction]:
+        """As they lie in the code. A function that is called twice is listed once."""
+        by_position = {graph.nodes[at].position: graph[at] for at in nodes}
+        return [by_position[position] for position in sorted(by_position, key=self.taken.rank)]
+
+    @cached_property
+    def instructions(self) -> list[Instruction]:
+        """All that can run in the kernel, on any kind of memory."""
+        is_whole = not self.taken.has_fallback
+        graph = self.graph if is_whole else Graph(self.whole, self.whole.neighbour)
+        return self._instructions(graph, graph.live)
+
+    @cached_property
+    def cycle(self) -> Loop:
+        """The nodes of the main loop: the longest with an atomic, or else the longest."""
+
+        def rank(cycle: Loop) -> tuple[bool, int]:
+            return any(self.graph[at].atomic for at in cycle), len(cycle)
+
+        cycles = _joined(self.graph.loops_avoiding(self._marks))
+        return max(sorted(cycles, key=min), key=rank, default=frozenset())
 
     @cached_property
     def loop(self) -> list[Instruction]:
         """The main loop's instructions, with those of the functions that it calls."""
-        found = (self.instructions[at] for at in self.positions)
-        return [instruction for instruction in found if not is_alignment(instruction.text)]
+        found = self._instructions(self.graph, self.cycle)
+        return [instruction for instruction in found if not instruction.is_alignment]
 
     @cached_property
-    def end_tests(self) -> set[int]:
-        """The positions at which the main loop can end. A way out to an abort does not count."""
+    def end_tests(self) -> frozenset[int]:
+        """The nodes at which the main loop can end. A way out to an abort does not count."""
+        graph = self.graph
 
         def can_end(at: int) -> bool:
-            outside = self.reached({*self.instructions[at].successors} - self.cycle)
-            return any(self.instructions[other].returns for other in {at} | outside)
+            outside = graph.reached({*graph.nodes[at].successors} - self.cycle)
+            return any(graph.nodes[other].can_finish for other in {at} | outside)
 
-        return {at for at in self.cycle if can_end(at)}
+        return frozenset(filter(can_end, graph.exits(self.cycle)))
+
+    @cached_property
+    def call(self) -> Region:
+        """One turn of the main loop. What it can repeat are the inner loops with no end test."""
+        loops = self.graph.loops_avoiding(self._marks | self.end_tests)
+        inner = [loop for loop in loops if loop <= self.cycle]
+        return Region(Values(self.graph), self.cycle, inner, self.end_tests, is_one_operation=True)
+
+    @cached_property
+    def constructs(self) -> list[Construct]:
+        return constructs_in(self.call)
 
     @cached_property
     def retried(self) -> list[Instruction]:
-        """The instructions that one operation can repeat: inner loops that pass no end test."""
-        avoid = {self.loop_starts_after, *self.end_tests}
-        inner = self._cycles(self._with_callees(self.cycle), avoid)
-        return [self.instructions[at] for at in self._with_callees(frozenset().union(*inner))]
+        """The instructions that one operation can repeat."""
+        return self._instructions(self.graph, frozenset[int]().union(*self.call.loops))
 
     @cached_property
     def exits_early(self) -> bool:
         """Whether the main loop has atomics, and can also make a turn without one."""
-        atomics = {at for at in self.cycle if self.instructions[at].atomic}
+        graph = self.graph
+        depth = min((graph.nodes[at].depth for at in self.cycle), default=0)
+        called = {at for at in self.cycle if graph.nodes[at].depth > depth}
+        atomics = {at for at in self.cycle - called if graph[at].atomic}
         if not atomics:
             return False
-        calls = {at for at in self.cycle if self.instructions[at].calls}
-        cycles = self._cycles(self.cycle, {self.loop_starts_after, *atomics, *calls})
-        return any(cycle & self.end_tests for cycle in cycles)
+        loops = graph.loops_avoiding(self._marks | atomics | called)
+        return any(loop & self.end_tests for loop in loops)
+
+
+def _joined(loops: Iterable[Loop]) -> list[Loop]:
+    """With the loops that overlap made into one."""
+    joined: list[Loop] = []
+    for loop in loops:
+        apart = [other for other in joined if other.isdisjoint(loop)]
+        joined = [*apart, loop.union(*(other for other in joined if other not in apart))]
+    return joined

@@ -2,13 +2,18 @@
 
 import re
 from dataclasses import replace
+from functools import lru_cache
+from itertools import accumulate
 
-from atomicbench.machine_code.assembly import LOOP_MARK, Assembly, is_padding, split
-from atomicbench.machine_code.flow import Atomic, Instruction, Listing
+from atomicbench.machine_code import aarch64, x86
+from atomicbench.machine_code.assembly import LOOP_MARK, Assembly, is_alignment, is_padding, split
+from atomicbench.machine_code.flow import Listing
+from atomicbench.machine_code.graph import Routine
+from atomicbench.machine_code.instruction import Atomic, Instruction, registers_in
+from atomicbench.machine_code.operands import FLAGS, Operands, split_operands
 
 _ALWAYS_JUMPS = re.compile(r"jmpq?|b|br")
 _MAY_JUMP = re.compile(r"j\w+|b\.?(eq|ne|c[sc]|h[si]|l[oste]|mi|pl|v[sc]|g[et])|[ct]bn?z")
-_ENDS = re.compile(r"retq?|ud2|brk|int3")
 _ARM_ATOMICS = re.compile(
     r"cas\w*|stl?x[rp]\w*|swp\w*|(ld|st)(add|clr|eor|set|[su]m(ax|in)|f(add|m))\w*"
 )
@@ -33,10 +38,6 @@ _ARM_ORDERS = {  # the names of the instructions and helpers that provide each o
     "release": rf"{_ARM_UPDATE}a?l[bh]?|stl(x|u)?[rp][bh]?|.*_(rel|sync)",
     "seq_cst": rf"{_ARM_UPDATE}al[bh]?|ldar[bh]?|stlx?[rp][bh]?|.*_(acq_rel|sync)",
 }
-_ONLY_READS = re.compile(
-    r"cmp|test|prefetch|nop|lea|call|j|push|bt[wlq]?$|v?u?comi|i?(div|mul)|fld"
-)
-_ARM_STORES = re.compile(r"st(r|ur|lr|lur|p)[bh]?")
 _LOCKS = re.compile(r"\b_?(pthread_(mutex|spin)_(try)?lock|mtx_lock|omp_set_lock|GOMP_\w+_start)\b")
 _NEVER_RETURNS = re.compile(
     r"\b_?(abort|__assert_fail|__cxa_throw|_ZSt\d+(terminate|__throw)\w*)\b"
@@ -46,48 +47,38 @@ _HELPER = re.compile(r"\b_?__(aarch64|atomic|sync)_\w+")  # an atomic in the com
 
 
 def read(text: str, entry: str) -> Listing:
-    """The file's instructions, rotated so that the function `entry` comes first.
+    """The function `entry`, and those that it calls.
 
     Padding counts only in the main loop, since elsewhere it is not timed.
     """
     assembly = split(text)
     listing = _listing(assembly, entry)
-    start = _start(assembly, entry)
-    kept = {*listing.positions, listing.loop_starts_after}
-    padding = (at for at, line in enumerate(assembly.lines) if is_padding(line))
-    unused = {at for at in padding if (at - start) % len(assembly.lines) not in kept}
+    timed = {listing.graph.nodes[at].position for at in listing.cycle} | {listing.loop_mark}
+    unused = {at for at, line in enumerate(assembly.lines) if is_padding(line)} - timed
     return _listing(assembly.without(unused), entry)
 
 
-def _start(assembly: Assembly, entry: str) -> int:
-    labels = assembly.labels
-    return labels.get(entry, labels.get(f"_{entry}", [0]))[0]  # macOS prefixes an underscore
-
-
 def _listing(assembly: Assembly, entry: str) -> Listing:
-    lines, start = assembly.lines, _start(assembly, entry)
-    marks = [at for at, line in enumerate(lines) if line == LOOP_MARK]
-
-    def rotated(at: int) -> int:
-        return (at - start) % len(lines)
-
-    stack_registers = "r?sp|x29"
-    if any(re.fullmatch(r"movq? (%rsp, %rbp|rbp, rsp)", line) for line in lines):
-        stack_registers += "|rbp"  # it is the frame pointer
-    stack = re.compile(rf"[(\[]%?({stack_registers})\b")
-    instructions = []
+    lines, labels = assembly.lines, assembly.labels
+    start = labels.get(entry, labels.get(f"_{entry}", [0]))[0]  # macOS prefixes an underscore
+    # Our main loops follow a mark. A jump back past it is the loop over blocks.
+    mark = next((at for at in range(start, len(lines)) if lines[at] == LOOP_MARK), None)
+    has_frame_pointer = any(re.fullmatch(r"movq? (%rsp, %rbp|rbp, rsp)", line) for line in lines)
+    is_counted = (at == mark or not is_alignment(line) for at, line in enumerate(lines))
+    numbers = [0, *accumulate(is_counted)]
+    routine = Routine(entry, start=start)
     for at, line in enumerate(lines):
-        _, operands = _parts(line)
-        targets = [rotated(target) for target in assembly.targets(operands, at)]
-        following = rotated(at + 1) if at + 1 < len(lines) else None
-        on_stack = bool(stack.search(operands))
-        instruction = _instruction(line, rotated(at), following, targets, on_stack)
+        targets = assembly.targets(_parts(line)[1], at)
+        routine.labels.update({str(target): target for target in targets})
+        instruction = _instruction(line, tuple(map(str, targets)), has_frame_pointer)
+        if instruction.targets:
+            # Label names differ between builds of the same code, and distances do not.
+            distance = numbers[targets[0]] - numbers[at]
+            instruction = replace(instruction, text=f"{line.rpartition(' ')[0]} {distance:+d}")
         if assembly.depends_on_definitions(line):
             instruction = replace(instruction, uses_data=True)
-        instructions.append(instruction)
-    # Our main loops follow a 64-byte alignment. A jump back past it is the loop over blocks.
-    mark = next((rotated(at) for at in marks if at > start), None)
-    return Listing(instructions[start:] + instructions[:start], loop_starts_after=mark)
+        routine.instructions.append(instruction)
+    return Listing(routine, routine, loop_mark=mark)
 
 
 def _parts(line: str) -> tuple[str, str]:
@@ -97,65 +88,114 @@ def _parts(line: str) -> tuple[str, str]:
     return opcode, line.removeprefix(opcode)
 
 
-def _instruction(
-    line: str, at: int, following: int | None, targets: list[int], on_stack: bool
-) -> Instruction:
-    """`targets` are the positions of the labels that its operands name."""
-    opcode, operands = _parts(line)
-    jumps = _ALWAYS_JUMPS.fullmatch(opcode) or _MAY_JUMP.fullmatch(opcode)
-    ends = _ENDS.fullmatch(opcode) or _NEVER_RETURNS.search(operands)
-    goes_on = not (_ALWAYS_JUMPS.fullmatch(opcode) or (ends and not jumps))
-    successors = [following] if goes_on and following is not None else []
-    text = line
-    if jumps and targets:
-        successors += targets
-        # Label names differ between builds of the same code, and distances do not.
-        text = f"{line.rpartition(' ')[0]} {targets[0] - at:+d}"
-    is_foreign = not (targets or _HELPER.search(operands))
-    jumps_or_calls = bool(jumps or _CALLS.fullmatch(opcode))
-    names_symbol = opcode in ("adr", "adrp") or bool(re.search(r"\brip\b|@|:tlsdesc", operands))
-    atomic = _atomic(opcode, operands)
+@lru_cache(maxsize=4096)  # every kernel has the same loops around its operation
+def _instruction(line: str, labels: tuple[str, ...], has_frame_pointer: bool) -> Instruction:
+    """`labels` are those of this file's code that its operands name."""
+    opcode, text = _parts(line)
+    atomic = _atomic(opcode, text)
+    always_jumps = bool(_ALWAYS_JUMPS.fullmatch(opcode))
+    jumps = always_jumps or bool(_MAY_JUMP.fullmatch(opcode))
+    calls = bool(_CALLS.fullmatch(opcode))
+    # A jump to code that is elsewhere is a call, and then a return.
+    is_tail_call = jumps and not labels
+    aborts = bool(_NEVER_RETURNS.search(text)) or opcode in ("ud2", "brk", "int3")
+    is_helper = bool(_HELPER.search(text))
+    callee = None
+    if (calls or is_tail_call) and not is_helper:
+        callee = labels[0] if labels else ""
+
     fence = None
     if _FENCES.fullmatch(opcode) or (opcode.startswith("lock ") and not atomic):
         fence = line if opcode in ("dmb", "dsb", "dc") else opcode
-    stores = not (atomic or on_stack) and _writes_memory(opcode, operands)
-    loads = not (atomic or on_stack or stores or fence) and _reads_memory(opcode, operands)
+    if calls or is_tail_call:
+        operands = _of_call(opcode, atomic)
+    elif jumps:
+        operands = _of_jump(opcode, text)
+    elif fence or line.startswith("."):
+        operands = Operands()
+    elif aarch64.is_aarch64(text):
+        operands = aarch64.operands_of(opcode, text, bool(atomic))
+    else:
+        operands = x86.operands_of(opcode, text, bool(atomic), has_frame_pointer)
+
+    names_symbol = opcode in ("adr", "adrp") or bool(re.search(r"\brip\b|@|:tlsdesc", text))
     access = None
-    if (loads or stores) and not names_symbol:
-        access = Atomic("store" if stores else "load", opcode)
+    if (operands.loads or operands.stores) and not names_symbol:
+        access = Atomic("store" if operands.stores else "load", opcode)
+    values = registers_in(" ".join(operands.values))
+    returns = opcode in ("ret", "retq") or (is_tail_call and not aborts)
     return Instruction(
-        text=text,
-        opcode=_unsized(opcode),
-        successors=tuple(successors),
-        calls=() if jumps else tuple(targets),
+        text=line,
+        opcode=opcode,
+        family=_unsized(opcode),
+        goes_on=not always_jumps if jumps else not (returns or aborts),
+        targets=labels if jumps else (),
+        callee=callee,
+        returns=returns,
+        aborts=aborts,
+        sources=tuple(filter(None, (*operands.values, *operands.address.split("+")))),
+        reads=(*values, *registers_in(operands.address)),
+        flows_from=() if atomic else values,
+        writes={name: word for word, name in enumerate(operands.results) if name != "RZ"},
+        copies=operands.values if operands.is_move else (),
+        total=operands.total,
+        is_repeatable=not (atomic or calls),
+        address=operands.address,
+        loads=operands.loads,
+        stores=operands.stores,
+        stored=operands.stored,
+        expected=operands.expected,
+        is_strong=bool(atomic),
         atomic=atomic,
-        fence=fence,
         access=access,
+        fence=fence,
         orders=_orders(line, atomic or access, is_fence=bool(fence)),
-        returns=opcode.startswith("ret"),
-        stores=stores and not names_symbol,
-        stores_constant=stores and bool(re.search(r"\$|\b[wx]zr\b|\], -?\d+$", operands)),
-        locks=bool(_LOCKS.search(operands)),
-        uses_data=is_foreign and names_symbol and not jumps_or_calls,
-        calls_out=is_foreign and jumps_or_calls,
+        locks=bool(_LOCKS.search(text)),
+        uses_data=names_symbol and not (jumps or calls),
+        is_alignment=is_alignment(line),
+    )
+
+
+def _of_jump(opcode: str, text: str) -> Operands:
+    if _ALWAYS_JUMPS.fullmatch(opcode):
+        return Operands()
+    if re.fullmatch("[ct]bn?z", opcode):
+        tested = aarch64.operands_of("tst", split_operands(text)[0], is_atomic=False)
+        return Operands(values=tested.values)
+    return Operands(values=(FLAGS,))
+
+
+def _of_call(opcode: str, helper: Atomic | None) -> Operands:
+    """A function takes its arguments, and gives its result, where the convention has them."""
+    convention = aarch64 if opcode.startswith("b") else x86
+    arguments, results = convention.ARGUMENTS, (*convention.RESULTS, FLAGS)
+    if helper is None:
+        return Operands(results=results, values=arguments)
+    name = helper.name
+    if "aarch64_cas16" in name:
+        expected, stored, address = arguments[0], arguments[2], arguments[4]
+    elif "aarch64_cas" in name:
+        expected, stored, address = arguments[:3]
+    elif "aarch64" in name:
+        expected, stored, address = "", arguments[0], arguments[1]
+    elif "compare_and_swap" in name:
+        address, expected, stored = arguments[:3]
+    else:  # libatomic takes the expected value through a pointer, and an odd size first
+        first = 0 if name[-1].isdigit() else 1
+        expected, address = "", arguments[first]
+        stored = arguments[first + (2 if helper.kind == "cas" else 1)]
+    return Operands(
+        results=results,
+        values=(stored, expected),
+        address=address,
+        stored=stored,
+        expected=expected,
     )
 
 
 def _unsized(opcode: str) -> str:
     """The opcode without x86's size suffix, since compilers keep a counter at different widths."""
     return re.sub(r"^(add|sub|mov|lea|xor|cmov(?:n?[abeglz]e?|n?[sp]))[lq]$", r"\1", opcode)
-
-
-def _writes_memory(opcode: str, operands: str) -> bool:
-    if "%" in operands:  # AT&T syntax, where the destination is last
-        writes = operands.endswith(")")
-    else:
-        writes = bool(_ARM_STORES.fullmatch(opcode)) or "[" in operands.partition(",")[0]
-    return writes and not _ONLY_READS.match(opcode)
-
-
-def _reads_memory(opcode: str, operands: str) -> bool:
-    return bool(re.search(r"\([%,]|\[", operands)) and not re.match("lea|nop|prefetch|prfm", opcode)
 
 
 def _orders(line: str, access: Atomic | None, is_fence: bool) -> tuple[str, ...]:

@@ -1,22 +1,12 @@
 """What one call of a backend's function can do: the paths through one turn of the timed loop."""
 
-from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar
+from collections.abc import Collection, Iterable
 
-from atomicbench.machine_code.flow import Instruction, Listing
+from atomicbench.machine_code.classifier.mechanisms import Construct
+from atomicbench.machine_code.flow import Listing
+from atomicbench.machine_code.instruction import Instruction
 
 MAX_STATES = 200_000  # past this, the paths are too many to follow
-MAX_CALL_DEPTH = 8
-
-State = TypeVar("State", bound=Hashable)
-
-
-class _Place(NamedTuple):
-    """An instruction, told apart by the calls that led to it."""
-
-    at: int
-    callers: tuple[int, ...] = ()
 
 
 def atomics_per_turn(listing: Listing) -> int | None:
@@ -26,17 +16,9 @@ def atomics_per_turn(listing: Listing) -> int | None:
     out, as compilers like to do.
     """
     retried_kinds = {i.atomic.kind for i in listing.retried if i.atomic}
-    guards = {_guard(i) for i in listing.loop if i.atomic}
-
-    def step(met: frozenset[_Place], place: _Place) -> frozenset[_Place]:
-        instruction = listing.instructions[place.at]
-        guard = _guard(instruction)
-        is_else_branch = guard.startswith("@!") and guard.replace("!", "") in guards
-        return met | {place} if instruction.atomic and not is_else_branch else met
-
     tries, others = [], []
-    for met in _final_states(listing, frozenset[_Place](), step):
-        atomics = filter(None, (listing.instructions[place.at].atomic for place in met))
+    for met in _atomics_on_each_path(listing):
+        atomics = filter(None, (listing.graph[at].atomic for at in met))
         retryable = sum(atomic.kind in retried_kinds for atomic in atomics)
         others.append(len(met) - retryable)
         if retryable:
@@ -44,58 +26,118 @@ def atomics_per_turn(listing: Listing) -> int | None:
     return max(others, default=0) + min(tries, default=0) or None
 
 
-def _guard(instruction: Instruction) -> str:
-    """The predicate under which a GPU's instruction runs, such as `@!P0`."""
-    return instruction.text.split()[0] if instruction.text.startswith("@") else ""
+def _atomics_on_each_path(listing: Listing) -> set[frozenset[int]]:
+    """The paths lead from one test for the loop's end to the next."""
+    graph = listing.graph
+    guards = {instruction.guard for instruction in listing.loop if instruction.atomic}
+
+    def onward(at: int, met: frozenset[int]) -> set[tuple[int, frozenset[int]]]:
+        return {(other, met) for other in graph.nodes[at].successors if other in listing.cycle}
+
+    pending = [state for test in listing.end_tests for state in onward(test, frozenset())]
+    seen, final = set(pending), set()
+    while pending:
+        at, met = pending.pop()
+        guard = graph[at].guard
+        is_else_branch = guard.startswith("!") and guard[1:] in guards
+        if graph[at].atomic and not is_else_branch:
+            met |= {at}
+        if at in listing.end_tests:
+            final.add(met)
+            continue
+        states = onward(at, met) - seen
+        pending += states
+        seen |= states
+        if len(seen) > MAX_STATES:
+            return set()
+    return final
 
 
-@dataclass(frozen=True)
-class _LockUse:
-    """How far a path has come: it takes the lock, stores to the slot, and writes to unlock."""
-
-    lock: _Place | None = None  # its first atomic
-    acquired: bool = False  # between that and the first store
-    stored: bool = False
-    fenced_since_store: bool = False
-    released: bool | None = None  # before its last write; None until it has one
+def writes_only_its_slot(listing: Listing) -> bool:
+    """Whether a call writes one address at most. Triton passes values through shared memory."""
+    graph, address = listing.graph, listing.call.values.address
+    writes = (at for at in listing.cycle if graph[at].writes_memory)
+    return len({address(at) for at in writes if listing.shared or graph[at].stem != "STS"}) <= 1
 
 
 def lock_orders(listing: Listing) -> list[str] | None:
-    """Which of `acquire` and `release` a lock has on every path, and in the right place.
+    """Which of `acquire` and `release` every lock has on every path, and in the right place.
 
-    None if no path shows a lock that is taken, a plain store, and then an unlock.
+    None if no lock is seen to guard an access: a library's, or one that is the slot itself.
     """
-    in_one_block = any(i.stores and i.opcode.startswith("STS") for i in listing.loop) or all(
+    locks = (construct for construct in listing.constructs if construct.mechanism == "lock")
+    found = [orders for lock in locks if (orders := _orders_of(listing, lock)) is not None]
+    return sorted(set.intersection(*found)) if found else None
+
+
+def _orders_of(listing: Listing, lock: Construct) -> set[str] | None:
+    graph, call = listing.graph, listing.call
+    if not graph[lock.main].atomic:
+        return None
+    releases = {*lock.releases} or _last_writes(listing, lock)
+    if not (guarded := _guarded(listing, lock, releases)):
+        return None
+    in_one_block = listing.shared or all(
         i.atomic.scope == "block" for i in listing.loop if i.atomic
     )
 
-    def step(use: _LockUse, place: _Place) -> _LockUse | None:
-        instruction = listing.instructions[place.at]
-        orders = instruction.orders if in_one_block or not _is_for_one_block(instruction) else ()
-        if not use.stored:
-            if instruction.atomic and not use.lock:
-                use = replace(use, lock=place)
-            if use.lock and instruction.stores:
-                return replace(use, stored=True)
-            return replace(use, acquired=True) if use.lock and "acquire" in orders else use
-        if place == use.lock:  # a flag keeps it from going round again, which we cannot see
-            return None
-        fenced = use.fenced_since_store or "release" in orders
-        if instruction.atomic:
-            return replace(use, released=fenced, fenced_since_store=fenced)
-        if instruction.stores:
-            return replace(use, released=fenced, fenced_since_store=False)
-        return replace(use, fenced_since_store=fenced)
+    def can_pass(starts: Iterable[int], ends: Collection[int], order: str) -> bool:
+        """Whether a path leads from a start to an end with no such order after the start."""
 
-    whole = [use for use in _final_states(listing, _LockUse(), step) if use.released is not None]
-    if not whole:
-        return None
-    found = []
-    if all(use.acquired for use in whole):
-        found.append("acquire")
-    if all(use.released for use in whole):
-        found.append("release")
-    return found
+        def provides(at: int) -> bool:
+            return order in graph[at].orders and (in_one_block or not _is_for_one_block(graph[at]))
+
+        # An access acquires for what follows it, and releases for what came before it.
+        if order == "acquire":
+            starts = [at for at in starts if not provides(at)]
+        else:
+            ends = {at for at in ends if not provides(at)}
+
+        def stops(at: int) -> bool:
+            return at in releases or (provides(at) and bool(graph[at].fence))
+
+        return any(not call.after(start, stops).isdisjoint(ends) for start in starts)
+
+    orders = set()
+    if not can_pass(_entries(listing, lock), guarded, "acquire"):
+        orders.add("acquire")
+    if not can_pass(guarded, releases, "release"):
+        orders.add("release")
+    return orders
+
+
+def _entries(listing: Listing, lock: Construct) -> list[int]:
+    """The reads by which a thread finds that it has the lock."""
+    graph, values = listing.graph, listing.call.values
+    if lock.poll is not None:
+        return [lock.poll]
+    atomic = graph[lock.main].atomic
+    if atomic and atomic.kind == "reserved":  # the load before a store-conditional
+        address = values.address(lock.main)
+        return [at for at in lock.loop if graph[at].loads and values.address(at) == address]
+    return [lock.main, *lock.attempts]
+
+
+def _last_writes(listing: Listing, lock: Construct) -> set[int]:
+    """They stand in for a release that was not found by its address."""
+    call = listing.call
+    writes = set(filter(call.changes_memory, call.after(lock.main))) - {lock.main}
+    return {at for at in writes if call.after(at, lock.main.__eq__).isdisjoint(writes - {at})}
+
+
+def _guarded(listing: Listing, lock: Construct, releases: set[int]) -> set[int]:
+    """The accesses to the data: its writes and the reads of what they write, or else all reads."""
+    graph, call, address = listing.graph, listing.call, listing.call.values.address
+    own = {address(at) for at in (lock.main, *lock.others, *releases)}
+    inside = {
+        at
+        for at in call.after(lock.main, releases.__contains__)
+        if (graph[at].loads or graph[at].writes_memory) and address(at) not in own
+    }
+    # What can lead back to the attempt with no release is a part of the wait.
+    inside -= {at for at in inside if lock.main in call.after(at, releases.__contains__)}
+    written = {address(at) for at in inside if call.changes_memory(at)}
+    return {at for at in inside if address(at) in written} or inside
 
 
 def _is_for_one_block(instruction: Instruction) -> bool:
@@ -103,46 +145,3 @@ def _is_for_one_block(instruction: Instruction) -> bool:
         return instruction.fence.endswith((".CTA", ".SM"))
     touches = instruction.atomic or instruction.access
     return bool(touches and touches.scope == "block")
-
-
-def _final_states(
-    listing: Listing, first: State, step: Callable[[State, _Place], State | None]
-) -> set[State]:
-    """Follow every path from one test for the loop's end to the next, carrying a state along.
-
-    `step` gives the state after an instruction, or None to drop the path.
-    """
-    starts = (place for test in listing.end_tests for place in _next_places(listing, _Place(test)))
-    pending = [(place, first) for place in starts]
-    seen, final = set(pending), set()
-    while pending:
-        place, before = pending.pop()
-        state = step(before, place)
-        if state is None:
-            continue
-        if place.at in listing.end_tests:
-            final.add(state)
-            continue
-        onward = {(following, state) for following in _next_places(listing, place)} - seen
-        pending += onward
-        seen |= onward
-        if len(seen) > MAX_STATES:
-            return set()
-    return final
-
-
-def _next_places(listing: Listing, place: _Place) -> Iterator[_Place]:
-    instruction = listing.instructions[place.at]
-    if instruction.calls and len(place.callers) < MAX_CALL_DEPTH:
-        yield from (_Place(callee, (*place.callers, place.at)) for callee in instruction.calls)
-        if not _guard(instruction):
-            return
-    yield from _successors(listing, place)
-    if instruction.returns and place.callers:
-        yield from _successors(listing, _Place(place.callers[-1], place.callers[:-1]))
-
-
-def _successors(listing: Listing, place: _Place) -> Iterator[_Place]:
-    for at in listing.instructions[place.at].successors:
-        if at in listing.cycle or (place.callers and at < len(listing.instructions)):
-            yield _Place(at, place.callers)

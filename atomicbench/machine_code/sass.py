@@ -1,36 +1,44 @@
-"""Reading SASS, the machine code of NVIDIA's GPUs, through nvdisasm."""
+"""Reading the SASS of our timed kernels, through nvdisasm."""
 
 import re
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from typing import NamedTuple
 
 from atomicbench.cache import cached
 from atomicbench.errors import UsageError
 from atomicbench.machine_code import cubin, nvidia_tools
-from atomicbench.machine_code.flow import Atomic, Instruction, Listing
+from atomicbench.machine_code.flow import Listing
+from atomicbench.machine_code.graph import Routine
+from atomicbench.machine_code.instruction import Instruction, registers_in
+from atomicbench.machine_code.sass_parser import access_of, parse
 
 INSTRUCTION_BYTES = 16
+OLDEST = 75  # the first architecture that is read, which is the first that CUDA 13's nvdisasm knows
 _LINE = re.compile(r"/\*([0-9a-f]{4,})\*/\s+(.*?)\s*;")
-_SCOPES = {"SYS": "system", "GPU": "device", "CTA": "block", "SM": "block"}
-_NOT_THE_OPERATION = {"E", "STRONG", "FTZ", "RN", *_SCOPES}
-# ptxas spells one integer add in any of these ways, to spread the work over its pipelines.
-_INTEGER_ADD = re.compile(r"(VIADD|IADD3?|LEA|MOV|IMAD)(\.(IADD|MOV|SHL|X|U32))*")
-_UNSCOPED = ("UBLKRED", "REDAS", "UTMAREDG", "SURED", "SUATOM")  # they need not show a scope
-ATOMICS = ("RED", "REDG", "ATOM", "ATOMG", "ATOMS", *_UNSCOPED)
-_ACCESSES = ("LD", "LDG", "ST", "STG")
-_KINDS = {"CAS": "cas", "CAST": "cas", "EXCH": "exchange", "POPC": "add"}
-_KINDS |= {word: word.lower() for word in ("ADD", "MIN", "MAX", "INC", "DEC", "AND", "OR", "XOR")}
-_FENCES = ("MEMBAR", "FENCE", "CCTL", "BAR")  # ERRBAR and CGAERRBAR only come with a MEMBAR
-_USER_BANK = re.compile(r"\bc\[0x0*[1-9a-f]")  # bank 0 has only the launch's own arguments
+_ADDRESSED = re.compile(
+    r"((?:@\S+ )?(?:BRA|CALL|BSSY|RET|LEPC|WARPSYNC\.COLLECTIVE)\b.* )(0x[0-9a-f]+)"
+)
+_JUMP_OR_CALL = re.compile(r"((?:@\S+ )?(BRA|CALL)\b.* )([+-]\d+)")
 
 
 class Code(NamedTuple):
     text: bytes
     registers: int | None
     shared: bool = False  # whether its slots are in shared memory
+
+
+def capability(arch: str) -> int:
+    """90 for `sm_90` and for `sm_90a`."""
+    return int(arch.removeprefix("sm_").rstrip("af"))
+
+
+def require_readable(arch: str) -> None:
+    if capability(arch) < OLDEST:
+        raise UsageError(f"reading code needs sm_{OLDEST} or newer, and this GPU is {arch}")
 
 
 def extract(binary: bytes, kernel: str) -> Code:
@@ -40,49 +48,128 @@ def extract(binary: bytes, kernel: str) -> Code:
     return Code(own.data, cubin.registers(own, sections[".nv.info"]))
 
 
-def read(codes: Sequence[Code], arch: str) -> list[Listing]:
-    """A listing for each kernel. nvdisasm is slow to start, so it gets them all as one stream."""
+def read(codes: Sequence[Code], arch: str, later: Iterable[Code] = ()) -> list[Listing]:
+    """A listing for each kernel.
+
+    nvdisasm is slow to start. So if it must run, it also gets the kernels that will be read
+    `later`, and their text then waits in the cache.
+    """
     if not codes:
         return []
-    lines = lines_of(b"".join(code.text for code in codes), arch)
-    listings, base = [], 0
-    for code in codes:
-        addresses = range(base, base + len(code.text), INSTRUCTION_BYTES)
-        instructions = [
-            _instruction(lines.get(at, "NOP"), at, base, code.shared) for at in addresses
-        ]
-        listings.append(Listing(_with_fallbacks(instructions, code.shared), code.registers))
-        base += len(code.text)
+    require_readable(arch)
+
+    @cache
+    def disassembled() -> dict[bytes, list[str]]:
+        streams = list(dict.fromkeys(code.text for code in (*codes, *later)))
+        return dict(zip(streams, _lines_of_each(streams, arch), strict=True))
+
+    def lines(stream: bytes) -> list[str]:
+        return cached(("sass kernel", arch, stream), lambda: disassembled()[stream])
+
+    listings = [_listing(lines(code.text), code) for code in codes]
+    if disassembled.cache_info().currsize:
+        for stream in disassembled():
+            lines(stream)
     return listings
+
+
+def _lines_of_each(streams: list[bytes], arch: str) -> Iterator[list[str]]:
+    """Each target is given as a distance, which is the same wherever the kernel lies."""
+    by_address, base = _by_address(_disassemble(b"".join(streams), arch)), 0
+    for stream in streams:
+        lines = []
+        for address in range(base, base + len(stream), INSTRUCTION_BYTES):
+            line = " ".join(by_address.get(address, "NOP").split())
+            if found := _ADDRESSED.fullmatch(line):
+                line = f"{found[1]}{(int(found[2], 16) - address) // INSTRUCTION_BYTES:+d}"
+            lines.append(line)
+        yield lines
+        base += len(stream)
+
+
+def _listing(lines: list[str], code: Code) -> Listing:
+    whole = Routine("kernel")
+    for at, line in enumerate(lines):
+        labelled = line
+        if jump := _JUMP_OR_CALL.fullmatch(line):
+            # ptxas leaves a long loop by a guarded call, just before the jump back.
+            is_far_jump = line.startswith("@") and "".join(lines[at + 1 : at + 2]).startswith("BRA")
+            is_call = jump[2] == "CALL" and not is_far_jump
+            target = at + int(jump[3])
+            label = f"function_{target}" if is_call else f".L_{target}"
+            if 0 <= target < len(lines) and ".ABS" not in line:
+                whole.labels[label] = target
+            labelled = f"{jump[1]}`({label})"
+        instruction = parse(labelled)
+        if labelled != line:
+            instruction = replace(instruction, text=line)
+        if code.shared and instruction.stem in ("LDS", "STS"):
+            access = access_of(instruction.opcode)
+            instruction = replace(instruction, access=access, orders=("acquire",))
+        whole.instructions.append(instruction)
+    taken = _without_local_stores(whole) if code.shared else without_fallbacks(whole)
+    return Listing(taken, whole, code.registers, shared=code.shared)
+
+
+def _fallbacks(instructions: Sequence[Instruction]) -> Iterator[tuple[int, list[int]]]:
+    """Each atomic whose address could be in any memory, and the instructions that test it.
+
+    It sets a predicate if it did the work, which in global memory it always does. For other
+    memory, ptxas puts a fallback after it.
+    """
+    for at, atomic in enumerate(instructions):
+        done = next((name for name in atomic.writes if "P" in name), None)
+        if atomic.stem != "ATOM" or done is None:
+            continue
+        tests = []
+        for later in range(at + 1, len(instructions)):
+            instruction = instructions[later]
+            if registers_in(instruction.guard) == (done,):
+                tests.append(later)
+                if instruction.guard == done and instruction.stem in ("BRA", "EXIT", "RET"):
+                    break
+            elif done in (*instruction.reads, *instruction.writes) or instruction.exits:
+                break
+        yield at, tests
+
+
+def without_fallbacks(routine: Routine) -> Routine:
+    """The code as it runs on global memory."""
+    instructions, has_fallback = list(routine.instructions), set()
+    for at, tests in _fallbacks(routine.instructions):
+        has_fallback.add(at)
+        for later in tests:
+            test = instructions[later]
+            if test.guard.startswith("!"):
+                instructions[later] = test.idle()
+            else:
+                leaves = test.stem in ("BRA", "EXIT", "RET")
+                reads = tuple(name for name in test.reads if name != test.guard)
+                flows_from = tuple(name for name in test.flows_from if name in reads)
+                instructions[later] = replace(
+                    test, guard="", goes_on=not leaves, reads=reads, flows_from=flows_from
+                )
+    return replace(routine, instructions=instructions, has_fallback=frozenset(has_fallback))
+
+
+def _without_local_stores(routine: Routine) -> Routine:
+    """Shared memory takes the fallback, but never its plain store, which is for local memory."""
+    instructions = list(routine.instructions)
+    for at, tests in _fallbacks(routine.instructions):
+        ends = [routine.labels[label] for test in tests for label in instructions[test].targets]
+        for later in range(at, max(ends, default=at)):
+            if instructions[later].stores:
+                instructions[later] = replace(instructions[later], stores=False)
+    return replace(routine, instructions=instructions)
 
 
 def lines_of(stream: bytes, arch: str) -> dict[int, str]:
     """The text of each instruction in a stream of them, by its address."""
-    text = cached(("sass", arch, stream), lambda: _disassemble(stream, arch)).decode()
-    return {int(address, 16): line for address, line in _LINE.findall(text)}
+    return _by_address(cached(("sass", arch, stream), partial(_disassemble, stream, arch)))
 
 
-def _with_fallbacks(instructions: list[Instruction], shared: bool) -> list[Instruction]:
-    """Marks the code that ptxas puts after an atomic whose address could be in any memory.
-
-    The atomic sets a predicate if it did the work, and a branch on that skips the fallback.
-    Global memory always takes the branch. Shared memory does not, but it never reaches the
-    fallback's plain store, which is for local memory.
-    """
-    for at, instruction in enumerate(instructions):
-        if not (generic := re.search(r"\bATOM\.\S+ (P\d),", instruction.text)):
-            continue
-        done = generic[1]
-        uses = (use for use in range(at + 1, len(instructions)) if done in instructions[use].text)
-        first_use = next(uses, at)
-        branch = instructions[first_use]
-        if branch.text.startswith(f"@{done} BRA"):
-            onward, jump = branch.successors
-            for skipped in range(onward, jump):
-                instructions[skipped] = replace(instructions[skipped], stores=False)
-            if not shared:
-                instructions[first_use] = replace(branch, successors=(jump,), fallback=(onward,))
-    return instructions
+def _by_address(text: bytes) -> dict[int, str]:
+    return {int(address, 16): line for address, line in _LINE.findall(text.decode())}
 
 
 def find_nvdisasm() -> str:
@@ -99,81 +186,3 @@ def _disassemble(stream: bytes, arch: str) -> bytes:
         reason = " ".join(done.stderr.decode(errors="replace").split())
         raise UsageError(f"nvdisasm cannot read {arch} ({reason}); install a version that can")
     return done.stdout
-
-
-def _name(opcode: str) -> str:
-    """An opcode without its scope, and without the modifiers that every atomic has."""
-    return ".".join(part for part in opcode.split(".") if part not in _NOT_THE_OPERATION)
-
-
-def _scope(opcode: str) -> str | None:
-    return next((_SCOPES[part] for part in opcode.split(".") if part in _SCOPES), None)
-
-
-def atomic_of(opcode: str) -> Atomic | None:
-    """What an opcode such as `REDG.E.ADD.STRONG.GPU` does, if it is a read-modify-write."""
-    stem, *modifiers = opcode.split(".")
-    if stem not in ATOMICS:
-        return None
-    kind = next((_KINDS[modifier] for modifier in modifiers if modifier in _KINDS), "")
-    scope = _scope(opcode)
-    if scope is None and stem not in _UNSCOPED:
-        scope = "block"
-    return Atomic(kind, _name(opcode), scope)
-
-
-def _access_of(opcode: str, shared: bool) -> Atomic | None:
-    """A load or a store that is atomic: a strong one, or any where the slots are shared."""
-    stem, *modifiers = opcode.split(".")
-    if (stem in ("LDS", "STS") and shared) or (stem in _ACCESSES and "STRONG" in modifiers):
-        kind = "load" if stem.startswith("LD") else "store"
-        return Atomic(kind, _name(opcode), _scope(opcode) or "block")
-    return None
-
-
-def _orders(opcode: str, access: Atomic | None) -> tuple[str, ...]:
-    orders = []
-    # A block shares its L1 cache, so within one there is nothing to invalidate.
-    if opcode.partition(".")[0] == "CCTL" or (access and access.scope == "block"):
-        orders.append("acquire")
-    if opcode.startswith("MEMBAR"):
-        orders.append("release")
-    if opcode.startswith("MEMBAR.SC"):
-        orders.append("seq_cst")
-    return tuple(orders)
-
-
-def _instruction(line: str, address: int, base: int, shared: bool) -> Instruction:
-    """`base` is the address of the kernel's first instruction."""
-    line = " ".join(line.split())
-    guarded = line.startswith("@")
-    opcode, *operands = line.split(" ")[1:] if guarded else line.split(" ")
-    stem, *modifiers = opcode.split(".")
-    targets: tuple[int, ...] = ()
-    if stem in ("BRA", "CALL", "BSSY", "RET") and operands and operands[-1].startswith("0x"):
-        target = int(operands[-1], 16)
-        distance = (target - address) // INSTRUCTION_BYTES  # equal wherever the kernel lies
-        line = f"{line.removesuffix(operands[-1])}{distance:+d}"
-        targets = ((target - base) // INSTRUCTION_BYTES,)
-    leaves = stem in ("EXIT", "RET", "BPT") or (opcode == "BRA" and len(operands) == 1)
-    following = (address - base) // INSTRUCTION_BYTES + 1
-    successors: tuple[int, ...] = () if leaves and not guarded else (following,)
-    if stem == "BRA":
-        successors += targets
-    atomic, access = atomic_of(opcode), _access_of(opcode, shared)
-    stores = stem in ("ST", "STS" if shared else "STG")
-    return Instruction(
-        text=line,
-        opcode="add" if _INTEGER_ADD.fullmatch(opcode) else opcode,
-        successors=successors,
-        calls=targets if stem == "CALL" else (),
-        atomic=atomic,
-        fence=opcode if stem in _FENCES else None,
-        access=access,
-        orders=_orders(opcode, atomic or access),
-        returns=stem in ("EXIT", "RET"),
-        stores=stores,
-        stores_constant=stores and operands[-1] == "RZ",
-        uses_data=bool(_USER_BANK.search(line)),
-        calls_out=stem == "CALL" and ("ABS" in modifiers or len(operands) > 1),
-    )

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from textwrap import indent
 
-from atomicbench.report.markup import bullets, code, paragraphs, plain, printable
+from atomicbench.report.markup import block, bullets, code, paragraphs, plain, printable
 from atomicbench.results.hints import Hint, hints_of
 from atomicbench.results.run import Run
 
@@ -19,7 +20,13 @@ def prose(text: object) -> str:
 
 
 def line(hint: Hint, where: str) -> str:
-    return f"**{plain(hint.rule)}**, in {where}. {prose(hint.text)}"
+    """An item of a list. Any code to paste is indented under it."""
+    sentences = " ".join(prose(text) for text in (hint.text, hint.sweep) if text)
+    item = f"**{plain(hint.rule)}**, in {where}. {sentences}"
+    if not hint.code:
+        return item
+    language = "python" if hint.code.startswith("@") else "cpp"
+    return f"{item}\n\n{indent(block(hint.code, language), '  ')}\n"
 
 
 def render(runs: Sequence[Run]) -> str:

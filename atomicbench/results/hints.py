@@ -1,25 +1,27 @@
-"""A result's hints, which its JSON has as a list under `hints`."""
+"""Hints as JSON has them: a list under `hints`."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
 
-from atomicbench.machine_code.hints.compiled import CompiledAtomic
-from atomicbench.machine_code.hints.rules import hints_for
+from atomicbench.machine_code.hints.rules import Hint as Hint
 from atomicbench.results.run import Result
 
 
-class Hint(NamedTuple):
-    rule: str
-    text: str
+def keys_of_hints(hints: Iterable[Hint]) -> list[dict[str, str]]:
+    return [{key: text for key, text in hint._asdict().items() if text} for hint in hints]
 
 
-def attach_hints(result: Result, atomic: CompiledAtomic, with_sweep: bool = False) -> None:
-    """`with_sweep` ends each hint with a command that would measure it."""
-    result.extra["hints"] = hints_for(atomic, with_sweep)
+def hints_in(value: object) -> list[Hint]:
+    """A file from before there were hints has none. One of the wrong form is left out."""
+    listed = value if isinstance(value, list) else []
+    complete = (keys for keys in listed if isinstance(keys, dict) and {"rule", "text"} <= {*keys})
+    return [
+        Hint(**{key: str(keys[key]) for key in Hint._fields if key in keys}) for keys in complete
+    ]
+
+
+def attach_hints(result: Result, hints: Iterable[Hint]) -> None:
+    result.extra["hints"] = keys_of_hints(hints)
 
 
 def hints_of(result: Result) -> list[Hint]:
-    """None in a file from before there were hints. One of the wrong form is left out."""
-    found = result.extra.get("hints")
-    listed = found if isinstance(found, list) else []
-    complete = (keys for keys in listed if isinstance(keys, dict) and {"rule", "text"} <= {*keys})
-    return [Hint(str(keys["rule"]), str(keys["text"])) for keys in complete]
+    return hints_in(result.extra.get("hints"))

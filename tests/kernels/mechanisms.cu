@@ -116,7 +116,7 @@ KERNEL add_two_counters(u64* slot, unsigned low, unsigned high) {
   update<u64>(slot, [=](u64 old) { return u64(unsigned(old >> 32) + high) << 32 | (unsigned(old) + low); });
 }
 
-// cas-loop: strong-order
+// cas-loop
 KERNEL push(int* head, int* next) {
   for (int seen = *head, found;; seen = found) {
     next[threadIdx.x] = seen;
@@ -283,7 +283,7 @@ KERNEL library_shared_int(int* out) {
 // native: block-scope
 KERNEL library_block_scope(int* slots) { InBlock<int>(slots[threadIdx.x]).fetch_add(1, relaxed); }
 
-// native; native; native: strong-order wide-scope
+// native; native; native
 KERNEL one_of_three_is_fenced(int* before, double* sums, int* after) {
   atomicAdd(before + threadIdx.x, 1);
   cuda::atomic_ref<double>(sums[threadIdx.x]).fetch_add(1);

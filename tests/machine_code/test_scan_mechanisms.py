@@ -80,4 +80,4 @@ def test_debug_code_and_calls_through_pointers(tmp_path):
     (result,) = debug.results()
     assert result.extra["mechanism"] is None
     assert "without -G" in result.notes[0]
-    assert atomicbench.render(debug).startswith("**Failed.** 1 atomic of unknown mechanism")
+    assert atomicbench.render(debug).startswith("**Failed.** 1 atomic could not be judged.")

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from atomicbench.machine_code.classifier.cas_loop import MIN_OR_MAX, Extreme
+from atomicbench.machine_code.sass import capability as capability
+
 CUDA, NUMBA, MLIR, TRITON = "cuda", "numba", "numba_cuda_mlir", "triton"
 HOST_CXX, HOST_NUMBA = "host-c++", "host-numba"
-MIN_OR_MAX = "min or max"  # a scan does not tell the two apart
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +22,12 @@ class CompiledAtomic:
     mechanism: str | None
     scope: str | None
     fences: str | None
-    waits: bool = False  # whether the thread then waits for another, as at a barrier
+    extreme: Extreme | None = None  # what a loop for a min or a max does, if that was followed
+    may_order_other_data: bool = True  # False only where the code shows that its fences cannot
+    is_ordered_itself: bool = False  # whether a CPU's atomic acquires or releases, with no fence
+    # What --order and --scope asked for. No hint takes that away.
+    asked_order: str | None = None
+    asked_scope: str | None = None
 
     @property
     def on_host(self) -> bool:
@@ -34,7 +41,17 @@ class CompiledAtomic:
     def is_float(self) -> bool:
         return self.element in ("float32", "float64")
 
+    @property
+    def has_fences(self) -> bool:
+        """A timed loop's facts count a barrier as a fence, but it may have another purpose."""
+        fences = self.fences.split(" + ") if self.fences else []
+        return any(not fence.startswith("BAR") for fence in fences)
 
-def capability(arch: str) -> int:
-    """90 for `sm_90` and for `sm_90a`."""
-    return int(arch.removeprefix("sm_").rstrip("af"))
+    @property
+    def has_system_scope(self) -> bool:
+        return "system" in (self.scope or "")
+
+    @property
+    def has_numbas_own_scope(self) -> bool:
+        """`cuda.atomic` takes no scope, and from sm_100 on it compiles to system scope."""
+        return self.language in (NUMBA, MLIR) and capability(self.arch) >= 100

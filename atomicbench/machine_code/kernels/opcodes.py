@@ -10,23 +10,27 @@ from collections.abc import Mapping
 
 from atomicbench.errors import Failure, UsageError
 from atomicbench.machine_code import sass
-from atomicbench.machine_code.kernels.statements import parse
+from atomicbench.machine_code.sass_parser import parse
 
 Opcode = tuple[int, int]  # bits 0 to 11 of an instruction, and bit 91
 
-_stems: defaultdict[str, dict[Opcode, str]] = defaultdict(dict)  # by architecture
-_learning = threading.Lock()
 
+class OpcodeNames:
+    """What nvdisasm has called each opcode so far. Several threads may share it."""
 
-def stems_in(functions: Mapping[str, bytes], arch: str) -> dict[str, set[str]]:
-    """For each function's machine code, the names of the instructions in it, such as `ATOMG`."""
-    samples = {symbol: _samples(code) for symbol, code in functions.items()}
-    with _learning:
-        known = _stems[arch]
-        new = {k: v for found in samples.values() for k, v in found.items() if k not in known}
-        if new:
-            known.update(zip(new, _stems_of(list(new.values()), arch), strict=True))
-    return {symbol: {known[opcode] for opcode in found} for symbol, found in samples.items()}
+    def __init__(self) -> None:
+        self._stems: defaultdict[str, dict[Opcode, str]] = defaultdict(dict)  # by architecture
+        self._learning = threading.Lock()
+
+    def stems_in(self, functions: Mapping[str, bytes], arch: str) -> dict[str, set[str]]:
+        """For each function's machine code, the names of its instructions, such as `ATOMG`."""
+        samples = {symbol: _samples(code) for symbol, code in functions.items()}
+        with self._learning:
+            known = self._stems[arch]
+            new = {k: v for found in samples.values() for k, v in found.items() if k not in known}
+            if new:
+                known.update(zip(new, _stems_of(list(new.values()), arch), strict=True))
+        return {symbol: {known[opcode] for opcode in found} for symbol, found in samples.items()}
 
 
 def _samples(code: bytes) -> dict[Opcode, bytes]:

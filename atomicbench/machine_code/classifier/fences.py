@@ -1,17 +1,19 @@
 """Which fences go with an atomic: those that no other access stands between."""
 
-from atomicbench.machine_code.kernels.graph import Graph
-from atomicbench.machine_code.kernels.statements import Statement
-from atomicbench.machine_code.kernels.values import Values
+from atomicbench.machine_code.graph import Graph
+from atomicbench.machine_code.instruction import Instruction
+from atomicbench.machine_code.values import Values
 
 
-def _is_membar(statement: Statement) -> bool:
-    return statement.stem == "MEMBAR" and "VC" not in statement.modifiers  # that is a debugger's
+def _is_membar(instruction: Instruction) -> bool:
+    return (
+        instruction.stem == "MEMBAR" and "VC" not in instruction.modifiers
+    )  # that is a debugger's
 
 
-def _is_invalidation(statement: Statement) -> bool:
+def _is_invalidation(instruction: Instruction) -> bool:
     """It empties the L1 cache, after an acquire and as the end of a full fence."""
-    return statement.opcode == "CCTL.IVALL"
+    return instruction.opcode == "CCTL.IVALL"
 
 
 def _fences_among(graph: Graph, nodes: set[int]) -> set[int]:
@@ -23,10 +25,10 @@ def before(values: Values, atomic: int) -> set[int]:
     graph = values.graph
 
     def separates(at: int) -> bool:
-        statement = graph[at]
-        if statement.loads and statement.is_strong:  # a CAS loop starts with one, on its slot
+        instruction = graph[at]
+        if instruction.loads and instruction.is_strong:  # a CAS loop starts with one, on its slot
             return values.address(at) != values.address(atomic)
-        return statement.stores or bool(statement.atomic)
+        return instruction.stores or bool(instruction.atomic)
 
     found = _fences_among(graph, graph.before(atomic, stops_at=separates))
     # An invalidation alone is the acquire of an earlier access.
@@ -43,10 +45,10 @@ def after(graph: Graph, atomic: int, takes_all: bool = False) -> set[int]:
         return not takes_all and _is_membar(graph[at]) and _leads_to_atomic(graph, at)
 
     def separates(at: int) -> bool:
-        statement = graph[at]
-        if statement.stem in ("LDS", "STS") and graph[atomic].stem != "ATOMS":
+        instruction = graph[at]
+        if instruction.stem in ("LDS", "STS") and graph[atomic].stem != "ATOMS":
             return False  # a block passes the atomic's result around in this way
-        return statement.stores or statement.loads or bool(statement.atomic) or is_foreign(at)
+        return instruction.stores or instruction.loads or bool(instruction.atomic) or is_foreign(at)
 
     nearby = graph.after(atomic, stops_at=separates)
     return {at for at in _fences_among(graph, nearby) if not is_foreign(at)}

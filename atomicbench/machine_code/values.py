@@ -5,12 +5,12 @@ from collections.abc import Hashable, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
-from atomicbench.machine_code.kernels.graph import Graph, Loop
-from atomicbench.machine_code.kernels.statements import STACK, Statement, registers_in
+from atomicbench.machine_code.graph import Graph, Loop
+from atomicbench.machine_code.instruction import FRAME, REGISTER, registers_in
 
 _MAX_DEPTH = 40  # of the expressions that are compared
+_MAX_SUM_DEPTH = 4
 _NUMBER = re.compile(r"-?0x[0-9a-f]+")
-_CLOCKS = re.compile("CLOCK|TIMER")
 
 
 class Made(NamedTuple):
@@ -18,6 +18,11 @@ class Made(NamedTuple):
 
     at: int
     word: int
+
+
+class Address(NamedTuple):
+    terms: tuple[Hashable, ...]
+    offset: int
 
 
 Origin = Made | str  # the text of a constant, or of a register as the function's caller left it
@@ -29,6 +34,7 @@ class Values:
         self._writers: dict[tuple[int, str], frozenset[int | None]] = {}
         self._numbers: dict[Hashable, int] = {}
         self._number_of: dict[Made, int] = {}
+        self._addresses: dict[int, Address] = {}
         self._deciders: dict[Loop, set[int]] = {}
 
     @cached_property
@@ -77,7 +83,7 @@ class Values:
 
     def _in_same_frame(self, writer: int, reader: int, register: str) -> bool:
         nodes = self.graph.nodes
-        return not register.startswith(STACK) or nodes[writer].depth == nodes[reader].depth
+        return not register.startswith(FRAME) or nodes[writer].depth == nodes[reader].depth
 
     def origins(self, at: int, operand: str) -> frozenset[Origin]:
         """What first made the value of one of a node's operands, looking through all copies."""
@@ -88,7 +94,7 @@ class Values:
             if item in seen:
                 continue
             seen.add(item)
-            registers = [operand] if operand.startswith(STACK) else registers_in(operand)
+            registers = registers_in(operand)
             if not registers:
                 found.add("RZ" if operand in ("0x0", "URZ") else operand)
                 continue
@@ -96,12 +102,17 @@ class Values:
                 if writer is None:
                     found.add(registers[0])
                     continue
-                word = self.graph[writer].writes[registers[0]]
-                if (source := self.graph[writer].copied(word)) is not None:
+                if source := self._copied(writer, registers[0]):
                     pending.append((writer, source))
                 else:
-                    found.add(Made(writer, word))
+                    found.add(Made(writer, self.graph[writer].writes[registers[0]]))
         return frozenset(found)
+
+    def _copied(self, at: int, register: str) -> str:
+        """The operand that a node copies into a register. Empty if it makes a new value."""
+        instruction = self.graph[at]
+        word = instruction.writes[register]
+        return instruction.copies[word] if 0 <= word < len(instruction.copies) else ""
 
     def number(self, at: int, operand: str, depth: int = 0) -> int:
         """A number for an operand's value. It is equal where the same expression is repeated."""
@@ -112,11 +123,11 @@ class Values:
         if isinstance(origin, str):
             return self._numbered(origin)
         if origin not in self._number_of:
-            statement = self.graph[origin.at]
+            instruction = self.graph[origin.at]
             self._number_of[origin] = self._numbered(origin)
-            if _is_pure(statement) and depth < _MAX_DEPTH:
-                inputs = tuple(self._input(origin.at, o, depth + 1) for o in statement.sources)
-                self._number_of[origin] = self._numbered((statement.opcode, origin.word, inputs))
+            if instruction.is_repeatable and depth < _MAX_DEPTH:
+                inputs = tuple(self._input(origin.at, o, depth + 1) for o in instruction.sources)
+                self._number_of[origin] = self._numbered((instruction.opcode, origin.word, inputs))
         return self._number_of[origin]
 
     def _input(self, at: int, operand: str, depth: int) -> Hashable:
@@ -125,41 +136,43 @@ class Values:
         registers = registers_in(operand)
         if not registers:
             return "", (self.number(at, operand),)
-        shape = re.sub(r"\bU?[RP]\d+", "", operand)
+        shape = REGISTER.sub("", operand)
         return shape, tuple(self.number(at, register, depth) for register in registers)
 
     def _numbered(self, expression: Hashable) -> int:
         return self._numbers.setdefault(expression, len(self._numbers))
 
-    def address(self, at: int) -> Hashable:
+    def address(self, at: int) -> Address:
         """Equal for two accesses whose addresses are worked out in the same way."""
-        terms, offset = [], 0
-        for part in self.graph[at].address.replace(".64", "").split("+"):
+        if at not in self._addresses:
+            terms, offset = self._summed(at, self.graph[at].address, depth=0)
+            self._addresses[at] = Address(tuple(sorted(terms, key=repr)), offset)
+        return self._addresses[at]
+
+    def _summed(self, at: int, total: str, depth: int) -> tuple[list[Hashable], int]:
+        """The terms of a sum and its constant part, with each term that is a sum taken apart."""
+        terms: list[Hashable] = []
+        offset = 0
+        for part in total.replace(".64", "").split("+"):
             if _NUMBER.fullmatch(part):
                 offset += int(part, 16)
+                continue
+            origin, *others = self.origins(at, part) or [""]
+            is_whole = "." not in part and not others and depth < _MAX_SUM_DEPTH  # R2.X4 is scaled
+            if is_whole and isinstance(origin, Made) and (inner := self.graph[origin.at].total):
+                inner_terms, inner_offset = self._summed(origin.at, inner, depth + 1)
+                terms += inner_terms
+                offset += inner_offset
             else:
-                source_at, source, added = self._without_offset(at, part)
-                terms.append(self._input(source_at, source, depth=0))
-                offset += added
-        return tuple(terms), offset
-
-    def _without_offset(self, at: int, operand: str) -> tuple[int, str, int]:
-        """If the operand is another plus a number: that sum's node, the other, and the number."""
-        origin, *others = self.origins(at, operand) or [""]
-        if isinstance(origin, Made) and not others and "." not in operand:  # R2.X4 is scaled
-            statement = self.graph[origin.at]
-            summands = [s for s in statement.sources if s not in ("RZ", "URZ")]
-            is_sum = statement.stem in ("IADD3", "UIADD3", "IADD", "VIADD") and len(summands) == 2
-            if is_sum and _NUMBER.fullmatch(summands[1]):
-                return origin.at, summands[0], int(summands[1], 16)
-        return at, operand, 0
+                terms.append(self._input(at, part, depth=0))
+        return terms, offset
 
     def is_constant(self, at: int, operand: str) -> bool:
         """Whether the operand is a literal number, as opposed to an argument or a result."""
 
         def is_literal(origin: Origin) -> bool:
             if isinstance(origin, str):
-                return not (registers_in(origin) or "[" in origin)
+                return bool(origin) and not (registers_in(origin) or "[" in origin)
             made_by = self.graph[origin.at]  # ptxas also makes a constant as 0 × 0 + c
             return made_by.stem == "HFMA2" and not made_by.reads
 
@@ -185,13 +198,17 @@ class Values:
     def _replaces(self, copy: int | None, register: str, origins: frozenset[Origin]) -> bool:
         """Whether a copy in a loop gives the register another value than it may have had."""
         assert copy is not None
-        source = self.graph[copy].copied(self.graph[copy].writes[register])
-        return self.origins(copy, source or "") != origins
+        return self.origins(copy, self._copied(copy, register)) != origins
 
     def _is_repeated(self, at: int, loop: Loop, depth: int) -> bool:
-        statement = self.graph[at]
-        inputs = " ".join(statement.reads)
-        return _is_pure(statement) and self.is_fixed(at, inputs, loop, depth + 1)
+        """A plain load is taken to give the same again, unless the loop writes that address."""
+        instruction = self.graph[at]
+        if instruction.loads:
+            written = (self.address(other) for other in loop if self.graph[other].writes_memory)
+            if self.address(at) in written:
+                return False
+        inputs = " ".join(instruction.reads)
+        return instruction.is_repeatable and self.is_fixed(at, inputs, loop, depth + 1)
 
     def inputs(self, at: int, registers: Iterable[str], among: Loop | None = None) -> set[int]:
         """All the nodes that some of a node's registers are worked out from, of those in `among`.
@@ -207,12 +224,11 @@ class Values:
             if writer is None or writer in found or (among is not None and writer not in among):
                 continue
             found.add(writer)
-            statement = graph[writer]
-            if statement.stem == "LDS":
+            instruction = graph[writer]
+            if instruction.stem == "LDS":
                 pending += [other for other in among or () if graph[other].stem == "STS"]
-            elif not (statement.loads or statement.atomic):
-                for register in statement.reads:
-                    pending += self.writers(writer, register)
+            for register in instruction.flows_from:
+                pending += self.writers(writer, register)
         return found
 
     def deciders(self, loop: Loop) -> set[int]:
@@ -231,7 +247,7 @@ class Values:
         branches = [at for at in loop if len(loop.intersection(graph.nodes[at].successors)) > 1]
         for at in branches if flags else ():
             tested = self.inputs(at, graph[at].reads, loop)
-            if any(graph[other].is_strong for other in tested - found):
+            if any(graph[other].reads_memory for other in tested - found):
                 arms = [self._rest_of_turn(start, loop) for start in graph.nodes[at].successors]
                 if flags & (set.union(*arms) - set.intersection(*arms)):
                     found |= tested
@@ -239,8 +255,8 @@ class Values:
 
     def _sets_flag(self, at: int) -> bool:
         """Whether a node makes a literal number or truth value, and not an argument or an index."""
-        statement = self.graph[at]
-        return not (statement.reads or re.search(r"\[|SR_", " ".join(statement.sources)))
+        instruction = self.graph[at]
+        return not (instruction.reads or re.search(r"\[|SR_|@", " ".join(instruction.sources)))
 
     def _rest_of_turn(self, start: int, loop: Loop) -> set[int]:
         """The nodes from `start` until the loop is left or begins again."""
@@ -250,8 +266,3 @@ class Values:
             return at not in loop or not loop.issuperset(predecessors[at])
 
         return {at for at in self.graph.reached([start], stops_at=ends) if not ends(at)}
-
-
-def _is_pure(statement: Statement) -> bool:
-    """Whether the same operands give the same result. We take that to hold for a plain load."""
-    return not (statement.is_strong or _CLOCKS.search(" ".join(statement.sources)))

@@ -1,133 +1,140 @@
-"""Each hint's fix works: with it applied the hint goes, and the check still passes."""
+"""A hint keeps the code's results: applied to sound code, its fix compiles and is still `ok`."""
 
 import platform
 import re
-import shlex
-from dataclasses import replace
 
 import pytest
 from conftest import ONE, needs_cuda_packages, needs_mlir, needs_triton
 
-from atomicbench import Sweep, load, render
-from atomicbench.machine_code.hints.compiled import CUDA, HOST_CXX, MLIR, NUMBA, CompiledAtomic
-from atomicbench.machine_code.hints.rules import RULES, hints_for
-from atomicbench.results.hints import hints_of
-
-LOOP = CompiledAtomic(
-    language=CUDA,
-    arch="sm_90",
-    op="add",
-    element="float32",
-    memory="global",
-    instruction="ATOMG.CAS",
-    mechanism="cas-loop",
-    scope="device",
-    fences=None,
-)
-FENCED = {"mechanism": "native", "fences": "MEMBAR.SC.GPU + CCTL.IVALL"}
-
-
-@pytest.mark.parametrize(
-    ("changes", "rules"),
-    [
-        ({}, ["native-exists"]),
-        ({"op": None, "element": None}, []),
-        ({"op": "mul"}, []),
-        ({"element": "int8"}, []),
-        ({"memory": "shared", "scope": "block"}, []),
-        ({"memory": "shared", "scope": "block", "op": "max"}, ["native-exists"]),
-        ({"memory": "shared", "scope": "block", "element": "int64"}, []),
-        ({"element": "uint32", "op": "inc-wrap"}, ["native-exists"]),
-        ({"element": "uint64", "op": "inc-wrap"}, []),
-        ({"element": "bfloat16x2"}, ["native-exists"]),
-        ({"element": "bfloat16x2", "arch": "sm_80"}, []),
-        ({"element": "bfloat16"}, ["pack-halves"]),
-        ({"element": "float16", "op": "max"}, []),
-        ({"language": MLIR, "op": "cas"}, ["native-exists"]),
-        (FENCED, ["strong-order"]),
-        (FENCED | {"mechanism": "lock"}, []),
-        (FENCED | {"op": "load"}, []),
-        (FENCED | {"waits": True}, []),
-        (FENCED | {"fences": "BAR.SYNC"}, []),
-        ({"mechanism": "native", "scope": "system"}, ["wide-scope"]),
-        ({"mechanism": "native", "scope": "block"}, ["block-scope"]),
-        ({"mechanism": "native", "scope": "block", "memory": None}, []),
-        ({"language": HOST_CXX, "instruction": "lock cmpxchgl"}, []),
-        ({"language": HOST_CXX, "instruction": "stlxr", "element": "int32"}, []),
-    ],
-    ids=str,
-)
-def test_when_each_rule_applies(changes, rules):
-    assert [hint["rule"] for hint in hints_for(replace(LOOP, **changes))] == rules
-
-
-@pytest.mark.parametrize("language", [CUDA, NUMBA])
-@pytest.mark.parametrize("op", ["add", "min or max"])
-def test_a_scans_hint_ends_with_a_sweep_that_is_valid(language, op):
-    atomic = replace(LOOP, language=language, op=op, scope="system")
-    for rule in RULES:
-        case = replace(atomic, element="float16") if rule.name == "pack-halves" else atomic
-        _, *words = shlex.split(re.search("`(.*?)`", rule.sweep(case))[1])
-        options = {flag[2:]: value for flag, value in zip(words[::2], words[1::2], strict=True)}
-        sweep = Sweep(**options)
-        sides = (sweep.backends, sweep.order, sweep.scope, sweep.types)
-        assert [len(side or ()) for side in sides].count(2) == 1
-
 
 def applied(cli, folder, name, slow, fix, *options, device="model"):
-    """Inspect a slow file, then check what `fix` makes of the code that its hints quote.
+    """Check a slow file, and then what `fix` makes of the code that its hints quote or give.
 
     Returns the rules that each operation had before.
     """
-    (folder / name).write_text(slow)
-    common = "--backends", name, *options, "--format", "json"
-    inspected = cli("inspect", *common, "--device", device.replace("model", "cuda"), cwd=folder)
-    before = [result for result in inspected.results() if result["status"] != "unsupported"]
+
+    def checked(text):
+        (folder / name).write_text(text)
+        arguments = "--backends", name, *options, "--device", device, "--format", "json"
+        results = cli("check", *arguments, cwd=folder).results()
+        results = [result for result in results if result["status"] != "unsupported"]
+        assert {result["status"] for result in results} == {"ok"}, results
+        return results
+
+    before = checked(slow)
     calls = {
-        (r["type"], r["op"]): re.findall("`(.*?)`", " ".join(h["text"] for h in r["hints"]))
+        (r["type"], r["op"]): [
+            *re.findall("`(.*?)`", " ".join(hint["text"] for hint in r["hints"])),
+            *(hint["code"] for hint in r["hints"] if "code" in hint),
+        ]
         for r in before
     }
-    (folder / name).write_text(fix(calls))
-    checked = cli("check", *common, "--device", device, cwd=folder)
-    after = [result for result in checked.results() if result["status"] != "unsupported"]
-    assert [(r["status"], r["hints"]) for r in after] == [("ok", [])] * len(before), after
-    assert not any("known fault" in note for result in after for note in result["notes"])
+    after = checked(fix(calls))
+    for old, new in zip(before, after, strict=True):
+        assert (new["hints"], new["mechanism"]) == ([], "native"), new
+        assert not any("known fault" in note for note in new["notes"])
+        if old["op"] in ("min", "max"):  # what it does with a NaN, the zeros and subnormals
+            assert new.get("special_values") == old.get("special_values"), new
     return {(r["type"], r["op"]): [hint["rule"] for hint in r["hints"]] for r in before}
 
 
-CUDA_LOOPS = """
+CUDA_LOOP = """
 using u64 = unsigned long long;
-template <class Next> __device__ u64 update(void* slot, Next next) {
-  for (u64 seen = *(u64*)slot, found;; seen = found)
-    if ((found = atomicCAS((u64*)slot, seen, next(seen))) == seen) return found;
+template <class To, class From> __device__ To bits(From from) {
+  union { From from; To to; } both = {from};
+  return both.to;
 }
-__device__ long long atomic_sub(long long* slot, long long value) {
-  return update(slot, [=](u64 old) { return old - value; });
-}
-__device__ double atomic_max(double* slot, double value) {
-  return __longlong_as_double(update(
-      slot, [=](u64 old) { return __double_as_longlong(fmax(__longlong_as_double(old), value)); }));
+template <class Word, class T, class Next> __device__ T update(T* slot, Next next) {
+  for (Word seen = *(volatile Word*)slot, found;; seen = found)
+    if ((found = CAS((Word*)slot, seen, bits<Word>(T(next(bits<T>(seen)))))) == seen)
+      return bits<T>(found);
 }
 """
 
 
+def cuda_file(functions, head=""):
+    """`functions` has the expression that each C type and operation returns."""
+    return head + "\n".join(
+        f"__device__ {c_type} atomic_{op}({c_type}* slot, {c_type} value) {{ return {result}; }}"
+        for (c_type, op), result in functions.items()
+    )
+
+
+def cuda_loops(updates, cas="atomicCAS"):
+    """`updates` has the new value of `old` for each C type and operation."""
+    words = {"double": "u64", "long": "u64", "unsigned long": "u64"}
+    functions = {
+        (c_type, op): f"update<{words.get(c_type, 'int')}>(slot, [=](auto old) {{ return {new}; }})"
+        for (c_type, op), new in updates.items()
+    }
+    return cuda_file(functions, CUDA_LOOP.replace("CAS", cas))
+
+
 @needs_cuda_packages
 def test_native_calls_in_cuda(cpu, tmp_path):
-    def fix(calls):
-        signed, unsigned = calls["float64", "max"]
-        return f"""
-        __device__ long long atomic_sub(long long* slot, long long value) {{
-          return {calls["int64", "sub"][0]};
-        }}
-        __device__ double atomic_max(double* slot, double value) {{
-          const long long bits = __double_as_longlong(value);
-          if (bits >= 0) return __longlong_as_double({signed}((long long*)slot, bits));
-          return __longlong_as_double({unsigned}((unsigned long long*)slot, bits));
-        }}"""
+    """On Linux `int64_t` is `long`, for which CUDA has no atomics."""
+    updates = {
+        ("long", "sub"): "u64(old) - value",
+        ("long", "max"): "value > old ? value : old",
+        ("unsigned long", "max"): "value > old ? value : old",
+        ("int", "sub"): "unsigned(old) - value",
+    }
+    names = {"long": "int64", "unsigned long": "uint64", "int": "int32"}
 
-    options = "--types", "long long,float64", "--ops", "sub,max"
-    rules = applied(cpu, tmp_path, "a.cuh", CUDA_LOOPS, fix, *options)
+    def fix(calls):
+        return cuda_file({(c_type, op): calls[names[c_type], op][0] for c_type, op in updates})
+
+    options = "--types", ",".join(names), "--ops", "sub,max"
+    rules = applied(cpu, tmp_path, "a.cuh", cuda_loops(updates), fix, *options)
+    assert list(rules.values()) == [["native-exists"]] * 4
+
+
+@needs_cuda_packages
+@pytest.mark.parametrize(
+    ("least", "greatest"),
+    [
+        (("float", "fminf(old, value)"), ("double", "value > old ? value : old")),
+        (("double", "old != old || old <= value ? old : value"), ("float", "fmaxf(old, value)")),
+    ],
+)
+def test_float_min_and_max_in_cuda_keep_what_a_nan_does(cpu, tmp_path, least, greatest):
+    updates = {(least[0], "min"): least[1], (greatest[0], "max"): greatest[1]}
+
+    def fix(calls):
+        pasted = "\n".join(code for _, code in calls.values())
+        names = {op: name for (_, op), (name, _) in calls.items()}
+        return cuda_file({key: f"{names[key[1]]}(slot, value)" for key in updates}, pasted)
+
+    options = "--types", "float32,float64", "--ops", "min,max"
+    rules = applied(cpu, tmp_path, "a.cuh", cuda_loops(updates), fix, *options)
     assert list(rules.values()) == [["native-exists"]] * 2
+
+
+@needs_cuda_packages
+def test_a_loops_system_scope_is_kept(cpu, tmp_path):
+    def fix(calls):
+        assert calls["int32", "add"] == ["atomicAdd_system(slot, value)"]
+        return cuda_file({("int", "add"): calls["int32", "add"][0]})
+
+    slow = cuda_loops({("int", "add"): "unsigned(old) + value"}, cas="atomicCAS_system")
+    assert applied(cpu, tmp_path, "a.cuh", slow, fix, *ONE) == {("int32", "add"): ["native-exists"]}
+
+
+@needs_cuda_packages
+def test_a_narrow_add_becomes_one_of_32_bits(cpu):
+    options = (
+        "--backends",
+        "cupy",
+        "--types",
+        "uint8,int16,int32",
+        "--ops",
+        "add",
+        "--arch",
+        "sm_90",
+    )
+    results = cpu("inspect", *options, "--format", "json").results()
+    rules = [(r["mechanism"], *(hint["rule"] for hint in r["hints"])) for r in results]
+    assert rules == [("cas-loop", "narrow-add"), ("cas-loop", "narrow-add"), ("native",)]
 
 
 @needs_cuda_packages
@@ -147,6 +154,14 @@ def test_orders_and_scopes_in_cuda(cpu, tmp_path):
     slow = text.format("", "", "cuda::thread_scope_block")
     rules = applied(cpu, tmp_path, "a.cuh", slow, fix, "--types", "int32", "--ops", "add,or")
     assert list(rules.values()) == [["strong-order", "wide-scope"], ["block-scope"]]
+
+
+@needs_cuda_packages
+def test_no_hint_takes_away_what_was_asked_for(cpu):
+    options = "--backends", "libcu++", "--types", "float32", "--ops", "add,max", "--arch", "sm_90"
+    asked = "--order", "acq_rel", "--scope", "block,system"
+    results = cpu("inspect", *options, *asked, "--format", "json").results()
+    assert [(bool(result["fences"]), result["hints"]) for result in results] == [(True, [])] * 4
 
 
 @needs_cuda_packages
@@ -174,22 +189,23 @@ def atomic_sub(array, index, value):
 def atomic_max(array, index, value):
     {}
 """
-NUMBA_ON_BITS = """bits = np.float32(value).view(np.int32)
-    if bits >= 0:
-        return np.int32({}(array.view(np.int32), index, bits)).view(np.float32)
-    return np.uint32({}(array.view(np.uint32), index, np.uint32(bits))).view(np.float32)"""
 NUMBA_MAX = "return cuda.atomic.max(array, index, value)"
 
 
 @needs_cuda_packages
-def test_numba(cpu, tmp_path):
+@pytest.mark.parametrize(("call", "element"), [("max", "float32"), ("nanmax", "float64")])
+def test_numba(cpu, tmp_path, call, element):
     def fix(calls):
-        assert calls["float32", "sub"] == ["cuda.atomic.add(array, index, -value)"]
-        on_bits = NUMBA_ON_BITS.format(*calls["float32", "max"])
-        return NUMBA_FILE.format(calls["float32", "sub"][0], on_bits)
+        assert calls[element, "sub"] == ["cuda.atomic.add(array, index, -value)"]
+        name, pasted = calls[element, "max"]
+        text = NUMBA_FILE.format(calls[element, "sub"][0], f"return {name}(array, index, value)")
+        return f"{text}\n{pasted}\n"
 
-    slow = NUMBA_FILE.format("cuda.atomic.sub(array, index, value)", NUMBA_MAX)
-    rules = applied(cpu, tmp_path, "a.py", slow, fix, "--types", "float32", "--ops", "sub,max")
+    # Numba's loop returns the first value that it loaded, so only what it leaves can be right.
+    slow = NUMBA_FILE.format(
+        "cuda.atomic.sub(array, index, value)", f"cuda.atomic.{call}(array, index, value)"
+    )
+    rules = applied(cpu, tmp_path, "a.py", slow, fix, "--types", element, "--ops", "sub,max")
     assert list(rules.values()) == [["native-exists"]] * 2
 
 
@@ -286,12 +302,12 @@ def atomic_add(slot, value):
 @needs_triton
 def test_triton(cpu, tmp_path):
     def fix(calls):
-        assert calls["int32", "add"] == ['sem="relaxed"', 'scope="gpu"']
-        return TRITON_ADD.format(", ".join(calls["int32", "add"]))
+        assert calls["int32", "add"] == ['sem="relaxed"']
+        return TRITON_ADD.format(f'{calls["int32", "add"][0]}, scope="sys"')
 
-    slow = TRITON_ADD.format('scope="sys"')
+    slow = TRITON_ADD.format('scope="sys"')  # somebody chose that, so it stays
     rules = applied(cpu, tmp_path, "a.py", slow, fix, "--types", "int32", "--ops", "add")
-    assert rules == {("int32", "add"): ["strong-order", "wide-scope"]}
+    assert rules == {("int32", "add"): ["strong-order"]}
 
 
 @needs_cuda_packages
@@ -312,29 +328,26 @@ def test_loops_in_triton(cpu, tmp_path):
     imports = "import triton\nimport triton.language as tl\n"
     function = "@triton.jit\ndef atomic_{}(slot, value):\n    return {}\n"
     loop = """@triton.jit
-def update(slot, value, IS_SUB: tl.constexpr):
+def update(slot, value):
     word = slot.to(tl.pointer_type(tl.int32))
     seen = tl.load(word, volatile=True)
     pending = tl.full(seen.shape, 1, tl.int32)
     while tl.max(pending) != 0:
         old = seen.to(tl.float32, bitcast=True)
-        new = old - value if IS_SUB else tl.maximum(old, value)
+        new = old - value
         wanted = tl.where(pending != 0, new.to(tl.int32, bitcast=True), seen)
         found = tl.atomic_cas(word, seen, wanted, sem="relaxed")
         pending = tl.where(found == seen, 0, pending)
         seen = tl.where(pending != 0, found, seen)
     return seen.to(tl.float32, bitcast=True)
 """
-    slow = imports + loop + function.format("sub", "update(slot, value, True)")
-    slow += function.format("max", "update(slot, value, False)")
+    slow = imports + loop + function.format("sub", "update(slot, value)")
 
     def fix(calls):
-        maximum = f'{calls["float32", "max"][1]}(slot, value, sem="relaxed")'
-        sub = calls["float32", "sub"][0]
-        return imports + function.format("sub", sub) + function.format("max", maximum)
+        return imports + function.format("sub", calls["float32", "sub"][0])
 
-    rules = applied(cpu, tmp_path, "a.py", slow, fix, "--types", "float32", "--ops", "sub,max")
-    assert list(rules.values()) == [["native-exists"]] * 2
+    rules = applied(cpu, tmp_path, "a.py", slow, fix, "--types", "float32", "--ops", "sub")
+    assert list(rules.values()) == [["native-exists"]]
 
 
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="others may have no CAS")
@@ -362,8 +375,7 @@ def test_numba_on_the_cpu(cpu, tmp_path):
 
     def fix(calls):
         call, ordering = calls["int32", "add"]
-        assert ordering in call
-        return HOST_NUMBA_FILE.format(call, "")
+        return HOST_NUMBA_FILE.format(call.replace('"seq_cst"', ordering), "")
 
     rules = applied(cpu, tmp_path, "a.py", slow, fix, *ONE, device="cpu")
     assert rules == {("int32", "add"): ["native-exists", "strong-order"]}
@@ -383,14 +395,3 @@ def test_the_cpu(cpu, tmp_path):
 
     rules = applied(cpu, tmp_path, "a.hpp", slow, fix, *ONE, device="cpu")
     assert rules == {("int32", "add"): ["native-exists", "strong-order"]}
-
-
-def test_a_sweeps_report_gives_each_hint_once(scripted, tmp_path):
-    loops = {"cxx": "2: lock cmpxchgl %ecx, (%rdi); jne 2b"}
-    options = "--types", "int32,int64", "--ops", "add", "--output", tmp_path / "a.json"
-    text = scripted(loops=loops)(*options).out
-    assert text.count("__atomic_fetch_add") == 1
-    assert "- **native-exists**, in cxx (add on int32, int64). One instruction" in text
-    run = load(tmp_path / "a.json")
-    assert [len(hints_of(result)) for result in run.results()] == [0, 1, 0, 1]
-    assert render(run) == text

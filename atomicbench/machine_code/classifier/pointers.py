@@ -2,8 +2,9 @@
 
 import re
 
-from atomicbench.machine_code.kernels.statements import Statement, registers_in, word_of
-from atomicbench.machine_code.kernels.values import Origin, Values
+from atomicbench.machine_code.instruction import Instruction, registers_in
+from atomicbench.machine_code.sass_parser import word_of
+from atomicbench.machine_code.values import Origin, Values
 
 # The operands that hold the high half of shared memory's generic address.
 _SHARED_WINDOW = {"SR_SWINHI", "c[0x0][0x1c]"}
@@ -30,15 +31,20 @@ def bases(values: Values, at: int) -> frozenset[str]:
             if origin.startswith(("c[", "32@")):
                 found.add(origin)
             continue
-        statement = values.graph[origin.at]
-        if statement.stem in ("S2R", "S2UR") and statement.sources[0] in _SHARED_WINDOW:
-            found.add(statement.sources[0])
-        elif statement.stem in ("LDG", "LDC") and origin.word:
+        instruction = values.graph[origin.at]
+        if instruction.stem in ("S2R", "S2UR") and instruction.sources[0] in _SHARED_WINDOW:
+            found.add(instruction.sources[0])
+        elif instruction.stem in ("LDG", "LDC") and origin.word > 0:
             found.add(_LOADED)
-        elif statement.stem in _HIGH_HALF_SUMS:
-            for operand in _summands(statement):
-                pending += values.origins(origin.at, word_of(operand, origin.word))
+        elif instruction.stem in _HIGH_HALF_SUMS:
+            for operand in _summands(instruction):
+                pending += values.origins(origin.at, word_of(operand, max(origin.word, 0)))
     return frozenset(found)
+
+
+def is_one_argument(starts: frozenset[str]) -> bool:
+    """Whether a pointer's `bases` name just one array."""
+    return len(starts) == 1 and _LOADED not in starts
 
 
 def memory(values: Values, at: int) -> str | None:
@@ -54,11 +60,11 @@ def memory(values: Values, at: int) -> str | None:
     return "global" if starts else None
 
 
-def _summands(statement: Statement) -> list[str]:
+def _summands(instruction: Instruction) -> list[str]:
     """The operands of a sum that can be a pointer: neither a factor, nor shifted, nor a carry."""
-    operands = [operand for operand in statement.sources if not re.fullmatch(r"!?U?P.", operand)]
-    if statement.stem in ("IMAD", "UIMAD") and operands[1] != "0x1":
+    operands = [operand for operand in instruction.sources if not re.fullmatch(r"!?U?P.", operand)]
+    if instruction.stem in ("IMAD", "UIMAD") and operands[1] != "0x1":
         return operands[2:3]
-    if statement.stem in ("LEA", "ULEA"):
+    if instruction.stem in ("LEA", "ULEA"):
         return operands[1:2]
     return operands

@@ -1,0 +1,1 @@
+"""What atomic instructions add up to, for every command. Start at `mechanisms.constructs_in`."""
