@@ -20,7 +20,13 @@ def has_nans_to_keep(element: Element, reduction: Reduction) -> bool:
 
 
 def in_cxx(element: Element, reduction: Reduction) -> Arithmetic:
-    """For CUDA C++ too."""
+    """Here a NaN in `b` loses, so that a min or a max is one instruction. The frame sees to it."""
+    if reduction.orders:
+        return Arithmetic("value", f"{_is_beyond(reduction)} ? b : a")
+    return in_cuda(element, reduction)
+
+
+def in_cuda(element: Element, reduction: Reduction) -> Arithmetic:
     if reduction.orders:
         return Arithmetic("value", f"{_takes_b(element, reduction, '||')} ? b : a")
     if element.kind == "int" and reduction.sums:
@@ -53,5 +59,9 @@ def on_llvm_vectors(element: Element, op: str) -> str:
 
 def _takes_b(element: Element, reduction: Reduction, either: str) -> str:
     """When `b` wins a min or a max. A NaN in `a` stays, since nothing compares as beyond it."""
-    is_beyond = f"b {'<' if reduction.merge == 'min' else '>'} a"
+    is_beyond = _is_beyond(reduction)
     return f"{is_beyond} {either} b != b" if element.is_float else is_beyond
+
+
+def _is_beyond(reduction: Reduction) -> str:
+    return f"b {'<' if reduction.merge == 'min' else '>'} a"

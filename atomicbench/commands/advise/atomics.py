@@ -13,8 +13,9 @@ _CXX_LOOP = """\
 T old, next;
 __atomic_load(slot, &old, __ATOMIC_RELAXED);
 do {
+  ${early_exit}
   next = combine(old, value);
-  ${early_exit}${count}
+  ${count}
 } while (!__atomic_compare_exchange(slot, &old, &next, true, __ATOMIC_RELAXED,
                                     __ATOMIC_RELAXED));"""
 _CUDA_NATIVE = "${count}atomic$Merge($operands);"
@@ -42,6 +43,7 @@ if bits >= 0:
     cuda.atomic.$merge(array.view(Bits), index, bits)
 else:
     cuda.atomic.$opposite(array.view(np.uint$bits), index, np.uint$bits(bits))"""
+_BEYOND = {"min": "<", "max": ">"}
 _OPPOSITES = {"min": "max", "max": "min"}
 
 
@@ -53,7 +55,7 @@ def is_native_on_cpu(element: Element, reduction: Reduction) -> bool:
 def in_cxx(element: Element, reduction: Reduction, count: str) -> str:
     if is_native_on_cpu(element, reduction):
         return Template(_CXX_NATIVE).substitute(count=count, merge=reduction.merge)
-    early_exit = "if (next == old) return;" if reduction.orders else ""
+    early_exit = f"if (!(value {_BEYOND[reduction.merge]} old)) return;" if reduction.orders else ""
     text = Template(_CXX_LOOP).substitute(count=count, early_exit=early_exit)
     return "\n".join(line for line in text.splitlines() if line.strip())
 

@@ -26,7 +26,7 @@ _WHOLE = Template("""\
 static thread_local unsigned long issued;
 $text
 extern "C" void atomicbench_work(const advised::Job<$key>* job, size_t thread, size_t* report) {
-  report[1] += advised::work(*job, thread);  // or the compiler would drop the check of the keys
+  report[1] += advised::work(*job, thread);  // or the compiler would drop its Watch
   report[0] += issued;
   issued = 0;
 }

@@ -81,6 +81,7 @@ def in_cxx(
     """C++ or CUDA C++, less the launcher. `count` is a statement to put before each atomic."""
     element, reduction = signature.element, signature.reduction
     atomic = atomics.in_cxx if language == CXX else atomics.in_cuda
+    expressions = arithmetic.in_cxx if language == CXX else arithmetic.in_cuda
     return filled(
         language,
         "frame",
@@ -88,11 +89,14 @@ def in_cxx(
         width=signature.width,
         identity=_cxx_identity(language, signature),
         constants="".join(f"constexpr unsigned {k} = {v};\n" for k, v in constants.items()),
-        **arithmetic.in_cxx(element, reduction)._asdict(),
+        **expressions(element, reduction)._asdict(),
         atomic=indent(atomic(element, reduction, count), "  "),
         pack_size=signature.pack_size,
         vector_atomic=atomics.on_cuda_vector(element, reduction, signature.pack_size, count),
-        keep_nans=filled(CUDA, "keep_nans") if language == CUDA and signature.keeps_nans else "",
+        keeps_nans=str(signature.keeps_nans).lower(),
+        keep_nans_kernel=filled(CUDA, "keep_nans")
+        if language == CUDA and signature.keeps_nans
+        else "",
         strategy=filled(language, strategy),
     )
 

@@ -21,7 +21,13 @@ CXX_BUILDS = {
     for strategy, constants, *others in [
         ("direct", {}, "int32 min 1 int8", "float32 max 1 int32"),
         ("runs", {}, "float64 max 1 uint32", "int32 add 2 int32"),
-        ("private", {"copies": 4, "prefetch": 5}, "uint64 and 1 int32", "float32 min 3 uint64"),
+        (
+            "private",
+            {"copies": 4, "prefetch": 5},
+            "uint64 and 1 int32",
+            "float32 min 6 uint64",
+            "float64 max 1 int32",
+        ),
         ("replicated", {"copies": 2}, "int64 sub 1 int16", "float64 min 1 int32"),
         ("sort", {"bucket_kib": 1}, "float32 max 1 uint8", "int32 sub 1 int32"),
     ]

@@ -1,8 +1,10 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <limits>
 #include <stdexcept>
 #include <type_traits>
@@ -13,17 +15,33 @@ using T = $type;
 using std::size_t;
 constexpr size_t width = $width;  // the values in a row
 constexpr T identity = $identity;
+constexpr bool keeps_nans = $keeps_nans;  // whether this is a min or a max of floats
 $constants
 inline T term(T value) { return $term; }
-inline T combine(T a, T b) { return $combined; }
+template <class V> V combine(V a, V b) { return $combined; }
 
 inline void atomic_combine(T* slot, T value) {
 $atomic
 }
 
-// The compiler makes vector instructions of this.
+typedef T Vector __attribute__((vector_size(16)));
+constexpr size_t lanes = sizeof(Vector) / sizeof(T);
+
+inline Vector vector_at(const T* values) {
+  Vector loaded;
+  std::memcpy(&loaded, values, sizeof loaded);
+  return loaded;
+}
+
+// The compiler makes vector instructions of the last loop, but not for a min or a max of floats.
 inline void apply_row(T* __restrict to, const T* __restrict values) {
-  for (size_t j = 0; j < width; ++j) to[j] = combine(to[j], term(values[j]));
+  size_t j = 0;
+  if constexpr (keeps_nans)
+    for (; j + lanes <= width; j += lanes) {
+      const Vector combined = combine(vector_at(to + j), vector_at(values + j));
+      std::memcpy(to + j, &combined, sizeof combined);
+    }
+  for (; j < width; ++j) to[j] = combine(to[j], term(values[j]));
 }
 
 // The CPU has no atomics on vectors.
@@ -31,11 +49,17 @@ inline void apply_row_atomically(T* to, const T* values) {
   for (size_t j = 0; j < width; ++j) atomic_combine(to + j, term(values[j]));
 }
 
+// An index outside the array does no harm, so no pointer is formed from it.
+template <class U> void prefetch_element(const U* array, size_t index) {
+  const auto address = reinterpret_cast<std::uintptr_t>(array) + index * sizeof(U);
+  __builtin_prefetch(reinterpret_cast<const void*>(address));
+}
+
 // A row need not start on a cache line. In a long one, the processor soon prefetches by itself.
-inline void prefetch_row(const T* row) {
+inline void prefetch_row(const T* array, size_t row) {
   constexpr size_t line = 64 / sizeof(T), last = std::min(width, 16 * line) - 1;
-  for (size_t j = 0; j < last; j += line) __builtin_prefetch(row + j);
-  __builtin_prefetch(row + last);
+  for (size_t j = 0; j < last; j += line) prefetch_element(array, row * width + j);
+  prefetch_element(array, row * width + last);
 }
 
 template <class K> struct Job {
@@ -52,8 +76,8 @@ template <class K> struct Job {
   // A negative key comes out above every slot.
   size_t slot(size_t i) const { return static_cast<size_t>(keys[i]); }
 
-  // Whether a `slot(i)` that is not below `slots` is an error. An unsigned key is never padding.
-  static bool is_bad(size_t slot) { return !std::is_signed<K>::value || slot != size_t(-1); }
+  // An unsigned key is never padding.
+  static bool is_padding(size_t slot) { return std::is_signed<K>::value && slot == size_t(-1); }
 
   // Where a thread's part of `count` things begins.
   size_t part(size_t count, size_t thread) const { return count * thread / threads; }
@@ -71,6 +95,33 @@ template <class K> struct Job {
 // From one copy to the next. The gap keeps two copies off one pair of cache lines.
 inline size_t pitch(size_t slots) { return (slots * width + 63) & ~size_t(31); }
 
-// `work` is one thread's part. It skips any key out of range, and returns whether it met one.
+// `work` skips a key out of range, and its min and max pass over a NaN among the values. Dealing
+// with those in its loops would slow every key. A thread only watches for them, and `work` returns
+// whether the job needs a second look.
+struct Watch {
+  Vector sums = {};  // a NaN stays in a sum, and adding vectors is the cheapest way to find one
+  bool saw_something = false;
+
+  void see_skipped_key(bool is_padding) { saw_something |= !is_padding; }
+
+  template <size_t count> void see_values(const T* values) {
+    if (!keeps_nans) return;
+    size_t j = 0;
+    if (count >= lanes) {
+      Vector total = vector_at(values);
+      for (j = lanes; j + lanes <= count; j += lanes) total += vector_at(values + j);
+      sums += total;
+    }
+    for (; j < count; ++j)
+      if (__builtin_expect(std::isnan(values[j]), 0)) saw_something = true;
+  }
+
+  bool needs_second_look() const {
+    bool saw_nan = false;
+    for (size_t j = 0; j < lanes; ++j) saw_nan |= std::isnan(sums[j]);
+    return saw_something || saw_nan;
+  }
+};
+
 $strategy
 }  // namespace advised

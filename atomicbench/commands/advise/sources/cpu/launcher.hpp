@@ -9,11 +9,15 @@ namespace advised {
 
 constexpr size_t usual_threads = $threads, max_threads = 4096;
 
-template <class K> [[noreturn]] void throw_for_first_bad_key(const Job<K>& job) {
-  size_t i = 0;
-  while (job.slot(i) < job.slots || !job.is_bad(job.slot(i))) ++i;
-  throw std::out_of_range("keys[" + std::to_string(i) + "] is " + std::to_string(+job.keys[i]) +
-                          ", out of range for the " + std::to_string(job.slots) + " slots of out");
+// Let each NaN win its slot, as in NumPy, and then throw for the first key out of range.
+template <class K> void take_second_look(const Job<K>& job) {
+  for (size_t i = 0; keeps_nans && i < job.n * width; ++i)
+    if (std::isnan(job.values[i]) && job.slot(i / width) < job.slots)
+      job.out[job.slot(i / width) * width + i % width] = job.values[i];
+  for (size_t i = 0; i < job.n; ++i)
+    if (job.slot(i) >= job.slots && !job.is_padding(job.slot(i)))
+      throw std::out_of_range("keys[" + std::to_string(i) + "] is " + std::to_string(+job.keys[i]) +
+                              ", out of range for the " + std::to_string(job.slots) + " slots of out");
 }
 
 // `out` is slots × width, and is reset first unless `accumulate` is true. `values` is n × width.
@@ -30,15 +34,15 @@ void scatter(T* out, size_t slots, const K* keys, const T* values, size_t n,
   const std::unique_ptr<T[]> scratch(new T[scratch_size(slots, threads, n)]);
   size_t arrivals = 0;
   const Job<K> job{out, slots, keys, values, n, scratch.get(), threads, &arrivals, accumulate};
-  std::atomic<bool> met_bad_key{false};
+  std::atomic<bool> needs_second_look{false};
   const auto take_part = [&](size_t thread) {
-    if (work(job, thread)) met_bad_key = true;
+    if (work(job, thread)) needs_second_look = true;
   };
   std::vector<std::thread> others;
   for (size_t thread = 1; thread < threads; ++thread) others.emplace_back(take_part, thread);
   take_part(0);
   for (std::thread& other : others) other.join();
-  if (met_bad_key) throw_for_first_bad_key(job);
+  if (needs_second_look) take_second_look(job);
 }
 
 // `scatter(out, slots, keys, values, n, true)` accumulates, on the usual number of threads.

@@ -15,26 +15,29 @@ template <class K> bool work(const Job<K> job, size_t thread) {
     const bool is_out = thread == 0 && c == 0;
     if (!(is_out && job.accumulate)) std::fill_n(own[c], size, identity);
   }
-  bool met_bad_key = false;
+  Watch watch;
   const auto apply = [&](T* to, size_t i) {
     const size_t slot = job.slot(i);
     if (__builtin_expect(slot < job.slots, 1)) apply_row(to + slot * width, job.values + i * width);
-    else met_bad_key |= job.is_bad(slot);
+    else watch.see_skipped_key(job.is_padding(slot));
   };
   size_t i = job.part(job.n, thread);
   const size_t end = job.part(job.n, thread + 1);
   for (; i + 8 + prefetch <= end; i += 8) {
-    __builtin_prefetch(job.keys + std::min(i + 512, end));
+    prefetch_element(job.keys, i + 512);
 #pragma GCC unroll 8
     for (size_t k = 0; k < 8; ++k) {
-      if (width > 1 || k == 0)
-        prefetch_row(job.values + std::min(i + k + 1024 / width + 1, end - 1) * width);
-      const size_t later = job.slot(i + k + prefetch);
-      if (prefetch > 0 && later < job.slots) prefetch_row(own[k % copies] + later * width);
+      if (width > 1 || k == 0) prefetch_row(job.values, i + k + 1024 / width + 1);
+      if (prefetch > 0) prefetch_row(own[k % copies], job.slot(i + k + prefetch));
+      if (width >= lanes) watch.see_values<width>(job.values + (i + k) * width);
       apply(own[k % copies], i + k);
     }
+    if (width < lanes) watch.see_values<8 * width>(job.values + i * width);
   }
-  for (; i < end; ++i) apply(own[0], i);
+  for (; i < end; ++i) {
+    watch.see_values<width>(job.values + i * width);
+    apply(own[0], i);
+  }
 
   job.barrier();
   const size_t first = job.part(size, thread), last = job.part(size, thread + 1);
@@ -42,5 +45,5 @@ template <class K> bool work(const Job<K> job, size_t thread) {
     const T* from = copy(c);
     for (size_t j = first; j < last; ++j) job.out[j] = combine(job.out[j], from[j]);
   }
-  return met_bad_key;
+  return watch.needs_second_look();
 }

@@ -6,11 +6,12 @@ template <class K> bool work(const Job<K> job, size_t thread) {
   for (size_t c = 0; c < copies; ++c) job.clear(job.scratch + c * apart, size, thread);
   job.barrier();
   T* const own = job.scratch + thread % copies * apart;
-  bool met_bad_key = false;
+  Watch watch;
   for (size_t i = job.part(job.n, thread), end = job.part(job.n, thread + 1); i < end; ++i) {
     const size_t slot = job.slot(i);
+    watch.see_values<width>(job.values + i * width);
     if (slot < job.slots) apply_row_atomically(own + slot * width, job.values + i * width);
-    else met_bad_key |= job.is_bad(slot);
+    else watch.see_skipped_key(job.is_padding(slot));
   }
 
   job.barrier();
@@ -19,5 +20,5 @@ template <class K> bool work(const Job<K> job, size_t thread) {
     for (size_t c = 0; c < copies; ++c) total = combine(total, job.scratch[c * apart + j]);
     job.out[j] = total;
   }
-  return met_bad_key;
+  return watch.needs_second_look();
 }

@@ -28,13 +28,15 @@ inline unsigned bucket_shift(size_t slots, size_t threads) {
   return shift;
 }
 
-template <class K> void reduce(const Job<K>& job, const Entry* entry, const Entry* end) {
+template <class K>
+void reduce(const Job<K>& job, const Entry* entry, const Entry* end, Watch& watch) {
   for (; entry < end; ++entry) {
     if (width > 1 && size_t(end - entry) > ahead) {
-      prefetch_row(job.values + entry[ahead].position * width);
-      prefetch_row(job.out + entry[ahead].slot * width);
+      prefetch_row(job.values, entry[ahead].position);
+      prefetch_row(job.out, entry[ahead].slot);
     }
     const T* const row = width > 1 ? job.values + entry->position * width : &entry->value;
+    watch.see_values<width>(row);
     apply_row(job.out + entry->slot * width, row);
   }
 }
@@ -48,11 +50,11 @@ template <class K> bool work(const Job<K> job, size_t thread) {
 
   size_t* const own = counts + thread * max_buckets;
   std::fill_n(own, buckets, 0);
-  bool met_bad_key = false;
+  Watch watch;
   for (size_t i = first; i < end; ++i) {
     const size_t slot = job.slot(i);
-    if (__builtin_expect(slot < job.slots, 1)) ++own[slot >> shift];
-    else met_bad_key |= job.is_bad(slot);
+    if (slot < job.slots) ++own[slot >> shift];
+    else watch.see_skipped_key(job.is_padding(slot));
   }
   job.barrier();
 
@@ -82,7 +84,7 @@ template <class K> bool work(const Job<K> job, size_t thread) {
     if (work_before(b) * job.threads / (work_before(buckets) + 1) != thread) continue;
     const size_t last_slot = std::min((b + 1) << shift, job.slots);
     if (!job.accumulate) std::fill(job.out + (b << shift) * width, job.out + last_slot * width, identity);
-    reduce(job, entries + starts[b], entries + starts[b + 1]);
+    reduce(job, entries + starts[b], entries + starts[b + 1], watch);
   }
-  return met_bad_key;
+  return watch.needs_second_look();
 }

@@ -80,5 +80,5 @@ template <class K> __global__ void clear(Pack* array, u32 slots) {
   for (u32 j = thread(); j < slots * packs; j += threads()) array[j] = identities();
 }
 
-$keep_nans$strategy
+$keep_nans_kernel$strategy
 }  // namespace advised
