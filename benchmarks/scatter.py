@@ -41,7 +41,7 @@ def keys_of(width: int, slots: int, spread: str) -> Any:
 
 
 def advised(width: int) -> list[Case]:
-    """A short race for each cell. The strategies with atomics are far behind, and are left out."""
+    """A short run for each cell. The strategies with atomics are far behind, and are left out."""
     files = [SCRATCH / f"{slots}-{spread}.npy" for slots, spread in CELLS]
     for file, cell in zip(files, CELLS, strict=True):
         np.save(file, keys_of(width, *cell))
