@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from atomicbench.commands.scan import elf
-from atomicbench.commands.scan.gathered import OLDEST, Cubin, Gathered
+from atomicbench.commands.scan.gathered import Cubin, Gathered
 from atomicbench.commands.scan.records import Skip, Unread
 from atomicbench.errors import Failure
 from atomicbench.files import require_temporary_room
-from atomicbench.machine_code.hints.compiled import capability
+from atomicbench.machine_code.sass import OLDEST, capability
 from atomicbench.readers import sources
 from atomicbench.readers.names import demangled, is_wanted, template_of
 

@@ -13,7 +13,6 @@ from atomicbench.commands.scan.options import Scan
 from atomicbench.commands.scan.records import Skip, Skipped, Unread, Unreadable
 from atomicbench.commands.scan.source_text import Mentions
 
-OLDEST = 75  # the first architecture that is read
 # What one file may unpack to, with all the archives and compressed fatbins within it.
 MAX_RATIO, ALWAYS_ALLOWED_BYTES, MAX_UNPACKED_BYTES = 100, 256 << 20, 32 << 30
 

@@ -17,7 +17,7 @@ from atomicbench.commands.scan.kinds import LEAVE_OUT, Kind, kind_of
 from atomicbench.commands.scan.records import Skip, Unread, Unreadable
 from atomicbench.errors import UsageError
 from atomicbench.files import require_temporary_room
-from atomicbench.machine_code.hints.compiled import capability
+from atomicbench.machine_code.sass import capability
 
 _NAME_IT = f"name it as an input, or {LEAVE_OUT}"
 _CURES_FOR_NO_CODE = {

@@ -15,41 +15,44 @@ from atomicbench.commands.scan.records import Atomic, Inventory, Scanned, Skip, 
 from atomicbench.devices.cpu.machine import usable_cores
 from atomicbench.errors import Failure
 from atomicbench.files import require_temporary_room
-from atomicbench.machine_code.hints.compiled import CUDA, NUMBA, TRITON, CompiledAtomic, capability
-from atomicbench.machine_code.hints.rules import hints_for
-from atomicbench.machine_code.kernels.atomics import Found, atomics_in
+from atomicbench.machine_code.hints.compiled import CUDA, NUMBA, TRITON
+from atomicbench.machine_code.kernels.atomics import CubinReader, Found, ReadKernel
+from atomicbench.machine_code.sass import capability
 from atomicbench.readers.names import demangled, is_wanted, template_of
-from atomicbench.results.hints import Hint
 
 MAX_READERS = 2  # each has an nvdisasm, which can take 300 MB
 
 Progress = Callable[[str, int, int], None]  # what is being done, how much is done, and of how much
-_Kernels = dict[str, list[Found]]  # by symbol
+_Read = list[tuple[Cubin, list[ReadKernel]]]
 
 
 def inventory_from(gathered: Gathered, progress: Progress) -> Inventory:
-    read = list(_read(gathered, progress))
-    symbols: dict[tuple[str, str], set[str]] = {}
+    read: _Read = list(_read(gathered, progress))
+    by_origin: dict[tuple[str, str], list[ReadKernel]] = {}
     atomics, seen = [], set()
     for cubin, kernels in read:
-        for symbol, found in kernels.items():
-            symbols.setdefault((cubin.file, cubin.arch), set()).add(symbol)
-            key = cubin.file, cubin.arch, symbol, *found
+        for kernel in kernels:
+            by_origin.setdefault((cubin.file, cubin.arch), []).append(kernel)
+            key = cubin.file, cubin.arch, kernel.symbol, *kernel.atomics
             if key not in seen:  # a template's instance is in every object that uses it
                 seen.add(key)
-                atomics += [_atomic(cubin, symbol, one) for one in found]
-    scanned = [
-        Scanned(file, arch, len(own), sorted({template_of(demangled(symbol)) for symbol in own}))
-        for (file, arch), own in sorted(symbols.items(), key=lambda pair: capability(pair[0][1]))
-    ]
+                atomics += [_atomic(cubin, kernel.symbol, found) for found in kernel.atomics]
+    scanned = [_scanned(file, arch, kernels) for (file, arch), kernels in by_origin.items()]
+    scanned.sort(key=lambda one: capability(one.arch))
     _settle_headers(read, gathered)
     # A file is listed as skipped only if that is all there is to say of it.
     has_more = {one.file for one in scanned} | {one.file for one in gathered.unread}
     skipped = {one.file: one for one in gathered.skipped if one.file not in has_more}
     unread = list(dict.fromkeys(gathered.unread))
-    all_symbols = {symbol for own in symbols.values() for symbol in own}
-    globs = [glob for glob in gathered.scan.kernel if not _has_match(glob, all_symbols, unread)]
+    symbols = {kernel.symbol for _, kernels in read for kernel in kernels}
+    globs = [glob for glob in gathered.scan.kernel if not _has_match(glob, symbols, unread)]
     return Inventory(atomics, scanned, unread, list(skipped.values()), globs)
+
+
+def _scanned(file: str, arch: str, kernels: list[ReadKernel]) -> Scanned:
+    names = {kernel.symbol: template_of(demangled(kernel.symbol)) for kernel in kernels}
+    fenced = {names[kernel.symbol] for kernel in kernels if kernel.has_fence}
+    return Scanned(file, arch, len(names), sorted({*names.values()}), sorted(fenced))
 
 
 def _has_match(glob: str, symbols: set[str], unread: list[Unread]) -> bool:
@@ -58,19 +61,20 @@ def _has_match(glob: str, symbols: set[str], unread: list[Unread]) -> bool:
     return any(is_wanted(symbol, [glob]) for symbol in symbols)
 
 
-def _read(gathered: Gathered, progress: Progress) -> Iterator[tuple[Cubin, _Kernels]]:
+def _read(gathered: Gathered, progress: Progress) -> Iterator[tuple[Cubin, list[ReadKernel]]]:
     """Disassemble the cubins that have a wanted kernel, several at once."""
     wanted = partial(is_wanted, globs=gathered.scan.kernel)
     distinct = {(cubin.path, cubin.arch): cubin for cubin in gathered.cubins}
     cubins = [cubin for cubin in distinct.values() if any(map(wanted, cubin.functions.symbols))]
     for cubin in distinct.values():  # this stands unless something is found in its file
         gathered.skip(cubin.file, Skip.OTHER_KERNELS if gathered.scan.kernel else Skip.NO_GPU_CODE)
+    reader = CubinReader()
     ended = threading.Event()  # after an interrupt, a reader stops at its next kernel
 
-    def read(cubin: Cubin) -> _Kernels:
-        kernels = atomics_in(cubin.path, cubin.arch, wanted)
-        found = dict(takewhile(lambda _: not ended.is_set(), kernels))
-        if missing := [*filter(wanted, cubin.functions.kernels - found.keys())]:
+    def read(cubin: Cubin) -> list[ReadKernel]:
+        kernels = reader.kernels_in(cubin.path, cubin.arch, wanted)
+        found = list(takewhile(lambda _: not ended.is_set(), kernels))
+        if missing := [*filter(wanted, cubin.functions.kernels - {one.symbol for one in found})]:
             raise Failure(f"nvdisasm left out {template_of(demangled(missing[0]))}")
         return found
 
@@ -91,14 +95,14 @@ def _read(gathered: Gathered, progress: Progress) -> Iterator[tuple[Cubin, _Kern
         readers.shutdown(cancel_futures=True)
 
 
-def _settle_headers(read: list[tuple[Cubin, _Kernels]], gathered: Gathered) -> None:
+def _settle_headers(read: _Read, gathered: Gathered) -> None:
     """A header was read if its kernels and its atomics are in the code that we compiled.
 
     A binary beside it does not count, since that may have been built from an older one.
     """
-    compiled = [kernels for cubin, kernels in read if cubin.language]
-    symbols = {symbol for kernels in compiled for symbol in kernels}
-    found = (one for kernels in compiled for own in kernels.values() for one in own)
+    compiled = [kernel for cubin, kernels in read if cubin.language for kernel in kernels]
+    symbols = {kernel.symbol for kernel in compiled}
+    found = (one for kernel in compiled for one in kernel.atomics)
     sources = {Path(file).resolve() for file in {one.place.file for one in found if one.place}}
     globs = gathered.scan.kernel
     for name, header in gathered.headers.items():
@@ -118,18 +122,6 @@ def _settle_headers(read: list[tuple[Cubin, _Kernels]], gathered: Gathered) -> N
 def _atomic(cubin: Cubin, symbol: str, found: Found) -> Atomic:
     source = found.place.file if found.place else None
     language = cubin.language or _language(symbol, source)
-    compiled = CompiledAtomic(
-        language=language,
-        arch=cubin.arch,
-        op=found.op,
-        element=found.element,
-        memory=found.memory,
-        waits=found.waits,
-        instruction=found.instruction,
-        mechanism=found.mechanism,
-        scope=found.scope,
-        fences=found.fences,
-    )
     return Atomic(
         file=cubin.file,
         arch=cubin.arch,
@@ -147,7 +139,7 @@ def _atomic(cubin: Cubin, symbol: str, found: Found) -> Atomic:
         element=found.element,
         copies=found.copies,
         notes=(found.note,) if found.note else (),
-        hints=tuple(Hint(**keys) for keys in hints_for(compiled, with_sweep=True)),
+        hints=tuple(found.hints(language, cubin.arch)),
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from atomicbench.commands.scan.records import Atomic, Inventory, Scanned, Skipped, Unread
 from atomicbench.results import records
-from atomicbench.results.hints import hints_of
+from atomicbench.results.hints import hints_of, keys_of_hints
 from atomicbench.results.run import Case, Result, Run
 
 R = TypeVar("R")
@@ -52,7 +52,7 @@ def _case(atomic: Atomic) -> Case:
     params, facts = (
         records.keys_of(records.read(kind, vars(atomic))) for kind in (_Params, _Facts)
     )
-    facts["hints"] = [hint._asdict() for hint in atomic.hints]
+    facts["hints"] = keys_of_hints(atomic.hints)
     return Case(params, [Result(atomic.language, notes=list(atomic.notes), extra=facts)])
 
 

@@ -124,11 +124,11 @@ def _rank(rule: str) -> int:
 def _hints(atomics: list[Atomic], all_rows: bool) -> Iterator[str]:
     """A line for each distinct hint. Where they are cut short, each rule keeps one."""
     places: dict[Hint, dict[str, None]] = {}
-    by_fix: dict[tuple[str, str], Hint] = {}  # of hints that differ only in their sweeps, one shows
+    by_fix: dict[Hint, Hint] = {}  # of hints that differ only in their sweeps, one shows
     for atomic in atomics:
         name = code(atomic.short_name)
         for hint in atomic.hints:
-            shown = by_fix.setdefault((hint.rule, hint.text), hint)
+            shown = by_fix.setdefault(hint._replace(sweep=None), hint)
             where = f"{name} ({plain(atomic.place)})" if atomic.place else name
             places.setdefault(shown, {})[where] = None
     hints = sorted(places, key=lambda hint: (_rank(hint.rule), -len(places[hint])))

@@ -8,7 +8,7 @@ from dataclasses import asdict, fields
 from pathlib import Path
 
 from atomicbench.commands.scan import account, reading, saved
-from atomicbench.commands.scan.gathered import OLDEST, Gathered
+from atomicbench.commands.scan.gathered import Gathered
 from atomicbench.commands.scan.inputs import Walk, refusal
 from atomicbench.commands.scan.options import Scan
 from atomicbench.commands.scan.reading import Progress
@@ -19,7 +19,7 @@ from atomicbench.files import require_temporary_room
 from atomicbench.jobs.context import new_context
 from atomicbench.jobs.resolving import DEFAULT_ARCH
 from atomicbench.machine_code import nvidia_tools
-from atomicbench.machine_code.hints.compiled import capability
+from atomicbench.machine_code.sass import OLDEST, capability
 from atomicbench.options.settings import flag
 from atomicbench.readers.names import can_demangle
 from atomicbench.readers.options import SourceOptions

@@ -110,9 +110,9 @@ def test_source_has_lines_and_the_one_json_shape(saved, folder):
     (result,) = case["results"]
     code = [result[key] for key in ("instruction", "mechanism", "scope", "fences")]
     assert code == ["ATOMG.CAS", "cas-loop", "device", None]
-    assert [sorted(hint) for hint in result["hints"]] == [["rule", "text"]]
+    assert [sorted(hint) for hint in result["hints"]] == [["rule", "sweep", "text"]]
     read = {"file": str(folder / "a.cu"), "arch": "sm_90", "kernels": 4}
-    assert document["scanned"] == [read | {"names": ["idle", "mine::count", "total"]}]
+    assert document["scanned"] == [read | {"names": ["idle", "mine::count", "total"], "fenced": []}]
 
 
 @needs("nvcc")
@@ -222,6 +222,18 @@ def test_the_report_leads_with_the_fix_and_groups_instances(saved):
     assert "`atomicAdd(slot, value)`" in hint
     cells = [[cell.strip(" `") for cell in row.split("|")[1:3]] for row in rows if "|" in row]
     assert cells == [["total", ""], ["mine::count", "2"]]
+
+
+def test_a_kernel_with_a_lock_or_a_fence_is_sent_to_simulate(saved, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my sum.cu").write_text("""
+    __global__ void publish(volatile int* p) { p[0] = 1; __threadfence(); p[1] = 1; }
+    __global__ void locked(int* p) { while (atomicCAS(p, 0, 1)); p[1]++; atomicExch(p, 0); }""")
+    text = render(atomicbench.scan("my sum.cu", arch="sm_90", compiler="nvrtc"))
+    (line,) = (line for line in text.splitlines() if "simulate" in line)
+    assert "in `locked`, `publish`." in line
+    assert line.endswith("run `atomicbench simulate 'my sum.cu' --kernel locked`.")
+    assert "simulate" not in render(saved)
 
 
 def test_thousands_of_kernels_fit_a_screen_and_the_json_has_them_all(saved, folder, tmp_path):
