@@ -13,6 +13,7 @@ from atomicbench.units import ceil_div
 SHARED, LOCAL, VARIABLES = 0x10 << 32, 0x11 << 32, 0x12 << 32
 WINDOW = ~0xFFFF_FFFF  # the bits of an address that say which window it is in
 STATIC_SHARED, DYNAMIC_SHARED = 0x400, 0x10_0000  # where they start in their window
+RESERVED_SHARED = "reserved shared memory"  # the name of a variable that no kernel declares
 _GAP = 256  # between variables, so that reaching past one is a fault
 # nvcc puts hashes of the whole file into the names of static variables.
 _FILE_HASH = re.compile(r"_[0-9a-f]{8}(_\d+_\w+?_cu_)([0-9a-f]{8})?")
@@ -75,7 +76,7 @@ class Layout:
 
     def reserved_shared(self) -> int:
         """The shared memory that the driver gives each block, for tiles of several warps."""
-        return self.address_of(Variable("reserved shared memory", "shared", "u32", 256), Scope())
+        return self.address_of(Variable(RESERVED_SHARED, "shared", "u32", 256), Scope())
 
     def _first_value(self, variable: Variable, scope: Scope) -> bytes:
         parts = []

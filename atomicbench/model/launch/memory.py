@@ -66,6 +66,8 @@ class LaunchMemory:
         self._global_masks, self._shared_masks = (kind_masks(accesses, b) for b in (False, True))
         self._late = {access for access in accesses if is_hostile and may_land_late(access)}
         self._has_cas = any(access.is_cas for access in accesses)
+        trusted = (range(r.start, r.start + r.size) for r in regions.all if r.is_trusted)
+        self._never_stale = next(trusted, range(0))
         self._read_untracked: set[Region] = set()
         self.cells: dict[int, Cell] = {}  # of global memory, by address
         self.now = self.changes = 0
@@ -206,7 +208,7 @@ class LaunchMemory:
                 write.seen_at = min(write.seen_at, self.now)
                 break
             write, behind = write.before, behind + 1
-        if behind and cell.last and _is_waiting(seen, access):
+        if behind and cell.last and (_is_waiting(seen, access) or cell.address in self._never_stale):
             write = cell.last
             write.seen_at = min(write.seen_at, self.now)
         return write

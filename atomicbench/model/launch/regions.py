@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from atomicbench.model.addresses import (
     DYNAMIC_SHARED,
     LOCAL,
+    RESERVED_SHARED,
     SHARED,
     WINDOW,
     Layout,
@@ -31,8 +32,9 @@ class Region:
     cell_bytes: int = 0  # of its smallest access
 
     @property
-    def is_shared(self) -> bool:
-        return self.start & WINDOW == SHARED
+    def is_trusted(self) -> bool:
+        """Only NVIDIA's headers use this memory, and they rely on more than PTX promises."""
+        return self.name == RESERVED_SHARED
 
     def holds(self, address: int, size: int) -> bool:
         offset = address - self.start

@@ -116,7 +116,9 @@ class Trials:
             )
             with _no_garbage_collection():
                 self._launch(trial, number, memory, chance)
-                trial.pairs += [self._pair(c, number) for c in memory.races.clashes.values()]
+                for clash in memory.races.clashes.values():
+                    if not regions.before(clash.address).is_trusted:
+                        trial.pairs.append(self._pair(clash, number))
                 del memory
             if not trial.has_ended:
                 break
