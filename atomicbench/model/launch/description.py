@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 Size = tuple[int, int, int]  # x, y and z
 
 SCHEDULES = 12
+# A launch so small that it has taken fewer steps than this gets more schedules, up to this many.
+SPARE_STEPS, MOST_SCHEDULES = 30_000, 200
 MAX_THREADS = 131_072
 MAX_ARRAY_BYTES = 32 << 20  # of all arrays and variables together
 MAX_STEPS = 2_000_000  # accesses, fences and meetings, in one launch on one schedule

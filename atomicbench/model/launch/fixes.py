@@ -9,12 +9,14 @@ from collections.abc import Collection, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from atomicbench.model.addresses import SHARED, WINDOW
 from atomicbench.model.events import BLOCK, DEVICE, Access, Event, Fence, Meeting
 from atomicbench.model.launch.cells import Cell
 from atomicbench.model.launch.outcome import Fix, FixCode
+from atomicbench.model.launch.scheduler import is_used_atomic_read
 from atomicbench.model.launch.threads import RunningThread
 from atomicbench.model.launch.trace import Step, Trace
-from atomicbench.model.rules import can_acquire, can_release, covers
+from atomicbench.model.rules import can_release, covers
 
 Orderer = Access | Fence | None  # the widest release or acquire on one side of a signal
 
@@ -38,9 +40,10 @@ class Adviser:
             narrow = dict.fromkeys(access for access in (one, other) if access.scope == BLOCK)
             return [Fix(FixCode.WIDEN_SCOPE, access, scope=DEVICE) for access in narrow]
         plain = [Fix(FixCode.USE_ATOMIC, a) for a in dict.fromkeys((one, other)) if not a.scope]
-        if one in self._waits or other in self._waits:
-            return [Fix(FixCode.SEPARATE, one, other)] if self._is_counter(first) else plain
         is_same_block = first.thread.block is second.thread.block
+        is_waited_for = one in self._waits or other in self._waits
+        if is_waited_for and not self._sets_up(*sorted((first, second), key=self._is_wait)):
+            return plain
         is_update = all(self._updates(step) for step in (first, second))
         signal = self._signal(first, second)
         if signal and (self._is_meant(signal) or not (is_same_block or is_update)):
@@ -69,14 +72,19 @@ class Adviser:
         """Whether it is an atomic, or half of a plain load and store of one address."""
         if _access(step).scope:
             return _access(step).reads and _is_strong_write(step)
-        own = [_access(s) for s in self._beside(step) if s.address == step.address]
-        reads = [access.reads for access in own if not access.scope]
-        return True in reads and False in reads[reads.index(True) :]
+        own = (s for s in self._beside(step) if s.address == step.address and not _access(s).scope)
+        if _access(step).reads:
+            return any(s.time > step.time and _access(s).write for s in own)
+        return any(s.time < step.time and _access(s).reads for s in own)
 
-    def _is_counter(self, step: Step) -> bool:
-        """Whether threads count there. A store would lose their counts even if it were atomic."""
-        there = {_access(s) for s in self._trace.steps if s.address == step.address}
-        return any(a.reads and a.write and not (a.is_cas or a.is_exchange) for a in there)
+    def _is_wait(self, step: Step) -> bool:
+        return step.event in self._waits
+
+    def _sets_up(self, store: Step, wait: Step) -> bool:
+        """Whether it gives a lock or a counter its first value, which no atomic would make safe."""
+        own = (s for s in self._trace.steps if s.thread is store.thread and s.event is wait.event)
+        first_wait = next(own, None)
+        return first_wait is not None and first_wait.time > store.time
 
     def _beside(self, step: Step) -> list[Step]:
         return [s for s in self._trace.steps if s.thread is step.thread and s.met_at == step.met_at]
@@ -117,14 +125,16 @@ class Adviser:
         """Two threads each write and then read what the other wrote, and both miss it."""
         fixes = []
         writes = [s for s in self._beside(miss) if s.time < miss.time and _is_strong_write(s)]
-        reads = [s for s in self._beside(write) if s.time > write.time and _is_strong_read(s)]
+        reads = [
+            s for s in self._beside(write) if s.time > write.time and is_used_atomic_read(s.event)
+        ]
         if writes and reads:
             for after, before in ((write, reads[0]), (writes[-1], miss)):
                 between = (
                     s.event for s in self._beside(after) if after.time < s.time < before.time
                 )
                 if not any(isinstance(e, Fence) and e.is_sequential for e in between):
-                    scope = _scope_between(write, miss)
+                    scope = _scope_for(write)
                     fixes.append(Fix(FixCode.ADD_FENCE, after.event, before.event, scope))
         return list(dict.fromkeys(fixes))
 
@@ -150,7 +160,8 @@ class Adviser:
             if from_block and thread.block is first.thread.block and steps[0].met_at == start:
                 reached.setdefault(thread, _Signal())
             if isinstance(steps[0].event, Meeting):
-                if known := [reached[step.thread] for step in steps if step.thread in reached]:
+                known = [reached[step.thread] for step in steps if step.thread in reached]
+                if known and steps[0].event.orders_memory:
                     reached |= dict.fromkeys((step.thread for step in steps), max(known, key=_rank))
                 continue
             self._follow(steps[0], reached, carried)
@@ -166,7 +177,7 @@ class Adviser:
         carried: dict[Cell, list[tuple[int, _Signal]]],
     ) -> None:
         event, signal = step.event, reached.get(step.thread)
-        if _is_strong_read(step) and step.time in self._trace.read_at:
+        if is_used_atomic_read(event) and step.time in self._trace.read_at:
             cell, count = self._trace.read_at[step.time]
             for number, sent in carried.get(cell, ()):
                 is_better = not signal or (
@@ -197,18 +208,20 @@ class Adviser:
 def _fences(first: Step, signal: _Signal, second: Step) -> list[Fix]:
     """What the signal lacks on each side."""
     assert signal.write and signal.read
-    scope, fixes = _scope_between(first, second), []
+    scope, fixes = _scope_for(first), []
+    is_same_block = first.thread.block is second.thread.block
     sides = (signal.release, first, signal.write), (signal.acquire, signal.read, second)
     for orderer, after, before in sides:
         if not orderer:
             fixes.append(Fix(FixCode.ADD_FENCE, after.event, before.event, scope))
-        elif not covers(orderer.scope, scope == BLOCK):
+        elif not covers(orderer.scope, is_same_block):
             fixes.append(Fix(FixCode.WIDEN_SCOPE, orderer, scope=DEVICE))
     return fixes
 
 
-def _scope_between(one: Step, other: Step) -> str:
-    return BLOCK if one.thread.block is other.thread.block else DEVICE
+def _scope_for(step: Step) -> str:
+    """Two threads of one block may stand for many, so global memory gets a fence for them all."""
+    return BLOCK if step.address & WINDOW == SHARED else DEVICE
 
 
 def _width(orderer: Orderer) -> int:
@@ -226,7 +239,3 @@ def _access(step: Step) -> Access:
 
 def _is_strong_write(step: Step) -> bool:
     return isinstance(step.event, Access) and can_release(step.event)
-
-
-def _is_strong_read(step: Step) -> bool:
-    return isinstance(step.event, Access) and can_acquire(step.event) and not step.event.is_unused

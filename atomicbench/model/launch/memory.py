@@ -208,7 +208,8 @@ class LaunchMemory:
                 write.seen_at = min(write.seen_at, self.now)
                 break
             write, behind = write.before, behind + 1
-        if behind and cell.last and (_is_waiting(seen, access) or cell.address in self._never_stale):
+        must_be_fresh = _is_waiting(seen, access) or cell.address in self._never_stale
+        if behind and cell.last and must_be_fresh:
             write = cell.last
             write.seen_at = min(write.seen_at, self.now)
         return write

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from atomicbench.model.events import Access, ActiveMask, Event, Fence, Meeting
 from atomicbench.model.launch.description import KernelLaunch
 from atomicbench.model.launch.outcome import Schedule
-from atomicbench.model.launch.scheduler import Order
-from atomicbench.model.rules import can_acquire
+from atomicbench.model.launch.scheduler import Order, is_used_atomic_read
 
 _FIXED_ORDERS = ("forward", "reverse", "stalling", "alternating")
 _BURSTS = (1, 1, 3, 50)
@@ -29,10 +28,10 @@ def order_of(
     if schedule.order == "reverse":
         return Order(blocks[::-1], threads[::-1], resident=1)
     if schedule.order == "stalling":
-        # A `fence.sc` is ordered after all earlier ones, which can hide that a later one is
-        # missing. Here the thread that fenced first is the last to draw its ticket.
-        reads = {e for e in events if isinstance(e, Access) and can_acquire(e) and not e.is_unused}
-        return Order(blocks, threads, resident=launch.blocks, stalls=reads)
+        # A `fence.sc` is ordered after all earlier ones, so one fence can hide that another is
+        # missing. Here a fence comes as late as it can, and so does the read that follows it.
+        stalls = {e for e in events if isinstance(e, Fence) or is_used_atomic_read(e)}
+        return Order(blocks, threads, resident=launch.blocks, stalls=stalls)
     # Where no plain accesses race, it makes no difference when they are made.
     pauses = {e for e in events if isinstance(e, Fence) or (isinstance(e, Access) and e.scope)}
     resident = max(2, _RESIDENT_THREADS // launch.block_threads)

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from atomicbench.model.events import DEVICE, Access
 from atomicbench.model.launch.cells import Cell, Touch
+from atomicbench.model.launch.scheduler import is_used_atomic_read
 from atomicbench.model.launch.threads import RunningBlock, RunningThread
 from atomicbench.model.launch.views import NOTHING, Publisher, View
-from atomicbench.model.rules import are_morally_strong, can_acquire
+from atomicbench.model.rules import are_morally_strong
 
 _RECENT = 6  # accesses to a cell that are looked at one by one
 
@@ -186,7 +187,7 @@ def _was_observed(cell: Cell, write: Touch, thread: RunningThread, scope: str = 
         return False
     for touches in _by_instruction(cell):
         read = touches[0][2]
-        if not can_acquire(read) or read.is_unused or scope not in ("", read.scope):
+        if not is_used_atomic_read(read) or scope not in ("", read.scope):
             continue
         for reader, time, _, _ in reversed(touches):
             if time < written_at:

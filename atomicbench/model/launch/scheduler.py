@@ -26,12 +26,12 @@ from atomicbench.model.kernel import Kernel, Place, resume
 from atomicbench.model.launch.gathering import Gatherings, Witness
 from atomicbench.model.launch.sleepers import Poll, Sleepers
 from atomicbench.model.launch.threads import RunningBlock, RunningThread, Warp
+from atomicbench.model.rules import can_acquire
 
 UNLIMITED = 1 << 60
 _STEPS_AWAKE = 1024  # after which a thread sleeps, in case it loops with no poll that we can see
 _QUICK_JUMPS = 200  # with no event, after which `resume` takes over and watches for an endless loop
-_STEPS_BETWEEN_STARTS = 100_000  # at most, in case blocks wait in a way that we cannot see
-_CHANCE_OF_WAKING = 0.25  # one sleeper whose cell has changed, at each turn of a random order
+_CHANCE_OF_WAKING = 0.25  # a sleeper, at each turn of a random order
 _REPORT_EVERY = 20_000  # steps
 
 
@@ -57,8 +57,8 @@ class Order:
     bursts: Sequence[int] = (UNLIMITED,)  # how many of those a turn may take, chosen by chance
     chance: random.Random | None = None  # with none, threads take their turns in order
     alternates: bool = False  # whether each round of turns goes the other way
-    # A thread that has synchronised waits before the next of these, until all others wait too.
-    # The last to come then goes first.
+    # Before one of these a thread waits until all others wait too, and the last to come then goes
+    # first. It does so at a fence if it has just written, and at a read if it has just fenced.
     stalls: Collection[Event] = ()
 
 
@@ -98,7 +98,11 @@ class Scheduler:
         self._stalled: list[RunningThread] = []
         self._sleepers = Sleepers()
         self._gatherings = Gatherings(memory, self._ready.extend, strict_masks)
-        self._unstarted, self._room = deque(order.blocks), order.resident
+        self._unstarted, self.room = deque(order.blocks), order.resident
+        # A wait that keeps writing looks like work, so in time more blocks start anyway.
+        self._steps_between_starts = UNLIMITED
+        if any(is_used_atomic_read(event) for event in kernel.events):
+            self._steps_between_starts = _STEPS_AWAKE * min(100, 4 * len(order.threads))
         self._resident: dict[RunningBlock, None] = {}
         self.steps = self.lines_run = self.blocks_done = 0
         self.last_block_steps = 0  # between the ends of the last two blocks
@@ -109,13 +113,13 @@ class Scheduler:
     def run(self) -> None:
         """Raises `Halt` or `Stuck` unless every thread ends well."""
         ready, bursts, chance = self._ready, self._order.bursts, self._order.chance
-        burst, report_at, stirred = bursts[0], _REPORT_EVERY, self._memory.stirred
+        burst, report_at, sleeping = bursts[0], _REPORT_EVERY, self._sleepers.sleeping
         self._start_blocks()
         while ready or self._find_work():
             thread = ready.popleft()
             if chance and ready:
-                if stirred and chance.random() < _CHANCE_OF_WAKING:
-                    self._wake_one()
+                if sleeping:
+                    self._wake_by_chance(chance.random())
                 at, part = divmod(chance.random() * (len(ready) + 1), 1)
                 burst = bursts[int(part * len(bursts))]
                 if at:
@@ -179,11 +183,15 @@ class Scheduler:
         self.steps += steps
 
     def _must_stall(self, thread: RunningThread, event: Event) -> bool:
-        return event in self._order.stalls and thread.stalled_with is not thread.knowledge.view
+        if event not in self._order.stalls:
+            return False
+        if isinstance(event, Fence):
+            return thread.stalled_after != thread.wrote_at
+        return thread.stalled_with is not thread.knowledge.view
 
     def _queue(self, thread: RunningThread, event: Event) -> None:
         if self._must_stall(thread, event):
-            thread.stalled_with = thread.knowledge.view
+            thread.stalled_with, thread.stalled_after = thread.knowledge.view, thread.wrote_at
             self._stalled.append(thread)
         elif self._order.alternates and event in self._order.pauses:
             self._stalled.append(thread)
@@ -206,7 +214,7 @@ class Scheduler:
             self._start_blocks()
 
     def _start_blocks(self) -> None:
-        while self._unstarted and len(self._resident) < self._room:
+        while self._unstarted and len(self._resident) < self.room:
             block = RunningBlock(self._unstarted.popleft())
             count, entry = len(self._order.threads), self._kernel.entry
             rest, arguments = self._shape[2:], self._arguments
@@ -232,17 +240,24 @@ class Scheduler:
         if thread := self._sleepers.wake_one(self._memory.stirred):
             self._ready.append(thread)
 
+    def _wake_by_chance(self, draw: float) -> None:
+        """A wait may end while others still have work, and it may watch more than its cell."""
+        if draw * len(self._sleepers.sleeping) ** 2 < _CHANCE_OF_WAKING / 4:
+            self._ready.extend(self._sleepers.wake_all())
+        elif draw < _CHANCE_OF_WAKING:
+            self._wake_one()
+
     def _wake_all(self) -> None:
         """Sleepers may be waiting for more than their cell, so they all get another turn."""
-        is_stuck = not self._sleepers or self._sleepers.are_in_a_cycle(
+        is_stuck = not self._sleepers.sleeping or self._sleepers.are_in_a_cycle(
             self._memory.changes, self._live_threads
         )
         waits = is_stuck or self._sleepers.have_long_polled
-        is_overdue = self.steps > self._steps_at_last_start + _STEPS_BETWEEN_STARTS
+        is_overdue = self.steps > self._steps_at_last_start + self._steps_between_starts
         if self._unstarted and (waits or is_overdue):
             if waits and not self.waiter:
                 self.waiter = next(iter(self._sleepers.polls().items()), None)
-            self._room *= 2
+            self.room *= 2
             self._sleepers.forget_rounds()
             self._start_blocks()
         elif is_stuck:
@@ -253,3 +268,8 @@ class Scheduler:
     def _live_threads(self) -> Iterable[RunningThread]:
         for block in self._resident:
             yield from (t for t in block.threads if t.warp.live >> t.number % WARP & 1)
+
+
+def is_used_atomic_read(event: Event) -> bool:
+    """Only by one of these, or by a volatile one, can a thread learn how far others have come."""
+    return isinstance(event, Access) and can_acquire(event) and not event.is_unused

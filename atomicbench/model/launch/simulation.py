@@ -1,6 +1,7 @@
 """Runs a launch on each of its schedules, and judges what they did."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import NDArray
@@ -45,7 +46,8 @@ def run_schedules(
 ) -> Simulation:
     """Simulate the launch of the kernel with this name. `test` says if results are as expected.
 
-    With no number of `schedules` it runs `SCHEDULES`, or one if that proves that all are alike.
+    With no number of `schedules` it runs `SCHEDULES`, or more if the launch is tiny and seems
+    sound, or only one if that proves that all are alike.
     """
     try:
         kernel = Kernel(ptx, name, approximate=True, allows_unknown=True)
@@ -56,7 +58,7 @@ def run_schedules(
     if limit := _limit_on_size(kernel, launch):
         return _refused(launch, limit)
     simulator = _Simulator(kernel, launch, schedules or SCHEDULES, seed, test, progress)
-    return simulator.run(may_stop_early=schedules is None)
+    return simulator.run(may_choose=schedules is None)
 
 
 def _limit_on_size(kernel: Kernel, launch: KernelLaunch) -> Limit | None:
@@ -87,15 +89,23 @@ class _Simulator:
         self._trials = Trials(kernel, launch, seed, self._report)
         self._done: list[Trial] = []
 
-    def run(self, may_stop_early: bool) -> Simulation:
+    def run(self, may_choose: bool) -> Simulation:
+        """With `may_choose`, it may run fewer or more schedules than were planned."""
         first = self._add(schedule_numbered(0))
         is_determinate = first.has_ended and not first.pairs
         is_determinate &= meets_only_at_barriers(self._trials.kernel.events)
-        if is_determinate and may_stop_early:
-            self._planned = 1
-            self._report(0)
-        while len(self._done) < self._planned and not self._done[-1].limit:
+        found = self._run_up_to(1 if is_determinate and may_choose else self._planned)
+        if may_choose and not is_determinate and found.status == "ok":
+            affordable = description.SPARE_STEPS * len(self._done) // max(1, found.steps)
+            if affordable > len(self._done):
+                found = self._run_up_to(min(affordable, description.MOST_SCHEDULES))
+        return replace(found, is_determinate=is_determinate)
+
+    def _run_up_to(self, schedules: int) -> Simulation:
+        self._planned = schedules
+        while len(self._done) < schedules and not self._done[-1].limit:
             self._add(schedule_numbered(len(self._done)))
+        self._report(0)
         limit = self._done[-1].limit
         faults, notes = findings.of_unordered_pairs(self._trials, self._done)
         has_races = bool(faults)
@@ -106,12 +116,10 @@ class _Simulator:
             faults.append(fault)
         if not (faults or self._test) and (note := self._dependence_on_schedule()):
             notes.append(note)
+        first = self._done[0]
         notes += [first.wait_for_block] if first.wait_for_block else []
-        schedules = [trial.schedule for trial in self._done]
-        steps = sum(trial.steps for trial in self._done)
-        return Simulation(
-            faults, notes, limit, first.arrays, first.variables, schedules, steps, is_determinate
-        )
+        run, steps = [t.schedule for t in self._done], sum(t.steps for t in self._done)
+        return Simulation(faults, notes, limit, first.arrays, first.variables, run, steps)
 
     def _add(self, schedule: Schedule) -> Trial:
         trial = self._trials.run(schedule)

@@ -51,17 +51,14 @@ class _Queue:
 
 class Sleepers:
     def __init__(self) -> None:
-        self._polls: dict[RunningThread, Poll | None] = {}  # None for one that only ran for long
+        self.sleeping: dict[RunningThread, Poll | None] = {}  # None if it only ran for long
         self._by_cell: defaultdict[Any, _Queue] = defaultdict(_Queue)
         self._changes = -1  # of memory, at the last round
         self._rounds = 0  # in a row with no change
         self._earlier: list[object] = []  # the threads' states, at one of those rounds
 
-    def __bool__(self) -> bool:
-        return bool(self._polls)
-
     def add(self, thread: RunningThread) -> None:
-        poll = self._polls[thread] = thread.polled
+        poll = self.sleeping[thread] = thread.polled
         thread.polled, thread.steps_awake = None, 0
         if poll:
             poll.cell.is_watched = True
@@ -72,17 +69,17 @@ class Sleepers:
         while stirred:
             cell = next(reversed(stirred))
             if thread := self._by_cell[cell].take_one(cell.value):
-                del self._polls[thread]
+                del self.sleeping[thread]
                 cell.is_watched = bool(self._by_cell[cell].heap)
                 return thread
             del stirred[cell]
         return None
 
     def wake_all(self) -> list[RunningThread]:
-        threads = list(self._polls)
+        threads = list(self.sleeping)
         for cell in self._by_cell:
             cell.is_watched = False
-        self._polls.clear()
+        self.sleeping.clear()
         self._by_cell.clear()
         return threads
 
@@ -111,7 +108,7 @@ class Sleepers:
 
     @property
     def have_long_polled(self) -> bool:
-        return self._rounds >= _PATIENCE and any(self._polls.values())
+        return self._rounds >= _PATIENCE and any(self.sleeping.values())
 
     def polls(self) -> dict[RunningThread, Poll]:
-        return {thread: poll for thread, poll in self._polls.items() if poll}
+        return {thread: poll for thread, poll in self.sleeping.items() if poll}

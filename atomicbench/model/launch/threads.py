@@ -48,7 +48,16 @@ class RunningBlock(Timeline):
 class RunningThread(Timeline):
     __slots__ = (
         *("answer", "block", "code", "event", "knowledge", "local", "number", "operands"),
-        *("polled", "registers", "seen", "stalled_with", "steps_awake", "synced_at", "warp"),
+        *(
+            "polled",
+            "registers",
+            "seen",
+            "stalled_after",
+            "stalled_with",
+            "steps_awake",
+            "synced_at",
+            "warp",
+        ),
         "wrote_at",
     )
 
@@ -71,6 +80,7 @@ class RunningThread(Timeline):
         self.wrote_at = 0  # the time of its last write that was not known to change nothing
         self.steps_awake = 0
         self.stalled_with = NOTHING  # its view when it last stalled
+        self.stalled_after = 0  # and its `wrote_at`
 
     def is_after(self, other: "RunningThread", time: int) -> bool:
         """Whether it is ordered after what that thread did at that time."""

@@ -164,11 +164,11 @@ class Trials:
             raise _PastLimit(Limit(LimitCode.STEPS, most))
         if scheduler.lines_run > description.MAX_INSTRUCTIONS:
             raise _PastLimit(Limit(LimitCode.INSTRUCTIONS, description.MAX_INSTRUCTIONS))
-        # The first block may do all the work of a queue, and blocks that wait end all at once.
+        # The first block may do all the work of a queue, and blocks that run together end at once.
         if may_predict and scheduler.blocks_done > 2 and scheduler.steps > most // 8:
             left = self.launch.blocks - scheduler.blocks_done
             needed = scheduler.steps + left * scheduler.last_block_steps
-            if needed > 2 * most and not scheduler.waiter:
+            if needed > 2 * most and scheduler.room == 1:
                 raise _PastLimit(Limit(LimitCode.STEPS, most, needed))
 
     def _note_halt(self, trial: Trial, launch: int, halt: Halt) -> None:

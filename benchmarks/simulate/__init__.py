@@ -1,0 +1,1 @@
+"""`simulate`: how fast it is, and whether its verdicts can be trusted."""
