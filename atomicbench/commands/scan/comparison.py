@@ -93,7 +93,7 @@ def conclude(
     if not before.complete:
         items.append(incomplete_run("the earlier scan"))
     on_pass = _ON_PASS
-    if before.unread:  # or a change that mends that could never pass
+    if before.unread:  # this fails nothing, so that a change which mends it can pass
         on_pass += " The earlier scan left some code unread, so any atomics there count as new."
     concluded = conclusion.of_account(Account(tuple(items), is_strict=terms.is_gate), on_pass)
     if concluded.passed and not terms.is_gate:
@@ -191,18 +191,15 @@ def _rulings(old: Atomic | None, new: Atomic | None, terms: Terms) -> Iterator[R
         yield _ADDED_BLOCK_SCOPE if is_known else account.MAY_BE_GLOBAL
     elif is_narrow and old and not old.has_block_scope:
         yield failed("block-scope", f"its scope narrowed from {old.scope} to block")
+    is_still_a_lock = old is not None and old.mechanism == new.mechanism == "lock"
     # A lost fence is one that going back to the old code would add.
-    if (
-        old
-        and old.mechanism == new.mechanism == "lock"
-        and any(code_changes.added_fences(new, old))
-    ):
+    if old and is_still_a_lock and any(code_changes.added_fences(new, old)):
         yield failed("lock-fence", "its lock lost a fence")
     if terms.judges_cost:
         yield from _costs(old, new)
     if new.mechanism is None or (old and old.mechanism is None and new.mechanism != "native"):
         yield account.UNKNOWN_MECHANISM
-    if old and new.copies < old.copies and _code(old) == _code(new):
+    if old and new.copies < old.copies and old.mechanism == new.mechanism:
         yield _FEWER_COPIES
     if old and new.copies > old.copies and (is_narrow or new.mechanism in _COSTLY):
         yield _MORE_COPIES

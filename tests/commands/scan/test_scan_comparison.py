@@ -82,6 +82,7 @@ def stopped_by(before, after, fail_above=0.1):
         ([ADD], [SHARED], "unjudged missing"),
         ([LOOP], [replace(LOOP, arch="sm_80")], "unjudged missing"),
         ([replace(ADD, copies=2)], [ADD], "unjudged fewer-copies"),
+        ([replace(ADD, copies=2)], [replace(ADD, instruction="ATOMG")], "unjudged fewer-copies"),
         ([LOOP], [replace(LOOP, copies=2)], "unjudged more-copies"),
         ([ADD], [UNKNOWN], "unjudged unknown-mechanism"),
         ([], [replace(BLOCK, memory=None)], "unjudged unknown-memory"),
