@@ -20,10 +20,11 @@ def shown(announces_start: bool = True) -> AbstractContextManager[Show]:
 
 @contextmanager
 def _lines(announces_start: bool) -> Iterator[Show]:
-    last = time.monotonic()
+    last = 0.0
 
     def show(doing: str, done: int, total: int) -> None:
         nonlocal last
+        last = last or time.monotonic()  # what came before the first step does not count
         is_first_of_many = announces_start and done == 0 and total > 1
         if is_first_of_many or time.monotonic() - last > SECONDS_BETWEEN_LINES:
             last = time.monotonic()

@@ -111,6 +111,7 @@ def test_the_python_example(scripted, tmp_path):
 
 def test_every_flag_is_in_the_manual(cpu):
     commands = [], ["check"], ["inspect"], ["report"], ["compare"], ["probe"], ["advise"], ["scan"]
+    commands += (["simulate"],)
     helps = "".join(cpu(*command, "--help").out for command in commands)
     flags = set(re.findall(r"^  (--[a-z-]+)", helps, re.M))
     assert len(flags) > 35

@@ -115,6 +115,8 @@ class Writer:
         if not place or place.index is None:
             return "memory"
         index = ", ".join(map(str, place.index))
+        if " " in place.name:  # the model has named what is no variable
+            return self._word(place.name)
         if place.name:
             where = "" if place.space == "global" else f" in {self._word(place.space)} memory"
             if place.argument is not None:
@@ -126,7 +128,7 @@ class Writer:
 
     def _word(self, text: str) -> str:
         """A word or some numbers from a saved file, which may have been edited."""
-        is_plain = text.translate(str.maketrans("", "", ", -")).isalnum()
+        is_plain = text.translate(str.maketrans("", "", ", -'")).isalnum()
         return text if is_plain else self.quote(text)
 
     def _site(self, site: SiteFacts, code: str) -> str:

@@ -109,23 +109,14 @@ __global__ void sort_by_merging(const int* in, int* out) {
   out[place()] = keys[0];
 }
 
-template <cub::BlockHistogramAlgorithm ALGORITHM>
-__device__ void histogram(const int* in, int* out) {
-  using Histogram = cub::BlockHistogram<unsigned char, THREADS, 1, 16, ALGORITHM>;
-  __shared__ typename Histogram::TempStorage storage;
+__global__ void count_by_atomics(const int* in, int* out) {
+  using Histogram = cub::BlockHistogram<unsigned char, THREADS, 1, 16, cub::BLOCK_HISTO_ATOMIC>;
+  __shared__ Histogram::TempStorage storage;
   __shared__ int bins[16];
   unsigned char keys[1] = {(unsigned char)in[place()]};
   Histogram(storage).Histogram(keys, bins);
   __syncthreads();
   if (threadIdx.x < 16) atomicAdd(&out[threadIdx.x], bins[threadIdx.x]);
-}
-
-__global__ void count_by_atomics(const int* in, int* out) {
-  histogram<cub::BLOCK_HISTO_ATOMIC>(in, out);
-}
-
-__global__ void count_by_sorting(const int* in, int* out) {
-  histogram<cub::BLOCK_HISTO_SORT>(in, out);
 }
 
 __global__ void count_by_labels(const int* in, int* out) {

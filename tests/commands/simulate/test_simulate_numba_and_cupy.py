@@ -78,7 +78,7 @@ def test_arguments_that_numba_cannot_compile_for_get_one_line(kernels):
 
 def test_a_raw_kernel_flushes_subnormals_as_cupy_does_and_a_file_does_not(kernels, tmp_path):
     (tmp_path / "scale.cu").write_text(kernels["scale"].code)
-    for kernel, left in ((kernels["scale"], 0), (tmp_path / "scale.cu", np.float32(2e-40))):
+    for kernel, left in ((kernels["scale"], 0), (tmp_path / "scale.cu", 2 * np.float32(1e-40))):
         values = np.array([1e-40, 3], np.float32)
         assert atomicbench.simulate(kernel, 1, 2, [values, 2], compiler="nvrtc").passed
         assert values.tolist() == [left, 6]

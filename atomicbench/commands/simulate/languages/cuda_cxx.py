@@ -64,11 +64,12 @@ def of_cupy(raw: Any, file: Path | None, settings: Simulate) -> Signature:
 
 def _compiled(compile: Callable[[Sequence[str]], str], name: str | None) -> tuple[str, str]:
     """The PTX and the kernel's symbol. A name such as `sum<float>` is instantiated if need be."""
-    ptx = compile(())
+    instances = [name] if name and "<" in name else []
+    ptx = compile(instances)
     symbols = Module(ptx).kernels
-    if name and "<" in name:
-        ptx = compile([name])
-        if added := [symbol for symbol in Module(ptx).kernels if symbol not in symbols]:
+    if instances:  # the compiler may spell its types otherwise, so see which kernel is new
+        others = Module(compile(())).kernels if len(symbols) > 1 else []
+        if added := [symbol for symbol in symbols if symbol not in others]:
             symbols, name = added, None
     return ptx, _chosen(symbols, name)
 
@@ -80,7 +81,8 @@ def _chosen(symbols: Sequence[str], name: str | None) -> str:
             "instance, as in --kernel 'sum<float>'"
         )
     names = {symbol: _name_among(symbol, symbols) for symbol in symbols}
-    exact = [s for s in symbols if name and names[s].replace(" ", "") == name.replace(" ", "")]
+    typed = (name or "").replace(" ", "")
+    exact = [s for s in symbols if typed in (names[s], _without_parameters(s).replace(" ", ""))]
     wanted = exact or [s for s in symbols if not name or is_wanted(s, [name])]
     return choose(wanted, names.values(), name)
 

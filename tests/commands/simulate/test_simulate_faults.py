@@ -1,0 +1,190 @@
+"""What `simulate` says of each kind of fault, and that its fixes work."""
+
+import re
+
+import pytest
+from conftest import blocks, needs_cuda_packages
+from simulating import faults_in, simulate, statuses
+
+from atomicbench.commands import runs
+from atomicbench.commands.simulate import wording
+from atomicbench.model.launch import description
+from atomicbench.model.launch.outcome import FaultCode, NoteCode
+from atomicbench.options.settings import Output
+
+pytestmark = needs_cuda_packages
+TWO_ARRAYS = "--grid 2 --block-size 4 --arg int32:8 --arg int32:8"
+
+
+def kernel(*lines):
+    """The first of these is line 2."""
+    return "\n".join(["__global__ void k(int* data, int* flag) {", *lines, "}"])
+
+
+def mended(text, report):
+    """The text with each of the report's fixes applied, as its words say."""
+    lines = text.split("\n")
+    for call, number in set(re.findall(r"a `(\S+)` is missing after line (\d+)", report)):
+        lines[int(number) - 1] += f" {call};"
+    for number in re.findall(r"line (\d+) has block scope", report):
+        lines[int(number) - 1] = lines[int(number) - 1].replace("_block", "")
+    for number in re.findall(r"make line (\d+) atomic", report):
+        lines[int(number) - 1] = re.sub(
+            r"(\S+) \+= (.*);", r"atomicAdd(&\1, \2);", lines[int(number) - 1]
+        )
+    for number in re.findall(r"ordinary load at line (\d+)", report):
+        lines[int(number) - 1] = lines[int(number) - 1].replace("__ldg", "*")
+    return "\n".join(lines)
+
+
+FIXABLE = {
+    "message with no fences": kernel(
+        "if (threadIdx.x) return;",
+        "if (blockIdx.x == 0) {",
+        "  data[0] = 7;",
+        "  atomicExch(flag, 1);",
+        "} else {",
+        "  while (!atomicAdd(flag, 0)) {}",
+        "  data[1] = data[0];",
+        "}",
+    ),
+    "lock with narrow fences": kernel(
+        "while (atomicCAS(flag, 0, 1)) {}",
+        "__threadfence_block();",
+        "data[0] += 1;",
+        "__threadfence_block();",
+        "atomicExch(flag, 0);",
+    ),
+    "neighbour in shared memory": kernel(
+        "__shared__ int tile[4];",
+        "tile[threadIdx.x] = threadIdx.x;",
+        "data[4 * blockIdx.x + threadIdx.x] = tile[3 - threadIdx.x];",
+    ),
+    "plain counter": kernel("data[0] += threadIdx.x;"),
+    "counter of block scope": kernel("atomicMax_block(data, blockIdx.x);"),
+    "only atomics": kernel(
+        "if (threadIdx.x) return;",
+        "atomicMax(data, blockIdx.x + 1);",
+        "if (atomicAdd(flag, 1) == 0) return;",
+        "data[1] = atomicAdd(data, 0);",
+    ),
+    "read-only load of a written element": kernel(
+        "data[4 * blockIdx.x + threadIdx.x] = 1;",
+        "__syncthreads();",
+        "flag[4 * blockIdx.x + threadIdx.x] = __ldg(&data[4 * blockIdx.x]);",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FIXABLE)
+def test_a_fault_is_wrong_until_its_fix_is_applied(name):
+    run = simulate(FIXABLE[name], TWO_ARRAYS)
+    assert (run.exit_status, statuses(run)) == (1, ["wrong"])
+    assert all(len(fault["sites"]) == 2 for fault in faults_in(run))
+    again = simulate(mended(FIXABLE[name], run.report), TWO_ARRAYS)
+    assert (again.exit_status, statuses(again)) == (0, ["ok"]), run.report + again.report
+    assert "no fault in 12 schedules of 2 blocks of 4 threads" in again.report
+
+
+def test_a_race_of_many_threads_is_told_once_with_its_threads_lines_and_element():
+    text = """__device__ void put(int* at, int value) { *at = value; }
+    __global__ void k(int width, int* table) {
+      put(&table[width + threadIdx.y], blockIdx.y);
+    }"""
+    run = simulate(text, "--grid 1x2 --block-size 1x3 --arg 3 --arg int32:2x3")
+    (fault,) = faults_in(run)
+    place = {"space": "global", "name": "table", "argument": 1, "index": [1, 0], "elements": 6}
+    assert (fault["code"], fault["place"]) == ("data_race", place)
+    assert "Data race on `table[1, 0]` (argument 1)" in run.report
+    assert "Block (0, 1), thread (0, 0) writes at line 1 (called from line 3): `__dev" in run.report
+    assert runs.render([run], Output()) == run.report
+    assert "Data race on `table[1, 0]`" in runs.render([run], Output(format="csv"))
+
+
+@pytest.mark.parametrize(
+    ("line", "flags", "code", "said"),
+    [
+        ("data[8] = 1;", "", "out_of_bounds", "`data[8]` (argument 0) is out of bounds: it has 8"),
+        ("*(int*)(long)data[0] = 1;", "", "out_of_bounds", "the address 0x0 is outside every"),
+        ("extern __shared__ int s[]; data[0] = s[0];", "", "out_of_bounds", "`--shared-bytes`"),
+        ("*(long*)(data + 1) = 1;", "", "illegal", "misaligned"),
+        ("assert(threadIdx.x < 3);", "", "stopped", "thread 3 stops at line 2: `assert("),
+        ("while (!atomicOr(flag, 0)) {}", "", "never_ends", "waits on `flag[0]` (argument 1)"),
+        ("for (;;) __nanosleep(1);", "", "never_ends", "can fail to end"),
+        ("atomicAdd(data, 1);", "--expect 0=0", "unexpected_result", "`8` where the expected"),
+        (
+            "atomicExch(data, atomicOr(data, 0) + 1);",
+            "--expect data=8,0,0,0,0,0,0,0",
+            "unexpected_result",
+            "an update that takes several steps",
+        ),
+    ],
+)
+def test_other_faults(line, flags, code, said):
+    run = simulate(kernel(line), f"{TWO_ARRAYS} {flags}")
+    assert [fault["code"] for fault in faults_in(run)] == [code]
+    assert (run.exit_status, said in run.report) == (1, True), run.report
+
+
+def test_each_launch_has_a_case_and_none_after_a_fault_is_ok():
+    text = kernel("if (atomicAdd(flag, 1) == 8) assert(false);")
+    run = simulate(text, f"{TWO_ARRAYS} --launches 3")
+    assert statuses(run) == ["ok", "wrong", "unknown"]
+    assert [case.params["launch"] for case in run.cases] == [1, 2, 3]
+    assert (run.exit_status, "in launch 2" in run.report) == (1, True)
+
+
+def test_a_note_is_no_fault():
+    run = simulate(kernel("data[atomicAdd(flag, 1)] = threadIdx.x;"), TWO_ARRAYS)
+    assert (run.exit_status, statuses(run)) == (0, ["ok"])
+    assert run.cases[0].results[0].notes[0].startswith("The result depends on the schedule")
+    assert "Note: The result depends on the schedule, first at `data[" in run.report
+
+
+def test_every_code_has_its_words():
+    by_reason = {"never_ends", "out_of_bounds", "illegal", "stopped"}
+    assert {*FaultCode, *NoteCode} == {*wording._TITLES, *by_reason}
+
+
+@pytest.mark.parametrize(
+    ("line", "flags", "said"),
+    [
+        ('if (threadIdx.x == 3) asm volatile("pmevent 1;");', "", "'pmevent 1'"),
+        ("", "--grid 1e6", "threads, and this one needs 4,000,000; use a smaller grid"),
+        ("for (;;) atomicAdd(data, 1);", "", "look for a loop with no end"),
+    ],
+)
+def test_what_cannot_be_run_is_unknown(monkeypatch, line, flags, said):
+    monkeypatch.setattr(description, "MAX_STEPS", 1000)
+    run = simulate(kernel(line), f"{TWO_ARRAYS} {flags}")
+    assert (run.exit_status, statuses(run), said in run.report) == (1, ["unknown"], True), (
+        run.report
+    )
+
+
+def test_an_array_past_the_limit_is_never_made():
+    run = simulate(kernel(), "--grid 1 --block-size 1 --arg int32:1e12=1 --arg 0 --expect 0=1")
+    assert (statuses(run), "bytes of memory" in run.report) == (["unknown"], True)
+
+
+def test_ptx_with_no_source_lines_is_told_by_its_own():
+    text = """.version 8.0 /* a comment
+    of two lines */ .target sm_80
+    .entry k(.param .u64 out) { .reg .b64 %a; ld.param.u64 %a, [out];
+      st.global.u32 [%a], %tid.x;
+    }"""
+    run = simulate(text, "--grid 1 --block-size 2 --arg int32:1", "kernel.ptx")
+    assert "for sm_80" in run.report
+    assert "Data race on element 0 of argument 0" in run.report
+    assert "thread 1 writes at line 4: `st.global.u32 [%a], %tid.x;`" in run.report
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/simulate.md"])
+def test_the_manuals_race_is_real(page):
+    (example,) = (one for one in blocks(page, "console") if "atomicbench simulate" in one)
+    command, shown = example.split("\n", 1)
+    source = blocks("docs/simulate.md", "cpp")[0]
+    _, _, _, file, flags = command.split(" ", 4)
+    report = simulate(source, flags, file).report
+    assert shown.replace("1", "0") in report.replace("1", "0")  # either block may come last
+    assert statuses(simulate(mended(source, report), flags, file)) == ["ok"]
