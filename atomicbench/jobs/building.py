@@ -16,7 +16,6 @@ from atomicbench.worker.watch import COMPILE_S
 
 Strays = dict[str, dict[str, Stray]]  # by backend and function
 
-_logged: set[tuple[str, str]] = set()  # each backend and place whose failure --verbose has shown
 succeeded: dict[Request, Program] = {}  # all that this worker has built
 
 
@@ -51,9 +50,9 @@ def build(request: Request, observer: Observer) -> Program:
     try:
         succeeded[request] = builds.program(request)
     except Failure as failure:
-        place = request.backend.label, failure.place or ""
-        if failure.log and place not in _logged:
-            _logged.add(place)
+        shown = request.backend.state.places_shown
+        if failure.log and failure.place not in shown:
+            shown.add(failure.place)
             for line in [f"{request.backend.label} did not build:", *failure.log.splitlines()]:
                 observer.detail(line)
         raise

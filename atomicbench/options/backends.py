@@ -3,12 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
+from threading import Lock
+from types import ModuleType
+from typing import Any
 
-from atomicbench.errors import UsageError, nearest
+from atomicbench.errors import Failure, UsageError, nearest
 from atomicbench.options.checkout import Checkout
 from atomicbench.workload.elements import ELEMENTS
 from atomicbench.workload.operations import OPERATIONS
@@ -84,6 +87,21 @@ class Build:
         return [*includes, *(f"-D{define}" for define in self.define), *self.flags]
 
 
+@dataclass
+class BuildState:
+    """What one process gathers as it builds a backend's kernels."""
+
+    given_up: Failure | None = None  # once it is set, every build fails so without being tried
+    places_shown: set[str | None] = field(default_factory=set)  # of errors, by --verbose
+    text_locks: dict[tuple[str, str], Lock] = field(default_factory=dict)  # by arch and text
+    modules: dict[str, ModuleType] = field(default_factory=dict)  # the user's that it imported
+    files_read: set[str] = field(default_factory=set)  # by Python, and only under --against
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process starts afresh."""
+        return BuildState, ()
+
+
 @dataclass(frozen=True)
 class Backend:
     """One file of atomic_ functions, and how it is built for one kind of device."""
@@ -95,6 +113,7 @@ class Backend:
     # Under --against, a baseline has the first of these, and the working tree's backend the second.
     checkout: Checkout | None = None
     baseline: "Backend | None" = None
+    state: BuildState = field(default_factory=BuildState, compare=False, repr=False)
 
     @property
     def compared_commit(self) -> Checkout | None:

@@ -41,8 +41,6 @@ PYTHON_TOOLCHAINS = {
 MAX_BUILDERS = 8  # each may hold a compiler of several hundred megabytes
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 _BUILDERS = ThreadPoolExecutor(min(_CORES or 1, MAX_BUILDERS))
-_TEXT_LOCKS: dict[tuple[Backend, str, str], threading.Lock] = {}
-_given_up: dict[Backend, Failure] = {}
 _CUDA_CODE = re.compile(r"__device__|\batomic[A-Z]|numba\.cuda")
 
 
@@ -70,13 +68,13 @@ def request_for(
 
 def give_up(backend: Backend, failure: Failure) -> None:
     """From now on, every build of this backend fails in this way without being tried."""
-    _given_up[backend] = failure.detached()
+    backend.state.given_up = failure.detached()
 
 
 def _build(request: Request) -> Program:
     backend, shape = request.backend, request.shape
-    if backend in _given_up:
-        raise _given_up[backend].detached()
+    if backend.state.given_up:
+        raise backend.state.given_up.detached()
     if axis := _axis_not_taken(request):
         raise Unsupported(f"its file lacks the comment 'atomicbench: takes {axis}'")
     try:
@@ -112,7 +110,7 @@ def _reworded(failure: Failure, backend: Backend) -> Failure:
 
 def compile_text(backend: Backend, arch: str, text: str) -> Sources:
     """Compile C++ as the backend is compiled, once for each text. Raises `Failure` if it fails."""
-    with _TEXT_LOCKS.setdefault((backend, arch, text), threading.Lock()):
+    with backend.state.text_locks.setdefault((arch, text), threading.Lock()):
         outcome = _compiled_text(backend, arch, text)
     if isinstance(outcome, Failure):
         raise outcome.detached()
@@ -129,8 +127,8 @@ def _compiled_text(backend: Backend, arch: str, text: str) -> Sources | Failure:
 
 def read_by_file_alone(backend: Backend, archs: Sequence[str]) -> set[Path]:
     """What the file includes or imports before any kernel is made. Raises `Failure`."""
-    if backend in _given_up:
-        raise _given_up[backend].detached()
+    if backend.state.given_up:
+        raise backend.state.given_up.detached()
     if backend.language != "c++":
         return set(helper_process.call_once(python_file.imported_files, backend))
     text = cxx_common.preamble(backend)
@@ -142,7 +140,7 @@ def sources_of(request: Request) -> Sources:
     backend = request.backend
     if backend.language != "c++":
         return Sources(python_imports.files_read(backend))
-    if backend not in _given_up and not _axis_not_taken(request):
+    if not backend.state.given_up and not _axis_not_taken(request):
         with suppress(Failure):
             return compile_text(backend, request.arch, cxx_common.preamble(backend, request.shape))
     return Sources(frozenset())

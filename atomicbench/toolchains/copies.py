@@ -1,5 +1,6 @@
 """Recognising a file that was made from one of the repository's: installed, generated or built."""
 
+import os
 import re
 from functools import cache
 from pathlib import Path
@@ -26,6 +27,12 @@ _NOT_CODE = re.compile(
     r"/\*.*?\*/|//[^\n]*|^[ \t]*(#(?![ \t]*(define|if|elif)\b)|import |from )[^\n]*",
     re.DOTALL | re.MULTILINE,
 )
+_ATOMICS = re.compile(
+    r"(atomic|Atomic|__sync_|Interlocked|fetch_?(add|sub|and|or|xor|min|max)|exchange|cmpxchg)"
+    r"[\w.]*\s*[(<]|\b(pthread_)?mutex|\basm\b.*\b(lock|atom|red)\b"
+)
+_DEPENDENCY_FOLDERS = ("_deps", "vcpkg_installed", "site-packages", "node_modules")
+_OF_ANOTHER_PROJECT = re.compile(r"\.git$|LICEN[CS]E|COPYING|conda-meta|pyvenv\.cfg")
 _SOURCE_NAME = re.compile(rb"(?<![\w.+-])[\w.+-]{1,80}\.(?:c|cc|cpp|cxx|cu|pyx|py)(?!\w)")
 
 
@@ -67,6 +74,22 @@ def is_built_from(binary: Path, changed: ChangedFile, checkout: Checkout) -> boo
     if changed.name.suffix in HEADER_SUFFIXES:
         return not names.isdisjoint(_compiled_names(checkout))
     return changed.name.name in names
+
+
+def has_atomics(path: Path) -> bool:
+    """Whether a source file calls or defines atomics or locks, and does not only configure them."""
+    is_source = path.suffix in (*CODE_SUFFIXES, "")
+    return is_source and bool(_ATOMICS.search(_NOT_CODE.sub("", read_source(path))))
+
+
+def is_a_dependency(path: Path, checkout: Checkout) -> bool:
+    """Whether a file that git ignores was fetched or installed, and so was not generated here."""
+    folders = [folder for folder in path.parents if checkout.root in folder.parents]
+    return any(
+        folder.name in _DEPENDENCY_FOLDERS
+        or any(map(_OF_ANOTHER_PROJECT.match, os.listdir(folder)))
+        for folder in folders
+    )
 
 
 def _versions(changed: ChangedFile) -> list[Path]:

@@ -3,14 +3,12 @@
 import os
 import sys
 import sysconfig
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 from unittest.mock import patch
 
@@ -20,8 +18,6 @@ from atomicbench.toolchains.interface import PACKAGE
 
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
 
-_modules: defaultdict[Backend, dict[str, ModuleType]] = defaultdict(dict)
-_files_read: defaultdict[Backend, set[str]] = defaultdict(set)  # kept only under --against
 # The backend whose code this thread is running, if its reads are kept.
 _watched: ContextVar[Backend | None] = ContextVar("watched", default=None)
 
@@ -57,7 +53,7 @@ def user_files() -> list[Path]:
 
 def files_read(backend: Backend) -> frozenset[Path]:
     """Under --against, all that was loaded or opened while the backend's kernels were built."""
-    return frozenset(filter(None, map(_existing_file, _files_read[backend])))
+    return frozenset(filter(None, map(_existing_file, backend.state.files_read)))
 
 
 @cache
@@ -71,7 +67,7 @@ def _start_watching() -> None:
 
     def on_event(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and isinstance(arguments[0], str) and (backend := _watched.get()):
-            _files_read[backend].add(os.path.abspath(arguments[0]))
+            backend.state.files_read.add(os.path.abspath(arguments[0]))
 
     sys.addaudithook(on_event)
 
@@ -87,7 +83,7 @@ def _keeping_reads(backend: Backend) -> Iterator[None]:
         yield
     finally:
         _watched.reset(token)
-        _files_read[backend].update(_loaded_locations())
+        backend.state.files_read.update(_loaded_locations())
 
 
 class _CommitFinder:
@@ -125,7 +121,7 @@ def own_imports(backend: Backend) -> Iterator[None]:
         finders.insert(0, _CommitFinder(checkout))
         # For a module that the change has removed.
         search_path += [str(checkout.counterpart(Path(folder).resolve())) for folder in sys.path]
-    sys.modules.update(_modules[backend])
+    sys.modules.update(backend.state.modules)
     try:
         with (
             patch.multiple(sys, path=search_path, meta_path=finders, dont_write_bytecode=True),
@@ -149,4 +145,4 @@ def _put_modules_away(backend: Backend, loaded_before: set[str]) -> None:
         paths = Path(location), Path(location).resolve()
         is_near = any(path.is_relative_to(folder) for path in paths for folder in folders)
         if is_near and is_users(paths[1]):
-            _modules[backend][name] = sys.modules.pop(name)
+            backend.state.modules[name] = sys.modules.pop(name)

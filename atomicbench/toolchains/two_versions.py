@@ -9,9 +9,13 @@ import re
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from atomicbench.options.backends import PYTHON_SUFFIXES, read_source
 from atomicbench.options.checkout import ChangedFile, Checkout
+from atomicbench.results.gate_facts import PairFacts
+from atomicbench.results.records import BackendFacts
+from atomicbench.results.run import Result, attach
 from atomicbench.toolchains import builds, copies
 from atomicbench.toolchains.interface import PACKAGE, Request, Sources
 from atomicbench.toolchains.python_imports import is_users
@@ -19,6 +23,7 @@ from atomicbench.toolchains.python_imports import is_users
 _BUILD_FILE = re.compile(r"CMakeLists\.txt|CMakePresets\.json|.*\.cmake|Makefile|meson\.build")
 _CONDITION = re.compile(r"^[ \t]*#[ \t]*(?:if|ifdef|ifndef|elif)\b(.*)", re.MULTILINE)
 _MACRO = re.compile(r"(?:-D|\b)([A-Z][A-Z0-9_]{2,})\b")
+_PROSE_SUFFIXES = (".md", ".rst", ".adoc", ".png", ".svg")
 _BUILD_BOTH = "build both versions, and give each a [backend.NAME] table"
 
 
@@ -35,6 +40,15 @@ class _Side:
     def version_of(self, changed: ChangedFile) -> Path | None:
         return changed.old if self.is_old else changed.new
 
+    def read_its_version_of(self, changed: ChangedFile) -> bool:
+        return self.version_of(changed) in self.sources.all_files
+
+    def own_contents(self) -> set[bytes]:
+        """Of the repository's files that it read, tracked or not."""
+        folders = self.checkout.root, self.checkout.tree
+        paths = (path for path in self.sources.all_files if any(map(path.is_relative_to, folders)))
+        return {path.read_bytes() for path in paths if path.suffix != ".pyc" and is_users(path)}
+
     def is_own(self, path: Path) -> bool:
         """Whether git holds the file for this side."""
         if self.is_old:
@@ -42,18 +56,50 @@ class _Side:
         return path in self.checkout.tracked
 
 
-def why_not_compared(request: Request) -> str | None:
-    """For a kernel of the working tree, once it and its baseline are built: a cause and a cure."""
+class NotCompared(NamedTuple):
+    reason: str
+    cure: str
+
+
+def attach_sides(result: Result, request: Request) -> None:
+    """Under --against, once a kernel and its baseline are built: record what the two sides were."""
     baseline = request.backend.baseline
-    if not (baseline and baseline.checkout):
-        return None
-    old = _Side(baseline.checkout, True, builds.sources_of(replace(request, backend=baseline)))
-    new = _Side(baseline.checkout, False, builds.sources_of(request))
-    return _copy_read_by(old) or _copy_read_by(new) or _link_bypassed(old) or _macro_moved(old)
+    if not (baseline and (checkout := baseline.checkout)):
+        return
+    old = _Side(checkout, True, builds.sources_of(replace(request, backend=baseline)))
+    new = _Side(checkout, False, builds.sources_of(request))
+    why = _why_not_compared(old, new)
+    attach(result, BackendFacts(baseline=baseline.label, not_compared=why and why.reason))
+    facts = PairFacts(
+        not_compared_cure=why and why.cure,
+        same_sources=(not why and _read_the_same(old, new)) or None,
+        is_new_file=baseline.path in checkout.borrowed or None,
+    )
+    attach(result, facts)
+    if why and result.status == "ok":
+        result.notes.append(f"the change was not compared: {why.reason}; {why.cure}")
+
+
+def _why_not_compared(old: _Side, new: _Side) -> NotCompared | None:
+    return (
+        _copy_read_by(old)
+        or _copy_read_by(new)
+        or _link_bypassed(old)
+        or _macro_moved(old)
+        or _generated_atomics(old, new)
+    )
 
 
 @cache
-def _copy_read_by(side: _Side) -> str | None:
+def _read_the_same(old: _Side, new: _Side) -> bool:
+    """Neither read a changed file. One that git does not track yet shows only in the contents."""
+    if any(side.read_its_version_of(c) for side in (old, new) for c in old.checkout.changed_files):
+        return False
+    return bool(old.sources.files) and old.own_contents() == new.own_contents()
+
+
+@cache
+def _copy_read_by(side: _Side) -> NotCompared | None:
     """It read, from outside its own tree, something that was made from a changed file."""
     checkout, read = side.checkout, side.sources.all_files
     own_versions = {side.version_of(changed) for changed in checkout.changed_files}
@@ -65,7 +111,7 @@ def _copy_read_by(side: _Side) -> str | None:
     binaries = [path for path in outside if path in side.sources.linked or _is_users_binary(path)]
     for changed in checkout.changed_files:
         # Beside its own version, a file that is only similar is some other part of the library.
-        has_own_version = side.version_of(changed) in read
+        has_own_version = side.read_its_version_of(changed)
         for path in outside:
             if _is_renamed_but_not_added(path, changed, side):
                 continue
@@ -92,40 +138,43 @@ def _is_renamed_but_not_added(path: Path, changed: ChangedFile, side: _Side) -> 
     return checkout.is_in_working_tree(path) and not checkout.is_ignored(path) and is_users(path)
 
 
-def _explain(side: _Side, path: Path, changed: ChangedFile, is_binary: bool) -> str:
+def _explain(side: _Side, path: Path, changed: ChangedFile, is_binary: bool) -> NotCompared:
     checkout = side.checkout
     is_near = checkout.is_in_working_tree(path)
     shown = os.path.relpath(path) if is_near else checkout.with_git_names(str(path))
     if path == changed.new:
-        return f"{side.name} read the working tree's {changed.name}; reach it by a relative path"
+        reason = f"{side.name} read the working tree's {changed.name}"
+        return NotCompared(reason, "reach it by a relative path")
     is_generated = path.name != changed.name.name and path.name == changed.name.stem
     if is_binary or is_generated:
-        return f"{side.name} read {shown}, which is made from the changed files; {_BUILD_BOTH}"
+        reason = f"{side.name} read {shown}, which is made from the changed files"
+        return NotCompared(reason, _BUILD_BOTH)
     if path.suffix in PYTHON_SUFFIXES:
         cure = "import the repository's own files, after `pip install -e` say"
     else:
         cure = "include the repository's own headers, with their folder first in --include"
     if is_near and not checkout.is_ignored(path):
         cure += ", or `git add` the copy"
-    return f"{side.name} read {shown}, a copy of the changed {changed.name}; {cure}"
+    return NotCompared(f"{side.name} read {shown}, a copy of the changed {changed.name}", cure)
 
 
-def _link_bypassed(old: _Side) -> str | None:
+def _link_bypassed(old: _Side) -> NotCompared | None:
     """The change points a link elsewhere, and the baseline read its new target, not its old one."""
     checkout, read = old.checkout, old.sources.all_files
     for changed in checkout.changed_files:
         if not (changed.old and changed.new) or changed.old in read:
             continue
         if checkout.counterpart(changed.new) in read:
-            return (
-                f"the change links {changed.name} to {os.path.relpath(changed.new)}, and both "
-                "sides read that; name the link itself, not what it points to"
+            target = os.path.relpath(changed.new)
+            return NotCompared(
+                f"the change links {changed.name} to {target}, and both sides read that",
+                "name the link itself, not what it points to",
             )
     return None
 
 
 @cache
-def _macro_moved(old: _Side) -> str | None:
+def _macro_moved(old: _Side) -> NotCompared | None:
     """The change edits how the project's build sets a macro, but both sides get the same macros."""
     build_files = [c for c in old.checkout.changed_files if _BUILD_FILE.fullmatch(c.name.name)]
     if not build_files:
@@ -136,9 +185,31 @@ def _macro_moved(old: _Side) -> str | None:
     for changed in build_files:
         edited_lines = _lines(changed.old) ^ _lines(changed.new)
         if macros := tested.intersection(_MACRO.findall("\n".join(edited_lines))):
-            return (
-                f"the change edits {min(macros)} in {changed.name}, but both sides are built with "
-                f"the same macros; {_BUILD_BOTH}"
+            edit = f"the change edits {min(macros)} in {changed.name}"
+            return NotCompared(f"{edit}, but both sides have the same macros", _BUILD_BOTH)
+    return None
+
+
+@cache
+def _generated_atomics(old: _Side, new: _Side) -> NotCompared | None:
+    """Both sides read atomics from a file that git ignores, and the change may be what writes it.
+
+    That is any changed file that is neither prose nor itself read by a side.
+    """
+    checkout = old.checkout
+    unread = (
+        changed.name
+        for changed in checkout.changed_files
+        if not (old.read_its_version_of(changed) or new.read_its_version_of(changed))
+    )
+    writer = next((name for name in unread if name.suffix.lower() not in _PROSE_SUFFIXES), None)
+    for path in sorted(old.sources.files) if writer else ():
+        is_ignored = checkout.is_in_working_tree(path) and checkout.is_ignored(path)
+        if is_ignored and not copies.is_a_dependency(path, checkout) and copies.has_atomics(path):
+            return NotCompared(
+                f"both sides read the atomics in {os.path.relpath(path)}, which git ignores and "
+                f"the change to {writer} may have rewritten",
+                f"commit that file, or {_BUILD_BOTH}",
             )
     return None
 
