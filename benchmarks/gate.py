@@ -74,12 +74,13 @@ def rows() -> Iterator[Row]:
         with neighbour("busy"):
             runs = [_run(command, repository, extra) for _ in range(RUNS)]
         pairs = [case["results"] for run in runs for case in run["cases"]]
-        slower = (any("slower" in f["reason"] for f in run["gate"]["findings"]) for run in runs)
+        slower = (any(f["code"] == "slower" for f in run["gate"]["findings"]) for run in runs)
         changed = sum(old["code_digest"] != new["code_digest"] for old, new in pairs)
+        ratios = [new["ratio"] or 1 for _, new in pairs]  # identical code is not timed
         yield {
             "change": change,
             "cases whose code differs": f"{changed // RUNS} of {len(pairs) // RUNS}",
-            "median slowdown": f"{statistics.median(new['ratio'] for _, new in pairs) - 1:+.1%}",
+            "median slowdown": f"{statistics.median(ratios) - 1:+.1%}",
             "passed": f"{sum(run['gate']['passed'] for run in runs)} of {RUNS}",
             "failed as slower": str(sum(slower)),
         }

@@ -32,7 +32,7 @@ _ATOMICS = re.compile(
     r"[\w.]*\s*[(<]|\b(pthread_)?mutex|\basm\b.*\b(lock|atom|red)\b"
 )
 _DEPENDENCY_FOLDERS = ("_deps", "vcpkg_installed", "site-packages", "node_modules")
-_OF_ANOTHER_PROJECT = re.compile(r"\.git$|LICEN[CS]E|COPYING|conda-meta|pyvenv\.cfg")
+_OF_A_PROJECT = re.compile(r"\.git$|LICEN[CS]E|COPYING|conda-meta|pyvenv\.cfg")
 _SOURCE_NAME = re.compile(rb"(?<![\w.+-])[\w.+-]{1,80}\.(?:c|cc|cpp|cxx|cu|pyx|py)(?!\w)")
 
 
@@ -84,11 +84,9 @@ def has_atomics(path: Path) -> bool:
 
 def is_a_dependency(path: Path, checkout: Checkout) -> bool:
     """Whether a file that git ignores was fetched or installed, and so was not generated here."""
-    folders = [folder for folder in path.parents if checkout.root in folder.parents]
     return any(
-        folder.name in _DEPENDENCY_FOLDERS
-        or any(map(_OF_ANOTHER_PROJECT.match, os.listdir(folder)))
-        for folder in folders
+        folder.name in _DEPENDENCY_FOLDERS or any(map(_OF_A_PROJECT.match, os.listdir(folder)))
+        for folder in filter(checkout.is_ignored, path.parents)
     )
 
 
