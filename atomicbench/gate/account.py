@@ -27,7 +27,7 @@ class Ruling:
     """
 
     outcome: Outcome
-    code: str  # such as "launch-bound"; docs/format.md lists them
+    code: str  # such as "launch-bound"; it is saved, so it must not change
     reason: str = ""  # a clause about the item, such as "it is launch-bound"
     cure: str = ""  # an imperative, such as "raise --n"
 

@@ -16,8 +16,6 @@ from atomicbench.worker.watch import COMPILE_S
 
 Strays = dict[str, dict[str, Stray]]  # by backend and function
 
-succeeded: dict[Request, Program] = {}  # all that this worker has built
-
 
 @dataclass(frozen=True, kw_only=True)
 class BackendJob(Job):
@@ -48,7 +46,7 @@ def requests_for(
 def build(request: Request, observer: Observer) -> Program:
     """Raises `Failure`. With --verbose, a backend's first failure at each place is shown whole."""
     try:
-        succeeded[request] = builds.program(request)
+        program = builds.program(request)
     except Failure as failure:
         shown = request.backend.state.places_shown
         if failure.log and failure.place not in shown:
@@ -56,7 +54,8 @@ def build(request: Request, observer: Observer) -> Program:
             for line in [f"{request.backend.label} did not build:", *failure.log.splitlines()]:
                 observer.detail(line)
         raise
-    return succeeded[request]
+    request.backend.state.kernels += program.timed_kernels
+    return program
 
 
 def build_all(requests: Mapping[Key, Request], faults: Faults, observer: Observer) -> None:

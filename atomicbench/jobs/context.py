@@ -8,7 +8,6 @@ from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from pathlib import Path
 
-from atomicbench import git
 from atomicbench.devices.cuda.installation import gpu_set_up
 from atomicbench.gate.handed_over import on_stray
 from atomicbench.jobs.building import BackendJob
@@ -16,6 +15,7 @@ from atomicbench.options.backends import CODE_SUFFIXES, Backend
 from atomicbench.options.cases import index_files, shape_of
 from atomicbench.options.settings import UnaskedList
 from atomicbench.options.sweep import AXES, Sweep
+from atomicbench.repository import git
 from atomicbench.results.gate_facts import GateContext
 from atomicbench.results.records import UNKNOWN, BuildFacts, Context, DeviceFacts, IndexFacts
 from atomicbench.toolchains import not_a_backend, provenance

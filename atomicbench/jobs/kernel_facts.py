@@ -8,7 +8,7 @@ from typing import NamedTuple
 from atomicbench.checks.verify import Verified
 from atomicbench.errors import UsageError
 from atomicbench.gate.code_changes import spelling_summary
-from atomicbench.jobs import building
+from atomicbench.gate.versions import sides
 from atomicbench.machine_code import host, sass
 from atomicbench.machine_code.call_facts import call_facts
 from atomicbench.machine_code.facts import (
@@ -24,11 +24,12 @@ from atomicbench.machine_code.hints.rules import hints_for
 from atomicbench.machine_code.hints.timed import compiled_atomic
 from atomicbench.options.backends import Backend
 from atomicbench.results.doubts import BLOCK_SCOPE
+from atomicbench.results.gate_facts import PairFacts
 from atomicbench.results.hints import attach_hints
-from atomicbench.results.records import BackendFacts, CallFacts, CheckFacts, CodeFacts
+from atomicbench.results.records import CallFacts, CheckFacts, CodeFacts
 from atomicbench.results.run import Result, attach
-from atomicbench.toolchains import builds, two_versions
-from atomicbench.toolchains.interface import TIMED, GpuKernel, HostKernel, Kernel, Program, Request
+from atomicbench.toolchains import builds
+from atomicbench.toolchains.interface import TIMED, GpuKernel, HostKernel, Kernel, Request
 from atomicbench.worker.job import Key
 from atomicbench.workload.work import Shape
 
@@ -51,7 +52,7 @@ def attach_code(
     The results of a case must come together, with the first backend first.
     """
     for key, result in results.items():
-        _attach_baseline(result, requests[key])
+        sides.attach_sides(result, requests[key])
     built = {key: requests[key] for key, result in results.items() if result.status == "ok"}
     try:
         read = _read(built)
@@ -83,22 +84,13 @@ def attach_code(
         compiled = compiled_atomic(language, request.arch, request.shape, listing, facts)
         attach_hints(result, hints_for(compiled))
         if reason := _not_as_asked(request.shape, facts, listing):
-            _withdraw(result, reason)
+            _withdraw(result, reason, digest_of(instruction.text for instruction in listing.loop))
 
 
 def _language(backend: Backend) -> str:
     if backend.device == "cpu":
         return HOST_CXX if backend.language == "c++" else HOST_NUMBA
     return CUDA if backend.language == "c++" else backend.language
-
-
-def _attach_baseline(result: Result, request: Request) -> None:
-    """Under --against: name the baseline, and say so if the two are not the two versions."""
-    if baseline := request.backend.baseline:
-        reason = two_versions.why_not_compared(request)
-        attach(result, BackendFacts(baseline=baseline.label, not_compared=reason))
-        if reason and result.status == "ok":
-            result.notes.append(f"the change was not compared: {reason}")
 
 
 def listings_of(requests: Mapping[Key, Request]) -> dict[Key, Listing]:
@@ -111,25 +103,21 @@ def listings_of(requests: Mapping[Key, Request]) -> dict[Key, Listing]:
 
 def _read(requests: Mapping[Key, Request]) -> dict[Key, _Read]:
     """The machine code of these kernels, which are of one architecture."""
-    kernels = {key: _timed_kernels(builds.program(request)) for key, request in requests.items()}
-    listings = iter(_listings([kernel for own in kernels.values() for kernel in own]))
+    kernels = {key: builds.program(request).timed_kernels for key, request in requests.items()}
+    later = [k for backend in {r.backend for r in requests.values()} for k in backend.state.kernels]
+    listings = iter(_listings([kernel for own in kernels.values() for kernel in own], later))
     return {
         key: _Read(next(listings), next(listings) if len(own) > 1 else None)
         for key, own in kernels.items()
     }
 
 
-def _timed_kernels(program: Program) -> list[Kernel]:
-    return [kernel for kernel in (program.kernels.get(TIMED), program.respelt) if kernel]
-
-
-def _listings(kernels: Sequence[Kernel]) -> list[Listing]:
-    """Raises `UsageError` if there is no disassembler for them."""
+def _listings(kernels: Sequence[Kernel], built: Sequence[object]) -> list[Listing]:
+    """Raises `UsageError` if there is no disassembler. As it starts slowly, it gets `built`."""
     on_gpu = [kernel for kernel in kernels if isinstance(kernel, GpuKernel)]
     if not on_gpu:
         return [host.read(k.assembly, TIMED) for k in kernels if isinstance(k, HostKernel)]
     arch = on_gpu[0].arch
-    built = (k for program in list(building.succeeded.values()) for k in _timed_kernels(program))
     later = (_code(k) for k in built if isinstance(k, GpuKernel) and k.arch == arch)
     return sass.read([_code(kernel) for kernel in on_gpu], arch, later)
 
@@ -149,13 +137,13 @@ def _not_as_asked(shape: Shape, facts: CodeFacts, listing: Listing) -> str | Non
     return None
 
 
-def _withdraw(result: Result, reason: str) -> None:
+def _withdraw(result: Result, reason: str, digest: str) -> None:
     """Make a result `unsupported` and drop its figures, since they are not those of its case."""
-    kept = {
-        key: value for key, value in result.extra.items() if key in ("baseline", "not_compared")
-    }
+    of_the_pair = "baseline", "not_compared", "not_compared_cure"
+    kept = {key: value for key, value in result.extra.items() if key in of_the_pair}
     blank = Result(result.backend, "unsupported", [reason], result.metric, extra=kept)
     vars(result).update(vars(blank))
+    attach(result, PairFacts(withdrawn_code=digest))
 
 
 def _facts(result: Result, request: Request, own: Listing, baseline: Listing | None) -> CodeFacts:

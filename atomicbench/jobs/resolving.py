@@ -10,8 +10,8 @@ from atomicbench.devices.cpu import machine
 from atomicbench.devices.cuda import installation
 from atomicbench.devices.interface import Device
 from atomicbench.errors import UsageError
+from atomicbench.gate.versions.baselines import with_baselines
 from atomicbench.machine_code import sass
-from atomicbench.options.against import with_baselines
 from atomicbench.options.backends import DEFAULT, Backend
 from atomicbench.options.cases import Capacity, refuse_axes_of
 from atomicbench.options.settings import Settings
@@ -70,11 +70,15 @@ def gpu_archs(asked: Sequence[str] | None, device: str) -> list[str]:
     with installation.gpu_set_up():
         from atomicbench.toolchains.nvrtc import architectures
 
-        known = [arch for arch in architectures() if int(arch.removeprefix("sm_")) >= 75]
+        known = [arch for arch in architectures() if sass.capability(arch) >= sass.OLDEST]
         sass.find_nvdisasm()
     if not asked:
         has_gpu = installation.find_driver().gpus
         asked = [select.open_device(device).arch if has_gpu else DEFAULT_ARCH]
+        try:
+            sass.require_readable(asked[0])
+        except UsageError as error:
+            raise UsageError(f"{error}; name a newer one with --arch") from None
     if unknown := [arch for arch in asked if arch not in known]:
         raise UsageError(
             f"--arch: this compiler has no {unknown[0]}; use one of {', '.join(known)}"

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from atomicbench.errors import Failure, UsageError, nearest
-from atomicbench.options.checkout import Checkout
+from atomicbench.repository.checkout import Checkout
 from atomicbench.workload.elements import ELEMENTS
 from atomicbench.workload.operations import OPERATIONS
 
@@ -92,6 +92,7 @@ class BuildState:
     """What one process gathers as it builds a backend's kernels."""
 
     given_up: Failure | None = None  # once it is set, every build fails so without being tried
+    kernels: list[object] = field(default_factory=list)  # the timed ones, as they are built
     places_shown: set[str | None] = field(default_factory=set)  # of errors, by --verbose
     text_locks: dict[tuple[str, str], Lock] = field(default_factory=dict)  # by arch and text
     modules: dict[str, ModuleType] = field(default_factory=dict)  # the user's that it imported

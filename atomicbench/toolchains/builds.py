@@ -13,16 +13,10 @@ from pathlib import Path
 from typing import cast
 
 from atomicbench.errors import Failure, Unsupported
-from atomicbench.machine_code import host, sass
-from atomicbench.machine_code.flow import Listing
 from atomicbench.options.backends import Backend
 from atomicbench.toolchains import cxx_common, helper_process, python_file, python_imports
 from atomicbench.toolchains.diagnostics import Misfit
 from atomicbench.toolchains.interface import (
-    TIMED,
-    GpuKernel,
-    HostKernel,
-    Kernel,
     Program,
     Request,
     Sources,
@@ -183,12 +177,3 @@ def program(request: Request) -> Program:
     if isinstance(built, Failure):
         raise built.detached()
     return built
-
-
-def listings(kernels: Sequence[Kernel]) -> list[Listing]:
-    """Read timed kernels of one architecture. Raises `UsageError` if there is no disassembler."""
-    on_gpu = [kernel for kernel in kernels if isinstance(kernel, GpuKernel)]
-    if not on_gpu:
-        return [host.read(k.assembly, TIMED) for k in kernels if isinstance(k, HostKernel)]
-    codes = [sass.extract(k.cubin, k.name)._replace(shared=k.shared) for k in on_gpu]
-    return sass.read(codes, on_gpu[0].arch)

@@ -85,6 +85,10 @@ class Program:
     libcudacxx: str | None = None  # the version of its headers, if they were included
     unreliable: str | None = None  # why its returned value is known not to be the old one
 
+    @property
+    def timed_kernels(self) -> list[Kernel]:
+        return [kernel for kernel in (self.kernels.get(TIMED), self.respelt) if kernel]
+
 
 @dataclass(frozen=True)
 class Sources:

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from atomicbench import git
 from atomicbench.errors import Failure, UsageError
 from atomicbench.options.backends import Backend
-from atomicbench.options.checkout import Checkout
+from atomicbench.repository import git
+from atomicbench.repository.checkout import Checkout
 from atomicbench.results.records import UNKNOWN, BuildFacts
 from atomicbench.toolchains import builds
 

@@ -13,7 +13,7 @@ from typing import Any
 from unittest.mock import patch
 
 from atomicbench.options.backends import Backend
-from atomicbench.options.checkout import Checkout
+from atomicbench.repository.checkout import Checkout
 from atomicbench.toolchains.interface import PACKAGE
 
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()

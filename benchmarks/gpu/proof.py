@@ -15,8 +15,9 @@ from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from atomicbench import files, git
+from atomicbench import files
 from atomicbench.report.markup import paragraphs, plain, table
+from atomicbench.repository import git
 from benchmarks.tools import HERE
 
 Section = dict[str, Any]  # what proof.json holds of one part

@@ -1,11 +1,11 @@
 """Whatever a user hands a gate is judged, or named as not judged."""
 
 import pytest
-from atomicbench.gate.versions.baselines import with_baselines
 from conftest import needs, needs_cuda_packages
 from library import LOOP, NATIVE, commit
 
 from atomicbench import Sweep
+from atomicbench.gate.versions.baselines import with_baselines
 from atomicbench.jobs import coverage
 from atomicbench.options.cases import kernel_groups
 from atomicbench.options.sweep import backends_of

@@ -19,7 +19,8 @@ GATE = "--against", "main", "--fail-above", "10%"
 INSPECT = "inspect", "--device", "cpu"
 CHECK = "check", "--device", "cpu"
 SEEN = "native → cas-loop"
-COPY = "a copy of the changed include/atomics.hpp; include the repository's own headers"
+NOTHING = "**Nothing was compared.**"
+COPY = "a copy of the changed include/atomics.hpp. Include the repository's own headers"
 PYTHON_LIBRARY = "from atomicbench.devices.cpu.backends.numba_llvm import atomic_{} as fetch_add\n"
 
 
@@ -43,7 +44,7 @@ def gate(cli, repo, *options, command=INSPECT, backend="adapter.hpp", env=()):
     done = cli(*command, *ONE, "--backends", backend, *options, *GATE, cwd=repo, env=env)
     assert done.status in (0, 1), done.err
     line = done.out.splitlines()[0].replace("\\", "")
-    assert line.startswith("**Failed.**" if done.status else "**Passed.**")
+    assert line.startswith("**Failed.**" if done.status else ("**Passed.**", NOTHING))
     return line
 
 
@@ -100,12 +101,27 @@ def test_a_header_generated_from_a_changed_template(cpu, repo):
     folders = "--include", "include", "--include", "build"
     put(repo / "build/config.h", "#define USE_LOOP 0\n")
     put(repo / "README.md", "A better library.\n")
-    assert "Passed" in gate(cpu, repo, *folders)
+    assert NOTHING in gate(cpu, repo, *folders)
     put(repo / "config.h.in", "#define USE_LOOP @ON@\n")
     put(repo / "build/config.h", "#define USE_LOOP 1\n")
     assert is_not_judged(
         gate(cpu, repo, *folders), "build/config.h, which is made from the changed"
     )
+
+
+@pytest.mark.parametrize(
+    ("folder", "changed", "said"),
+    [
+        ("build/gen", "generate.py", "the change to generate.py may have rewritten"),
+        ("build/gen", "README.md", NOTHING),
+        ("build/_deps/mylib-src", "CMakeLists.txt", NOTHING),
+    ],
+)
+def test_atomics_in_a_header_that_git_ignores(cpu, repo, folder, changed, said):
+    write(repo / folder, LOOP)
+    put(repo / changed, "Another version.\n")
+    git(repo, "add", "--all")
+    assert said in gate(cpu, repo, "--include", f"{folder}/include")
 
 
 def test_a_macro_that_the_build_now_sets(cpu, repo):
@@ -119,7 +135,7 @@ def test_a_macro_that_the_build_now_sets(cpu, repo):
     }
     put(repo / "build/compile_commands.json", json.dumps([entry]))
     put(repo / "CMakeLists.txt", "project(mylib VERSION 2)\n")
-    assert "Passed" in gate(cpu, repo, "--compile-commands", "build")
+    assert NOTHING in gate(cpu, repo, "--compile-commands", "build")
     put(repo / "CMakeLists.txt", "project(mylib)\nadd_definitions(-DUSE_LOOP)\n")
     line = gate(cpu, repo, "--compile-commands", "build")
     assert is_not_judged(line, "the change edits USE_LOOP in CMakeLists.txt")
@@ -145,7 +161,7 @@ def test_a_link_that_the_change_points_elsewhere(cpu, repo, tmp_path, where):
     assert SEEN in gate(cpu, repo, "--include", "include")
     if where == "inside":
         assert SEEN in gate(cpu, repo, "--flags=-Iinclude")
-        assert is_not_judged(gate(cpu, repo, "--include", "v2/include"), "name the link itself")
+        assert is_not_judged(gate(cpu, repo, "--include", "v2/include"), "Name the link itself")
 
 
 def test_an_adapter_that_is_a_link(cpu, repo):
@@ -200,7 +216,7 @@ def test_gpu_code_that_reads_a_copy_for_one_type(cpu, repo, tmp_path, compiler):
     options = "--include", "include", "--compiler", compiler, "--types", "float16"
     how = {"command": ("inspect", "--arch", "sm_90"), "backend": "adapter.cuh"}
     put(repo / "README.md", "A better library.\n")
-    assert "Passed" in gate(cpu, repo, *options, **how)
+    assert NOTHING in gate(cpu, repo, *options, **how)
     put(repo / "include/half.cuh", "#define MYLIB_HALF_FENCE __threadfence();\n")
     assert is_not_judged(gate(cpu, repo, *options, **how), "a copy of the changed include/half.cuh")
 
@@ -237,7 +253,7 @@ def test_an_installed_library_that_was_compiled_from_the_change(cpu, repo, tmp_p
     line = gate(cpu, repo, stale, command=CHECK)
     assert is_not_judged(line, "libmylib.a, which is made from the changed files")
     put(tmp_path / "other.cpp", source.format(NATIVE))
-    assert "Passed" in gate(cpu, repo, install("other", tmp_path), command=CHECK)
+    assert NOTHING in gate(cpu, repo, install("other", tmp_path), command=CHECK)
 
 
 @pytest.mark.parametrize("change", ["README.md", "tests/config.h", "include/atomics.hpp"])
@@ -254,7 +270,7 @@ def test_a_real_outside_dependency_passes(cpu, repo, tmp_path, change):
     commit(repo)
     put(repo / change, (repo / change).read_text() + "\n// More.\n")
     folders = "--include", "include", "--include", tmp_path / "dep/include"
-    assert "Passed" in gate(cpu, repo, *folders)
+    assert ("Passed" if "atomics" in change else NOTHING) in gate(cpu, repo, *folders)
 
 
 def test_a_header_that_was_moved_but_not_added_is_compared(cpu, repo):
@@ -297,7 +313,7 @@ def test_a_python_library_installed_without_e(cpu, repo, tmp_path, adapter):
     order = ["--order", "relaxed"] if adapter == LAZY else []
     line = python_gate(cpu, repo, installed, *order)
     assert is_not_judged(
-        line, "a copy of the changed src/mylib/ops.py; import the repository's own"
+        line, "a copy of the changed src/mylib/ops.py. Import the repository's own"
     )
     assert "native → other" in python_gate(
         cpu, repo, repo / "src", *order
@@ -309,7 +325,7 @@ def test_an_installed_python_library_passes_a_change_to_its_readme(cpu, repo, tm
     put(repo / "README.md", "A better library.\n")
     put(repo / "src/mylib/cli.py", 'import sys\nif __name__ == "__main__":\n    sys.exit(main())\n')
     git(repo, "add", "--all")
-    assert "Passed" in python_gate(cpu, repo, installed)
+    assert NOTHING in python_gate(cpu, repo, installed)
 
 
 @needs_cuda_packages

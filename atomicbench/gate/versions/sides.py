@@ -11,12 +11,13 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from atomicbench.gate.versions import copies
 from atomicbench.options.backends import PYTHON_SUFFIXES, read_source
-from atomicbench.options.checkout import ChangedFile, Checkout
+from atomicbench.repository.checkout import ChangedFile, Checkout
 from atomicbench.results.gate_facts import PairFacts
 from atomicbench.results.records import BackendFacts
 from atomicbench.results.run import Result, attach
-from atomicbench.toolchains import builds, copies
+from atomicbench.toolchains import builds
 from atomicbench.toolchains.interface import PACKAGE, Request, Sources
 from atomicbench.toolchains.python_imports import is_users
 

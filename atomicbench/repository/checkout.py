@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from atomicbench import git
+from atomicbench.repository import git
 
 
 @dataclass(frozen=True)

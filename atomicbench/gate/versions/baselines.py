@@ -8,10 +8,10 @@ from difflib import SequenceMatcher
 from itertools import pairwise
 from pathlib import Path
 
-from atomicbench import git
 from atomicbench.errors import UsageError
 from atomicbench.options.backends import SUFFIXES, Backend, read_source
-from atomicbench.options.checkout import Checkout, check_out
+from atomicbench.repository import git
+from atomicbench.repository.checkout import Checkout, check_out
 from atomicbench.workload.operations import OPERATIONS
 
 _FLAG_WITH_PATH = re.compile(

@@ -12,7 +12,7 @@ from atomicbench.options.backends import (
     PYTHON_SUFFIXES,
     read_source,
 )
-from atomicbench.options.checkout import ChangedFile, Checkout
+from atomicbench.repository.checkout import ChangedFile, Checkout
 
 _TEMPLATE_SUFFIXES = (".in", ".cmake", ".cmakein", ".j2", ".jinja", ".tmpl")
 
