@@ -35,6 +35,9 @@ from benchmarks import (
     widths,
 )
 from benchmarks.gpu import proof
+from benchmarks.simulate import mutants as launch_mutants
+from benchmarks.simulate import random_kernels
+from benchmarks.simulate import speed as launch_speed
 from benchmarks.tools import SCRATCH, Unfinished
 
 PARTS = {
@@ -64,6 +67,9 @@ PARTS = {
     "keys": keys.rows,
     "advise": advise.rows,
     "scan": scan.rows,
+    "simulate-speed": launch_speed.rows,
+    "simulate-mutants": launch_mutants.rows,
+    "simulate-random": random_kernels.rows,
     "scatter": scatter.rows,
 }
 # Names that stand for parts.
@@ -71,6 +77,7 @@ _ALIASES = {
     "gpu": [*proof.PARTS],
     **proof.GROUPS,
     "repeats": ["repeats-one-thread", "repeats-two-threads"],
+    "simulate": ["simulate-speed", "simulate-mutants", "simulate-random"],
 }
 
 

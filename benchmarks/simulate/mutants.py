@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,19 +57,14 @@ class Mutant(NamedTuple):
     line: int
     ptx: str
 
-    @property
-    def excuse(self) -> str:
-        """Why it is still sound, if it is."""
-        return SOURCE.read_text().splitlines()[self.line - 1].partition("// spare: ")[2]
 
-
-def simulated(ptx: str, name: str, is_result_known: bool, seed: int = 0) -> Simulation:
+def simulated(ptx: str, name: str, is_result_known: bool, **options: Any) -> Simulation:
     size = KERNELS[name].block_size
     given = np.random.default_rng(0).integers(1, 10, (BLOCKS, size), np.int32)
     others = {part: np.zeros(2 * given.size + 2, np.int32) for part in ("out", "scratch", "sync")}
     launch = launch_on({"in": given, **others}, (BLOCKS, 1, 1), (size, 1, 1))
     test = starts_with(1, KERNELS[name].result(given)) if is_result_known else None
-    return run_schedules(ptx, name, launch, seed=seed, test=test)
+    return run_schedules(ptx, name, launch, test=test, **options)
 
 
 def mutants_of(ptx: str, name: str) -> Iterator[Mutant]:
@@ -94,7 +89,9 @@ def rows() -> Iterator[Row]:
     ptx, totals = compiled(SOURCE.read_text()), Counter[str]()
     for name in KERNELS:
         statuses = {
-            simulated(ptx, name, known, seed).status for known in (False, True) for seed in range(3)
+            simulated(ptx, name, known, seed=seed).status
+            for known in (False, True)
+            for seed in range(3)
         }
         counts, missed = Counter[str](), []
         for mutant in mutants_of(ptx, name):
@@ -104,7 +101,7 @@ def rows() -> Iterator[Row]:
             elif simulated(mutant.ptx, name, is_result_known=True).status == "wrong":
                 counts["found only by its result"] += 1
             else:
-                missed.append(f"line {mutant.line}, {mutant.edit}: {mutant.excuse or 'MISSED'}")
+                missed.append(f"line {mutant.line}, {mutant.edit}")
         totals += counts
         yield _row(name, ", ".join(sorted(statuses)), counts, "; ".join(missed))
     yield _row("all", "", totals, "")

@@ -1,6 +1,5 @@
 // Sound kernels, of the kinds that people write around atomics. Each takes (in, out, scratch, sync).
-// The benchmark takes out each fence, barrier, acquire and release in turn. A comment that starts
-// with "spare:" says why the kernel is still sound without the one on its line.
+// The benchmark takes out each fence, barrier, acquire and release in turn.
 
 #define KERNEL(name) \
   extern "C" __global__ void name(const int* in, int* out, int* scratch, int* sync)
