@@ -1,9 +1,16 @@
-"""Hints as JSON has them: a list under `hints`."""
+"""A hint, and the list of them that JSON has under `hints`."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
-from atomicbench.machine_code.hints.rules import Hint as Hint
 from atomicbench.results.run import Result
+
+
+class Hint(NamedTuple):
+    rule: str
+    text: str
+    code: str | None = None  # to paste
+    sweep: str | None = None  # a sentence with the command that would measure it
 
 
 def keys_of_hints(hints: Iterable[Hint]) -> list[dict[str, str]]:

@@ -99,6 +99,12 @@ KERNEL max_with_another_high_word(u64* slot, u64 v, unsigned tag) {
 // nothing
 KERNEL max_unless_empty(int* slot, int v) { store_while<int>(slot, v, [=](int old) { return old == -1 || old < v; }); }
 
+// add float32, max float32 number-wins
+KERNEL one_after_the_other(float* slot, float v) {
+  update<int>(slot, [=](float old) { return old + v; });
+  update<int>(slot, [=](float old) { return fmaxf(old, v); });
+}
+
 // ---- Sums and bits
 
 // add int32

@@ -7,21 +7,22 @@ import pytest
 from conftest import ONE, needs_cuda_packages, needs_mlir, needs_triton
 
 
-def applied(cli, folder, name, slow, fix, *options, device="model"):
+def applied(cli, folder, name, slow, fix, *options, device="model", is_sound=True):
     """Check a slow file, and then what `fix` makes of the code that its hints quote or give.
 
-    Returns the rules that each operation had before.
+    Returns the rules that each operation had before. A slow file that is not sound is only read.
     """
 
-    def checked(text):
+    def passed(text, command="check"):
         (folder / name).write_text(text)
-        arguments = "--backends", name, *options, "--device", device, "--format", "json"
-        results = cli("check", *arguments, cwd=folder).results()
+        arguments = "--backends", name, *options, "--format", "json"
+        arguments += "--device", device if command == "check" else "cuda"
+        results = cli(command, *arguments, cwd=folder).results()
         results = [result for result in results if result["status"] != "unsupported"]
         assert {result["status"] for result in results} == {"ok"}, results
         return results
 
-    before = checked(slow)
+    before = passed(slow, "check" if is_sound else "inspect")
     calls = {
         (r["type"], r["op"]): [
             *re.findall("`(.*?)`", " ".join(hint["text"] for hint in r["hints"])),
@@ -29,7 +30,7 @@ def applied(cli, folder, name, slow, fix, *options, device="model"):
         ]
         for r in before
     }
-    after = checked(fix(calls))
+    after = passed(fix(calls))
     for old, new in zip(before, after, strict=True):
         assert (new["hints"], new["mechanism"]) == ([], "native"), new
         assert not any("known fault" in note for note in new["notes"])
@@ -152,7 +153,9 @@ def test_orders_and_scopes_in_cuda(cpu, tmp_path):
         return text.format(f", {scope}", f", {order}", calls["int32", "or"][0])
 
     slow = text.format("", "", "cuda::thread_scope_block")
-    rules = applied(cpu, tmp_path, "a.cuh", slow, fix, "--types", "int32", "--ops", "add,or")
+    rules = applied(
+        cpu, tmp_path, "a.cuh", slow, fix, "--types", "int32", "--ops", "add,or", is_sound=False
+    )
     assert list(rules.values()) == [["strong-order", "wide-scope"], ["block-scope"]]
 
 
@@ -201,9 +204,8 @@ def test_numba(cpu, tmp_path, call, element):
         text = NUMBA_FILE.format(calls[element, "sub"][0], f"return {name}(array, index, value)")
         return f"{text}\n{pasted}\n"
 
-    # Numba's loop returns the first value that it loaded, so only what it leaves can be right.
     slow = NUMBA_FILE.format(
-        "cuda.atomic.sub(array, index, value)", f"cuda.atomic.{call}(array, index, value)"
+        "cuda.atomic.sub(array, index, value)", f"return cuda.atomic.{call}(array, index, value)"
     )
     rules = applied(cpu, tmp_path, "a.py", slow, fix, "--types", element, "--ops", "sub,max")
     assert list(rules.values()) == [["native-exists"]] * 2
@@ -265,7 +267,18 @@ def atomic_inc_wrap(array, index, value):
     def fix(calls):
         return slow.replace("numba_cuda_mlir", "numba")
 
-    rules = applied(cpu, tmp_path, "a.py", slow, fix, "--types", "uint32", "--ops", "cas,inc-wrap")
+    rules = applied(
+        cpu,
+        tmp_path,
+        "a.py",
+        slow,
+        fix,
+        "--types",
+        "uint32",
+        "--ops",
+        "cas,inc-wrap",
+        is_sound=False,
+    )
     assert list(rules.values()) == [["native-exists"]] * 2
 
 
@@ -318,7 +331,7 @@ def test_block_scope_in_triton(cpu, tmp_path):
     def fix(calls):
         return text.format(*calls["int32", "add"])
 
-    rules = applied(cpu, tmp_path, "a.py", text.format('scope="cta"'), fix, *ONE)
+    rules = applied(cpu, tmp_path, "a.py", text.format('scope="cta"'), fix, *ONE, is_sound=False)
     assert rules == {("int32", "add"): ["block-scope"]}
 
 

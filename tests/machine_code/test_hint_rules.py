@@ -18,10 +18,10 @@ from atomicbench.machine_code.hints.compiled import (
     TRITON,
     CompiledAtomic,
 )
-from atomicbench.machine_code.hints.rules import RULES, Hint, hints_for
+from atomicbench.machine_code.hints.rules import RULES, hints_for
 from atomicbench.machine_code.kernels.atomics import CubinReader
 from atomicbench.report import hint_lines
-from atomicbench.results.hints import hints_in, hints_of, keys_of_hints
+from atomicbench.results.hints import Hint, hints_in, hints_of, keys_of_hints
 
 LOOP = CompiledAtomic(
     language=CUDA,
@@ -140,7 +140,7 @@ def what_it_does(found):
 @pytest.mark.parametrize("arch", ["sm_80", "sm_90", "sm_120"])
 def test_only_a_loop_that_is_understood_in_full_has_a_hint(arch, tmp_path):
     expected, kernels = read("loops.cu", arch, tmp_path)
-    found = {name: ", ".join({*map(what_it_does, atomics)}) for name, atomics in kernels.items()}
+    found = {name: ", ".join(sorted({*map(what_it_does, own)})) for name, own in kernels.items()}
     assert len(found) > 40
     assert found == expected
     for name, atomics in kernels.items():

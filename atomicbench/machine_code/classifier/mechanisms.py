@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 
 from atomicbench.machine_code.classifier import fences
 from atomicbench.machine_code.classifier.cas_loop import CasLoop, Update
@@ -200,18 +201,34 @@ def _as_ticket_lock(region: Region, construct: Construct) -> Construct | None:
 
 
 def _forget_partial_updates(region: Region, constructs: list[Construct]) -> None:
-    """A compiler may split one loop into several, such as one for a NaN and one for a number.
+    """A compiler may split one loop in two, such as one for a NaN and one for a number.
 
-    Where the loops on one address differ, none of them tells what the source does.
+    Neither part then tells what the source does.
     """
-    by_address: defaultdict[Hashable, list[Construct]] = defaultdict(list)
+    graph = region.graph
+    by_origin: defaultdict[Hashable, list[Construct]] = defaultdict(list)
     for construct in constructs:
         if construct.mechanism == "cas-loop":
-            by_address[region.values.address(construct.main)].append(construct)
-    for loops in by_address.values():
-        if len({construct.update for construct in loops}) > 1:
-            for construct in loops:
-                construct.update = None
+            at = construct.main
+            by_origin[region.values.address(at), graph.nodes[at].places].append(construct)
+    parts = [
+        part
+        for loops in by_origin.values()
+        for first, second in combinations(sorted(loops, key=lambda loop: loop.main), 2)
+        if first.update != second.update and not _leads_on_to(region, first.main, second.main)
+        for part in (first, second)
+    ]
+    for part in parts:
+        part.update = None
+
+
+def _leads_on_to(region: Region, first: int, second: int) -> bool:
+    """Whether the second node can follow the first with no jump back."""
+    reached = {first}
+    for at in range(first, second):
+        if at in reached:
+            reached.update(region.graph.nodes[at].successors)
+    return second in reached
 
 
 def _share_out_fences(region: Region, constructs: list[Construct]) -> None:

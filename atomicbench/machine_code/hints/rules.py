@@ -6,7 +6,6 @@ A fix keeps the code's results. Where the code does not show that, there is no h
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from atomicbench.machine_code.classifier.cas_loop import MIN_OR_MAX
 from atomicbench.machine_code.hints import fixes
@@ -17,6 +16,7 @@ from atomicbench.machine_code.hints.compiled import (
     CompiledAtomic,
     capability,
 )
+from atomicbench.results.hints import Hint
 
 _ADDS = {"add", "sub", "inc", "dec"}
 _EXTREMES = {"min", "max", MIN_OR_MAX}
@@ -146,13 +146,6 @@ def _sweep_pairs(atomic: CompiledAtomic) -> str:
 
 def _sweep_widths(atomic: CompiledAtomic) -> str:
     return _to_time(f"--types {atomic.element},int32 --ops add --backends cupy")
-
-
-class Hint(NamedTuple):
-    rule: str
-    text: str
-    code: str | None = None  # to paste
-    sweep: str | None = None  # a sentence with the command that would measure it
 
 
 @dataclass(frozen=True)

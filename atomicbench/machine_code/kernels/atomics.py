@@ -16,11 +16,12 @@ from atomicbench.machine_code.classifier.region import Region
 from atomicbench.machine_code.facts import joined
 from atomicbench.machine_code.graph import Graph, Place, Routine
 from atomicbench.machine_code.hints.compiled import CompiledAtomic
-from atomicbench.machine_code.hints.rules import Hint, hints_for
+from atomicbench.machine_code.hints.rules import hints_for
 from atomicbench.machine_code.instruction import Instruction
 from atomicbench.machine_code.kernels.opcodes import OpcodeNames
 from atomicbench.machine_code.kernels.sections import SectionText, disassembled, routines_in
 from atomicbench.machine_code.sass_parser import ATOMICS
+from atomicbench.results.hints import Hint
 
 # The compilers' own files. A user cannot edit them, so the line that calls them is more use.
 _TOOLKIT = re.compile(
