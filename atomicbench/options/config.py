@@ -36,7 +36,10 @@ def read_config(path: Path, kinds: Sequence[type[Options]]) -> dict[str, Any]:
         document = tomllib.loads(text)
         repr(document)  # this raises for a hexadecimal number that is too long to print
     except (ValueError, RecursionError) as error:
-        cause = "a number is too long" if "digits" in str(error) else error
+        cause = "a number is too long" if "digits" in str(error) else str(error)
+        if place := re.search(r"at line (\d+)", cause):  # `ascii` shows a no-break space
+            refused = text.split("\n")[int(place[1]) - 1]
+            cause += f", which is {refused[:60]!a}"
         raise UsageError(
             f'{path} is not TOML: {cause}; write lines like types = ["int32"]'
         ) from None

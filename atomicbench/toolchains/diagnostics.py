@@ -1,6 +1,8 @@
 """Reading a C++ or CUDA compiler's log."""
 
+import codecs
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from atomicbench.errors import Failure, Unsupported
@@ -38,6 +40,8 @@ def failure(log: str, command: str, shape: Shape | None = None, nvrtc: bool = Fa
             cure = "; NVRTC has no standard headers, so add --compiler nvcc"
         else:
             cure = "; add its folder with --include"
+    elif _is_in_utf_16(first):
+        cure = "; that file is UTF-16, which compilers refuse, so save it as UTF-8"
     elif nvrtc and "unrecognized token" in first and not log.isascii():
         cure = "; NVRTC takes only ASCII outside comments and strings, so add --compiler nvcc"
         if BYTE_ORDER_MARK in log:
@@ -49,6 +53,14 @@ def failure(log: str, command: str, shape: Shape | None = None, nvrtc: bool = Fa
     return (Misfit if is_misfit else Failure)(first + cure).of_build(
         place, shown, f"{command}\n{log}"
     )
+
+
+def _is_in_utf_16(error: str) -> bool:
+    """Whether the file that this line of a log names is in UTF-16, as PowerShell writes it."""
+    name = re.split(r"[:(]\d", error)[0]
+    with suppress(OSError, ValueError), open(name, "rb") as file:
+        return file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    return False
 
 
 def _lines_that_matter(log: str) -> list[str]:

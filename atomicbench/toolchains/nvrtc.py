@@ -4,7 +4,6 @@ CuPy's own cache does not look at included headers, so it would time a stale ker
 Building here also means that `inspect` reads the very code that the sweep launches.
 """
 
-import os
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -159,10 +158,8 @@ def _run_nvrtc(
     """`headers` are texts, each of which NVRTC takes for any #include of exactly its name."""
     options = [f"-arch={arch}", "--device-as-default-execution-space", *options_with(own)]
     options += [f"-I{folder}" for folder in _header_folders()]
-    encoded, names, texts = (
-        [*map(os.fsencode, one)] for one in (options, headers, headers.values())
-    )
-    _, program = nvrtc.nvrtcCreateProgram(os.fsencode(text), b"kernel.cu", len(names), texts, names)
+    encoded, names, texts = ([*map(_encoded, one)] for one in (options, headers, headers.values()))
+    _, program = nvrtc.nvrtcCreateProgram(_encoded(text), b"kernel.cu", len(names), texts, names)
     try:
         for instance in instances:
             nvrtc.nvrtcAddNameExpression(program, instance.encode())
@@ -176,6 +173,11 @@ def _run_nvrtc(
         return code, ptx.rstrip(b"\0").decode(errors="replace")
     finally:
         nvrtc.nvrtcDestroyProgram(program)
+
+
+def _encoded(text: str) -> bytes:
+    """Bytes of a path or a comment that were not UTF-8 come back as they were."""
+    return text.encode(errors="surrogateescape")
 
 
 def _output(program: Any, get_size: Any, fill: Any) -> bytes:

@@ -35,7 +35,7 @@ def read(path: Path, column: str | None, skip: int, notes: list[str]) -> Any:
     start = list(islice((pair for pair in _lines(path, skip) if pair[1] != "#"), 1000))
     mark = max("\t;, ", key=lambda mark: _table_rows([line[:999] for _, line in start], mark))
     rows, header = _sample(start, mark), list[str]()
-    if not rows:
+    if not rows or (len(rows) == 1 and not _values(rows[0][1])):  # at most a header
         return []
     if length := _heading_length(rows, column):
         (skip, header), rows = rows[length - 1], rows[length:]
@@ -69,7 +69,7 @@ def _lines(path: Path, skip: int) -> Iterator[tuple[int, str]]:
             text = line.strip(" \n").replace("−", "-")
             if "#" in text:
                 text = "#" if text.split()[0] == "#" else _END_COMMENT.sub("", text)
-            if text.strip(" \t,;"):
+            if text.strip(" \t,;") and not text.startswith("```"):  # a fence, copied from Markdown
                 yield number, text
 
 

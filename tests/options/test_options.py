@@ -127,6 +127,7 @@ def test_a_config_means_what_the_flags_mean(tmp_path_factory, counts, label):
         ("n = true", "--n: True is no whole number"),
         ("block-size = 1\nblock_size = 2", "set twice"),
         ("types = [int32]", "not TOML.*line 1"),
+        ("seed = 1\nn =\xa05", r"line 2.*which is 'n =\\xa05'"),
         ('backend = "cxx"', "did you mean backends"),
         ("[backend.a]\ninclud = '.'", "backend.a.*did you mean include"),
         ("threshold = 0.5", "with its sign"),

@@ -6,7 +6,7 @@ import re
 import weakref
 
 import pytest
-from conftest import needs, needs_cuda_packages, needs_triton
+from conftest import ONE, needs, needs_cuda_packages, needs_triton
 
 from atomicbench.errors import Failure, Wrong
 from atomicbench.files import unescaped_name
@@ -52,6 +52,7 @@ def test_nvrtc_takes_byte_order_marks_in_a_file_and_its_headers(tmp_path):
     [
         (MARK + b"\n\nint x = nothing;\n", r'k\.cu\(3\): error: identifier "nothing"'),
         (b'#define NAME "m.h"\n#include NAME\n', r"m\.h\(1\).*with no byte-order mark"),
+        ("__global__ void k() {}\n".encode("utf-16"), "that file is UTF-16"),
         ("__global__ void größe() {}\n".encode(), "only ASCII .* --compiler nvcc"),
     ],
 )
@@ -84,6 +85,17 @@ def test_nvcc_runs_no_part_of_a_path(tmp_path, monkeypatch):
 )
 def test_a_name_outside_ascii_is_read_back(written, name):
     assert unescaped_name(written) == name
+
+
+@needs_cuda_packages
+def test_scan_and_a_schedule_name_a_marked_file_outside_ascii(cpu, tmp_path):
+    code = b"""__device__ int atomic_add(int* at, int v) { return atomicExch(at, *at + v); }
+               __global__ void k(int* slot) { atomic_add(slot, 1); }"""
+    write(tmp_path, {"dé/größe.cuh": MARK + code})
+    scanned = cpu("scan", "dé/größe.cuh", "--compiler", "nvrtc", cwd=tmp_path)
+    assert "`größe.cuh:1`" in scanned.out
+    checked = cpu("check", "--device", "model", "--backends", "dé/größe.cuh", *ONE, cwd=tmp_path)
+    assert re.search(r"^thread 1 .* dé/größe\.cuh:1$", checked.out, re.MULTILINE)
 
 
 @needs_triton
@@ -122,6 +134,6 @@ def test_a_stored_failure_keeps_no_frame_alive(tmp_path):
 
 
 def test_a_detached_failure_says_all_that_the_first_did():
-    copy = Wrong("it lost one").of_build(["a line"], "a log").detached()
+    copy = Wrong("it lost one").of_build("k.cu(1)", ["a line"], "a log").detached()
     assert (type(copy), str(copy)) == (Wrong, "it lost one")
     assert (copy.diagnostics, copy.log) == (["a line"], "a log")

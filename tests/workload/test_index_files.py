@@ -130,3 +130,14 @@ def test_rows_past_those_that_set_the_layout_are_read_and_judged(tmp_path):
 def test_bad_indices_are_refused_with_their_place(tmp_path, contents, message):
     with pytest.raises(UsageError, match=message):
         read(tmp_path, contents)
+
+
+def test_a_table_copied_from_markdown_with_its_fence(tmp_path):
+    (tmp_path / "keys.csv").write_text("```csv\nkey,weight\n3,0.5\n7,1.5\n```\n")
+    assert read_indices(tmp_path / "keys.csv", "key").indices.tolist() == [3, 7]
+
+
+def test_a_header_alone_holds_no_indices(tmp_path):
+    (tmp_path / "keys.csv").write_text("key,weight\n")
+    with pytest.raises(UsageError, match="holds no indices"):
+        read_indices(tmp_path / "keys.csv", "key")
