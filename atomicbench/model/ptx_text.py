@@ -9,6 +9,7 @@ from atomicbench.files import unescaped_name
 
 _NAME = r"[A-Za-z_$%][\w$]*"
 _COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_INLINE_ASM = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
 _FILE = re.compile(r'\.file\s+(\d+)\s+"([^"]*)"[^\n]*')
 _LINKAGE = r"(?:\.(?:visible|extern|weak|common)\s+)*"
 _TOP_LEVEL = re.compile(
@@ -127,7 +128,9 @@ class Module:
     """A function's body is read when it is first asked for, so unused code costs nothing."""
 
     def __init__(self, ptx: str) -> None:
-        text = _COMMENT.sub(lambda match: match[1] or "\n" * match[0].count("\n"), ptx)
+        # Triton's LLVM counts the lines of inline assembly as if they were lines of the source.
+        text = _INLINE_ASM.sub(lambda match: re.sub(r"\.loc\s[^\n]*", "", match[0]), ptx)
+        text = _COMMENT.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
         self._text = text = text.rstrip("\0 \t\n")
         self._files = {int(number): unescaped_name(name) for number, name in _FILE.findall(text)}
         self.scope = Scope()

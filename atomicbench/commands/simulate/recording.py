@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
 
 from atomicbench.commands.simulate.languages.any_kernel import Prepared
@@ -18,7 +18,14 @@ from atomicbench.commands.simulate.records import (
 from atomicbench.machine_code.hints.compiled import NUMBA, TRITON
 from atomicbench.model.events import Access, Event, Meeting
 from atomicbench.model.launch.description import KernelLaunch, Mismatch, Size
-from atomicbench.model.launch.outcome import LaunchFault, LaunchNote, Limit, Location, Site
+from atomicbench.model.launch.outcome import (
+    LaunchFault,
+    LaunchNote,
+    Limit,
+    Location,
+    Simulation,
+    Site,
+)
 from atomicbench.readers.names import demangled
 
 MAX_LINE_CHARACTERS = 120
@@ -34,7 +41,18 @@ class Recorder:
     def __init__(self, prepared: Prepared, placement: Placement, launch: KernelLaunch) -> None:
         self._prepared, self._placement, self._launch = prepared, placement, launch
 
-    def fault(self, fault: LaunchFault) -> Remark:
+    def faults(self, simulation: Simulation, launch: int) -> list[Remark]:
+        return _distinct(self._fault(one) for one in simulation.faults if one.launch == launch)
+
+    def cautions(self, simulation: Simulation) -> list[Remark]:
+        """Less those that a fault at the same lines makes needless."""
+        told = {_lines_of(self._fault(fault)) for fault in simulation.faults if fault.sites}
+        found = [self._caution(note) for note in simulation.notes]
+        if self._prepared.language == TRITON:  # only its compiler uses shared memory
+            found = [one for one in found if not (one.place and one.place.space == "shared")]
+        return _distinct(one for one in found if _lines_of(one) not in told)
+
+    def _fault(self, fault: LaunchFault) -> Remark:
         fixes = [
             FixFacts(fix.code.value, fix.scope, self._line(fix.after), self._line(fix.before))
             for fix in fault.fixes
@@ -49,7 +67,7 @@ class Recorder:
             fault.schedule.number,
         )
 
-    def caution(self, note: LaunchNote) -> Remark:
+    def _caution(self, note: LaunchNote) -> Remark:
         return Remark(note.code.value, self._sites(note.sites), self._place(note.location))
 
     def limit(self, limit: Limit) -> Remark:
@@ -113,6 +131,20 @@ class Recorder:
         offset = mismatch.index * self._placement.allocations[mismatch.array].itemsize
         place = self._in_argument(mismatch.array, offset)
         return MismatchFacts(place, str(mismatch.found), str(mismatch.expected), mismatch.elements)
+
+
+def _lines_of(remark: Remark) -> Hashable:
+    return frozenset(site.source or site.instruction for site in remark.sites)
+
+
+def _distinct(remarks: Iterable[Remark]) -> list[Remark]:
+    """What differs only in a library's lines is one thing to its user."""
+    found: dict[Hashable, Remark] = {}
+    for remark in remarks:
+        key = remark.code, _lines_of(remark)
+        if key not in found or (remark.fixes and not found[key].fixes):
+            found[key] = remark
+    return list(found.values())
 
 
 def _action(event: Event) -> str:

@@ -134,8 +134,8 @@ def _cases(
     limits = [recorder.limit(simulation.limit)] if simulation.limit else []
     cases = []
     for number in range(launch.launches):
-        faults = [recorder.fault(fault) for fault in simulation.faults if fault.launch == number]
-        cautions = [] if number else [*map(recorder.caution, simulation.notes)]
+        faults = recorder.faults(simulation, number)
+        cautions = [] if number else recorder.cautions(simulation)
         result = Result(prepared.language, "wrong" if faults else "unknown" if limits else "ok")
         told = [writer.remark(fault, number + 1) for fault in faults]
         told += [*map(writer.limit, limits), *map(writer.remark, cautions)]

@@ -90,9 +90,10 @@ def _of_object(value: Any, file: Path | None, settings: Simulate) -> Signature:
         return cuda_cxx.of_cupy(value, file, settings)
     if type(value).__name__ == "FakeCUDAKernel":
         raise Failure("this kernel was made for Numba's simulator; unset NUMBA_ENABLE_CUDASIM")
+    name = getattr(value, "__name__", f"this {type(value).__name__}")
     raise Failure(
-        f"simulate cannot compile a {language or type(value).__name__}; give a kernel of "
-        "numba-cuda or Triton, a CuPy RawKernel, or the path of a .cu, .ptx or .py file"
+        f"{name} is no kernel that simulate can compile; give one of numba-cuda or Triton, a CuPy "
+        "RawKernel, or the path of a .cu, .ptx or .py file"
     )
 
 

@@ -70,6 +70,7 @@ def _compile(
     with (
         cuda_numba.offline(arch.rstrip("af")),
         patch.object(dispatching, "kernel_fixup", partial(_trapping, dispatching.kernel_fixup)),
+        patch.object(dispatching, "compile_cuda", partial(_with_lines, dispatching.compile_cuda)),
         warnings.catch_warnings(action="ignore"),
     ):
         try:
@@ -93,6 +94,11 @@ def _cause(error: Exception) -> str:
     text = " ".join(said).partition("There are")[0].partition("During:")[0].partition('File "')[0]
     line = getattr(getattr(error, "loc", None), "line", None)
     return f"line {line}: {text.strip()[:300]}" if line else text.strip()[:300]
+
+
+def _with_lines(compile: Any, *arguments: Any, **options: Any) -> Any:
+    """So that the functions which a kernel calls have their own source lines too."""
+    return compile(*arguments, **options | {"lineinfo": not options.get("debug")})
 
 
 def _trapping(finish: Any, kernel: Any, debug: bool) -> None:

@@ -80,9 +80,11 @@ class Signature:
 
 
 def guessed_example(name: str, source: str) -> str:
-    """For a parameter of a Python kernel, which has no type: an array if it is used as one."""
+    """For a parameter of a Python kernel, which has no type: an array, unless used as a number."""
     as_array = rf"\b{name}[\[.]|(atomic\w*(\.\w+)?|load|store|len)\(\s*{name}\b"
-    return "int32:{n}" if "ptr" in name or re.search(as_array, source) else "{n}"
+    as_number = rf"\b{name}\s*[-+*/%<>]|([-+*/%<>=]|\bif|range\(.*)\s*\b{name}\b"
+    is_array = "ptr" in name or re.search(as_array, source) or not re.search(as_number, source)
+    return "int32:{n}" if is_array else "{n}"
 
 
 def misfit_of(parameters: Sequence[Parameter], at: int, problem: object) -> Misfit:
