@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from dataclasses import replace
 
 from atomicbench.model.events import Access, ActiveMask, Event, Fence, Meeting
 from atomicbench.model.launch.description import KernelLaunch
@@ -9,6 +10,7 @@ from atomicbench.model.launch.outcome import Schedule
 from atomicbench.model.launch.scheduler import Order, is_used_atomic_read
 
 _FIXED_ORDERS = ("forward", "reverse", "stalling", "alternating")
+_FRUITLESS_TURNS = 6
 _BURSTS = (1, 1, 3, 50)
 _RESIDENT_THREADS = 512  # in the orders that interleave, unless that is less than two blocks
 
@@ -29,16 +31,19 @@ def order_of(
         return Order(blocks[::-1], threads[::-1], resident=1)
     if schedule.order == "stalling":
         # A `fence.sc` is ordered after all earlier ones, so one fence can hide that another is
-        # missing. Here a fence comes as late as it can, and so does the read that follows it.
-        stalls = {e for e in events if isinstance(e, Fence) or is_used_atomic_read(e)}
+        # missing. Here the thread that fenced first is the last to read. On the hostile schedule,
+        # a fence also comes as late as it can.
+        stalls = {event for event in events if is_used_atomic_read(event)}
+        stalls |= {event for event in events if isinstance(event, Fence) and schedule.is_hostile}
         return Order(blocks, threads, resident=launch.blocks, stalls=stalls)
     # Where no plain accesses race, it makes no difference when they are made.
     pauses = {e for e in events if isinstance(e, Fence) or (isinstance(e, Access) and e.scope)}
     resident = max(2, _RESIDENT_THREADS // launch.block_threads)
+    order = Order(blocks, threads, resident, pauses, fruitless_turns=_FRUITLESS_TURNS)
     if schedule.order == "alternating":
         # Whoever wins one atomic is the last to make the next.
-        return Order(blocks, threads, resident, pauses, bursts=(1,), alternates=True)
-    return Order(chance.sample(blocks, len(blocks)), threads, resident, pauses, _BURSTS, chance)
+        return replace(order, bursts=(1,), alternates=True)
+    return replace(order, blocks=chance.sample(blocks, len(blocks)), bursts=_BURSTS, chance=chance)
 
 
 def meets_only_at_barriers(events: Sequence[Event]) -> bool:

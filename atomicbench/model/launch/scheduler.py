@@ -31,6 +31,7 @@ from atomicbench.model.rules import can_acquire
 UNLIMITED = 1 << 60
 _STEPS_AWAKE = 1024  # after which a thread sleeps, in case it loops with no poll that we can see
 _QUICK_JUMPS = 200  # with no event, after which `resume` takes over and watches for an endless loop
+_LONGER_BURST = 4  # enough to read and retry, or to find that a value stays the same
 _CHANCE_OF_WAKING = 0.25  # a sleeper, at each turn of a random order
 _REPORT_EVERY = 20_000  # steps
 
@@ -56,6 +57,9 @@ class Order:
     pauses: Collection[Event] = ()  # before which a thread's turn may end
     bursts: Sequence[int] = (UNLIMITED,)  # how many of those a turn may take, chosen by chance
     chance: random.Random | None = None  # with none, threads take their turns in order
+    # After this many turns in a row with no write, a thread gets a longer one. Otherwise n threads
+    # that retry one CAS, or watch one counter, could take n² steps.
+    fruitless_turns: int = UNLIMITED
     alternates: bool = False  # whether each round of turns goes the other way
     # Before one of these a thread waits until all others wait too, and the last to come then goes
     # first. It does so at a fence if it has just written, and at a read if it has just fenced.
@@ -114,6 +118,7 @@ class Scheduler:
         """Raises `Halt` or `Stuck` unless every thread ends well."""
         ready, bursts, chance = self._ready, self._order.bursts, self._order.chance
         burst, report_at, sleeping = bursts[0], _REPORT_EVERY, self._sleepers.sleeping
+        fruitless_turns = self._order.fruitless_turns
         self._start_blocks()
         while ready or self._find_work():
             thread = ready.popleft()
@@ -124,10 +129,13 @@ class Scheduler:
                 burst = bursts[int(part * len(bursts))]
                 if at:
                     thread, ready[int(at) - 1] = ready[int(at) - 1], thread
+            wrote_at, is_starved = thread.wrote_at, thread.fruitless_turns >= fruitless_turns
             try:
-                self._take_turn(thread, burst)
+                self._take_turn(thread, burst + _LONGER_BURST if is_starved else burst)
             except (Fault, Unknown) as cause:
                 raise Halt(thread, cause) from None
+            if thread.wrote_at != wrote_at:
+                thread.fruitless_turns = 0
             if self.steps + (self.lines_run >> 6) >= report_at:
                 report_at = self.steps + (self.lines_run >> 6) + _REPORT_EVERY
                 self._report(self)
@@ -193,10 +201,10 @@ class Scheduler:
         if self._must_stall(thread, event):
             thread.stalled_with, thread.stalled_after = thread.knowledge.view, thread.wrote_at
             self._stalled.append(thread)
-        elif self._order.alternates and event in self._order.pauses:
-            self._stalled.append(thread)
-        else:
-            self._ready.append(thread)
+            return
+        thread.fruitless_turns += 1
+        is_paused = self._order.alternates and event in self._order.pauses
+        (self._stalled if is_paused else self._ready).append(thread)
 
     def _end(self, thread: RunningThread, stop: Stop) -> None:
         if stop.reason:

@@ -47,7 +47,17 @@ class RunningBlock(Timeline):
 
 class RunningThread(Timeline):
     __slots__ = (
-        *("answer", "block", "code", "event", "knowledge", "local", "number", "operands"),
+        *(
+            "answer",
+            "block",
+            "code",
+            "event",
+            "fruitless_turns",
+            "knowledge",
+            "local",
+            "number",
+            "operands",
+        ),
         *(
             "polled",
             "registers",
@@ -78,7 +88,7 @@ class RunningThread(Timeline):
 
         self.polled: Any = None  # a `Poll`, if its last step found nothing new
         self.wrote_at = 0  # the time of its last write that was not known to change nothing
-        self.steps_awake = 0
+        self.steps_awake = self.fruitless_turns = 0
         self.stalled_with = NOTHING  # its view when it last stalled
         self.stalled_after = 0  # and its `wrote_at`
 
