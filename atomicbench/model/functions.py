@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from atomicbench.errors import Unknown
-from atomicbench.model import accesses, arithmetic, meetings
+from atomicbench.model import accesses, arithmetic, matrix_moves, meetings
 from atomicbench.model.events import Stop, Unmodelled
 from atomicbench.model.ptx_text import Function, Label, Statement
 from atomicbench.model.translation import (
@@ -155,5 +155,6 @@ _INSTRUCTIONS: dict[str, Callable[[Instruction], None]] = {
     "match": meetings.match,
     "redux": meetings.reduce_in_warp,
     "shfl": meetings.shuffle,
+    **dict.fromkeys(("ldmatrix", "stmatrix"), matrix_moves.translate),
     "activemask": meetings.active_mask,
 }

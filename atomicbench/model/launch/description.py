@@ -40,6 +40,9 @@ class KernelLaunch:
     arrays: Sequence[NamedArray]
     shared_bytes: int = 0  # dynamic shared memory
     launches: int = 1  # one after another, on the same memory
+    # Whether the compiler makes threads repeat each other's loads and drop the values, as Triton
+    # does. A load that races is then a fault only if its value makes a difference.
+    has_replicas: bool = False
 
     @property
     def blocks(self) -> int:

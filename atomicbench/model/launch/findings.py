@@ -16,7 +16,7 @@ from atomicbench.model.launch.outcome import (
     NoteCode,
     Site,
 )
-from atomicbench.model.launch.races import Concern
+from atomicbench.model.launch.races import Concern, plain_load_beside_store
 from atomicbench.model.launch.trials import Trial, Trials, UnorderedPair
 
 MAX_RACES = 20  # that are told. Each takes some passes over a trace.
@@ -33,8 +33,15 @@ def of_unordered_pairs(
 ) -> tuple[list[LaunchFault], list[LaunchNote]]:
     faults: dict[Hashable, LaunchFault] = {}
     notes: dict[Hashable, LaunchNote] = {}
+    needed: set[Access] = set()  # the racing loads whose values make a difference
     for trial in done:
+        dropped = _dropped_loads(trials, trial, needed)
         for pair in trial.pairs:
+            if (
+                pair.concern is Concern.DATA_RACE
+                and plain_load_beside_store(*_accesses(pair)) in dropped
+            ):
+                continue
             code, lines = _code_for(pair, trials.habits), _lines_of(pair.sites)
             if isinstance(code, NoteCode):
                 notes.setdefault((code, lines), LaunchNote(code, pair.sites, pair.location))
@@ -47,8 +54,20 @@ def of_unordered_pairs(
     return list(faults.values()), list(notes.values())
 
 
+def _dropped_loads(trials: Trials, trial: Trial, needed: set[Access]) -> set[Access]:
+    """Those that race on this schedule only where nothing uses the value. The rest are `needed`."""
+    loads = {load for some in trial.racing_loads for load in some.values()} - needed
+    if loads and trials.depends_on(trial, loads):
+        needed |= {load for load in loads if trials.depends_on(trial, {load})} or loads
+    return loads - needed
+
+
+def _accesses(pair: UnorderedPair) -> list[Access]:
+    return [site.event for site in pair.sites if isinstance(site.event, Access)]
+
+
 def _code_for(pair: UnorderedPair, habits: Habits) -> FaultCode | NoteCode | None:
-    accesses = [site.event for site in pair.sites if isinstance(site.event, Access)]
+    accesses = _accesses(pair)
     loads = [access for access in accesses if not access.write]
     is_with_atomic = any(access.write and access.scope for access in accesses)
     if loads and loads[0] in habits.before_cas and is_with_atomic:

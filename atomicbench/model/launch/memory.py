@@ -4,7 +4,7 @@ On a plain schedule every read sees the latest write. On a hostile one a load re
 value that it may, and a write that nothing waits for lands as late as it may.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from atomicbench.model.addresses import LOCAL, SHARED, WINDOW, require_legal, undefined_bytes
@@ -20,6 +20,7 @@ from atomicbench.model.launch.trace import Trace
 from atomicbench.model.rules import may_land_late
 
 MAX_BEHIND = 8  # writes that a load may miss, and that may stay in flight once a thread has looked
+_LARGE = b"\x7b"  # any number of these bytes is a large integer and a large finite float
 _OWN_WINDOWS = SHARED, LOCAL
 _REPEATS = 2  # times that an instruction may find one value before it is taken to be waiting
 
@@ -55,13 +56,14 @@ class LaunchMemory:
         contents: dict[int, bytearray],
         habits: Habits,
         is_hostile: bool,
-        trace: Trace | None = None,
+        trace: Trace | None,
+        lists_loads: bool,
     ) -> None:
         self._regions, self._contents, self._local_bytes = regions, contents, kernel.local_bytes
         self._habits, self._is_hostile, self._trace = habits, is_hostile, trace
         self._keeps_history = is_hostile or trace is not None
         self._ordering = Ordering(kernel.events)
-        self.races = RaceFinder(self._ordering.publisher)
+        self.races = RaceFinder(self._ordering.publisher, lists_loads)
         accesses = [event for event in kernel.events if isinstance(event, Access)]
         self._global_masks, self._shared_masks = (kind_masks(accesses, b) for b in (False, True))
         self._late = {access for access in accesses if is_hostile and may_land_late(access)}
@@ -312,6 +314,22 @@ class LaunchMemory:
                 start = self._regions.before(address).start
                 data = cell.value.to_bytes(cell.size, "little")
                 self._contents[start][address - start : address - start + cell.size] = data
+
+
+class SpoiledMemory(LaunchMemory):
+    """The loads at some times get a wrong value, to show whether anything depends on them."""
+
+    spoiled: Collection[int] = ()
+
+    def access(self, thread: RunningThread, access: Access, operands: Operands) -> int:
+        is_spoiled = self.now + 1 in self.spoiled
+        value = super().access(thread, access, operands)
+        if not is_spoiled:
+            return value
+        # No one wrong value shows in every test or maximum, so the schedules differ in theirs.
+        if self._is_hostile:
+            return 0 if value else int.from_bytes(_LARGE * access.size)
+        return value ^ (1 << 8 * access.size) - 1
 
 
 def _is_waiting(seen: Seen | None, access: Access) -> bool:

@@ -44,6 +44,13 @@ def concern_of(one: Access, other: Access, is_same_block: bool) -> Concern | Non
     return Concern.VOLATILE if one.is_volatile or other.is_volatile else None
 
 
+def plain_load_beside_store(one: Access, other: Access) -> Access | None:
+    """The load, if these are a plain load and a plain store."""
+    if one.scope or other.scope or one.reads == other.reads:
+        return None
+    return one if one.reads else other
+
+
 def kind_masks(accesses: Iterable[Access], is_same_block: bool) -> dict[Access, tuple[int, int]]:
     """For each instruction, the bit of its kind, and the bits of the kinds that concern it."""
     kinds = {a: (bool(a.write), a.scope, a.size, a.is_volatile) for a in accesses}
@@ -99,8 +106,11 @@ class _Crowd:
 
 
 class RaceFinder:
-    def __init__(self, publisher: Publisher) -> None:
-        self._publisher = publisher
+    """With `lists_loads`, it goes on to find every plain load that races with a plain store."""
+
+    def __init__(self, publisher: Publisher, lists_loads: bool) -> None:
+        self._publisher, self._lists_loads = publisher, lists_loads
+        self.racing_loads: dict[int, Access] = {}  # by time
         # The first for each pair of instructions, unless a later one is of a graver kind.
         self.clashes: dict[tuple[Access, Access], Clash] = {}
         self._settled: set[tuple[Access, Access]] = set()  # the pairs that can get no graver
@@ -144,6 +154,10 @@ class RaceFinder:
             return
         concern = concern_of(its, access, other.block is thread.block)
         if not concern or _was_observed(cell, earlier, thread):
+            return
+        if self._lists_loads and (load := plain_load_beside_store(its, access)):
+            self.racing_loads[earlier[1] if load is its else later[1]] = load
+            self.clashes.setdefault((its, access), Clash(concern, earlier, later, cell.address))
             return
         is_a_store = not (its.reads or access.reads)
         if is_a_store and (its.size, its_operands) == (access.size, operands):

@@ -25,6 +25,7 @@ from atomicbench.model.events import (
 from atomicbench.model.kernel import Kernel, Place, resume
 from atomicbench.model.launch.gathering import Gatherings, Witness
 from atomicbench.model.launch.sleepers import Poll, Sleepers
+from atomicbench.model.launch.stalls import Stalls
 from atomicbench.model.launch.threads import RunningBlock, RunningThread, Warp
 from atomicbench.model.rules import can_acquire
 
@@ -61,8 +62,7 @@ class Order:
     # that retry one CAS, or watch one counter, could take n² steps.
     fruitless_turns: int = UNLIMITED
     alternates: bool = False  # whether each round of turns goes the other way
-    # Before one of these a thread waits until all others wait too, and the last to come then goes
-    # first. It does so at a fence if it has just written, and at a read if it has just fenced.
+    # Before these a thread may wait until all others do. The last to come then goes first.
     stalls: Collection[Event] = ()
 
 
@@ -100,7 +100,7 @@ class Scheduler:
         self._access, self._breaks = memory.access, {*order.pauses, *order.stalls}
         self._ready: deque[RunningThread] = deque()
         self._stalled: list[RunningThread] = []
-        self._sleepers = Sleepers()
+        self._sleepers, self._stalls = Sleepers(), Stalls(order.stalls)
         self._gatherings = Gatherings(memory, self._ready.extend, strict_masks)
         self._unstarted, self.room = deque(order.blocks), order.resident
         # A wait that keeps writing looks like work, so in time more blocks start anyway.
@@ -160,7 +160,7 @@ class Scheduler:
                 if event in self._breaks:
                     if steps and event in self._order.pauses and (burst := burst - 1) <= 0:
                         break
-                    if self._must_stall(thread, event):
+                    if self._stalls.holds(thread, event):
                         break
                 if type(event) is Access:
                     answer = self._access(thread, event, operands)
@@ -190,16 +190,9 @@ class Scheduler:
             self._queue(thread, event)
         self.steps += steps
 
-    def _must_stall(self, thread: RunningThread, event: Event) -> bool:
-        if event not in self._order.stalls:
-            return False
-        if isinstance(event, Fence):
-            return thread.stalled_after != thread.wrote_at
-        return thread.stalled_with is not thread.knowledge.view
-
     def _queue(self, thread: RunningThread, event: Event) -> None:
-        if self._must_stall(thread, event):
-            thread.stalled_with, thread.stalled_after = thread.knowledge.view, thread.wrote_at
+        if self._stalls.holds(thread, event):
+            self._stalls.note(thread, event)
             self._stalled.append(thread)
             return
         thread.fruitless_turns += 1

@@ -62,8 +62,6 @@ class RunningThread(Timeline):
             "polled",
             "registers",
             "seen",
-            "stalled_after",
-            "stalled_with",
             "steps_awake",
             "synced_at",
             "warp",
@@ -89,8 +87,6 @@ class RunningThread(Timeline):
         self.polled: Any = None  # a `Poll`, if its last step found nothing new
         self.wrote_at = 0  # the time of its last write that was not known to change nothing
         self.steps_awake = self.fruitless_turns = 0
-        self.stalled_with = NOTHING  # its view when it last stalled
-        self.stalled_after = 0  # and its `wrote_at`
 
     def is_after(self, other: "RunningThread", time: int) -> bool:
         """Whether it is ordered after what that thread did at that time."""
@@ -119,5 +115,5 @@ class RunningThread(Timeline):
     def forget(self) -> None:
         """It has ended. Memory's records still name it, so it should be small."""
         self.knowledge, self.registers, self.local = _KNOWS_NOTHING, (), None
-        self.stalled_with, self.polled = NOTHING, None
+        self.polled = None
         self.seen.clear()

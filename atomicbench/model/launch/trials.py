@@ -2,7 +2,7 @@
 
 import gc
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -16,7 +16,13 @@ from atomicbench.model.events import Access, Event, Stop, Unmodelled
 from atomicbench.model.kernel import ENDLESS_LOOP, Kernel, Place
 from atomicbench.model.launch import description
 from atomicbench.model.launch.description import KernelLaunch, Size
-from atomicbench.model.launch.memory import Habits, LaunchMemory, OutOfBounds, StartAgain
+from atomicbench.model.launch.memory import (
+    Habits,
+    LaunchMemory,
+    OutOfBounds,
+    SpoiledMemory,
+    StartAgain,
+)
 from atomicbench.model.launch.orders import order_of
 from atomicbench.model.launch.outcome import (
     FaultCode,
@@ -53,6 +59,7 @@ class Trial:
     arrays: list[NDArray[Any]] = field(default_factory=list)
     variables: dict[str, bytes] = field(default_factory=dict)
     pairs: list[UnorderedPair] = field(default_factory=list)
+    racing_loads: list[dict[int, Access]] = field(default_factory=list)  # by launch and time
     fault: LaunchFault | None = None
     limit: Limit | None = None
     wait_for_block: LaunchNote | None = None
@@ -86,7 +93,7 @@ class Trials:
     def run(self, schedule: Schedule) -> Trial:
         while True:
             try:
-                return self._attempt(schedule, self._regions, is_traced=False)
+                return self._attempt(schedule, self._regions)
             except StartAgain:
                 continue
 
@@ -97,6 +104,20 @@ class Trials:
             ).traces
         return trial.traces
 
+    def depends_on(self, trial: Trial, loads: Collection[Access]) -> bool:
+        """Whether the schedule goes otherwise if these loads get wrong values where they race."""
+        spoiled = [{at for at in some if some[at] in loads} for some in trial.racing_loads]
+        try:
+            again = self._attempt(trial.schedule, trial.regions.copy(), spoiled=spoiled)
+        except StartAgain:  # it made an access that it had never made
+            return True
+        arrays = zip(trial.arrays, again.arrays, strict=True)
+        has_same_arrays = all(one.tobytes() == other.tobytes() for one, other in arrays)
+        return not has_same_arrays or (again.steps, again.has_ended) != (
+            trial.steps,
+            trial.has_ended,
+        )
+
     def site(self, thread: RunningThread, event: Event) -> Site:
         block = _coordinates(thread.block.number, self.launch.grid)
         return Site(event, block, _coordinates(thread.number, self.launch.block))
@@ -104,21 +125,31 @@ class Trials:
     def locate(self, address: int, event: Event) -> Location | None:
         return self._regions.locate(address, event.size) if isinstance(event, Access) else None
 
-    def _attempt(self, schedule: Schedule, regions: Regions, is_traced: bool) -> Trial:
+    def _attempt(
+        self,
+        schedule: Schedule,
+        regions: Regions,
+        is_traced: bool = False,
+        spoiled: Sequence[Collection[int]] = (),
+    ) -> Trial:
         trial = Trial(schedule, regions.copy())
         contents = {region.start: bytearray(region.first_bytes) for region in regions.all}
         chance = random.Random(f"{self._seed} {schedule.number}")
         for number in range(self.launch.launches):
             trace = Trace() if is_traced else None
             trial.traces += [trace] if trace else []
-            memory = LaunchMemory(
-                self.kernel, regions, contents, self.habits, schedule.is_hostile, trace
+            memory = (SpoiledMemory if spoiled else LaunchMemory)(
+                *(self.kernel, regions, contents, self.habits),
+                *(schedule.is_hostile, trace, self.launch.has_replicas),
             )
+            if isinstance(memory, SpoiledMemory) and number < len(spoiled):
+                memory.spoiled = spoiled[number]
             with _no_garbage_collection():
                 self._launch(trial, number, memory, chance)
                 for clash in memory.races.clashes.values():
                     if not regions.before(clash.address).is_trusted:
                         trial.pairs.append(self._pair(clash, number))
+                trial.racing_loads.append(memory.races.racing_loads)
                 del memory
             if not trial.has_ended:
                 break

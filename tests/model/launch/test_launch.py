@@ -213,6 +213,16 @@ def test_what_is_no_fault(lines, blocks, threads, wanted):
     assert notes(simulated(lines, blocks, threads)) == wanted
 
 
+def test_with_replicas_a_load_may_race_only_if_its_value_is_dropped():
+    def status(store, blocks=1, has_replicas=True):
+        lines = ["ld.u32 %a, [%y]; add.u32 %a, %a, 1", "@%lead st.u32 [%y], %a", store]
+        return simulated(lines, blocks, 3, launch={"has_replicas": has_replicas}).status
+
+    assert status("") == "ok"
+    assert status("", has_replicas=False) == status("", blocks=2) == "wrong"
+    assert status("setp.eq.u32 %p, %a, 1; @%p st.u32 [%at], 1") == "wrong"
+
+
 def test_a_float_sum_in_another_order_blames_no_fence():
     term = "add.u32 %a, %i, 3; cvt.rn.f32.u32 %a, %a; rcp.rn.f32 %a, %a"
     lines = [term, "red.add.f32 [%x], %a", "red.add.f32 [%y], %a"]
