@@ -8,7 +8,7 @@ from tabulate import tabulate
 
 from atomicbench.commands.inspect.options import Inspection
 from atomicbench.report.markup import Footnotes
-from atomicbench.results.hints import hints_of
+from atomicbench.results.hints import Hint, hints_of
 from atomicbench.results.run import Case, Result, code_of, context_of
 from atomicbench.workload.elements import ELEMENTS
 from atomicbench.workload.operations import OPERATIONS
@@ -39,6 +39,11 @@ def _fault(case: Case, result: Result) -> str | None:
     return None
 
 
+def _footnote(hint: Hint) -> str:
+    text = "Use integer atomics on the bits. `inspect` gives the code." if hint.code else hint.text
+    return f"**{hint.rule}.** {text}"
+
+
 def _cell(case: Case, result: Result, footnotes: Footnotes) -> str:
     facts, hints = code_of(result), hints_of(result)
     if result.status == "unsupported":
@@ -50,7 +55,7 @@ def _cell(case: Case, result: Result, footnotes: Footnotes) -> str:
         said += " if scattered, native on contiguous rows"
     if facts.fences:
         said += "; fenced"
-    mark = footnotes.mark(f"**{hint.rule}.** {hint.text}" for hint in hints)
+    mark = footnotes.mark(map(_footnote, hints))
     return f"{said} {mark}".rstrip()
 
 

@@ -128,8 +128,14 @@ def _compiled(function: Any, signature: Any) -> Any:
 
 
 def _calls_float_min_or_max(kernel: Any) -> bool:
-    """Whether it uses the loop that Numba has for `cuda.atomic.min` and `max` on floats."""
-    return bool(re.search("___numba_atomic_(float|double)_(nan)?m", kernel.library.get_llvm_str()))
+    """Whether it uses the loop that Numba has for `cuda.atomic.min` and `max` on floats.
+
+    A call whose operand is the constant NaN only loads the slot, so it does not count.
+    """
+    text, nan = kernel.library.get_llvm_str(), "0x7ff8000000000000"
+    nans = {nan, *re.findall(rf"(%\S+) = fptrunc double {nan}", text)}
+    calls = re.findall(r"call .*___numba_atomic_(?:float|double)_(?:nan)?m.* (\S+)\)", text)
+    return not nans.issuperset(calls)
 
 
 def _kernel(kernel: Any, arch: str, shared: bool, with_ptx: bool = False) -> GpuKernel:

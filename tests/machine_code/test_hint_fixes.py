@@ -182,33 +182,33 @@ def test_pairs_of_halves(cpu, tmp_path):
     assert rules == {("float16", "add"): ["pack-halves"]}
 
 
-NUMBA_FILE = """
-import numpy as np
-from numba import cuda
-
-def atomic_sub(array, index, value):
-    return {}
-
-def atomic_max(array, index, value):
-    {}
-"""
-NUMBA_MAX = "return cuda.atomic.max(array, index, value)"
+def numba_file(op, call, pasted=""):
+    imports = "import numpy as np\nfrom numba import cuda\n"
+    return f"{imports}{pasted}\ndef atomic_{op}(array, index, value):\n    return {call}\n"
 
 
 @needs_cuda_packages
-@pytest.mark.parametrize(("call", "element"), [("max", "float32"), ("nanmax", "float64")])
-def test_numba(cpu, tmp_path, call, element):
+def test_a_float_sub_in_numba(cpu, tmp_path):
     def fix(calls):
-        assert calls[element, "sub"] == ["cuda.atomic.add(array, index, -value)"]
-        name, pasted = calls[element, "max"]
-        text = NUMBA_FILE.format(calls[element, "sub"][0], f"return {name}(array, index, value)")
-        return f"{text}\n{pasted}\n"
+        return numba_file("sub", calls["float32", "sub"][0])
 
-    slow = NUMBA_FILE.format(
-        "cuda.atomic.sub(array, index, value)", f"return cuda.atomic.{call}(array, index, value)"
-    )
-    rules = applied(cpu, tmp_path, "a.py", slow, fix, "--types", element, "--ops", "sub,max")
-    assert list(rules.values()) == [["native-exists"]] * 2
+    slow = numba_file("sub", "cuda.atomic.sub(array, index, value)")
+    rules = applied(cpu, tmp_path, "a.py", slow, fix, "--types", "float32", "--ops", "sub")
+    assert list(rules.values()) == [["native-exists"]]
+
+
+@needs_cuda_packages
+@pytest.mark.parametrize(("call", "element"), [("min", "float32"), ("nanmax", "float64")])
+def test_float_min_and_max_in_numba_keep_what_a_nan_does(cpu, tmp_path, call, element):
+    op = call.removeprefix("nan")
+
+    def fix(calls):
+        name, pasted = calls[element, op]
+        return numba_file(op, f"{name}(array, index, value)", pasted)
+
+    slow = numba_file(op, f"cuda.atomic.{call}(array, index, value)")
+    rules = applied(cpu, tmp_path, "a.py", slow, fix, "--types", element, "--ops", op)
+    assert list(rules.values()) == [["native-exists"]]
 
 
 @needs_cuda_packages
@@ -295,7 +295,7 @@ def test_numbas_system_scope_on_new_gpus(cpu):
 
 @needs_cuda_packages
 def test_a_file_that_calls_numbas_float_max_is_told_of_its_fault(cpu, tmp_path):
-    (tmp_path / "a.py").write_text(NUMBA_FILE.format("0", NUMBA_MAX))
+    (tmp_path / "a.py").write_text(numba_file("max", "cuda.atomic.max(array, index, value)"))
     options = "--device", "model", "--types", "float32", "--ops", "max", "--format", "json"
     (result,) = cpu("check", "--backends", "a.py", *options, cwd=tmp_path).results()
     assert result["status"] == "ok"

@@ -74,7 +74,7 @@ def in_numba(extreme: Extreme, element: str) -> str:
     lines = [
         "@cuda.jit(device=True)",
         f"def {extreme.op}_on_bits(array, index, value):",
-        f"    old = cuda.atomic.max(array, index, {real}(np.nan))  # with a NaN, it only reads",
+        "    old = cuda.atomic.max(array, index, np.nan)  # with a NaN, this is an atomic load",
         f"    if {_stays(extreme, 'or')}:",
         "        return old",
         f"    bits, signed = {bits}, array.view({signed})",
