@@ -17,7 +17,6 @@ from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
 from typing import Any
-from unittest.mock import patch
 
 from atomicbench import files
 from atomicbench.cache import cached, stamp
@@ -58,6 +57,8 @@ def _without_numbas_cache(backend: Backend) -> AbstractContextManager[object]:
     """Hide Numba's disk cache, which misses an edit to a function that a cached one calls."""
     if backend.is_built_in or backend.device != "cpu":
         return nullcontext()
+    from unittest.mock import patch  # slow to import, and a cached kernel does not need it
+
     return patch("numba.core.config.CACHE_DIR", os.path.join(tempfile.gettempdir(), "numba"))
 
 

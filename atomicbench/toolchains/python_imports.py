@@ -10,7 +10,6 @@ from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from atomicbench.options.backends import Backend
 from atomicbench.repository.checkout import Checkout
@@ -113,6 +112,8 @@ class _CommitFinder:
 @contextmanager
 def own_imports(backend: Backend) -> Iterator[None]:
     """Within this, the backend sees the user's modules that it imported before, and no other's."""
+    from unittest.mock import patch  # slow to import, and a cached kernel does not need it
+
     loaded_before = set(sys.modules)
     search_path, finders = [*sys.path], [*sys.meta_path]
     if not backend.is_built_in:  # for a neighbour that is imported inside a function
