@@ -88,6 +88,11 @@ class Unmodelled(Stop):
     """An instruction that the model lacks. The reason names it."""
 
 
+@dataclass(frozen=True, eq=False, slots=True, kw_only=True)
+class Endless(Stop):
+    """The thread has come into a loop with no event, which it never leaves."""
+
+
 def require_in_mask(thread: int, opcode: str, mask: int) -> None:
     if not mask >> thread % WARP & 1:
         raise Fault(f"lane {thread % WARP} runs {opcode} with the mask {mask:#x}, which lacks it")

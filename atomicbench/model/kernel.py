@@ -13,13 +13,13 @@ from atomicbench.errors import Unknown
 from atomicbench.model import functions
 from atomicbench.model.addresses import Layout
 from atomicbench.model.compiling import Code, compile_lines
-from atomicbench.model.events import UNDEFINED, Event, Meeting, Operands, Stop, Unmodelled
+from atomicbench.model.events import UNDEFINED, Endless, Event, Meeting, Operands, Stop, Unmodelled
 from atomicbench.model.ptx_text import Module
 from atomicbench.model.translation import PLACE, Ask, Translation
 
 LONG_LOOP = 10_000  # jumps with no event, after which a thread is watched for a repeated state
 MAX_JUMPS = 2_000_000
-ENDLESS_LOOP = Stop(
+ENDLESS_LOOP = Endless(
     opcode="", source=(), reason="it never returns: it loops without reading memory"
 )
 

@@ -33,7 +33,17 @@ class Write:
 
 class Cell:
     __slots__ = (
-        *("address", "crowds", "first_value", "is_watched", "kinds", "last", "late", "recent"),
+        *(
+            "address",
+            "crowds",
+            "first_value",
+            "is_watched",
+            "kinds",
+            "last",
+            "late",
+            "looks",
+            "recent",
+        ),
         *("size", "value", "was_read"),
     )
 
@@ -43,6 +53,7 @@ class Cell:
         self.last: Write | None = None  # a plain schedule keeps none until one releases
         self.was_read = False  # by an atomic or volatile read whose answer was used
         self.late: list[tuple[Touch, tuple[View, View] | None]] | None = None  # with its release
+        self.looks = 0  # accesses that came while it had late writes
         self.is_watched = False  # by a sleeping thread
 
         self.kinds = 0  # a bit for each kind of access among the recent ones and the crowds

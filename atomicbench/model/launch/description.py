@@ -14,7 +14,9 @@ SCHEDULES = 12
 SPARE_STEPS, MOST_SCHEDULES = 30_000, 200
 MAX_THREADS = 131_072
 MAX_ARRAY_BYTES = 32 << 20  # of all arrays and variables together
-MAX_STEPS = 2_000_000  # accesses, fences and meetings, in one launch on one schedule
+# Accesses, fences and meetings, in one launch on one schedule. It may also touch a third as many
+# elements of arrays that it writes.
+MAX_STEPS = 2_000_000
 MAX_INSTRUCTIONS = 100_000_000  # of any kind, likewise
 
 _FIRST_ARRAY = 0x20  # each array has a window of 2^32 bytes, and lies in the middle of it

@@ -6,7 +6,7 @@ from dataclasses import replace
 from atomicbench.model.events import Access, Event
 from atomicbench.model.launch.description import Mismatch
 from atomicbench.model.launch.fixes import Adviser
-from atomicbench.model.launch.memory import Habits
+from atomicbench.model.launch.habits import Habits
 from atomicbench.model.launch.outcome import (
     FaultCode,
     Fix,

@@ -82,12 +82,13 @@ class Adviser:
 
     def _sets_up(self, store: Step, wait: Step) -> bool:
         """Whether it gives a lock or a counter its first value, which no atomic would make safe."""
-        own = (s for s in self._trace.steps if s.thread is store.thread and s.event is wait.event)
+        own = (s for s in self._trace.steps_of[store.thread] if s.event is wait.event)
         first_wait = next(own, None)
         return first_wait is not None and first_wait.time > store.time
 
     def _beside(self, step: Step) -> list[Step]:
-        return [s for s in self._trace.steps if s.thread is step.thread and s.met_at == step.met_at]
+        """Its thread's steps between the same two barriers."""
+        return [s for s in self._trace.steps_of[step.thread] if s.met_at == step.met_at]
 
     def _in_program_order(self, first: Step, second: Step) -> list[Event]:
         """As one of the two threads ran them, or else as the code has them."""
@@ -146,12 +147,12 @@ class Adviser:
         With `from_block` or `to_block`, another thread of that step's block may stand in for its
         own, between the same two barriers.
         """
+        if not any(map(is_used_atomic_read, self._events)):
+            return None
         reached: dict[RunningThread, _Signal] = {} if from_block else {first.thread: _Signal()}
         carried: dict[Cell, list[tuple[int, _Signal]]] = {}  # with the number of the write
         start, found = first.met_at if from_block else first.time, None
-        for time, group in groupby(self._trace.steps, key=lambda step: step.time):
-            if time <= start:
-                continue
+        for time, group in groupby(self._trace.steps_after(start), key=lambda step: step.time):
             steps = list(group)
             thread = steps[0].thread
             if time == second.time and not to_block:

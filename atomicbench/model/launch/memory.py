@@ -5,28 +5,23 @@ value that it may, and a write that nothing waits for lands as late as it may.
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
 
 from atomicbench.model.addresses import LOCAL, SHARED, WINDOW, require_legal, undefined_bytes
 from atomicbench.model.events import Access, Fault, Fence, Meeting, Operands
 from atomicbench.model.kernel import Kernel
 from atomicbench.model.launch.cells import Cell, Touch, Write
+from atomicbench.model.launch.habits import Habits, is_waiting
 from atomicbench.model.launch.ordering import Offer, Ordering
 from atomicbench.model.launch.races import RaceFinder, kind_masks
 from atomicbench.model.launch.regions import Region, Regions
-from atomicbench.model.launch.sleepers import Poll
 from atomicbench.model.launch.threads import Barrier, RunningThread
 from atomicbench.model.launch.trace import Trace
 from atomicbench.model.rules import may_land_late
 
 MAX_BEHIND = 8  # writes that a load may miss, and that may stay in flight once a thread has looked
+_MAX_LOOKS = 64  # at a cell, after which its late writes land, whether or not we saw a wait
 _LARGE = b"\x7b"  # any number of these bytes is a large integer and a large finite float
 _OWN_WINDOWS = SHARED, LOCAL
-_REPEATS = 2  # times that an instruction may find one value before it is taken to be waiting
-
-# A thread's last read of a cell: the write, its value, the instructions that have found that value
-# in a row, and the time.
-Seen = tuple[Write | None, int, tuple[Access, ...], int]
 
 
 class OutOfBounds(Fault):
@@ -35,15 +30,6 @@ class OutOfBounds(Fault):
 
 class StartAgain(Exception):
     """A region needs finer records than it has had. It will get them in the next attempt."""
-
-
-@dataclass
-class Habits:
-    """What the kernel's reads have been seen to do, on any schedule."""
-
-    waits: set[Access] = field(default_factory=set)
-    before_cas: set[Access] = field(default_factory=set)  # loads whose value a CAS then expected
-    without_cas: set[Access] = field(default_factory=set)  # loads that no CAS followed, at times
 
 
 class LaunchMemory:
@@ -210,7 +196,7 @@ class LaunchMemory:
                 write.seen_at = min(write.seen_at, self.now)
                 break
             write, behind = write.before, behind + 1
-        must_be_fresh = _is_waiting(seen, access) or cell.address in self._never_stale
+        must_be_fresh = is_waiting(seen, access) or cell.address in self._never_stale
         if behind and cell.last and must_be_fresh:
             write = cell.last
             write.seen_at = min(write.seen_at, self.now)
@@ -218,7 +204,7 @@ class LaunchMemory:
 
     def _read(self, touch: Touch, cell: Cell, write: Write | None, value: int) -> int:
         """`value` is the whole access's, which may be wider than the cell."""
-        thread, _, access, operands = touch
+        thread, _, access, _ = touch
         if access.scope and (access.acquires or (write and write.releases)):
             self._ordering.read(thread, access, cell, write, self.now)
         if self._trace:
@@ -227,21 +213,7 @@ class LaunchMemory:
             return value
         if access.scope:
             cell.was_read = True
-        finders: tuple[Access, ...] = (access,)
-        if seen := thread.seen.get(cell):
-            _, seen_value, earlier, seen_at = seen
-            if (
-                access.is_cas
-                and not earlier[-1].write
-                and (earlier[-1].size != access.size or operands[1] == seen_value)
-            ):
-                self._habits.before_cas.add(earlier[-1])
-            if value == seen_value:
-                finders = earlier if _is_waiting(seen, access) else (*earlier, access)
-            if finders is earlier and access.scope and thread.wrote_at < seen_at:
-                thread.polled = Poll(cell, access, cell.address)
-                self._habits.waits.update(finders)
-        thread.seen[cell] = write, value, finders, self.now
+        self._habits.note_read(touch, cell, write, value)
         return value
 
     def _write(self, cell: Cell, touch: Touch, value: int, offer: Offer | None) -> None:
@@ -267,8 +239,9 @@ class LaunchMemory:
     def _land_for(self, thread: RunningThread, access: Access, cell: Cell) -> None:
         """Land the late writes that this access must see. A wait must in time see them all."""
         assert cell.late
-        is_waiting = _is_waiting(thread.seen.get(cell), access)
-        self._land(cell, len(cell.late) - (0 if is_waiting else MAX_BEHIND), thread)
+        cell.looks += 1
+        is_due = is_waiting(thread.seen.get(cell), access) or cell.looks % _MAX_LOOKS == 0
+        self._land(cell, len(cell.late) - (0 if is_due else MAX_BEHIND), thread)
 
     def _land(self, cell: Cell, count: int, thread: RunningThread | None = None) -> None:
         """Land this many of the first late writes, and any others that the thread is after."""
@@ -304,7 +277,7 @@ class LaunchMemory:
 
     def end(self, thread: RunningThread) -> None:
         if self._has_cas and not self._is_hostile:  # a CAS that lands late is not seen to follow
-            self._habits.without_cas.update(seen[2][-1] for seen in thread.seen.values())
+            self._habits.note_end(thread)
 
     def finish(self) -> None:
         for address, cell in self.cells.items():
@@ -330,7 +303,3 @@ class SpoiledMemory(LaunchMemory):
         if self._is_hostile:
             return 0 if value else int.from_bytes(_LARGE * access.size)
         return value ^ (1 << 8 * access.size) - 1
-
-
-def _is_waiting(seen: Seen | None, access: Access) -> bool:
-    return seen is not None and seen[2].count(access) >= _REPEATS

@@ -7,7 +7,7 @@ Blocks start a few at a time, as on a GPU, and more start when those can get no 
 import random
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from atomicbench.errors import Unknown
@@ -22,7 +22,7 @@ from atomicbench.model.events import (
     Operands,
     Stop,
 )
-from atomicbench.model.kernel import Kernel, Place, resume
+from atomicbench.model.kernel import ENDLESS_LOOP, Kernel, Place, resume
 from atomicbench.model.launch.gathering import Gatherings, Witness
 from atomicbench.model.launch.sleepers import Poll, Sleepers
 from atomicbench.model.launch.stalls import Stalls
@@ -145,6 +145,7 @@ class Scheduler:
         event, operands, answer = thread.event, thread.operands, thread.answer
         code, registers, was_at = thread.code, thread.registers, thread.event
         steps, steps_left, lines_run = 0, _STEPS_AWAKE - thread.steps_awake, 0
+        last: Event | None = None
         try:
             while True:
                 jumps = 0
@@ -153,6 +154,9 @@ class Scheduler:
                         event, operands, code, registers, lines = code(registers, answer)
                     else:
                         event, operands, code, registers, lines = resume(code, registers, answer)
+                        if event is ENDLESS_LOOP and last:
+                            # It is placed at the last read, which the compiler may have hoisted.
+                            event = replace(ENDLESS_LOOP, opcode=last.opcode, source=last.source)
                         steps_left = 0  # long work between events must reach `report` soon
                     lines_run += lines
                 if thread.polled or steps >= steps_left:
@@ -168,7 +172,7 @@ class Scheduler:
                     self._memory.fence(thread, event)
                 else:
                     break
-                event, steps = None, steps + 1
+                last, event, steps = event, None, steps + 1
         finally:
             thread.event, thread.operands = event, operands
             thread.code, thread.registers = code, registers

@@ -24,6 +24,7 @@ class Step(NamedTuple):
 class Trace:
     def __init__(self) -> None:
         self.steps: list[Step] = []
+        self.steps_of: defaultdict[RunningThread, list[Step]] = defaultdict(list)
         self._writes: defaultdict[Cell, list[int]] = defaultdict(list)  # times, as they landed
         # By a step's time: a cell, and how many of its writes a read saw or a write came to be.
         self.read_at: dict[int, tuple[Cell, int]] = {}
@@ -35,6 +36,7 @@ class Trace:
 
     def add(self, thread: RunningThread, time: int, event: Event, address: int = 0) -> None:
         self.steps.append(Step(time, thread, event, address, thread.block.met_at))
+        self.steps_of[thread].append(self.steps[-1])
 
     def add_meeting(
         self, threads: Sequence[RunningThread], time: int, barrier: Barrier | None
@@ -67,6 +69,9 @@ class Trace:
 
     def step_at(self, time: int) -> Step:
         return self.steps[bisect_left(self.steps, time, key=lambda step: step.time)]
+
+    def steps_after(self, time: int) -> list[Step]:
+        return self.steps[bisect_left(self.steps, time + 1, key=lambda step: step.time) :]
 
     def impossible_misses(self, waits: Collection[Access]) -> Iterator[tuple[Step, Step]]:
         """Each write, and a step that missed it, which no interleaving of the threads explains.

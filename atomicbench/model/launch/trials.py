@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from atomicbench.errors import Unknown
 from atomicbench.model.addresses import VARIABLES, WINDOW
-from atomicbench.model.events import Access, Event, Stop, Unmodelled
-from atomicbench.model.kernel import ENDLESS_LOOP, Kernel, Place
+from atomicbench.model.events import Access, Endless, Event, Stop, Unmodelled
+from atomicbench.model.kernel import Kernel, Place
 from atomicbench.model.launch import description
 from atomicbench.model.launch.description import KernelLaunch, Size
+from atomicbench.model.launch.habits import Habits
 from atomicbench.model.launch.memory import (
-    Habits,
     LaunchMemory,
     OutOfBounds,
     SpoiledMemory,
@@ -40,6 +40,8 @@ from atomicbench.model.launch.regions import Regions, regions_of
 from atomicbench.model.launch.scheduler import Halt, Scheduler, Stuck
 from atomicbench.model.launch.threads import RunningThread
 from atomicbench.model.launch.trace import Trace
+
+_STEPS_FOR_A_CELL = 3  # the records of a place that is written take the memory of this many steps
 
 
 class UnorderedPair(NamedTuple):
@@ -166,6 +168,8 @@ class Trials:
         self, trial: Trial, number: int, memory: LaunchMemory, chance: random.Random
     ) -> None:
         def report(scheduler: Scheduler) -> None:
+            if _STEPS_FOR_A_CELL * len(memory.cells) > description.MAX_STEPS:
+                raise _PastLimit(Limit(LimitCode.STEPS, description.MAX_STEPS))
             self._require_within_limits(scheduler, may_predict=trial.schedule.number == 0)
             self._report(
                 (number + scheduler.blocks_done / self.launch.blocks) / self.launch.launches
@@ -212,7 +216,7 @@ class Trials:
         assert site
         code = FaultCode.OUT_OF_BOUNDS if isinstance(cause, OutOfBounds) else FaultCode.ILLEGAL
         if isinstance(cause, Stop):
-            code = FaultCode.NEVER_ENDS if cause is ENDLESS_LOOP else FaultCode.STOPPED
+            code = FaultCode.NEVER_ENDS if isinstance(cause, Endless) else FaultCode.STOPPED
         location = self.locate(thread.operands[0], site.event) if thread.operands else None
         trial.fault = LaunchFault(code, trial.schedule, launch, [site], location, reason=reason)
 

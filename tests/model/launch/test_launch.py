@@ -280,8 +280,15 @@ def test_what_ends_a_kernel_or_never_does(lines, threads, fault):
     assert faults(simulated(lines, threads=threads, schedules=2)) == [fault]
 
 
-def test_a_loop_that_reads_nothing_never_ends():
-    assert [fault.code for fault in simulated(["on: bra on"], schedules=1).faults] == ["never_ends"]
+def test_a_wait_whose_read_was_hoisted_never_ends():
+    lines = ["ld.u32 %a, [%flag]; setp.eq.u32 %p, %a, 0", "on: @%p bra on"]
+    assert faults(simulated(lines, schedules=1)) == [("never_ends", 1)]
+
+
+def test_a_late_write_reaches_a_wait_that_never_finds_one_value_twice():
+    wait = "again: atom.add.u32 %a, [%y], 2; and.b32 %a, %a, 1; setp.eq.u32 %p, %a, 0"
+    lines = ["@%first red.or.b32 [%y], 1; @%first ret", f"{wait}; @%p bra again"]
+    assert simulated(lines, schedules=2).steps < 100
 
 
 def test_an_access_outside_an_array_is_placed_by_that_array():
