@@ -1,6 +1,7 @@
 """Reads the text of a PTX module into functions, statements and variables."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ _TOP_LEVEL = re.compile(
     rf"""\s*(?:
         \.(?:version|target|address_size|file)\b[^\n]*
       | \.section\b[^}}]*\}}
-      | \.pragma\b[^;]*;
+      | \.(?:pragma|alias)\b[^;]*;
       | {_LINKAGE} \.(?P<kind>entry|func) \s* (?:\((?P<results>[^)]*)\))? \s* (?P<name>{_NAME}) \s*
         (?:\((?P<parameters>[^)]*)\))? (?P<directives>[^{{;]*) (?P<end>[{{;])
       | (?P<variable>{_LINKAGE} \.(?:global|const|shared)\b [^;]*);
@@ -138,10 +139,11 @@ class Module:
         at = 0
         while at < len(text):
             if not (piece := _TOP_LEVEL.match(text, at)):
-                raise Unknown(f"the directive {_spaced(text[at : at + 60])}")
+                raise Unknown(f"the directive {text[at:].split(maxsplit=1)[0][:60]}")
             at = piece.end()
             if piece["variable"]:
-                _declare(self.scope, piece["variable"])
+                with suppress(Unknown):  # such as a texture; then any use of it is unknown
+                    _declare(self.scope, piece["variable"].replace(".attribute(.managed)", ""))
             elif piece["end"] == "{":
                 self._heads[piece["name"]] = piece
                 at = _end_of_block(text, at)
@@ -150,11 +152,12 @@ class Module:
     def kernels(self) -> list[str]:
         return [name for name, head in self._heads.items() if head["kind"] == "entry"]
 
-    def function(self, name: str) -> Function | None:
-        """None if the module only declares it."""
+    def function(self, name: str, is_to_run: bool = True) -> Function | None:
+        """None if the module only declares it. To be run, it must have only known directives."""
         if not (head := self._heads.get(name)):
             return None
-        if not _HARMLESS_DIRECTIVES.fullmatch(directives := _spaced(head["directives"])):
+        directives = _spaced(head["directives"])
+        if is_to_run and not _HARMLESS_DIRECTIVES.fullmatch(directives):
             raise Unknown(f"the directive {directives}")
         scope = Scope(self.scope)
         results, parameters = (
@@ -192,7 +195,7 @@ class Module:
             elif text.startswith(".branchtargets"):
                 body.append(Statement(None, ".branchtargets", _operands(text[14:]), scope, source))
             elif text.startswith("."):
-                if not text.startswith(".pragma"):
+                if not text.startswith((".pragma", ".callprototype", ".calltargets")):
                     _declare(scope, text)
             elif instruction := _INSTRUCTION.fullmatch(text):
                 guard, opcode, rest = instruction.groups()

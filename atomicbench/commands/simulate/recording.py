@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
 
 from atomicbench.commands.simulate.languages.any_kernel import Prepared
+from atomicbench.commands.simulate.languages.declarations import variable_name
 from atomicbench.commands.simulate.placement import Placement
 from atomicbench.commands.simulate.records import (
     FixFacts,
@@ -26,7 +27,6 @@ from atomicbench.model.launch.outcome import (
     Simulation,
     Site,
 )
-from atomicbench.readers.names import demangled
 
 MAX_LINE_CHARACTERS = 120
 _LIBRARY = re.compile(r"/(site|dist)-packages/|/cuda[^/]*/(.+/)?include/|/cccl/")
@@ -114,7 +114,7 @@ class Recorder:
             return self._in_argument(location.array, location.offset)
         if location.space == "global" and not location.name:
             return PlaceFacts(location.space, address=location.offset)
-        name = demangled(location.name).rpartition("::")[2]
+        name = variable_name(location.name)
         if location.space == "shared" and self._prepared.language in (NUMBA, TRITON):
             name = ""  # the compiler made it up
         elements = location.size_bytes // location.element_bytes

@@ -15,7 +15,7 @@ def render(run: Run, all_rows: bool = False) -> str:
     facts, context = simulated_in(run), context_of(run)
     faults, cautions, limits = [], [], []
     for launch, result in enumerate(run.results(), 1):
-        writer = Writer(result.backend, facts.file, code)
+        writer = Writer(result.backend, facts.file, is_markdown=True)
         faults += [writer.remark(one, launch) for one in remarks_of(result, "faults")]
         cautions += [writer.remark(one) for one in remarks_of(result, "cautions")]
         limits += [writer.limit(one) for one in remarks_of(result, "limits")]

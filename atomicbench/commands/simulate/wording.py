@@ -1,6 +1,6 @@
 """The sentences for what a simulation found, in the kernel's own language."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from atomicbench import units
@@ -13,6 +13,7 @@ from atomicbench.commands.simulate.records import (
     SiteFacts,
 )
 from atomicbench.machine_code.hints.compiled import CUDA, NUMBA, TRITON
+from atomicbench.report import markup
 
 # By language. Triton has no fence: its atomics carry the order. Any other language is PTX.
 _FENCES = {
@@ -65,7 +66,7 @@ _LIMITS = {
 class Writer:
     language: str
     file: str  # the kernel's own, whose lines need no file's name
-    quote: Callable[[object], str]  # for code, and for any text of the user's
+    is_markdown: bool  # then no text of the user's may become markup
 
     def remark(self, remark: Remark, launch: int = 1) -> list[str]:
         """A title, and then the details. `launch` counts from 1."""
@@ -83,8 +84,7 @@ class Writer:
     def limit(self, limit: Remark) -> list[str]:
         sites = [self._site(site, limit.code) for site in limit.sites]
         if limit.code not in _LIMITS:
-            what = self.quote(str(limit.reason).replace("`", "'"))
-            return [f"The model does not know what the kernel reached: {what}.", *sites]
+            return [f"The model does not know {self._reason(limit)}.", *sites]
         needs = f"needs {limit.needed:,}" if limit.needed else "needs more"
         advice = "use a smaller grid or smaller arrays, since two or three blocks show most faults"
         if not limit.needed:
@@ -103,44 +103,50 @@ class Writer:
             return "An assert failed, or an exception was raised."
         if remark.code in _TITLES:
             return _TITLES[remark.code].format(place=place)
-        return f"The kernel fails: {self.quote(remark.reason or remark.code)}."
+        return f"The kernel fails: {self._reason(remark)}."
 
     def _outside(self, place: PlaceFacts) -> str:
         if place.address is not None:
             return f"An access to the address {place.address:#x} is outside every array."
-        size = units.plural(place.elements, "element")
-        return f"An access to {self._place(place)} is out of bounds: it has {size}."
+        size = f": it has {units.plural(place.elements, 'element')}" if place.elements else ""
+        return f"An access to {self._place(place)} is out of bounds{size}."
 
     def _place(self, place: PlaceFacts | None) -> str:
         if not place or place.index is None:
             return "memory"
         index = ", ".join(map(str, place.index))
         if " " in place.name:  # the model has named what is no variable
-            return self._word(place.name)
+            return self._plain(place.name)
         if place.name:
-            where = "" if place.space == "global" else f" in {self._word(place.space)} memory"
+            where = "" if place.space == "global" else f" in {self._plain(place.space)} memory"
             if place.argument is not None:
                 where = f" (argument {place.argument})"
-            return self.quote(f"{place.name}[{index}]") + where
+            return self._code(f"{place.name}[{index}]") + where
         if place.argument is not None:
-            return f"element {self._word(index)} of argument {place.argument}"
-        return f"element {self._word(index)} of {self._word(place.space)} memory"
+            return f"element {self._plain(index)} of argument {place.argument}"
+        return f"element {self._plain(index)} of {self._plain(place.space)} memory"
 
-    def _word(self, text: str) -> str:
-        """A word or some numbers from a saved file, which may have been edited."""
-        is_plain = text.translate(str.maketrans("", "", ", -'")).isalnum()
-        return text if is_plain else self.quote(text)
+    def _code(self, text: object) -> str:
+        return markup.code(text) if self.is_markdown else f"`{text}`"
+
+    def _plain(self, text: str) -> str:
+        return markup.plain(text) if self.is_markdown else text
+
+    def _reason(self, remark: Remark) -> str:
+        """The model's own words, in which backticks stand around any code."""
+        words, *code = (remark.reason or remark.code).split("`")
+        return " ".join([self._plain(words.strip()), *map(self._code, code[:1])])
 
     def _site(self, site: SiteFacts, code: str) -> str:
         action = "waits" if code == "never_ends" else _ACTIONS.get(site.action, "stops")
         said = f"Block {self._numbers(site.block)}, thread {self._numbers(site.thread)} {action}"
         if not site.source:
-            return f"{said} at {self.quote(site.instruction)}." if site.instruction else f"{said}."
+            return f"{said} at {self._code(site.instruction)}." if site.instruction else f"{said}."
         text = site.source.text or site.instruction
-        return f"{said} at {self._line(site.source)}: {self.quote(text)}"
+        return f"{said} at {self._line(site.source)}: {self._code(text)}"
 
     def _numbers(self, coordinates: Sequence[int] | None) -> str:
-        text = self._word(", ".join(map(str, coordinates or [0])))
+        text = self._plain(", ".join(map(str, coordinates or [0])))
         return f"({text})" if "," in text else text
 
     def _line(self, line: LineFacts | None) -> str:
@@ -148,14 +154,14 @@ class Writer:
             return "an unknown line"
         said = f"line {line.line}"
         if line.file != self.file:
-            said += f" of {self.quote(line.file)}"
+            said += f" of {self._code(line.file)}"
         return f"{said} (called from line {line.called_at})" if line.called_at else said
 
     def _mismatch(self, mismatch: MismatchFacts, code: str) -> str:
         if not mismatch.place:
             return "The function that was given as `expect` rejects the result."
         other = "in place of" if code == "missing_fence" else "where the expected value is"
-        found, expected = self.quote(mismatch.found), self.quote(mismatch.expected)
+        found, expected = self._code(mismatch.found), self._code(mismatch.expected)
         said = f"On one schedule, {self._place(mismatch.place)} ends as {found} {other} {expected}."
         return f"{said} {mismatch.elements:,} elements differ." if mismatch.elements > 1 else said
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -17,6 +18,7 @@ from atomicbench.commands.simulate.records import ArgumentFacts, SimulatedFacts,
 from atomicbench.commands.simulate.wording import Writer
 from atomicbench.errors import UsageError
 from atomicbench.jobs.context import new_context
+from atomicbench.machine_code.hints.compiled import TRITON
 from atomicbench.model.launch.description import KernelLaunch, NamedArray
 from atomicbench.model.launch.outcome import Simulation
 from atomicbench.model.launch.simulation import run_schedules
@@ -76,6 +78,7 @@ def _simulate(
         [NamedArray("", allocation) for allocation in placement.allocations],
         settings.shared_bytes + executable.shared_bytes,
         settings.launches,
+        has_replicas=prepared.language == TRITON,
     )
     simulation = run_schedules(
         executable.ptx,
@@ -84,9 +87,7 @@ def _simulate(
         schedules=settings.schedules,
         seed=settings.seed,
         test=test,
-        progress=lambda done, total: progress(
-            "running a schedule", min(int(done), total - 1), total
-        ),
+        progress=partial(_show, progress),
     )
 
     left = placement.views_of(simulation.arrays) if simulation.schedules else []
@@ -105,6 +106,13 @@ def _simulate(
         if placed.values.flags.writeable:
             np.copyto(placed.values, array)
     return _run(kernel, settings, prepared, facts, cases)
+
+
+def _show(progress: Progress, done: float, schedules: int) -> None:
+    if done < schedules:
+        progress(
+            f"running a schedule, with {done % 1:.0%} of its blocks done", int(done), schedules
+        )
 
 
 def _argument_facts(
@@ -128,7 +136,7 @@ def _cases(
     launch: KernelLaunch,
 ) -> list[Case]:
     """One for each launch. A fault is told only once, so no launch after it is called `ok`."""
-    writer = Writer(prepared.language, facts.file, quote=lambda text: f"`{text}`")
+    writer = Writer(prepared.language, facts.file, is_markdown=False)
     params = {"kernel": prepared.name, "blocks": _param(launch.grid)}
     params["block_size"] = _param(launch.block)
     limits = [recorder.limit(simulation.limit)] if simulation.limit else []

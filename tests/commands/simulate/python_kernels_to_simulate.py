@@ -7,6 +7,11 @@ import numpy as np
 from numba import cuda
 
 
+@cuda.jit(device=True)
+def count(own, key):
+    cuda.atomic.add(own, key, 1)
+
+
 @cuda.jit
 def histogram(keys, bins, waits):
     own = cuda.shared.array(8, np.int32)
@@ -15,7 +20,7 @@ def histogram(keys, bins, waits):
         own[mine] = 0
     cuda.syncthreads()
     for at in range(cuda.grid(1), keys.size, cuda.gridsize(1)):
-        cuda.atomic.add(own, keys[at], 1)
+        count(own, keys[at])
     if waits:
         cuda.syncthreads()
     if mine < 8:

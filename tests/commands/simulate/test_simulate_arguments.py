@@ -209,3 +209,11 @@ def test_a_kernel_has_its_short_name_with_no_demangler(monkeypatch):
     monkeypatch.setattr(declarations, "demangled", lambda symbol: symbol)
     symbols = "sum", "_Z3sum4View", "_ZN3lib3sumIfEEvPT_", "_ZN3lib3sumE4View"
     assert {*map(declarations.short_name, symbols)} == {"sum"}
+    symbols = "sum", "_ZZ1kPiE3sum", "_ZZ1kPiE3sum_0", "_ZN3lib3sumE"
+    assert {*map(declarations.variable_name, symbols)} == {"sum"}
+
+
+@needs_cuda_packages
+def test_a_librarys_own_kernel_is_not_a_second_one_and_an_array_may_be_empty():
+    text = "namespace cub { __global__ void EmptyKernel() {} } __global__ void k(int* none) {}"
+    assert statuses(simulate(text, f"{ONE_BLOCK} --arg int32:0")) == ["ok"]

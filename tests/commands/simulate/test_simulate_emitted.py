@@ -45,7 +45,7 @@ def test_a_strategys_launches(tmp_path, strategy, language, words):
         defined = generated(source.in_numba_on_gpu(strategy, signature, constants), {})
 
     for launch in plan.launches:
-        if launch.only_if and not size(launch.only_if):
+        if strategy == SORT and launch.only_if:  # a further pass, for more slots than these
             continue
         run = atomicbench.simulate(
             tmp_path / "k.cuh" if language == CUDA else defined[launch.kernel],

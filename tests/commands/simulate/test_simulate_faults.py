@@ -149,7 +149,7 @@ def test_every_code_has_its_words():
 @pytest.mark.parametrize(
     ("line", "flags", "said"),
     [
-        ('if (threadIdx.x == 3) asm volatile("pmevent 1;");', "", "'pmevent 1'"),
+        ('if (threadIdx.x == 3) asm volatile("pmevent 1;");', "", "the instruction in `pmevent 1`"),
         ("", "--grid 1e6", "threads, and this one needs 4,000,000; use a smaller grid"),
         ("for (;;) atomicAdd(data, 1);", "", "look for a loop with no end"),
     ],
@@ -160,6 +160,17 @@ def test_what_cannot_be_run_is_unknown(monkeypatch, line, flags, said):
     assert (run.exit_status, statuses(run), said in run.report) == (1, ["unknown"], True), (
         run.report
     )
+
+
+def test_only_what_the_kernel_reaches_can_be_unknown():
+    text = """__device__ __managed__ int count;
+    __device__ int own(int n) { return n; }
+    __device__ int (*chosen)(int) = own;
+    __global__ void k(int* data, int*) { atomicAdd(&count, data[0] ? chosen(1) : 1); }
+    __global__ void __cluster_dims__(2) clustered(int*, int*) {}"""
+    assert statuses(simulate(text, f"{TWO_ARRAYS} --kernel k")) == ["ok"]
+    run = simulate(text, f"{TWO_ARRAYS} --kernel clustered")
+    assert (statuses(run), ".explicitcluster" in run.report) == (["unknown"], True)
 
 
 def test_an_array_past_the_limit_is_never_made():

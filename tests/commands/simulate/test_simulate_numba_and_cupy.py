@@ -37,10 +37,11 @@ def test_a_bare_kernel_fills_its_arrays_and_a_missing_barrier_is_named(kernels):
     assert not kernels["histogram"].overloads
 
     run = atomicbench.simulate(kernels["histogram"], 2, 32, [keys, bins, False])
-    after, before = line_of("add(own"), line_of("add(bins")
+    after = f"{line_of('add(own')} (called from line {line_of('count(own, keys')})"
+    before = line_of("add(bins")
     assert not run.passed
     assert f"`cuda.syncthreads()` is missing after line {after}, before line {before}" in notes(run)
-    assert "`cuda.atomic.add(own, keys[at], 1)`" in notes(run)
+    assert "`cuda.atomic.add(own, key, 1)`" in notes(run)
 
 
 def test_strided_arrays_tuples_and_two_dimensions(kernels):

@@ -15,6 +15,7 @@ from atomicbench.commands.simulate.languages.signature import (
     choose,
 )
 from atomicbench.commands.simulate.options import Simulate, command_line, spelt_size
+from atomicbench.devices.cuda.installation import install_command
 from atomicbench.errors import Failure, Unknown, UsageError
 from atomicbench.machine_code.hints.compiled import CUDA, NUMBA, TRITON
 from atomicbench.options.backends import CODE_SUFFIXES
@@ -55,8 +56,11 @@ def prepare(kernel: object, asked: Asked) -> Prepared:
         if suffix in CODE_SUFFIXES:
             return _prepared(cuda_cxx.of_file(kernel, asked.settings), kernel, asked)
         raise Failure("simulate needs a kernel's source; give a .cu, .ptx or .py file")
-    except Failure as failure:
-        problem = f"the model cannot read {failure}" if isinstance(failure, Unknown) else failure
+    except ModuleNotFoundError as error:
+        raise UsageError(f"simulate needs {error.name}; run {install_command()}") from None
+    except Unknown as unknown:
+        raise UsageError(f"the model cannot read {unknown} in the PTX; check the file") from None
+    except Failure as problem:
         raise UsageError(f"{kernel}: {problem}" if isinstance(kernel, str) else problem) from None
 
 

@@ -26,6 +26,8 @@ from atomicbench.readers import sources
 from atomicbench.readers.names import demangled, is_wanted
 from atomicbench.readers.python_compilers import cupy_source
 
+_LIBRARIES = "_ZN3cub", "_ZN6thrust"  # including one of these is enough to get kernels of theirs
+
 
 def of_file(file: str, settings: Simulate) -> Signature:
     compiler, arguments, notes = settings.compilation_of(file)
@@ -83,7 +85,10 @@ def _chosen(symbols: Sequence[str], name: str | None) -> str:
     names = {symbol: _name_among(symbol, symbols) for symbol in symbols}
     typed = (name or "").replace(" ", "")
     exact = [s for s in symbols if typed in (names[s], _without_parameters(s).replace(" ", ""))]
-    wanted = exact or [s for s in symbols if not name or is_wanted(s, [name])]
+    if name:
+        wanted = exact or [symbol for symbol in symbols if is_wanted(symbol, [name])]
+    else:
+        wanted = [symbol for symbol in symbols if not symbol.startswith(_LIBRARIES)]
     return choose(wanted, names.values(), name)
 
 

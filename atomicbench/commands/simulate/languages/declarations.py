@@ -53,6 +53,16 @@ def short_name(symbol: str) -> str:
     return name
 
 
+def variable_name(symbol: str) -> str:
+    """`tile`, for the symbol of a variable of that name in a function or a namespace."""
+    whole = re.sub(r"(_\d|E)$", "", symbol) if symbol.startswith("_Z") else ""
+    for start in range(len(whole)):  # the last part of a symbol follows its own length
+        part = re.fullmatch(r"([1-9]\d*)(\D\w*)", whole[start:])
+        if part and int(part[1]) == len(part[2]):
+            return part[2]
+    return demangled(symbol).rpartition("::")[2]
+
+
 def declarations_of(symbol: str, count: int, source: str) -> list[Declaration]:
     """A mangled symbol has the types with no typedef or template left. Only source has names."""
     source = _COMMENT.sub(" ", source)

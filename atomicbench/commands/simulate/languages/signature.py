@@ -42,7 +42,7 @@ class Executable:
 
     @cached_property
     def entry(self) -> Function:
-        function = Module(self.ptx).function(self.symbol)
+        function = Module(self.ptx).function(self.symbol, is_to_run=False)
         assert function, "the symbol is one of the module's own"
         return function
 

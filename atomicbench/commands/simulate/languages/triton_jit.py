@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Mapping, Sequence
 from functools import partial
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -72,6 +71,7 @@ def _compile(
     given: Sequence[Any],
     block: Size,
 ) -> Executable:
+    import triton
     from triton.compiler import ASTSource
 
     values = {own.name: own.default for own in function.params if own.has_default} | dict(tuned)
@@ -109,12 +109,12 @@ def _compile(
     ptx, facts = made.asm["ptx"], made.metadata
     if facts.global_scratch_size:
         raise Failure("it needs Triton's scratch memory, which simulate does not give")
-    entry = Module(ptx).function(facts.name)
+    entry = Module(ptx).function(facts.name, is_to_run=False)
     assert entry, "Triton names its own kernel"
     arguments += [bytes(8)] * (len(entry.parameters) - len(arguments))  # pointers to that memory
     texts = {function.fn.__code__.co_filename: "".join(inspect.findsource(function.fn)[0])}
     return Executable(
-        ptx, facts.name, arguments, f"Triton {version('triton')}", facts.shared, texts
+        ptx, facts.name, arguments, f"Triton {triton.__version__}", facts.shared, texts
     )
 
 
