@@ -59,6 +59,7 @@ PARTS = {
     "repeats-two-threads": partial(between_runs.repeats, (2,)),
     "compare": between_runs.comparisons,
     "gate": gate.rows,
+    "gate-time": gate.time_rows,
     "likwid": likwid.rows,
     "widths": widths.rows,
     "answer": answer.rows,

@@ -1,12 +1,15 @@
 """How often a 10% gate is right, on a scratch repository beside a busy neighbour."""
 
 import json
+import os
 import shutil
 import statistics
 import subprocess
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from atomicbench.workload.operations import DEFAULT_OPS
 from benchmarks.tools import ATOMICBENCH, HERE, SCRATCH, Row, Unfinished, neighbour, output
 
 RUNS = 20
@@ -43,6 +46,12 @@ def _run(command: list[str], repository: Path, extra: int) -> dict:
     return run
 
 
+def _commit(repository: Path) -> None:
+    git = "git", "-C", repository, "-c", "user.name=test", "-c", "user.email=test@example.invalid"
+    for words in ("init -b main", "add .", "commit -m library"):
+        output(*git, *words.split())
+
+
 def rows() -> Iterator[Row]:
     repository = SCRATCH / "library"
     header = repository / "include/atomics.hpp"
@@ -50,9 +59,7 @@ def rows() -> Iterator[Row]:
         (header.parent / name).parent.mkdir(parents=True)
         shutil.copy(HERE.parent / name, header.parent / name)
     header.write_text(LIBRARY.format(*AS_IT_WAS))
-    git = "git", "-C", repository, "-c", "user.name=test", "-c", "user.email=test@example.invalid"
-    for words in ("init -b main", "add .", "commit -m library"):
-        output(*git, *words.split())
+    _commit(repository)
     (repository / "adapter.hpp").write_text(ADAPTER)
     gate = [
         "--against",
@@ -83,4 +90,29 @@ def rows() -> Iterator[Row]:
             "median slowdown": f"{statistics.median(ratios) - 1:+.1%}",
             "passed": f"{sum(run['gate']['passed'] for run in runs)} of {RUNS}",
             "failed as slower": str(sum(slower)),
+        }
+
+
+def time_rows() -> Iterator[Row]:
+    """How long a gate takes, with an empty cache, on a change to one of a file's 16 operations."""
+    repository = SCRATCH / "whole-library"
+    repository.mkdir()
+    text = (HERE.parent / "atomicbench/devices/cpu/backends/cxx.hpp").read_text()
+    (repository / "mine.hpp").write_text(text)
+    _commit(repository)
+    changed = text.replace("__atomic_fetch_sub(slot, value", "__atomic_fetch_add(slot, T(-value)")
+    (repository / "mine.hpp").write_text(changed)
+    gate = "--against main --backends mine.hpp --fail-above 10% --device cpu --format json"
+    for number, options in enumerate(["", f"--ops {','.join(DEFAULT_OPS)}"]):
+        environment = os.environ | {"ATOMICBENCH_CACHE": str(SCRATCH / f"gate-cache-{number}")}
+        command = [*ATOMICBENCH, *gate.split(), *options.split()]
+        start_s = time.perf_counter()
+        done = subprocess.run(command, cwd=repository, env=environment, capture_output=True)
+        seconds = time.perf_counter() - start_s
+        cases = json.loads(done.stdout)["cases"]
+        yield {
+            "options": options or "none",
+            "cases": str(len(cases)),
+            "timed": str(sum(bool(case["results"][0]["samples"]) for case in cases)),
+            "seconds": f"{seconds:.0f}",
         }

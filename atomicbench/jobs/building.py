@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from atomicbench.errors import Failure
 from atomicbench.options.backends import Backend
@@ -33,13 +33,15 @@ def requests_for(
     requests = {}
     for key in job.keys(groups):
         params = job.params(key)
-        requests[key] = builds.request_for(
+        request = builds.request_for(
             backends[key.backend],
             shape_of(params, sweep),
             params.get("arch", arch),
             kernels,
             params.get("block_size", sweep.block_size[0]),
         )
+        # A gate that looked for changed types has a case for `long` wherever that matters.
+        requests[key] = replace(request, respells=sweep.added_cases is None)
     return requests
 
 

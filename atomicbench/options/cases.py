@@ -83,7 +83,7 @@ def _elements(sweep: Sweep) -> list[Params]:
             found += [{"type": name, "c_type": c_name} for c_name in c_names]
         else:
             found.append({"type": name})
-    for word in dict.fromkeys(word for word, _ in sweep.added_cases):
+    for word in dict.fromkeys(word for word, _ in sweep.added_cases or ()):
         name = element_named(word)
         found.append({"type": name} if word == name else {"type": name, "c_type": word})
     return found
@@ -92,7 +92,7 @@ def _elements(sweep: Sweep) -> list[Params]:
 def _is_left_out(params: Params, sweep: Sweep) -> bool:
     """Whether a gate added its type, but only for other operations."""
     word = params.get("c_type", params["type"])
-    ops = [op for added, op in sweep.added_cases if added == word]
+    ops = [op for added, op in sweep.added_cases or () if added == word]
     return bool(ops) and params["op"] not in ops
 
 

@@ -221,7 +221,8 @@ class Sweep(Settings):
     # The C spellings that `types` was given in, which itself keeps only NumPy's names.
     c_types: Sequence[str] = ()
     # What a gate covers beyond `types`: pairs of a type or its C name, and an operation.
-    added_cases: Sequence[tuple[str, str]] = ()
+    # None unless it looked for them.
+    added_cases: Sequence[tuple[str, str]] | None = None
 
     _ALL_OPS: ClassVar[tuple[str, ...]] = tuple(OPERATIONS)  # what `--ops all` stands for
 

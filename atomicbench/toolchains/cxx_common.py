@@ -63,7 +63,7 @@ def build_program(request: Request, compile: Callable[[Request], Built]) -> Prog
             note += f", since it does not take {first}"
         return replace(program, notes=(note,))
     # A test holds our own files to the same code for both names.
-    if others and program.c_type == first and backend.has_users_code:
+    if others and request.respells and program.c_type == first and backend.has_users_code:
         with suppress(Failure):
             other = _build_as(others[0], request, compile)
             if other.c_type != first:

@@ -75,7 +75,7 @@ def test_an_operation_of_either_version_is_covered(widened):
 
 def test_what_the_user_lists_is_not_widened(widened):
     sweep = widened(ADD, ADD + OR + loop_for("short"), ops=",".join(Sweep().ops), types="int32")
-    assert (sweep.ops, sweep.added_cases) == (Sweep().ops, ())
+    assert (sweep.ops, sweep.added_cases) == (Sweep().ops, None)
 
 
 def findings(done):

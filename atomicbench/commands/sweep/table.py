@@ -15,6 +15,7 @@ from atomicbench.report.timing_table import TimingTable
 from atomicbench.results.run import Case, Run, backends_in, device_of
 from atomicbench.results.verdicts import is_contended
 
+_MAX_OPS_NAMED = 6
 _COST_AXES = ("order", "scope")  # of these, the first that is swept gets a column of costs
 
 
@@ -49,7 +50,8 @@ def _untimed(run: Run) -> str:
     untimed = [case for case in run.cases if _is_untimed(case)]
     if not untimed:
         return ""
-    ops = ", ".join(dict.fromkeys(plain(case.params.get("op")) for case in untimed))
+    names = dict.fromkeys(plain(case.params.get("op")) for case in untimed)
+    ops = ", ".join(names) if len(names) <= _MAX_OPS_NAMED else f"{len(names)} operations"
     cases = units.plural(len(untimed), "case")
     return f"The code is unchanged in {cases} of {ops}, which got the checks and no timing."
 

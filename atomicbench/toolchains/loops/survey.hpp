@@ -21,15 +21,20 @@ template <class U> ATOMICBENCH_DEVICE void operator,(typename Just<U>::type old,
 }
 }  // namespace atomicbench
 
-// `operation::offers<U>(0)` is a `char` if the backend has the function for U. The slot's address
-// is loaded, so that the compiler cannot tell which memory it is in.
-#define ATOMICBENCH_OPERATION(operation, ...)                                                   \
-  struct operation {                                                                            \
-    template <class U> static ATOMICBENCH_DEVICE auto offers(                                   \
-        int, U* slot = 0, U* operands = 0) -> decltype(void(__VA_ARGS__), char());              \
-    template <class U> static ATOMICBENCH_DEVICE int offers(long);                              \
-    template <class U> static ATOMICBENCH_DEVICE void call(U** slots, U* operands) {            \
-      [[maybe_unused]] U* const slot = *slots;                                                  \
-      if constexpr (sizeof(offers<U>(0)) == 1) (void)(__VA_ARGS__, atomicbench::Kept<U>{operands}); \
-    }                                                                                           \
+// `operation::offers<U>(0)` is a `char` if the backend has the function for U. `call` calls it with
+// its result unused, and then used, since the two can compile differently. The slot's address is
+// loaded, so that the compiler cannot tell which memory it is in.
+#define ATOMICBENCH_OPERATION(operation, ...)                                        \
+  struct operation {                                                                 \
+    template <class U> static ATOMICBENCH_DEVICE auto offers(                        \
+        int, U* slot = 0, U* operands = 0) -> decltype(void(__VA_ARGS__), char());   \
+    template <class U> static ATOMICBENCH_DEVICE int offers(long);                   \
+    template <class U> static ATOMICBENCH_DEVICE void call(U** slots, U* operands) { \
+      if constexpr (sizeof(offers<U>(0)) == 1) {                                     \
+        U* slot = slots[0];                                                          \
+        (void)(__VA_ARGS__);                                                         \
+        slot = slots[1];                                                             \
+        (void)(__VA_ARGS__, atomicbench::Kept<U>{operands});                         \
+      }                                                                              \
+    }                                                                                \
   };
