@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from atomicbench.model.counter_example import Names, is_change, place_of
+from atomicbench.model.counter_example import Names, is_change, is_failed_swap, place_of
 from atomicbench.model.events import BLOCK, Access, Fence, Meeting
 from atomicbench.model.machine import Execution, Move
 
@@ -14,8 +14,9 @@ def of_endless_wait(execution: Execution, names: Names) -> str:
     waiting = {t: state.at for t, state in enumerate(execution.world.states) if state.at}
     for thread, at in waiting.items():
         if isinstance(at.event, Access) and not at.event.write and at.event.scope is None:
+            load = "read-only" if at.event.is_read_only else "plain"
             return (
-                f"thread {thread} waits on {place_of(at, names)} with a plain load, which need "
+                f"thread {thread} waits on {place_of(at, names)} with a {load} load, which need "
                 "never see a newer value"
             )
     for thread, at in waiting.items():
@@ -49,7 +50,9 @@ def of_wrong_outcome(execution: Execution, names: Names) -> str | None:
         _giving_up(moves, names)
         or _wide_write(moves, names)
         or _applied_twice(execution, names)
+        or _early_write(moves, names)
         or _stale_read(execution, moves, names)
+        or _late_write(moves, names)
         or _shared_lock(moves, names)
         or _overwriting(moves, names)
     )
@@ -84,18 +87,25 @@ def _giving_up(moves: Sequence[Move], names: Names) -> str | None:
 
 def _stale_read(execution: Execution, moves: Sequence[Move], names: Names) -> str | None:
     """Only a thread's last read of a place counts, since a CAS corrects the load before it."""
-    last_reads = {(m.thread, m.at.operands[0]): at for at, m in enumerate(moves) if _reads(m)}
+    last_reads = {(m.thread, m.at.operands[0]): at for at, m in enumerate(moves) if _learns(m)}
     for at in sorted(last_reads.values()):
         move, effect = moves[at], moves[at].effect
         if not (effect and effect.missed and effect.missed.writer):
             continue
         reader, writer = f"thread {move.thread}", f"thread {effect.missed.writer.thread}"
         place = place_of(move.at, names)
-        if _is_atomic(move) and effect.missed.scope is None:
+        assert isinstance(move.at.event, Access)
+        if move.at.event.is_read_only:
+            return (
+                f"{reader} read {place} through the read-only cache ({move.at.event.opcode}), "
+                f"which need never see {writer}'s write, whatever fences there are"
+            )
+        is_lost = _is_atomic(move) and not effect.overtakes
+        if is_lost and effect.missed.scope is None:
             return (
                 f"{writer} wrote {place} with a plain store, which {reader}'s atomic need not see"
             )
-        if _is_atomic(move):
+        if is_lost:
             return f"an atomic on {place} has block scope, and {reader} and {writer} share no block"
         if _lock_of(move.thread, moves[:at], names):
             begun = f"{reader} took the lock, and still read the old value of {place}"
@@ -103,12 +113,36 @@ def _stale_read(execution: Execution, moves: Sequence[Move], names: Names) -> st
             begun = f"{reader} still read the old value of {place}"
         else:
             continue
+        what = "load"
+        if effect.overtakes:
+            begun, what = f"{begun}, before {writer}'s write had landed", "atomic"
         fences = _acquiring_scopes(execution.moves[: execution.moves.index(move)], move.thread)
         if fences and not effect.lacks_acquire and fences[-1] != BLOCK:
             return f"{begun}: no fence of {writer} releases its write"
         if fences and fences[-1] == BLOCK:
-            return f"{begun}: a fence of block scope does not order that load across blocks"
-        return f"{begun}: no fence orders that load"
+            return f"{begun}: a fence of block scope does not order that {what} across blocks"
+        return f"{begun}: no fence orders that {what}"
+    return None
+
+
+def _early_write(moves: Sequence[Move], names: Names) -> str | None:
+    for move in moves:
+        if move.passes and is_change(move):
+            return (
+                f"thread {move.thread}'s {move.at.event.opcode} on {place_of(move.at, names)} took "
+                f"effect before its earlier {move.passes.event.opcode} on "
+                f"{place_of(move.passes, names)}: no fence orders the two"
+            )
+    return None
+
+
+def _late_write(moves: Sequence[Move], names: Names) -> str | None:
+    for move in filter(is_change, moves):
+        if (effect := move.effect) and effect.overtakes and effect.missed and effect.missed.writer:
+            return (
+                f"thread {effect.missed.writer.thread}'s write to {place_of(move.at, names)} "
+                f"landed after thread {move.thread}'s later one: no fences order the two"
+            )
     return None
 
 
@@ -143,8 +177,19 @@ def _wide_write(moves: Sequence[Move], names: Names) -> str | None:
     return None
 
 
+def _writes(move: Move) -> bool:
+    """A CAS that fails only puts back what it found."""
+    event = move.at.event
+    return isinstance(event, Access) and bool(event.write) and not is_failed_swap(move)
+
+
 def _reads(move: Move) -> bool:
     return isinstance(move.at.event, Access) and move.at.event.reads
+
+
+def _learns(move: Move) -> bool:
+    """Whether it reads, and the thread uses what it reads."""
+    return _reads(move) and isinstance(move.at.event, Access) and not move.at.event.is_unused
 
 
 def _shared_lock(moves: Sequence[Move], names: Names) -> str | None:
@@ -169,7 +214,7 @@ def _overlap(moves: Sequence[Move], names: Names) -> tuple[Move, Move] | None:
         address = move.at.operands[0]
         if not names.is_data(address):
             continue
-        if move.effect and move.effect.new is not None and (move.thread, address) in first_reads:
+        if _writes(move) and (move.thread, address) in first_reads:
             since = moves[first_reads.pop((move.thread, address)) : at]
             for other in since:
                 if (

@@ -49,6 +49,12 @@ def is_change(move: Move) -> bool:
     return move.effect is not None and move.effect.new not in (None, move.effect.old)
 
 
+def is_failed_swap(move: Move) -> bool:
+    event, effect = move.at.event, move.effect
+    is_cas = isinstance(event, Access) and event.is_cas
+    return is_cas and effect is not None and effect.old != move.at.operands[1]
+
+
 def place_of(at: Waiting, names: Names) -> str:
     assert isinstance(at.event, Access)
     return names.place(at.operands[0], at.event.size)
@@ -67,17 +73,20 @@ def _action(move: Move, names: Names) -> str:
         names.value(move.at.operands[0], event.size, v or 0) for v in (effect.old, effect.new)
     )
     if not event.reads:
-        return f"writes {new} to {place}"
-    if not event.write:
+        action = f"writes {new} to {place}"
+    elif not event.write:
         action = f"reads {old} from {place}"
-    elif effect.new is None:
+    elif is_failed_swap(move):
         action = f"finds {old} in {place}, so its swap fails"
     else:
         action = (
             f"changes {place} from {old} to {new}" if is_change(move) else f"finds {old} in {place}"
         )
     if effect.missed and effect.missed.writer:
-        action += f", missing thread {effect.missed.writer.thread}'s write"
+        theirs = f"thread {effect.missed.writer.thread}'s write"
+        action += f", before {theirs} lands" if effect.overtakes else f", missing {theirs}"
+    if move.passes:
+        action += f", ahead of its own access to {place_of(move.passes, names)}"
     return action
 
 

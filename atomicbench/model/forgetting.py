@@ -1,11 +1,15 @@
-"""Drops old writes from weak memory, so that a search meets the same states again, and ends."""
+"""Drops old writes from weak memory, so that a search meets the same states again, and ends.
+
+A view counts a cell's writes, so every view changes when one is dropped or put in among them.
+"""
+
+from collections.abc import Callable
 
 from atomicbench.model.events import DEVICE
+from atomicbench.model.rules import Knowledge, PlaceViews
 from atomicbench.model.views import (
     ENDED,
     HISTORY,
-    CellViews,
-    Knowledge,
     Memory,
     Release,
     Releases,
@@ -32,48 +36,61 @@ def without_unreadable(memory: Memory) -> Memory:
 
 def without_oldest(memory: Memory, cell: int, count: int) -> Memory:
     """Drop a cell's first writes, and make every view count from the one that is then first."""
+    histories = list(memory.histories)
+    first, *rest = histories[cell][count:]
+    for dropped in reversed(histories[cell][:count]):
+        still_gives_values = dropped.mask & ~first.mask
+        if dropped.releases and still_gives_values:
+            releases = merged([*dropped.releases, *first.releases])
+            first = Write(first.value, first.mask | dropped.mask, None, DEVICE, releases)
+    histories[cell] = (first, *rest)
     field = view_of(cell, HISTORY)
+    return _recounted(
+        memory._replace(histories=tuple(histories)),
+        field,
+        lambda view: view & ~field | (view & field) >> count & field,
+    )
+
+
+def with_room_after(memory: Memory, cell: int, write: int) -> Memory:
+    """Make every view count one more write after this one, which the caller then puts there."""
 
     def moved(view: View) -> View:
-        return view & ~field | (view & field) >> count & field
+        oldest = oldest_in(view, cell)
+        return view | view_of(cell, oldest + 1) if oldest > write else view
+
+    return _recounted(memory, view_of(cell, HISTORY), moved)
+
+
+def _recounted(memory: Memory, field: View, moved: Callable[[View], View]) -> Memory:
+    """With `moved` applied to every view. It changes only the bits of `field`."""
 
     def moved_releases(releases: Releases) -> Releases:
         found = (Release(block, moved(near), moved(far)) for block, near, far in releases)
         return tuple(release for release in found if release.near)
 
-    def moved_by_cell(views: tuple[CellViews, ...]) -> tuple[CellViews, ...]:
-        found = (CellViews(at, moved(near), moved(far)) for at, near, far in views)
+    def moved_by_cell(views: tuple[PlaceViews[View], ...]) -> tuple[PlaceViews[View], ...]:
+        if not views:
+            return views
+        found = (PlaceViews(at, moved(near), moved(far)) for at, near, far in views)
         return tuple(one for one in found if one.near or one.far)
 
     def moved_write(write: Write) -> Write:
-        if not write.releases:
-            return write
-        return Write(
-            write.value, write.mask, write.writer, write.scope, moved_releases(write.releases)
-        )
+        return write._replace(releases=moved_releases(write.releases)) if write.releases else write
 
-    def moved_knowledge(own: Knowledge) -> Knowledge:
+    def moved_knowledge(own: Knowledge[View]) -> Knowledge[View]:
         if own is ENDED or not (own.view & field or own.pending):
             return own
         return Knowledge(
             moved(own.view),
-            moved_by_cell(own.pending),
-            moved_by_cell(own.released),
             moved(own.fenced_near),
             moved(own.fenced_far),
+            moved_by_cell(own.pending),
+            moved_by_cell(own.released),
         )
 
-    histories = list(memory.histories)
-    first, *rest = histories[cell][count:]
-    for dropped in reversed(histories[cell][:count]):
-        if (
-            dropped.releases and dropped.mask & ~first.mask
-        ):  # it still gives other bytes their value
-            releases = merged([*dropped.releases, *first.releases])
-            first = Write(first.value, first.mask | dropped.mask, None, DEVICE, releases)
-    histories[cell] = (first, *rest)
     return Memory(
-        tuple(tuple(map(moved_write, history)) for history in histories),
+        tuple(tuple(map(moved_write, history)) for history in memory.histories),
         tuple(map(moved_knowledge, memory.threads)),
         moved_releases(memory.sequential),
     )

@@ -84,13 +84,14 @@ class Grid:
         memory: Memory,
         running: int | None = None,
         only_blocks: Sequence[int] | None = None,
+        interleaves: bool = True,
     ) -> int:
         """Returns how many lines ran. With `running`, only that many threads of a block do.
 
         With `only_blocks`, the grid's other blocks do not run.
 
         In every other launch all threads take their steps in turn, as the lanes of a warp do. In
-        the rest they drift apart at random.
+        the rest they drift apart at random. Unless it `interleaves`, each runs until it must wait.
         """
         kernel = self.kernel
         if kernel.required_threads not in (None, threads):
@@ -101,7 +102,8 @@ class Grid:
         self._launches += 1
         drift = self._random if self._launches % 2 else None
         numbers = only_blocks or range(blocks)
-        order = Order(numbers, range(running or threads), len(numbers), self._pauses, (1,), drift)
+        pauses = self._pauses if interleaves else ()
+        order = Order(numbers, range(running or threads), len(numbers), pauses, (1,), drift)
         shape = Place(0, 0, blocks, threads, shared_bytes)
         scheduler = Scheduler(
             kernel, shape, arguments, plain, order, self._require_within_limit, self._strict_masks

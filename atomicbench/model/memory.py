@@ -1,40 +1,38 @@
-"""What each access and fence does to PTX's weak memory.
+"""What each access and fence may do to PTX's weak memory, by the rules of `rules`.
 
-A data race is not reported. Instead, a read may be stale. Each cell of 16 bytes keeps its last
-writes, and each thread has a view: for every cell, the oldest write that it may still read. A
-release puts the thread's view into its write, and an acquire takes that up, if their scopes allow.
+A data race is not reported. Instead, a read may be stale, and a write may land before one that ran
+earlier. Each cell keeps its last writes, and each thread has a view: for every cell, the oldest
+write that it may still read. A release puts the thread's view into its write, and an acquire takes
+that up, if their scopes allow.
 
-Writes keep the order in which they ran. So this can miss an outcome that PTX allows, such as load
-buffering, and every simplification here errs on that side.
+Every simplification here leaves out an outcome that PTX allows, and adds none that it forbids.
 """
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from atomicbench.model import rules
+from atomicbench.model.cells import Location
 from atomicbench.model.events import BLOCK, DEVICE, Access, Fence, Operands
-from atomicbench.model.forgetting import without_oldest, without_unreadable
+from atomicbench.model.forgetting import with_room_after, without_oldest, without_unreadable
+from atomicbench.model.rules import Knowledge
 from atomicbench.model.views import (
     ENDED,
     HISTORY,
+    NEW,
     WHOLE_CELL,
-    CellViews,
-    Knowledge,
     Memory,
     Release,
     Releases,
+    Tie,
     View,
     Who,
     Write,
     merged,
+    offered,
     oldest_in,
     view_of,
 )
-
-
-class Location(NamedTuple):
-    cell: int
-    shift: int  # bits before it in the cell
-    first_value: int  # of the whole cell
 
 
 class Effect(NamedTuple):
@@ -43,13 +41,14 @@ class Effect(NamedTuple):
     memory: Memory
     old: int  # the value that it read
     new: int | None  # the value that it wrote
-    missed: Write | None  # the latest write, if it read an older one
-    is_sure: bool  # False if it read a write that nothing would ever oblige it to see
-    lacks_acquire: bool = False  # whether a fence before it would have ruled this stale read out
+    missed: Write | None  # the latest write, if it read an older one or landed before it
+    is_sure: bool  # False if nothing would ever oblige it to go this way
+    lacks_acquire: bool = False  # whether a fence before it would have ruled this way out
+    overtakes: bool = False  # whether it landed before the write that it missed
 
 
 def empty(threads: int) -> Memory:
-    return Memory((), (Knowledge(),) * threads)
+    return Memory((), (NEW,) * threads)
 
 
 def latest_value(memory: Memory, location: Location) -> int:
@@ -61,49 +60,154 @@ def effects(
     memory: Memory, who: Who, access: Access, location: Location, operands: Operands
 ) -> Iterator[Effect]:
     """Every way in which the access can go. The one that reads the latest write is first."""
-    history, own = _history(memory, location), memory.threads[who.thread]
-    mask = (1 << 8 * access.size) - 1 << location.shift
-    oldest = oldest_in(own.view, location.cell)
-    # Write `oldest` gives these bytes a value even if it only wrote their neighbours.
-    choices = [oldest, *(at for at in range(oldest + 1, len(history)) if history[at].mask & mask)]
-    from_last_strong = _from_last(choices, lambda at: _are_strong(access.scope, who, history[at]))
-    sure = from_last_strong[0]  # in time, it must see this one
-    if not access.reads:
-        choices, sure = choices[-1:], choices[-1]
-    elif access.write:  # an atomic must see it at once
-        choices = from_last_strong
-    for at in reversed(choices):
-        old = (history[at].value & mask) >> location.shift
-        new = access.write(old, *operands) if access.write else None
-        after, inherited = own, Releases()
+    attempt = _Attempt(memory, who, access, location, operands)
+    if access.is_read_only:
+        yield from attempt.through_the_read_only_cache()
+        return
+    yield from attempt.landing_last()
+    if access.write:
+        yield from attempt.landing_earlier()
+
+
+class _Attempt:
+    """One access, and the writes that it may follow. They are numbered as in the cell's history."""
+
+    def __init__(
+        self, memory: Memory, who: Who, access: Access, location: Location, operands: Operands
+    ) -> None:
+        self._memory, self._who, self._access = memory, who, access
+        self._location, self._operands = location, operands
+        self._history, self._own = _history(memory, location), memory.threads[who.thread]
+        self._mask = (1 << 8 * access.size) - 1 << location.shift
+        self._oldest = oldest_in(self._own.view, location.cell)
+
+    def landing_last(self) -> Iterator[Effect]:
+        access, history, last = self._access, self._history, len(self._history) - 1
+        # Write `oldest` gives these bytes a value even if it only wrote their neighbours.
+        later = range(self._oldest + 1, len(history))
+        choices = [self._oldest, *(at for at in later if history[at].mask & self._mask)]
+        from_last_strong = _from_last(choices, lambda at: self._is_strong_with(history[at]))
+        sure = from_last_strong[0]  # in time, it must see this one
+        if not access.reads:
+            choices, sure = choices[-1:], choices[-1]
+        elif access.write:  # an atomic must see it at once
+            choices = from_last_strong
+        for at in reversed(choices):
+            old, new = self._values(at)
+            own, releases = self._ordered(at)
+            after = self._after(own, new, releases, at == last and new == old, last)
+            if at == choices[-1]:
+                yield Effect(after, old, new, None, at <= sure)
+            else:
+                missed = history[choices[-1]]
+                yield Effect(after, old, new, missed, at <= sure, self._lacks_acquire(at))
+
+    def landing_earlier(self) -> Iterator[Effect]:
+        """Before a write that the thread knows nothing of, if that would then go as it did."""
+        history = self._history
+        for at in reversed(range(self._oldest, len(history) - 1)):
+            following = history[at + 1]
+            if following.tie is Tie.THREAD or self._mask & ~following.mask:
+                continue
+            old, new = self._values(at)
+            if following.tie is Tie.NEW_VALUE and new != old:
+                continue
+            own, releases = self._ordered(at)
+            passed_on = following.releases
+            if following.tie is not Tie.NOTHING and merged([*passed_on, *releases]) != passed_on:
+                continue
+            after = self._after(own, new, releases, new == old, at)
+            yield Effect(after, old, new, history[-1], False, self._lacks_acquire(at), True)
+
+    def through_the_read_only_cache(self) -> Iterator[Effect]:
+        """It may have been filled at any time since the launch began, whatever the thread knows."""
+        values = [write.value for write in reversed(self._history)] + [self._location.first_value]
+        olds = [(value & self._mask) >> self._location.shift for value in values]
+        for old in dict.fromkeys(olds):
+            missed = None if old == olds[0] else self._history[-1]
+            yield Effect(self._memory, old, None, missed, old == olds[-1])
+
+    def _values(self, at: int) -> tuple[int, int | None]:
+        """What it reads from this write, and what it then writes."""
+        old = (self._history[at].value & self._mask) >> self._location.shift
+        return old, self._access.write(old, *self._operands) if self._access.write else None
+
+    def _lacks_acquire(self, at: int) -> bool:
+        return oldest_in(rules.acquired(self._own, DEVICE), self._location.cell) > at
+
+    def _is_strong_with(self, write: Write) -> bool:
+        scope = self._access.scope
+        if write.writer is None:
+            return scope is not None
+        return rules.are_morally_strong(scope, write.scope, write.writer.block == self._who.block)
+
+    def _ordered(self, at: int) -> tuple[Knowledge[View], Releases]:
+        """What the thread knows once it has read this write, and what its own write releases."""
+        access, own, cell = self._access, self._own, self._location.cell
+        releases: Releases = ()
         if access.reads:
-            inherited = _observed(history[: at + 1], mask, who, access)
-            after = _after_read(own, who, access, location.cell, at, inherited)
-        changed = _with_thread(memory, who, after)
-        if new is not None:
-            is_idle = access.reads and new == old and at == len(history) - 1
-            changed = _after_write(changed, who, access, location, new, inherited, is_idle)
-        changed = without_unreadable(changed)
-        if at == choices[-1]:
-            yield Effect(changed, old, new, None, at <= sure)
-        else:
-            fenced = oldest_in(_acquired(own, DEVICE), location.cell)
-            yield Effect(changed, old, new, history[choices[-1]], at <= sure, fenced > at)
+            releases = self._observed(at)
+            if at > self._oldest:
+                own = own._replace(view=own.view | view_of(cell, at))
+            own = rules.after_read(own, access, cell, *offered(releases, self._who))
+        if rules.can_release(access):
+            own, near, far = rules.after_write(own, access, cell)
+            if near:
+                releases = merged([*releases, Release(self._who.block, near, far)])
+        return own, releases
+
+    def _observed(self, at: int) -> Releases:
+        """What comes with the writes that gave these bits the value that they have at this one."""
+        found: list[Release] = []
+        mask = self._mask
+        for write in self._history[at::-1]:
+            is_seen = write.releases and write.mask & mask
+            if is_seen and (write.writer == self._who or self._is_strong_with(write)):
+                found += write.releases
+            mask &= ~write.mask
+            if not mask:
+                break
+        return merged(found) if found else ()
+
+    def _after(
+        self, own: Knowledge[View], new: int | None, releases: Releases, is_same: bool, at: int
+    ) -> Memory:
+        """Memory, with any new value straight after write `at`. `is_same` if that has it too."""
+        memory = _with_thread(self._memory, self._who, own)
+        if new is None:
+            return without_unreadable(memory)
+        access, cell, before = self._access, self._location.cell, self._history[at]
+        value = before.value & ~self._mask | new << self._location.shift
+        write = Write(value, self._mask, self._who, access.scope, releases, _tie_of(access))
+
+        # An atomic that leaves the value as it was joins the write that it read. Otherwise a
+        # thread that spins on an exchange would go through many states.
+        is_as_wide = not self._mask & ~before.mask and (
+            before.scope == DEVICE or access.scope == BLOCK
+        )
+        if access.reads and is_same and is_as_wide and self._is_strong_with(before):
+            joined = before._replace(releases=merged([*before.releases, *releases]))
+            history = (*self._history[:at], joined, *self._history[at + 1 :])
+            memory = _with_history(memory, cell, history)
+        elif write != before:
+            history = (*self._history[: at + 1], write, *self._history[at + 1 :])
+            memory = _with_history(memory, cell, history)
+            if at < len(self._history) - 1:
+                memory = with_room_after(memory, cell, at)
+            at += 1
+        own = memory.threads[self._who.thread]
+        memory = _with_thread(memory, self._who, own._replace(view=own.view | view_of(cell, at)))
+        if len(_history(memory, self._location)) > HISTORY:
+            memory = without_oldest(memory, cell, 1)
+        return without_unreadable(memory)
 
 
 def after_fence(memory: Memory, who: Who, fence: Fence) -> Memory:
-    own, sequential = memory.threads[who.thread], memory.sequential
-    view = _acquired(own, fence.scope) if fence.acquires else own.view
+    sequential = memory.sequential
+    own = rules.after_fence(memory.threads[who.thread], fence, *offered(sequential, who))
     if fence.is_sequential:
-        near, far = _offered(sequential, who)
-        view |= near | far if fence.scope == DEVICE else near
-        sequential = merged([*sequential, _release(who, view, fence.scope)])
-    own = own._replace(view=view)
-    if fence.acquires and fence.scope == DEVICE:
-        own = own._replace(pending=())
-    if fence.releases:
-        far = view if fence.scope == DEVICE else own.fenced_far
-        own = own._replace(fenced_near=view, fenced_far=far)
+        far = own.view if fence.scope == DEVICE else 0
+        sequential = merged([*sequential, Release(who.block, own.view, far)])
     return without_unreadable(_with_thread(memory, who, own)._replace(sequential=sequential))
 
 
@@ -121,6 +225,14 @@ def after_end(memory: Memory, who: Who) -> Memory:
     return without_unreadable(_with_thread(memory, who, ENDED))
 
 
+def _tie_of(access: Access) -> Tie:
+    if not access.reads:
+        return Tie.NOTHING
+    if not rules.may_land_late(access):
+        return Tie.THREAD
+    return Tie.RELEASES if access.is_exchange else Tie.NEW_VALUE
+
+
 def _history(memory: Memory, location: Location) -> tuple[Write, ...]:
     if location.cell < len(memory.histories) and memory.histories[location.cell]:
         return memory.histories[location.cell]
@@ -135,119 +247,13 @@ def _from_last(choices: list[int], test: Callable[[int], bool]) -> list[int]:
     return choices
 
 
-def _covers(scope: str | None, who: Who, other: Who | None) -> bool:
-    return other is None or scope == DEVICE or (scope == BLOCK and other.block == who.block)
+def _with_history(memory: Memory, cell: int, history: tuple[Write, ...]) -> Memory:
+    histories = [*memory.histories, *[()] * (cell + 1 - len(memory.histories))]
+    histories[cell] = history
+    return Memory(tuple(histories), memory.threads, memory.sequential)
 
 
-def _are_strong(scope: str | None, who: Who, write: Write) -> bool:
-    """What PTX calls morally strong: each access is atomic, with a scope that covers the other."""
-    if write.writer is None:
-        return scope is not None
-    return _covers(scope, who, write.writer) and _covers(write.scope, write.writer, who)
-
-
-def _observed(history: tuple[Write, ...], mask: int, who: Who, access: Access) -> Releases:
-    """What comes with the writes that gave these bits their value."""
-    found: list[Release] = []
-    for write in reversed(history):
-        if write.mask & mask and (write.writer == who or _are_strong(access.scope, who, write)):
-            found += write.releases
-        mask &= ~write.mask
-        if not mask:
-            break
-    return merged(found)
-
-
-def _release(who: Who, view: View, scope: str | None) -> Release:
-    return Release(who.block, view, view if scope == DEVICE else 0)
-
-
-def _offered(releases: Releases, who: Who) -> tuple[View, View]:
-    """What an acquire of block scope takes up, and what one of device scope adds to that."""
-    near = far = 0
-    for release in releases:
-        if release.block == who.block:
-            near |= release.near
-        else:
-            far |= release.far
-    return near, far
-
-
-def _acquired(own: Knowledge, scope: str | None, cell: int | None = None) -> View:
-    """The thread's view after it acquires from its reads of one cell, or of all."""
-    view = own.view
-    for pending in own.pending:
-        if cell in (None, pending.cell):
-            view |= pending.near | pending.far if scope == DEVICE else pending.near
-    return view
-
-
-def _after_read(
-    own: Knowledge, who: Who, access: Access, cell: int, write: int, releases: Releases
-) -> Knowledge:
-    own = own._replace(view=own.view | view_of(cell, write))
-    if releases and access.returns:
-        near, far = _offered(releases, who)
-        if (near | far) & ~own.view:
-            own = own._replace(pending=_joined(own.pending, cell, near, far))
-    if access.acquires and own.pending:
-        view = _acquired(own, access.scope, cell)
-        pending = tuple(one for one in own.pending if (one.near | one.far) & ~view)
-        own = own._replace(view=view, pending=pending)
-    return own
-
-
-def _joined(
-    views: tuple[CellViews, ...], cell: int, near: View, far: View
-) -> tuple[CellViews, ...]:
-    by_cell = {one.cell: one for one in views}
-    if earlier := by_cell.get(cell):
-        near, far = near | earlier.near, far | earlier.far
-    by_cell[cell] = CellViews(cell, near, far)
-    return tuple(sorted(by_cell.values()))
-
-
-def _after_write(
-    memory: Memory,
-    who: Who,
-    access: Access,
-    location: Location,
-    new: int,
-    inherited: Releases,
-    is_idle: bool,
-) -> Memory:
-    """`inherited` came with the write that an atomic read, and goes on with its own."""
-    history, own = _history(memory, location), memory.threads[who.thread]
-    mask, last = (1 << 8 * access.size) - 1 << location.shift, history[-1]
-    releases = list(inherited)
-    if access.scope:
-        releases.append(Release(who.block, own.fenced_near, own.fenced_far))
-        if access.releases:
-            _, near, far = _release(who, own.view, access.scope)
-            own = own._replace(released=_joined(own.released, location.cell, near, far))
-        releases += [
-            Release(who.block, one.near, one.far)
-            for one in own.released
-            if one.cell == location.cell
-        ]
-    value = last.value & ~mask | new << location.shift
-    write = Write(value, mask, who, access.scope, merged(releases))
-
-    # An atomic that leaves the value as it was joins the last write. Otherwise a thread that
-    # spins on an exchange would go through many states.
-    is_as_wide = last.mask & mask == mask and (last.scope == DEVICE or access.scope == BLOCK)
-    if is_idle and is_as_wide and _are_strong(access.scope, who, last):
-        history = (*history[:-1], last._replace(releases=merged([*last.releases, *releases])))
-    elif write != last:
-        history = (*history, write)
-    histories = [*memory.histories, *[()] * (location.cell + 1 - len(memory.histories))]
-    histories[location.cell] = history
-    own = own._replace(view=own.view | view_of(location.cell, len(history) - 1))
-    memory = _with_thread(Memory(tuple(histories), memory.threads, memory.sequential), who, own)
-    return without_oldest(memory, location.cell, 1) if len(history) > HISTORY else memory
-
-
-def _with_thread(memory: Memory, who: Who, own: Knowledge) -> Memory:
+def _with_thread(memory: Memory, who: Who, own: Knowledge[View]) -> Memory:
     threads, at = memory.threads, who.thread
     if threads[at] == own:
         return memory

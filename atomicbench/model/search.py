@@ -1,21 +1,25 @@
-"""Tries every schedule of a few threads, and every stale read, shortest first."""
+"""Tries every schedule of a few threads, and all that weak memory allows, shortest first."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
 from atomicbench.errors import Unknown
+from atomicbench.model.cells import StartAgain
 from atomicbench.model.machine import Execution, Machine, Move, World
 
 MAX_WORLDS = 150_000  # a search keeps them all in memory
 
 
 class Search:
-    """Without `stale_reads`, every read sees the latest write."""
+    """Unless memory `is_weak`, each access takes effect in its turn, on the latest write."""
 
-    def __init__(self, machine: Machine, stale_reads: bool = True) -> None:
-        self._machine, self._stale_reads = machine, stale_reads
-        self._worlds = [machine.first]
-        self._numbers = {machine.first: 0}
+    def __init__(self, machine: Machine, is_weak: bool = True) -> None:
+        self._machine, self._is_weak = machine, is_weak
+        self._begin()
+
+    def _begin(self) -> None:
+        self._worlds = [self._machine.first]
+        self._numbers = {self._machine.first: 0}
         self._parents = [0]  # of each world, the one from which it was first reached
         self._sure_parents: defaultdict[int, list[int]] = defaultdict(list)
 
@@ -25,6 +29,14 @@ class Search:
         After those, a world from which the end cannot be reached, if there is one. A wait counts
         as endless if only a write that it need never see would end it.
         """
+        while True:
+            try:
+                yield from self._last_worlds()
+                return
+            except StartAgain:
+                self._begin()
+
+    def _last_worlds(self) -> Iterator[World]:
         ends = []
         for number, world in enumerate(self._worlds):  # the list grows meanwhile
             if world.is_over or world.faulty_thread is not None:
@@ -54,8 +66,9 @@ class Search:
     def _all_moves(self, world: World) -> list[Move]:
         moves = []
         for thread in range(len(world.states)):
-            own = self._machine.moves(world, thread)
-            moves += own if self._stale_reads else own[:1]
+            moves += self._machine.moves(world, thread, is_weak=self._is_weak)
+            if self._is_weak:
+                moves += self._machine.early_moves(world, thread)
         return moves
 
     def _moves(self, world: World) -> tuple[list[Move], bool]:
@@ -77,7 +90,7 @@ class Search:
                 raise Unknown(f"what lies past its limit of {MAX_WORLDS:,} states")
             self._worlds.append(move.world)
             self._parents.append(parent)
-        if move.is_sure or not self._stale_reads:
+        if move.is_sure or not self._is_weak:
             self._sure_parents[number].append(parent)
 
     def _first_that_cannot_reach(self, ends: list[int]) -> int | None:

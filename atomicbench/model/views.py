@@ -1,11 +1,13 @@
 """The state of weak memory: each cell's last writes, and what each thread knows of them."""
 
 from collections.abc import Iterable
+from enum import IntEnum
 from typing import NamedTuple
 
-CELL_BYTES = 16
+from atomicbench.model.rules import Knowledge
+
 HISTORY = 8  # writes that a cell keeps
-WHOLE_CELL = (1 << 8 * CELL_BYTES) - 1
+WHOLE_CELL = -1  # as a mask
 
 # A view has HISTORY bits for each cell, of which the lowest n are set if write n is the oldest
 # that may be read. So `a | b` has all that is known in either of two views.
@@ -28,37 +30,32 @@ class Who(NamedTuple):
     block: int
 
 
+class Tie(IntEnum):
+    """What hangs on the value that a write replaced, which decides what may yet land before it."""
+
+    NOTHING = 0  # a store
+    RELEASES = 1  # an exchange whose result is unused, which only passes them on
+    NEW_VALUE = 2  # any other atomic whose result is unused
+    THREAD = 3  # an atomic whose result is used
+
+
 class Write(NamedTuple):
     value: int  # the whole cell afterwards
     mask: int  # the bits that it wrote
     writer: Who | None  # None for a cell's first value, which every thread has seen
     scope: str | None
     releases: Releases = ()
+    tie: Tie = Tie.NOTHING
 
 
-class CellViews(NamedTuple):
-    """Views that belong to one cell: one for the thread's own block, and one beyond it."""
-
-    cell: int
-    near: View
-    far: View
-
-
-class Knowledge(NamedTuple):
-    view: View = 0
-    pending: tuple[CellViews, ...] = ()  # what its relaxed reads would let a later acquire take up
-    released: tuple[CellViews, ...] = ()  # a release also covers its later atomics on that cell
-    fenced_near: View = 0  # its view at its last releasing fence, which any later atomic releases
-    fenced_far: View = 0  # and at its last such fence of device scope
-
-
-ENDED = Knowledge(view=-1)  # it will read nothing, so it keeps no write alive
+NEW: Knowledge[View] = Knowledge(0, 0, 0)
+ENDED: Knowledge[View] = Knowledge(-1, 0, 0)  # it will read nothing, so it keeps no write alive
 
 
 class Memory(NamedTuple):
     histories: tuple[tuple[Write, ...], ...]  # by cell. One that is missing or empty is unwritten.
-    threads: tuple[Knowledge, ...]
-    sequential: Releases = ()  # by the `fence.sc` instructions so far
+    threads: tuple[Knowledge[View], ...]
+    sequential: Releases = ()  # the writes that earlier `fence.sc` instructions published
 
 
 def oldest_in(view: View, cell: int) -> int:
@@ -77,3 +74,14 @@ def merged(releases: Iterable[Release]) -> Releases:
         if near:
             by_block[block] = Release(block, near, far)
     return tuple(sorted(by_block.values()))
+
+
+def offered(releases: Releases, who: Who) -> tuple[View, View]:
+    """What an acquire of block scope takes up, and what one of device scope adds to that."""
+    near = far = 0
+    for release in releases:
+        if release.block == who.block:
+            near |= release.near
+        else:
+            far |= release.far
+    return near, far

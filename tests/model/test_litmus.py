@@ -1,7 +1,7 @@
 """Litmus tests of the model's memory, after the memory consistency chapter of the PTX manual.
 
 Each gives the outcomes that must appear and must not. A thread is lines of PTX on the variables
-x, y and z, and its outcome is what it leaves in %a and %b.
+x, y, z and pair, and its outcome is what it leaves in %a and %b.
 """
 
 import struct
@@ -26,7 +26,7 @@ def outcomes(*threads, one_block=False, blocks=None):
     blocks = blocks or [0 if one_block else at for at in range(len(threads))]
     for at, (body, block) in enumerate(zip(threads, blocks, strict=True)):
         ptx = f"""
-        .global .u32 x; .global .u32 y; .global .u32 z;
+        .global .u32 x; .global .u32 y; .global .u32 z; .global .align 16 .u32 pair[2];
         .entry k() {{ .reg .u32 %a, %b; .reg .pred %p; mov.u32 %a, 0; mov.u32 %b, 0;
         {body}; st.v2.u32 [{RECORD}], {{%a, %b}}; }}"""
         place = Place(block, 32 * at, len(threads), 128, 0)
@@ -166,10 +166,86 @@ def test_a_barrier_orders_its_block():
     assert last(found) == {(1, 0)}
 
 
-def test_load_buffering_is_one_of_the_listed_omissions():
-    body = "ld.relaxed.gpu.u32 %a, [{}]; st.relaxed.gpu.u32 [{}], 1"
-    found = outcomes(body.format("x", "y"), body.format("y", "x"))
-    assert {(one[0], other[0]) for one, other in found} == ALL - {(1, 1)}
+@pytest.mark.parametrize(
+    ("body", "may_buffer"),
+    [
+        ("ld.relaxed.gpu.u32 %a, [{}]; st.relaxed.gpu.u32 [{}], 1", True),
+        ("atom.add.u32 %a, [{}], 0; atom.exch.b32 %b, [{}], 1", True),
+        ("ld.relaxed.gpu.u32 %a, [{}]; fence.acq_rel.cta; st.relaxed.gpu.u32 [{}], 1", True),
+        ("ld.u32 %a, [{}]; ld.u32 %b, [z]; add.u32 %b, %b, 1; st.u32 [{}], %b", True),
+        ("ld.relaxed.gpu.u32 %a, [{}]; fence.acq_rel.gpu; st.relaxed.gpu.u32 [{}], 1", False),
+        ("ld.acquire.gpu.u32 %a, [{}]; st.release.gpu.u32 [{}], 1", False),
+        ("ld.u32 %a, [{}]; or.b32 %b, %a, 1; st.u32 [{}], %b", False),
+        ("ld.u32 %a, [{}]; setp.ne.u32 %p, %a, 9; @%p st.u32 [{}], 1", False),
+        (
+            "ld.u32 %a, [{}]; st.u32 [{record}], %a; ld.u32 %b, [{record}]; or.b32 %b, %b, 1;"
+            "st.u32 [{}], %b",
+            False,
+        ),
+    ],
+)
+def test_a_write_passes_a_read_unless_it_depends_on_it_or_is_ordered(body, may_buffer):
+    found = outcomes(body.format("x", "y", record=RECORD), body.format("y", "x", record=RECORD))
+    assert {(one[0], other[0]) for one, other in found} == (ALL if may_buffer else ALL - {(1, 1)})
+
+
+def test_no_write_passes_a_read_of_its_own_place():
+    assert last(outcomes("ld.u32 %a, [x]; st.u32 [x], 1; ld.u32 %b, [x]")) == {(0, 1)}
+
+
+@pytest.mark.parametrize(
+    "write", ["st.relaxed.gpu.u32 [x], 1", "atom.exch.b32 %b, [x], 1", "red.add.u32 [x], 1"]
+)
+@pytest.mark.parametrize(("release", "acquire"), [*product([True, False], repeat=2)])
+def test_an_atomic_misses_a_late_write_unless_both_fences_are_there(write, release, acquire):
+    send = f"{write}; mov.u32 %b, 0; {'membar.gl;' * release} st.relaxed.gpu.u32 [y], 1"
+    receive = f"""ld.relaxed.gpu.u32 %a, [y]; setp.eq.u32 %p, %a, 1;
+        {"membar.gl;" * acquire} @%p atom.add.u32 %b, [x], 0"""
+    assert (STALE in last(outcomes(send, receive))) == (not (release and acquire))
+
+
+@pytest.mark.parametrize("fence", ["", "membar.gl;"])
+def test_two_pairs_of_writes_may_land_in_opposite_orders(fence):
+    body = f"st.relaxed.gpu.u32 [{{}}], 1; {fence} st.relaxed.gpu.u32 [{{}}], 2; bar.sync 0"
+    reader = "bar.sync 0; ld.u32 %a, [x]; ld.u32 %b, [y]"
+    found = outcomes(body.format("x", "y"), body.format("y", "x"), reader, one_block=True)
+    assert ((1, 1) in last(found)) == (not fence)
+
+
+@pytest.mark.parametrize(("type_name", "size"), [("u8", 1), ("u16", 2), ("u32", 4)])
+def test_neighbours_are_as_independent_as_other_places(type_name, size):
+    data, flag = "[pair]", f"[pair+{size}]"
+    receive = f"ld.acquire.gpu.{type_name} %a, {flag}; ld.{type_name} %b, {data}"
+    send = f"st.{type_name} {data}, 1; st.relaxed.gpu.{type_name} {flag}, 1"
+    assert last(outcomes(send, receive)) == ALL
+    beside_a_release = (
+        f"st.u32 [x], 1; st.release.gpu.{type_name} {data}, 1; st.relaxed.gpu.{type_name} {flag}, 1"
+    )
+    assert last(outcomes(beside_a_release, receive.replace(data, "[x]"))) == ALL
+
+
+def test_a_wide_access_is_not_torn_by_narrow_ones_that_came_first():
+    narrow = "ld.relaxed.gpu.u8 %b, [x+1]; ld.relaxed.gpu.u32 %a, [x]"
+    found = last(outcomes(narrow, "ld.u8 %a, [x]; st.relaxed.gpu.u32 [x], 0x0101", narrow))
+    assert found == {(0, 0), (0x0101, 0), (0x0101, 1)}
+
+
+def test_a_read_only_load_may_miss_any_write():
+    receive = "ld.acquire.gpu.u32 %a, [y]; membar.gl; ld.global.nc.u32 %b, [x]"
+    assert last(outcomes(SEND["release"].format("gpu"), receive)) == ALL
+    assert last(outcomes("st.u32 [x], 1; ld.global.nc.u32 %a, [x]")) == {(0, 0), (1, 0)}
+
+
+def test_a_swap_that_fails_still_releases():
+    send = "st.u32 [x], 1; atom.release.gpu.cas.b32 %a, [y], 7, 8"
+    found = outcomes(send, "atom.acquire.gpu.exch.b32 %a, [y], 1; ld.u32 %b, [x]")
+    swap_came_first = {other for one, other in found if one[0] == 0}
+    assert swap_came_first == {(0, 1)}
+
+
+def test_a_pair_of_halves_is_atomic_only_half_by_half():
+    add = "mov.b32 %b, 0x3C003C00; atom.add.noftz.f16x2 %a, [x], %b"
+    assert {a for a, _ in last(outcomes(add, add))} == {0, 0x3C00, 0x3C000000, 0x3C003C00}
 
 
 @pytest.mark.parametrize(
@@ -190,5 +266,5 @@ def test_a_wait_ends_only_if_both_sides_are_atomic(store, load, ends):
 def test_a_release_outlives_many_writes_beside_it():
     """A cell keeps only its last writes, and must not forget what an earlier one released."""
     noise = "; ".join(f"st.relaxed.gpu.u8 [y+1], {value}" for value in range(1, 12))
-    send = f"st.u32 [x], 1; st.release.gpu.u8 [y], 1; {noise}"
+    send = f"st.u32 [y], 0; st.u32 [x], 1; st.release.gpu.u8 [y], 1; {noise}"
     assert last(outcomes(send, "ld.acquire.gpu.u8 %a, [y]; ld.u32 %b, [x]")) == ALL - {STALE}
