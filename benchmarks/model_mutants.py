@@ -105,7 +105,7 @@ def rows() -> Iterator[Row]:
     for name in FILES:
         source = HERE / f"cuda/{name}.cuh"
         mutants, tally = _mutants(source), Counter[str]()
-        run = atomicbench.check(device="model", backends=[source, *mutants], **options_of(source))
+        run = atomicbench.check(arch="sm_90", backends=[source, *mutants], **options_of(source))
         originals, *by_mutant = (
             [*own] for own in zip(*(case.results for case in run.cases), strict=True)
         )

@@ -35,14 +35,14 @@ class Coverage:
 
 
 def check_histories(
-    player: Player, seed: int, announce: Callable[[], None], may_give_up: bool
+    device: Device, player: Player, seed: int, announce: Callable[[], None], may_give_up: bool
 ) -> Coverage:
     """Run rounds of races until enough have had collisions. Raises `Wrong`.
 
     `may_give_up` says that the function could be a loop with a limit on its tries. Some rounds
     must then come at a time when the device makes calls retry more than once.
     """
-    device, race = player.device, player.device.race()
+    race = device.race()
     if race is None:
         return Coverage(why_unchecked="it takes two cores, and there is one")
     # A loop that only compares, or makes an integer product, retries so quickly that it seldom

@@ -52,7 +52,7 @@ class _Habit(NamedTuple):
 _HABITS = [_Habit(positive, negative) for positive in (False, True) for negative in (False, True)]
 
 
-def judge(scenario: Scenario, outcome: Outcome) -> Objection | None:
+def objection_to(scenario: Scenario, outcome: Outcome) -> Objection | None:
     """None if the outcome is right."""
     called = sorted({call.slot for call in scenario.calls})
     bystanders = _judge_bystanders(scenario, outcome, called)

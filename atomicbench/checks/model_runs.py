@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from atomicbench.checks.judge import MAX_SHOWN_CALLS, Objection, judge
+from atomicbench.checks import unset_pointers
+from atomicbench.checks.judge import MAX_SHOWN_CALLS, Objection, objection_to
 from atomicbench.checks.scenario import Outcome, Scheduling, call_text
 from atomicbench.checks.staging import Stage
 from atomicbench.errors import Unknown, Wrong
@@ -21,18 +22,18 @@ class WrongOnModel(Wrong):
         self.cause, self.steps = cause, steps
 
 
-def run(stage: Stage, seed: int) -> Iterator[str]:
-    """Raises `WrongOnModel` or `Unknown`, and yields the judge's notes."""
+def run(stage: Stage, seed: int) -> list[str]:
+    """Raises `WrongOnModel` or `Unknown`, and returns the judge's notes."""
     try:
-        yield from _run(stage, seed, stale_reads=True)
+        return [*dict.fromkeys(_run(stage, seed, is_weak=True))]
     except WrongOnModel as wrong:
         raise _plainer(stage, seed, wrong) from None
 
 
-def _run(stage: Stage, seed: int, stale_reads: bool) -> Iterator[str]:
+def _run(stage: Stage, seed: int, is_weak: bool) -> Iterator[str]:
     right: set[Outcome] = set()
     if stage.scenario.scheduling is Scheduling.EVERY:
-        search = Search(stage.machine, stale_reads)
+        search = Search(stage.machine, is_weak)
         for world in search.last_worlds():
             if objection := _objection(stage, world, right):
                 yield _as_note(objection, stage, search.execution(world))
@@ -45,7 +46,7 @@ def _run(stage: Stage, seed: int, stale_reads: bool) -> Iterator[str]:
 def _plainer(stage: Stage, seed: int, wrong: WrongOnModel) -> WrongOnModel:
     """Look for a failure that is easier to read than `wrong`, and return `wrong` if there is none.
 
-    An easier one has no stale read, or has fewer calls by the thread that keeps winning the race.
+    An easier one has no stale read, or has fewer calls by the thread that keeps winning.
     """
     stages: Iterable[Stage] = ()
     if stage.scenario.scheduling is Scheduling.EVERY:
@@ -56,7 +57,7 @@ def _plainer(stage: Stage, seed: int, wrong: WrongOnModel) -> WrongOnModel:
         stages = (stage.with_threads((unlucky, one)) for one in fewer)
     try:
         for smaller in stages:
-            list(_run(smaller, seed, stale_reads=False))
+            list(_run(smaller, seed, is_weak=False))
     except WrongOnModel as plainer:
         return plainer
     except Unknown:
@@ -85,7 +86,7 @@ def _objection(stage: Stage, world: World, right: set[Outcome]) -> Objection | N
         return Objection(f"it changes bytes past the end of the array: {_calls(stage)}")
     if (outcome := stage.outcome(world)) in right:
         return None
-    if not (objection := judge(stage.scenario, outcome)):
+    if not (objection := objection_to(stage.scenario, outcome)):
         right.add(outcome)
     return objection
 
@@ -109,6 +110,11 @@ def _as_note(objection: Objection, stage: Stage, execution: Execution) -> str:
         cause = causes.of_wrong_outcome(execution, stage)
     elif execution.world.faulty_thread is None:
         cause = causes.of_endless_wait(execution, stage)
+    elif variable := unset_pointers.behind_the_fault(execution, stage):
+        raise Unknown(
+            f"what the pointer {variable} points to: it is null because no host has set it; give "
+            "it a first value in the adapter, or check on a GPU"
+        )
     else:
         cause = None
     raise WrongOnModel(objection.text, cause, counter_example.steps(execution, stage))

@@ -1,18 +1,15 @@
-"""Checks a backend's functions on the model of a GPU."""
+"""Runs a backend's functions on the model of a GPU."""
 
-from collections.abc import Sequence
-from typing import cast
+from collections.abc import Iterable, Iterator
 
 from atomicbench.checks import model_runs, scenario_table, singles, special_values
 from atomicbench.checks.model_runs import WrongOnModel
-from atomicbench.checks.scenario import Call, Scenario, Scheduling, Thread, value_text
-from atomicbench.checks.slots import check_slots
-from atomicbench.checks.staging import Function, Stage
+from atomicbench.checks.scenario import Call, Caller, Scenario, Showing, value_text
+from atomicbench.checks.slots import LoopRun
+from atomicbench.checks.staging import LoadedOperation, Stage
 from atomicbench.checks.tape import EXPECTED, SLOT, VALUE, Player, returns_old, why_unreliable
 from atomicbench.checks.verify import Verified
-from atomicbench.devices.cuda import loop_arguments
-from atomicbench.devices.interface import Device
-from atomicbench.devices.model.device import ModelDevice, TapeStopped
+from atomicbench.devices.model.device import ModelDevice, TapeStopped, blocks_in_grid
 from atomicbench.errors import Unknown, Wrong
 from atomicbench.model import counter_example, schedules
 from atomicbench.model.events import BLOCK, DEVICE, Access, Fault
@@ -20,88 +17,110 @@ from atomicbench.model.machine import Execution
 from atomicbench.toolchains import builds
 from atomicbench.toolchains.interface import RECORDED, TIMED, Request
 from atomicbench.workload.operations import Operation
-from atomicbench.workload.patterns import Cyclic
-from atomicbench.workload.work import Launch, Shape, Work
+from atomicbench.workload.work import CopySplit, Launch, Shape, Work
 
-LOOP_BLOCKS, LOOP_BLOCK_SIZE, LOOP_SLOTS = 2, 32, 50
+MAX_RIVALS_FOR_A_LOCK = 256  # in the timed loop, whose steps grow with the square of that number
 
 
 class ModelChecks:
     """For one backend's functions on one type, with one order, scope and kind of memory."""
 
-    def __init__(self, seed: int) -> None:
-        self._seed, self._device = seed, ModelDevice()
-        self._functions: dict[Operation, Function] = {}
+    def __init__(self, seed: int, block_size: int) -> None:
+        self._seed, self._block_size, self._device = seed, block_size, ModelDevice()
+        self._loaded: dict[Operation, LoadedOperation] = {}
+        self._take_locks: set[Operation] = set()
 
-    def check(self, request: Request) -> Verified:
-        """Check one function by single calls, scenarios and the timed loop, in that order.
-
-        So it is called "not atomic" only if it is right on one thread. Raises `Wrong` or `Unknown`.
-        """
+    def check_calls(self, request: Request) -> Verified:
+        """Load a function, and try it on one thread. Raises `Wrong` or `Unknown`."""
         shape, kernels = request.shape, builds.program(request).kernels
-        function = Function(self._device.load(kernels[RECORDED]), returns_old(request))
-        self._functions[shape.op] = function
-        behaviour, notes = self._single_calls(shape, function)
+        loaded = LoadedOperation(self._device.load(kernels[RECORDED]), returns_old(request))
+        self._loaded[shape.op] = loaded
+        behaviour, notes = self._single_calls(shape, loaded)
 
-        scenarios = _scenarios(shape)
-        alone = self._stage(scenarios[0], shape)
-        execution = schedules.alone(alone.machine)
+        alone = self._stage(next(scenario_table.scenarios_alone(shape)), shape)
+        execution = schedules.in_turn(alone.machine)
         if _takes_a_lock(execution, alone):
-            # Our own native accesses would ignore the lock, so they cannot race against it.
-            scenarios = [scenario for scenario in scenarios if not scenario.has_our_calls]
+            self._take_locks.add(shape.op)
         elif shape.op.is_one_way:
             _require_atomic_access(execution, alone, shape)
-        notes += [note for note in self._run_all(scenarios, shape) if note not in notes]
-        self._timed_loop(request)
 
-        if shape.op.returns and not function.returns_old:
+        if shape.op.returns and not loaded.returns_old:
             reason = why_unreliable(request) or "it returns nothing"
             notes.append(f"only the values that it leaves were judged, since {reason}")
-        return Verified(notes, behaviour, function.returns_old)
+        return Verified(notes, behaviour, loaded.returns_old)
 
-    def check_pair(self, one: Shape, other: Shape) -> None:
-        """Two operations against each other. Each must have passed `check`."""
-        self._run_all([*scenario_table.scenarios_of_pair(one, other)], one)
+    def scenarios(self, shape: Shape) -> Iterator[Scenario]:
+        for scenario in scenario_table.scenarios_alone(shape):
+            # Our own native accesses would ignore a lock, so they prove nothing against one.
+            if not (scenario.has_our_calls and shape.op in self._take_locks):
+                yield scenario
+        block_size = self._loaded[shape.op].kernel.built.block_size or self._block_size
+        yield from scenario_table.across_a_grid(shape, blocks_in_grid(block_size), block_size)
 
-    def culprits(self, one: Shape, other: Shape) -> list[Shape]:
-        """Choose which of two operations to blame, when they fail against each other.
-
-        Those that also fail against a native exchange are blamed. If neither does, both are.
-        """
-        found = []
-        for shape in (one, other):
+    def run_scenarios(self, scenarios: Iterable[Scenario], shape: Shape) -> Iterator[Showing]:
+        """After one has reached a limit, those like it are left out. Others may yet be wrong."""
+        too_large = []
+        for scenario in scenarios:
+            kind = scenario.backends_ops, scenario.scheduling
+            if kind in too_large:
+                continue
+            if len(scenario.threads) > self._block_size and not scenario.has_one_thread_a_block:
+                continue
             try:
-                self._run_all([scenario_table.against_our_exchange(shape)], shape)
-            except Wrong:
-                found.append(shape)
-        return found or [one, other]
+                notes = model_runs.run(self._stage(scenario, shape), self._seed)
+                yield Showing(scenario, notes=notes)
+            except Wrong as wrong:
+                yield Showing(scenario, wrong)
+            except Unknown as limit:
+                too_large.append(kind)
+                yield Showing(scenario, Unknown(f"{limit}, with {scenario.title}"))
+
+    def run_loop(self, request: Request, work: Work) -> LoopRun:
+        """Every thread of the last block of a full grid takes two turns or three."""
+        loaded = self._device.load(builds.program(request).kernels[TIMED])
+        size = 2 * work.block_size + work.block_size // 2 + 1
+        interleaves = work.op not in self._take_locks or work.block_size <= MAX_RIVALS_FOR_A_LOCK
+        try:
+            slots = self._device.run_loop_in_last_block(loaded, work, size, interleaves)
+        except Fault as fault:
+            raise Wrong(f"in blocks of {work.block_size} threads, {fault}") from None
+        return LoopRun(((Launch(0, size), CopySplit(1, size)),), slots, rivals=None)
 
     def _stage(self, scenario: Scenario, shape: Shape) -> Stage:
-        called = {
-            call.op: self._functions[call.op] for call in scenario.calls if not call.our_order
-        }
-        return Stage(scenario, called, self._device.layout, shape.shared)
+        called = {op: self._loaded[op] for op in scenario.backends_ops}
+        return Stage(scenario, called, self._device.layout, shape.shared, self._block_size)
 
-    def _single_calls(self, shape: Shape, function: Function) -> tuple[dict[str, str], list[str]]:
+    def _single_calls(
+        self, shape: Shape, loaded: LoadedOperation
+    ) -> tuple[dict[str, str], list[str]]:
         """Returns what it does with special values, and any notes."""
-        # Single calls need only `record` of a device.
-        player = Player(cast(Device, self._device), function.kernel, shape, function.returns_old)
+        player = Player(self._device, loaded.kernel, shape, loaded.returns_old)
         try:
             calls, notes = singles.check_singles(player, self._seed)
         except singles.WrongCall as wrong:
             stage = self._stage(self._replayed(shape, wrong.turn), shape)
-            steps = counter_example.steps(schedules.alone(stage.machine), stage)
+            steps = counter_example.steps(schedules.in_turn(stage.machine), stage)
             raise WrongOnModel(str(wrong), None, steps) from None
         except TapeStopped as stopped:
-            # If it needs the calls before it too, a scenario of several calls may show it.
-            self._run_all([self._replayed(shape, stopped.turn), *_scenarios(shape)], shape)
-            cause = stopped.args[0]
-            if isinstance(cause, Fault):
-                raise Wrong(f"in a series of single calls, {cause}") from None
-            raise cause from None
+            raise self._explained(stopped, shape) from None
         behaviour = special_values.behaviour(shape, calls)
         behaviour.pop(special_values.PAYLOAD, None)  # the model does not know what a GPU does here
         return behaviour, list(notes)
+
+    def _explained(self, stopped: TapeStopped, shape: Shape) -> Exception:
+        """The failure of a scenario, if one shows why the single calls stopped.
+
+        If the last call does not fail alone, a scenario of several calls may.
+        """
+        scenarios = [self._replayed(shape, stopped.turn), *scenario_table.scenarios_alone(shape)]
+        unknown = None
+        for showing in self.run_scenarios(scenarios, shape):
+            if isinstance(showing.failure, Wrong):
+                return showing.failure
+            unknown = unknown or showing.failure
+        if isinstance(stopped.cause, Fault):
+            return unknown or Wrong(f"in a series of single calls, {stopped.cause}")
+        return unknown or stopped.cause
 
     def _replayed(self, shape: Shape, turn: int) -> Scenario:
         """A scenario that repeats one of the single calls, so that its steps can be shown."""
@@ -109,47 +128,15 @@ class ModelChecks:
         row, element = rows[turn].tolist(), shape.element
         call = Call(shape.op, row[SLOT], row[VALUE], row[EXPECTED])
         title = f"one call on a slot that holds {value_text(element, int(slots[call.slot]))}"
-        return Scenario(title, element, tuple(slots.tolist()), (Thread(0, 0, (call,)),))
-
-    def _run_all(self, scenarios: Sequence[Scenario], shape: Shape) -> list[str]:
-        """Run the scenarios, and return their notes. Raises `Wrong` or `Unknown`.
-
-        After an `Unknown`, those with chosen schedules still run, since one may prove it wrong.
-        """
-        notes: dict[str, None] = {}
-        unknown = None
-        for scenario in scenarios:
-            if unknown and scenario.scheduling is Scheduling.EVERY:
-                continue
-            try:
-                notes |= dict.fromkeys(model_runs.run(self._stage(scenario, shape), self._seed))
-            except Unknown as limit:
-                unknown = unknown or Unknown(f"{limit}, with {scenario.title}")
-        if unknown:
-            raise unknown
-        return list(notes)
-
-    def _timed_loop(self, request: Request) -> None:
-        """Run the timed loop once and check its slots. Some faults show only inside a loop."""
-        shape, loaded = request.shape, self._device.load(builds.program(request).kernels[TIMED])
-        block_size = loaded.built.block_size or LOOP_BLOCK_SIZE
-        blocks = 1 if shape.scope == "block" and not shape.shared else LOOP_BLOCKS
-        work = Work(shape.element, shape.op, Cyclic(LOOP_SLOTS), block_size, shared=shape.shared)
-        launch = Launch(0, 2 * blocks * block_size + LOOP_SLOTS + 1)
-        split = loop_arguments.split(work, launch.size, blocks)
-        try:
-            slots = self._device.run_loop(loaded, work, launch, blocks)
-            check_slots(work, ((launch, split),), slots, rivals=None)
-        except (Wrong, Fault) as wrong:
-            raise Wrong(f"its calls are right one at a time, but after a loop {wrong}") from None
-
-
-def _scenarios(shape: Shape) -> list[Scenario]:
-    return [*scenario_table.basic_scenarios(shape), *scenario_table.further_scenarios(shape)]
+        return Scenario(title, element, tuple(slots.tolist()), (Caller(0, 0, (call,)),))
 
 
 def _takes_a_lock(alone: Execution, stage: Stage) -> bool:
-    """Whether one call writes other memory both before and after it touches its slot."""
+    """Whether one call writes other memory both before and after it touches its slot.
+
+    The reader of machine code cannot stand in for this. It must take a store in two parts, or a
+    call that it did not read, for a possible lock, and those would then escape our own accesses.
+    """
     accesses = [move for move in alone.moves if move.effect]
     on_slot = [at for at, move in enumerate(accesses) if stage.is_data(move.at.operands[0])]
     writes = [at for at, move in enumerate(accesses) if move.effect and move.effect.new is not None]

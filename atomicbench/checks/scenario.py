@@ -4,12 +4,14 @@ It is only data. The model runs it on every schedule, and a real device runs it 
 value in it is a bit pattern.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 
 import numpy as np
 
 from atomicbench.checks.semantics import bits, dtype_of, shown
+from atomicbench.errors import Failure, Wrong
 from atomicbench.workload.elements import Element
 from atomicbench.workload.operations import Operation
 
@@ -26,7 +28,9 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Thread:
+class Caller:
+    """One thread."""
+
     block: int
     number: int  # within its block, so that 0 to 31 are the lanes of the first warp
     calls: tuple[Call, ...]
@@ -46,7 +50,7 @@ class Scenario:
     title: str  # it completes "with ..."
     element: Element
     initial: tuple[int, ...]  # the whole array
-    threads: tuple[Thread, ...]
+    threads: tuple[Caller, ...]
     scheduling: Scheduling = Scheduling.EVERY
     # Whether one order of the calls must explain all the slots together. If not, as with relaxed
     # atomics, each slot may have an order of its own.
@@ -66,6 +70,24 @@ class Scenario:
     @property
     def has_our_calls(self) -> bool:
         return any(call.our_order for call in self.calls)
+
+    @property
+    def has_one_thread_a_block(self) -> bool:
+        return len({thread.block for thread in self.threads}) == len(self.threads)
+
+
+@dataclass(frozen=True)
+class Showing:
+    """What running a scenario showed, on real threads or on the model."""
+
+    scenario: Scenario
+    failure: Failure | None = None
+    notes: Sequence[str] = ()
+    is_settled: bool = True  # False if its threads seldom overlapped
+
+    @property
+    def is_wrong(self) -> bool:
+        return isinstance(self.failure, Wrong)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
-from atomicbench.checks.scenario import Call, Scenario, Scheduling, Thread, pattern_of, value_text
+from atomicbench.checks.scenario import Call, Caller, Scenario, Scheduling, pattern_of, value_text
 from atomicbench.checks.scenario_values import (
     START,
     after,
@@ -12,6 +12,7 @@ from atomicbench.checks.scenario_values import (
     idle_call,
     rival_calls,
     special_starts,
+    tearing_calls,
     there_and_back,
     unlike_operands,
 )
@@ -34,15 +35,11 @@ def is_one_block(shape: Shape) -> bool:
     return shape.shared or shape.scope == "block"
 
 
-def basic_scenarios(shape: Shape) -> Iterator[Scenario]:
-    """Those that even a function of one instruction needs. The smallest come first."""
+def scenarios_alone(shape: Shape) -> Iterator[Scenario]:
+    """For one operation against itself. The smallest come first."""
     yield from _places(shape)
     yield from _on_one_slot(shape, threads=2, turns=1)
     yield from _message_passing(shape)
-
-
-def further_scenarios(shape: Shape) -> Iterator[Scenario]:
-    """For a function with branches, loops or several accesses."""
     yield from _special_starts(shape)
     yield from _neighbours(shape)
     yield from _value_that_comes_back(shape)
@@ -52,12 +49,41 @@ def further_scenarios(shape: Shape) -> Iterator[Scenario]:
     yield from _warps(shape)
 
 
+def across_a_grid(shape: Shape, blocks: int, block_size: int) -> Iterator[Scenario]:
+    """Threads that are far apart, for code that indexes a table by its thread or its block.
+
+    The last thread finds a table that is too small. Two threads whose numbers differ by a large
+    power of two find one that they share by a mask.
+    """
+    values = chain(shape.op, shape.element, 2)
+    first, second = ((Call(shape.op, 0, operand, values.start),) for operand in values.operands)
+    last_block, last_thread = blocks - 1, block_size - 1
+    far_block, far_thread = (1 << last.bit_length() >> 1 for last in (last_block, last_thread))
+    callers = {
+        f"the last thread of {blocks:,} blocks of {block_size:,}": [
+            Caller(last_block, last_thread, first)
+        ]
+    }
+    if far_thread:
+        title = f"threads 0 and {far_thread} of one block"
+        callers[title] = [Caller(0, 0, first), Caller(0, far_thread, second)]
+    if not is_one_block(shape):
+        title = f"2 threads in blocks 0 and {far_block:,}"
+        callers[title] = [Caller(0, 0, first), Caller(far_block, 0, second)]
+    for title, threads in callers.items():
+        yield Scenario(title, shape.element, _array(shape.element, {0: values.start}), (*threads,))
+
+
 def scenarios_of_pair(one: Shape, other: Shape) -> Iterator[Scenario]:
     """For two cases that differ only in their operation."""
     element = one.element
     start, first, second = rival_calls(one.op, other.op, element)
     title = f"{one.op.name} and {other.op.name} on one slot"
     yield _scenario(title, one, {0: start}, [[first], [second]])
+    if one.op.is_one_way or other.op.is_one_way:
+        unlike_start, *both = tearing_calls(one.op, other.op, element)
+        title = f"{title}, whose values differ in many bytes"
+        yield _scenario(title, one, {0: unlike_start}, [[call] for call in both])
     if element.size < 8:
         title = f"{one.op.name} and {other.op.name} on neighbouring slots"
         yield _scenario(title, one, {0: start, 1: start}, [[first], [replace(second, slot=1)]])
@@ -79,7 +105,8 @@ def untried(shapes: Sequence[Shape]) -> str | None:
 
 def against_our_exchange(shape: Shape) -> Scenario:
     """It tells which of two operations is to blame when they fail together."""
-    start, own, exchange = rival_calls(shape.op, _EXCHANGE, shape.element)
+    choose = tearing_calls if shape.op.is_one_way else rival_calls
+    start, own, exchange = choose(shape.op, _EXCHANGE, shape.element)
     calls = [[own], [replace(exchange, our_order="relaxed")]]
     return _scenario(f"{shape.op.name} and a native exchange", shape, {0: start}, calls)
 
@@ -103,9 +130,9 @@ def _scenario(
 ) -> Scenario:
     """`calls` has a list for each thread. Each gets its own block, or its own warp of one block."""
     if one_block or is_one_block(shape):
-        threads = [Thread(0, WARP * at, tuple(own)) for at, own in enumerate(calls)]
+        threads = [Caller(0, WARP * at, tuple(own)) for at, own in enumerate(calls)]
     else:
-        threads = [Thread(at, 0, tuple(own)) for at, own in enumerate(calls)]
+        threads = [Caller(at, 0, tuple(own)) for at, own in enumerate(calls)]
     return Scenario(title, shape.element, _array(shape.element, starts), tuple(threads))
 
 
@@ -141,7 +168,7 @@ def _on_one_slot(shape: Shape, threads: int, turns: int) -> Iterator[Scenario]:
 
 
 def _against_our_opposite(shape: Shape, turns: int) -> Scenario:
-    """A load races against our stores, and a store against our loads, so that tearing shows."""
+    """A load runs against our stores, and a store against our loads, so that tearing shows."""
     operands = unlike_operands(shape.element)[1][:turns]
     store_order, load_order = ("relaxed", None) if shape.op.only_reads else (None, "relaxed")
     stores = [Call(_STORE, 0, operand, our_order=store_order) for operand in operands]
@@ -219,7 +246,7 @@ def _warps(shape: Shape) -> Iterator[Scenario]:
     for who, lanes in warps.items():
         for where, slots in spreads.items():
             threads = tuple(
-                Thread(0, lane, (Call(op, lane % slots, values.operands[lane], values.start),))
+                Caller(0, lane, (Call(op, lane % slots, values.operands[lane], values.start),))
                 for lane in lanes
             )
             starts = {} if op.only_reads else dict.fromkeys(range(slots), values.start)

@@ -74,7 +74,7 @@ def special_starts(element: Element) -> list[int]:
 
 
 def unlike_operands(element: Element) -> list[tuple[int, int]]:
-    """Pairs for a race from a special value. The second differs in sign and in every byte."""
+    """Pairs for two calls on a special value. The second differs in sign and in every byte."""
     pairs = [(5, 3), (-3.3, 5.1), (-5, -3)]
     return [(pattern_of(element, one), pattern_of(element, other)) for one, other in pairs]
 
@@ -118,3 +118,26 @@ def rival_calls(one: Operation, other: Operation, element: Element) -> tuple[int
         for start, first, second in product(starts, operands, operands)
     )
     return max(choices, key=variety)
+
+
+@cache
+def tearing_calls(one: Operation, other: Operation, element: Element) -> tuple[int, Call, Call]:
+    """As `rival_calls`, but each changes as many bytes as it can, so that a torn access shows."""
+    patterns = [*unlike_operands(element)[1], pattern_of(element, START)]
+    if not element.is_float:
+        patterns.append(element.mask)
+
+    def call_of(op: Operation, start: int, taken: int | None = None) -> Call:
+        calls = (Call(op, 0, value, expected=start) for value in patterns if value != taken)
+        return max(calls, key=lambda call: changed_bytes(start, call))
+
+    def changed_bytes(start: int, call: Call) -> int:
+        changed = (start ^ after(element, start, call)).to_bytes(element.size)
+        return element.size - changed.count(0)
+
+    def choice(start: int) -> tuple[int, Call, Call]:
+        first = call_of(one, start)
+        return start, first, call_of(other, start, taken=first.value if one.takes else None)
+
+    choices = map(choice, patterns)
+    return max(choices, key=lambda c: changed_bytes(c[0], c[1]) + changed_bytes(c[0], c[2]))

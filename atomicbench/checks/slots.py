@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,15 @@ Bits = NDArray[Any]  # bit patterns: a row for each copy of the array, a column 
 # The launches of a sample, each with how its operations are split among the copies of the array.
 SplitLaunches = tuple[tuple[Launch, CopySplit], ...]
 
-SMALL_ARRAY = 4096  # slots
+SMALL_ARRAY = 1024  # slots
+
+
+class LoopRun(NamedTuple):
+    """What a timed loop did, as `check_slots` takes it."""
+
+    launches: SplitLaunches
+    slots: Bits
+    rivals: int | None
 
 
 def check_slots(work: Work, launches: SplitLaunches, slots: Bits, rivals: int | None) -> None:
@@ -116,5 +124,5 @@ def _serial_result(sample: _Sample) -> Bits:
 
 # Every backend of a round must leave the same slots, so the result is cached. A small array keeps
 # more results, since later samples often start at the same slot as an earlier one.
-_serial_of_small = lru_cache(256)(_serial_result)
+_serial_of_small = lru_cache(4096)(_serial_result)
 _serial_of_large = lru_cache(2)(_serial_result)

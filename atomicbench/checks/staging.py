@@ -7,20 +7,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from atomicbench.checks.scenario import Call, Outcome, Scenario, Thread, value_text
-from atomicbench.checks.scenario_table import WARP
+from atomicbench.checks.scenario import Call, Caller, Outcome, Scenario, value_text
 from atomicbench.devices.model import tasks
-from atomicbench.devices.model.device import Loaded
+from atomicbench.devices.model.device import Loaded, blocks_in_grid
 from atomicbench.model.addresses import Layout
+from atomicbench.model.grid import Allocations
 from atomicbench.model.kernel import Place
-from atomicbench.model.machine import World
+from atomicbench.model.machine import Machine, World
 from atomicbench.model.thread import Task
-from atomicbench.units import ceil_div
 from atomicbench.workload.operations import Operation
 
 
 @dataclass(frozen=True)
-class Function:
+class LoadedOperation:
     """A backend's function for one operation, loaded on the model."""
 
     kernel: Loaded
@@ -33,34 +32,43 @@ class Stage:
     def __init__(
         self,
         scenario: Scenario,
-        functions: Mapping[Operation, Function],
+        functions: Mapping[Operation, LoadedOperation],
         layout: Layout,
         is_shared: bool,
+        block_size: int,
     ) -> None:
         self.scenario, self._functions, self._layout = scenario, functions, layout
+        self._built = next(iter(functions.values())).kernel.built
+        self._block_size = self._built.block_size or block_size
         self._bits = np.dtype(scenario.element.bits.name)
         initial = np.array(scenario.initial, self._bits).tobytes()
         self._slots = tasks.Slots(initial, scenario.element.size, is_shared)
-        by_thread = [
+        self._tasks = [
             [self._task(thread, call) for call in thread.calls] for thread in scenario.threads
         ]
-        self.machine = tasks.machine_for(by_thread, self._slots, layout)
+        self.machine = tasks.machine_for(self._tasks, self._slots, layout.contents)
 
-    def with_threads(self, threads: tuple[Thread, ...]) -> "Stage":
+    def with_threads(self, threads: tuple[Caller, ...]) -> "Stage":
         scenario = replace(self.scenario, threads=threads)
-        return Stage(scenario, self._functions, self._layout, self._slots.is_shared)
+        is_shared = self._slots.is_shared
+        return Stage(scenario, self._functions, self._layout, is_shared, self._block_size)
 
-    def _place(self, thread: Thread) -> Place:
-        threads, built = self.scenario.threads, next(iter(self._functions.values())).kernel.built
-        blocks = 1 + max(other.block for other in threads)
-        block_size = ceil_div(1 + max(other.number for other in threads), WARP) * WARP
-        number = thread.number
-        if built.block_size and block_size > built.block_size:  # then warps become lanes of one
-            number //= WARP
-        shared_bytes = len(self._slots.data) if self._slots.is_shared else built.own_shared_bytes
-        return Place(thread.block, number, blocks, built.block_size or block_size, shared_bytes)
+    def machine_with_pointer(self, address: int, target: int, data: bytes) -> Machine:
+        """Another machine, in which the variable at this address points to new memory."""
+        contents = Allocations(self._layout.contents | {target: data})
+        contents(address, 8)[:] = target.to_bytes(8, "little")
+        buffers = {start: bytes(buffer) for start, buffer in contents.buffers.items()}
+        return tasks.machine_for(self._tasks, self._slots, buffers)
 
-    def _task(self, thread: Thread, call: Call) -> Task:
+    def _place(self, thread: Caller) -> Place:
+        size, slots = self._block_size, self._slots
+        number, threads = thread.number, self.scenario.threads
+        if any(other.number >= size for other in threads):  # then they become the first threads
+            number = [other for other in threads if other.block == thread.block].index(thread)
+        shared_bytes = len(slots.data) if slots.is_shared else self._built.own_shared_bytes
+        return Place(thread.block, number, blocks_in_grid(size), size, shared_bytes)
+
+    def _task(self, thread: Caller, call: Call) -> Task:
         slots, place = self._slots, self._place(thread)
         if call.our_order:
             return tasks.our_task(call.op.name, call.our_order, slots, place, call.slot, call.value)

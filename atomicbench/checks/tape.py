@@ -1,7 +1,7 @@
 """Making a backend's calls from a tape. Single operations and histories reach a device this way."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,11 +26,20 @@ class Calls(NamedTuple):
     returned: Values
 
 
+class Recorder(Protocol):
+    """A device, or the model of a GPU."""
+
+    def record(
+        self, kernel: Any, slots: NDArray[Any], tape: NDArray[Any], shape: Shape, loads: bool
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
+        """As `Device.record`."""
+
+
 @dataclass(frozen=True)
 class Player:
     """One backend's function on one type, loaded on a device."""
 
-    device: Device
+    device: Recorder
     kernel: Any  # the recording one
     shape: Shape
     returns_old: bool  # whether it reliably returns the old value; if not, only slots are judged

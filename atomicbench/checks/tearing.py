@@ -44,6 +44,6 @@ def _judge(
     last_stores = written[:, -1]
     if not op.only_reads and not same_bits(last_stores, final).any():
         raise Wrong(
-            f"not atomic: as {threads} threads raced with {op.function}, a slot ended at "
+            f"not atomic: as {threads} threads called {op.function}, a slot ended at "
             f"{shown(final)}; it should hold a last store, such as {shown(last_stores[0])}"
         )

@@ -1,4 +1,4 @@
-"""Racing scenarios on a real device: each is run many times, and each distinct outcome is judged.
+"""Scenarios on a real device: each is run many times, and each distinct outcome is judged.
 
 The model runs the same table of scenarios, with the same judge, on every schedule.
 """
@@ -10,10 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from atomicbench.checks.judge import Objection, judge
-from atomicbench.checks.scenario import Call, Outcome, Scenario, Scheduling, Thread, call_text
+from atomicbench.checks.judge import Objection, objection_to
+from atomicbench.checks.scenario import (
+    Call,
+    Caller,
+    Outcome,
+    Scenario,
+    Scheduling,
+    Showing,
+    call_text,
+)
 from atomicbench.checks.scenario_values import chain, idle_call
 from atomicbench.devices.trials import Played, Script, TrialRunner
+from atomicbench.errors import Wrong
 from atomicbench.toolchains.scenario_kernel import NO_CALL, OUR_EXCHANGE, OUR_LOAD, OUR_STORE
 from atomicbench.units import ceil_div
 from atomicbench.workload.operations import Operation
@@ -39,44 +48,46 @@ class Library:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Tally:
     """What the trials of one scenario have shown so far."""
 
     scenario: Scenario
     objection: Objection | None = None
-    overlapped: int = 0  # trials in which its threads did
+    overlapped: int = 0  # trials whose threads overlapped
     is_settled: bool = False  # whether it is wrong, or has overlapped often enough
 
-    @property
-    def is_wrong(self) -> bool:
-        return self.objection is not None and self.objection.is_wrong
+    def showing(self) -> Showing:
+        if self.objection and self.objection.is_wrong:
+            return Showing(self.scenario, Wrong(self.objection.text))
+        notes = [self.objection.text] if self.objection else []
+        return Showing(self.scenario, notes=notes, is_settled=self.is_settled)
 
 
-def race(
+def run_trials(
     library: Library,
     scenarios: Iterable[Scenario],
     clock: Callable[[], float],
     announce: Callable[[], None],
-) -> list[Finding]:
+) -> list[Showing]:
     """Run rounds of trials until each scenario that suits the device is settled, or time is up."""
     runner, kernels = library.runner, list(library.kernels.values())
-    findings, scripts = [], []
+    tallies, scripts = [], []
     for scenario in _adapted(scenarios, runner):
         script = _script(library, scenario)
         if runner.can_play(script):
-            findings.append(Finding(scenario))
+            tallies.append(Tally(scenario))
             scripts.append(script)
 
     deadline = clock() + MAX_S
     for rounds in count():
-        pending = [at for at, finding in enumerate(findings) if not finding.is_settled]
+        pending = [at for at, tally in enumerate(tallies) if not tally.is_settled]
         if not pending or (rounds >= MIN_ROUNDS and clock() > deadline):
             break
         announce()
         played = runner.play(kernels, library.shape, [scripts[at] for at in pending])
         for at, trials in zip(pending, played, strict=True):
-            findings[at] = _updated(library, findings[at], trials)
-    return findings
+            tallies[at] = _updated(library, tallies[at], trials)
+    return [tally.showing() for tally in tallies]
 
 
 def find_overreach(library: Library, op: Operation) -> str | None:
@@ -89,7 +100,7 @@ def find_overreach(library: Library, op: Operation) -> str | None:
     ]
     if idle := idle_call(op, element, values.start):
         calls.insert(0, idle)
-    script = _script(library, Scenario("", element, (values.start,), (Thread(0, 0, (*calls,)),)))
+    script = _script(library, Scenario("", element, (values.start,), (Caller(0, 0, (*calls,)),)))
     if library.runner.reaches_outside(kernels, script, at_end=True):
         return (
             f"it reaches past the end of the array: {op.function} on the last slot touches memory "
@@ -113,7 +124,7 @@ def _adapted(scenarios: Iterable[Scenario], runner: TrialRunner) -> Iterator[Sce
             continue
         title = scenario.title
         if not runner.has_blocks:
-            if len({thread.block for thread in scenario.threads}) < len(scenario.threads):
+            if not scenario.has_one_thread_a_block:
                 continue
             title = title.removesuffix(" in different blocks")
         line = LINE_BYTES // scenario.element.size
@@ -144,20 +155,20 @@ def _share(scenario: Scenario, trials: int) -> int:
     return ceil_div(trials, STEADY_SHARE) if is_steady else trials
 
 
-def _updated(library: Library, finding: Finding, played: Played) -> Finding:
-    """The finding after one more round of trials."""
-    scenario, objection = finding.scenario, finding.objection
+def _updated(library: Library, tally: Tally, played: Played) -> Tally:
+    """The tally after one more round of trials."""
+    scenario, objection = tally.scenario, tally.objection
     outcomes = _distinct_outcomes(library, scenario, played)
-    objections = [found for outcome in outcomes if (found := judge(scenario, outcome))]
+    objections = [found for outcome in outcomes if (found := objection_to(scenario, outcome))]
     if objections and scenario.has_our_calls and _may_use_a_lock(library, scenario, outcomes):
-        return Finding(scenario, is_settled=True)
+        return Tally(scenario, is_settled=True)
     for found in objections:
         if found.is_wrong:
-            return Finding(scenario, found, is_settled=True)
+            return Tally(scenario, found, is_settled=True)
         objection = found
-    overlapped = finding.overlapped + int(played.overlapped.sum())
+    overlapped = tally.overlapped + int(played.overlapped.sum())
     is_settled = overlapped >= _overlaps_wanted(scenario, library.runner)
-    return Finding(scenario, objection, overlapped, is_settled)
+    return Tally(scenario, objection, overlapped, is_settled)
 
 
 def _overlaps_wanted(scenario: Scenario, runner: TrialRunner) -> int:
@@ -178,7 +189,9 @@ def _may_use_a_lock(library: Library, scenario: Scenario, outcomes: Sequence[Out
     if not library.lock_free.issuperset(scenario.backends_ops):
         return True
     slot_by_slot = replace(scenario, orders_slots=False)
-    return scenario.orders_slots and any(judge(slot_by_slot, outcome) for outcome in outcomes)
+    return scenario.orders_slots and any(
+        objection_to(slot_by_slot, outcome) for outcome in outcomes
+    )
 
 
 def _distinct_outcomes(library: Library, scenario: Scenario, played: Played) -> list[Outcome]:

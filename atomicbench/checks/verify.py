@@ -13,7 +13,7 @@ from atomicbench.toolchains.interface import Request
 
 # A check says what it is about to run, so that a hang or a crash can be blamed on that.
 Announce = Callable[[str], None]
-SINGLES, HISTORIES = "one of its single operations", "a race between threads"
+SINGLES, HISTORIES = "one of its single operations", "calls from several threads"
 
 
 class Verified(NamedTuple):
@@ -42,7 +42,11 @@ def _verify(device: Device, request: Request, seed: int, announce: Announce) -> 
     announce(SINGLES)
     calls, notes = singles.check_singles(player, seed)
     coverage = check_histories(
-        player, seed, lambda: announce(HISTORIES), may_give_up=not request.backend.is_built_in
+        device,
+        player,
+        seed,
+        lambda: announce(HISTORIES),
+        may_give_up=not request.backend.is_built_in,
     )
     behaviour = special_values.behaviour(request.shape, calls)
     return Verified(notes + _notes(request, coverage), behaviour, player.returns_old)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from atomicbench.commands.check.options import Check
 from atomicbench.report.axis_labels import case_name
-from atomicbench.results.run import Case, named
+from atomicbench.results.run import Case, device_of, named
 from benchmarks.gpu.record import Record
 from benchmarks.model_mutants import options_of
 from benchmarks.tools import HERE, SCRATCH, Unfinished
@@ -65,7 +65,8 @@ def against_model(record: Record) -> None:
         name = example.path.name
         check = Check(device="cuda", backends=[example.path], **example.options)
         on_card = _statuses(record, check)
-        on_model = _statuses(record, replace(check, device="model"))  # for the card's architecture
+        cards_arch = device_of(record.runs[-1]).arch
+        on_model = _statuses(record, replace(check, device="model", arch=cards_arch))
         differences = [
             f"{case}: {status} and {on_model[case]}"
             for case, status in on_card.items()

@@ -5,8 +5,8 @@ import random
 import pytest
 
 from atomicbench.checks import scenario_table
-from atomicbench.checks.judge import CLEARS_SIGN, judge
-from atomicbench.checks.scenario import Call, Outcome, Scenario, Thread, pattern_of
+from atomicbench.checks.judge import CLEARS_SIGN, objection_to
+from atomicbench.checks.scenario import Call, Caller, Outcome, Scenario, pattern_of
 from atomicbench.checks.scenario_values import after
 from atomicbench.workload.elements import ELEMENTS
 from atomicbench.workload.operations import OPERATIONS
@@ -16,7 +16,7 @@ INT, ADD, LOAD, STORE = ELEMENTS["int32"], *(OPERATIONS[name] for name in ("add"
 
 
 def of(initial, *calls, element=INT, **more):
-    threads = tuple(Thread(at, 0, tuple(own)) for at, own in enumerate(calls))
+    threads = tuple(Caller(at, 0, tuple(own)) for at, own in enumerate(calls))
     return Scenario("a test", element, initial, threads, **more)
 
 
@@ -35,30 +35,30 @@ def of(initial, *calls, element=INT, **more):
 def test_two_adds(returned, final, is_right):
     scenario = of((0,), [Call(ADD, 0, 1)], [Call(ADD, 0, 2)])
     outcome = Outcome(tuple((old,) for old in returned), (final,))
-    assert (judge(scenario, outcome) is None) == is_right
+    assert (objection_to(scenario, outcome) is None) == is_right
 
 
 def test_a_thread_keeps_its_own_order():
     scenario = of((0,), [Call(ADD, 0, 1), Call(ADD, 0, 2)])
-    assert judge(scenario, Outcome(((0, 1),), (3,))) is None
-    assert "not atomic" in judge(scenario, Outcome(((2, 0),), (3,))).text
+    assert objection_to(scenario, Outcome(((0, 1),), (3,))) is None
+    assert "not atomic" in objection_to(scenario, Outcome(((2, 0),), (3,))).text
 
 
 def test_slots_share_an_order_only_where_that_is_asked():
     calls = [Call(STORE, 0, 1), Call(LOAD, 1)], [Call(STORE, 1, 1), Call(LOAD, 0)]
     both_stale = Outcome(((None, 0), (None, 0)), (1, 1))
-    assert judge(of((0, 0), *calls), both_stale) is None
-    assert "not ordered" in judge(of((0, 0), *calls, orders_slots=True), both_stale).text
-    assert not judge(of((0, 0), *calls, orders_slots=True, note="so"), both_stale).is_wrong
+    assert objection_to(of((0, 0), *calls), both_stale) is None
+    assert "not ordered" in objection_to(of((0, 0), *calls, orders_slots=True), both_stale).text
+    assert not objection_to(of((0, 0), *calls, orders_slots=True, note="so"), both_stale).is_wrong
 
 
 def test_another_slot_may_only_lose_the_sign_of_a_half_zero():
     half = ELEMENTS["float16"]
     one = pattern_of(half, 1)
     scenario = of((0, 0x8000), [Call(ADD, 0, one)], element=half)
-    objection = judge(scenario, Outcome(((0,),), (one, 0)))
+    objection = objection_to(scenario, Outcome(((0,),), (one, 0)))
     assert (objection.text, objection.is_wrong) == (CLEARS_SIGN, False)
-    assert "damages another slot" in judge(scenario, Outcome(((0,),), (one, one))).text
+    assert "damages another slot" in objection_to(scenario, Outcome(((0,),), (one, one))).text
 
 
 def serial_outcome(scenario, rng, returns=True, lost=None):
@@ -82,15 +82,17 @@ def test_serial_calls_are_right_in_every_scenario_and_a_lost_one_is_not(op):
         if shape.flaw:
             continue
         scenarios = [
-            *scenario_table.basic_scenarios(shape),
-            *scenario_table.further_scenarios(shape),
+            *scenario_table.scenarios_alone(shape),
+            *scenario_table.across_a_grid(shape, 1056, 256),
             *scenario_table.scenarios_of_pair(shape, Shape(shape.element, ADD, order="seq_cst")),
         ]
         for scenario in scenarios:
             for returns in (True, False):
-                assert judge(scenario, serial_outcome(scenario, rng, returns)) is None, scenario
+                assert objection_to(scenario, serial_outcome(scenario, rng, returns)) is None, (
+                    scenario
+                )
         if not op.only_reads:
-            assert judge(scenarios[0], serial_outcome(scenarios[0], rng, lost=0)).is_wrong
+            assert objection_to(scenarios[0], serial_outcome(scenarios[0], rng, lost=0)).is_wrong
 
 
 def test_the_two_zeros_are_different_starts():
@@ -112,4 +114,4 @@ def test_a_library_treats_a_nan_alike_every_time(operands, second_got, final, is
     nan, second_got, final = (pattern_of(real, float(n)) for n in ("nan", second_got, final))
     calls = [[Call(most, 0, pattern_of(real, operand))] for operand in operands]
     outcome = Outcome(((nan,), (second_got,)), (final,))
-    assert (judge(of((nan,), *calls, element=real), outcome) is None) == is_right
+    assert (objection_to(of((nan,), *calls, element=real), outcome) is None) == is_right

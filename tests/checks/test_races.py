@@ -135,12 +135,14 @@ class Repeating:
 
     def __init__(self, returned, changes, overlaps=True):
         self.returned, self.changes, self.overlaps = returned, changes, overlaps
+        self.played = 0
 
     def can_play(self, script):
         return True
 
     def play(self, kernels, shape, scripts):
         (script,) = scripts
+        self.played += script.trials
         slots = np.tile(script.slots, (script.trials, 1))
         for slot, value in self.changes.items():
             slots[:, slot] = value
@@ -148,35 +150,35 @@ class Repeating:
         return [Played(slots, returned, np.full(script.trials, self.overlaps))]
 
 
-def race(runner, title, order=None, lock_free=True):
+def showing_of(runner, title, order=None, lock_free=True):
     shape = Shape(ELEMENTS["int32"], ADD, order=order)
     library = trials.Library(runner, shape, {ADD: None}, {ADD}, frozenset([ADD]))
     if not lock_free:
         library = replace(library, lock_free=frozenset())
-    scenario = next(s for s in scenario_table.basic_scenarios(shape) if title in s.title)
-    (finding,) = trials.race(library, [scenario], count().__next__, lambda: None)
-    return finding
+    scenario = next(s for s in scenario_table.scenarios_alone(shape) if title in s.title)
+    (showing,) = trials.run_trials(library, [scenario], count().__next__, lambda: None)
+    return showing
 
 
 @pytest.mark.parametrize("overlaps", [True, False])
 def test_right_outcomes_count_only_if_threads_overlapped(overlaps):
-    finding = race(Repeating([[5], [6]], {0: 8}, overlaps), "2 threads")
-    assert (finding.objection, finding.is_settled) == (None, overlaps)
+    showing = showing_of(Repeating([[5], [6]], {0: 8}, overlaps), "2 threads")
+    assert (showing.failure, showing.is_settled) == (None, overlaps)
 
 
 def test_a_scenario_of_order_needs_more_overlaps():
     fresh_data = Repeating([[0, 5], [6, 1]], {0: 6, scenario_table.LAST: 1})
-    finding = race(fresh_data, "passed on", "release")
-    assert (finding.objection, finding.overlapped, finding.is_settled) == (None, 8, True)
+    showing = showing_of(fresh_data, "passed on", "release")
+    assert (showing.failure, fresh_data.played, showing.is_settled) == (None, 8, True)
 
 
 @pytest.mark.parametrize("lock_free", [True, False])
 def test_our_accesses_prove_nothing_against_a_lock(lock_free):
     stale_data = Repeating([[0, 5], [6, 0]], {0: 6, scenario_table.LAST: 1})
-    finding = race(stale_data, "passed on", "release", lock_free)
-    assert (finding.objection is not None, finding.is_settled) == (lock_free, True)
+    showing = showing_of(stale_data, "passed on", "release", lock_free)
+    assert (showing.is_wrong, showing.is_settled) == (lock_free, True)
 
 
 def test_a_lock_that_the_machine_code_hides_is_not_blamed_for_losing_our_store():
     lost_store = Repeating([[0, 0], [77, 1]], {0: 78, scenario_table.LAST: 1})
-    assert race(lost_store, "passed on", "acquire").objection is None
+    assert showing_of(lost_store, "passed on", "acquire").failure is None

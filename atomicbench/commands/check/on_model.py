@@ -1,41 +1,50 @@
-"""`check --device model`: compile each backend to PTX, and check that on the model of a GPU."""
+"""`check --device model`: compile each backend to PTX, and run that on the model of a GPU."""
 
-import os
-import re
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import combinations
-from pathlib import Path
 
 from atomicbench.checks import scenario_table
-from atomicbench.checks.model_runs import WrongOnModel
 from atomicbench.checks.on_model import ModelChecks
+from atomicbench.checks.scenario import Scenario, Showing
+from atomicbench.checks.slots import LoopRun
+from atomicbench.checks.verify import Verified
+from atomicbench.commands.check import architectures, scenario_kernels
 from atomicbench.commands.check.options import Check, needs_gpu
-from atomicbench.commands.check.schedules import StepFacts, attach_schedule
+from atomicbench.commands.check.runner import CheckJob, Runner, Unit, require_block_size_within
 from atomicbench.devices.cuda import installation
-from atomicbench.errors import Failure, Unknown, Wrong
-from atomicbench.jobs import resolving
-from atomicbench.jobs.building import BackendJob, build_all, requests_for
+from atomicbench.devices.model.device import MAX_BLOCK_SIZE
+from atomicbench.errors import Failure, Unknown, Unsupported
+from atomicbench.jobs import coverage, resolving
+from atomicbench.jobs.building import requests_for
 from atomicbench.jobs.context import context_with_backends
-from atomicbench.jobs.kernel_facts import attach_checks, attach_code
-from atomicbench.model.counter_example import ScheduleStep
 from atomicbench.options import cases
-from atomicbench.options.backends import Backend
 from atomicbench.results.records import Context, DeviceFacts
-from atomicbench.results.run import Result
-from atomicbench.toolchains.interface import LOOPS, RECORDED, TIMED, Request
-from atomicbench.worker.job import CasesByGroup, Faults, Key, Observer
-from atomicbench.worker.watch import COMPILE_S, fail
-from atomicbench.workload.work import Shape
-
-MAX_SAVED_STEPS = 1000
-_TOOLKIT = re.compile(r"/(nvidia/[^/]+|cuda[^/]*(/.+)?)/include/|/(numba[^/]*|triton)/|kernel\.cu$")
+from atomicbench.toolchains import builds
+from atomicbench.toolchains.interface import RECORDED, TIMED, Request
+from atomicbench.worker.job import Faults, Key, Observer
+from atomicbench.worker.watch import COMPILE_S
+from atomicbench.workload.work import Work
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelJob(BackendJob):
-    archs: list[str]
+class ModelJob(CheckJob):
+    archs: list[str]  # those that were asked for, or else the default
+    added_archs: list[str]  # for the user's C++, which need not build for them
+
+    def describe(self) -> Context:
+        facts = DeviceFacts(kind="model", arch=", ".join([*self.archs, *self.added_archs]))
+        return context_with_backends(self, facts, self.archs)
+
+    def requests(self, groups: Sequence[int]) -> dict[Key, Request]:
+        """With PTX. If the block size is compiled in, it is one warp, which runs quickest."""
+        return {
+            key: replace(one, with_ptx=True, block_size=one.block_size and scenario_table.WARP)
+            for key, one in requests_for(self, groups, (TIMED, RECORDED)).items()
+        }
+
+    def runners(self, units: Sequence[Unit], faults: Faults, observer: Observer) -> list[Runner]:
+        return [_ModelRunner(self, unit, faults, observer) for unit in units]
 
 
 def is_wanted(check: Check) -> bool:
@@ -50,120 +59,76 @@ def resolve(check: Check) -> ModelJob:
     if check.device == "auto" and not check.arch:
         notes.append("No GPU was found, so this was checked on a model of one.")
     cases.refuse_axes_of("cpu", check)
+    require_block_size_within(MAX_BLOCK_SIZE, check.block_size)
     archs = resolving.gpu_archs(check.arch, "auto")
     check, backends = resolving.choose_backends(check, "cuda", notes)
+    added = [] if check.arch else architectures.beside(archs[0], backends)
+    check, strays = coverage.widened(check, backends, [*archs, *added], is_check=True)
     by_type = cases.kernel_groups(check, "cuda", without=("pattern", "result"))
-    groups = [[params | {"arch": arch} for params in group] for arch in archs for group in by_type]
+    groups = [
+        [params | {"arch": arch} for params in group]
+        for arch in (*archs, *added)
+        for group in by_type
+    ]
     cases.require_few_enough(sum(map(len, groups)))
     return ModelJob(
-        settings=replace(check, device="model", arch=archs, threads=(1,)),
+        settings=replace(check, device="model", arch=[*archs, *added], threads=(1,)),
         groups=groups,
         labels=[backend.label for backend in backends],
         notes=notes,
         backends=backends,
+        strays=strays,
         archs=archs,
+        added_archs=added,
     )
 
 
-def describe(job: ModelJob) -> Context:
-    return context_with_backends(
-        job, DeviceFacts(kind="model", arch=", ".join(job.archs)), job.archs
-    )
+class _ModelRunner:
+    def __init__(self, job: ModelJob, unit: Unit, faults: Faults, observer: Observer) -> None:
+        self._job, self._unit, self._faults, self._observer = job, unit, faults, observer
+        self._checks = ModelChecks(job.settings.seed, max(job.settings.block_size))
+
+    def check_calls(self, key: Key) -> Verified:
+        request = self._unit[key]
+        self._observer.checking(f"{key.backend} {request.shape.op.name}")
+        if key in self._faults:
+            raise Failure(self._faults[key].reason)
+        self._require_built(request)
+        with _naming_the_model():
+            return self._checks.check_calls(request)
+
+    def scenarios(self, key: Key) -> Iterable[Scenario]:
+        return self._checks.scenarios(self._unit[key].shape)
+
+    def run_scenarios(self, key: Key, scenarios: Iterable[Scenario]) -> Iterator[Showing]:
+        self._observer.step(key, COMPILE_S)
+        for showing in self._checks.run_scenarios(scenarios, self._unit[key].shape):
+            if isinstance(showing.failure, Unknown):
+                showing = replace(showing, failure=_as_a_sentence(showing.failure))
+            yield showing
+
+    def run_loop(self, key: Key, work: Work) -> LoopRun:
+        request = scenario_kernels.loop_request(self._unit[key], work.block_size)
+        with _naming_the_model():
+            return self._checks.run_loop(request, work)
+
+    def _require_built(self, request: Request) -> None:
+        """Code may need a newer architecture than one that nobody asked for."""
+        try:
+            builds.program(request)
+        except Failure as failure:
+            if request.arch not in self._job.added_archs or isinstance(failure, Unsupported):
+                raise
+            raise Unsupported(f"it does not build for {request.arch}: {failure}") from None
 
 
-def measure(
-    job: ModelJob, groups: Sequence[int], faults: Faults, observer: Observer
-) -> CasesByGroup:
-    """Build all these groups, then check and record the first: every operation on one type."""
-    asked = requests_for(job, groups, (TIMED, RECORDED))
-    requests = {key: _for_the_model(request) for key, request in asked.items()}
-    build_all(requests, faults, observer)
-
-    results = {key: Result(key.backend) for key in job.keys(groups[:1])}
-    for keys in _meeting_each_other(results, requests):
-        checks = ModelChecks(job.settings.seed)
-        for key in keys:
-            request = requests[key]
-            observer.step(key, COMPILE_S)
-            observer.checking(f"{key.backend} {request.shape.op.name}")
-            try:
-                if key in faults:
-                    raise Failure(faults[key].reason)
-                attach_checks(results[key], checks.check(request))
-            except Failure as failure:
-                _record(results[key], failure, request.backend)
-        observer.step(None, COMPILE_S)
-        for one, other in combinations(keys, 2):
-            if results[one].status == results[other].status == "ok":
-                pair = {requests[key].shape: results[key] for key in (one, other)}
-                _check_pair(checks, pair, requests[one].backend)
-        _note_untried({k: results[k] for k in keys if results[k].status == "ok"}, requests)
-
-    attach_code(results, requests)
-    return job.cases(results)
+def _as_a_sentence(unknown: Unknown) -> Unknown:
+    return Unknown(f"the model does not know {unknown}")
 
 
-def _for_the_model(request: Request) -> Request:
-    """Ask for PTX. If the block size is compiled in, ask for one warp, which runs quickest."""
-    if request.block_size:
-        return replace(request, with_ptx=True, block_size=scenario_table.WARP)
-    return replace(request, with_ptx=True)
-
-
-def _meeting_each_other(
-    results: Mapping[Key, Result], requests: Mapping[Key, Request]
-) -> list[list[Key]]:
-    """The results that differ only in their operation, and so could meet on one slot."""
-    found = defaultdict(list)
-    for key in results:
-        shape = requests[key].shape
-        found[key.backend, shape.shared, shape.order, shape.scope].append(key)
-    return list(found.values())
-
-
-def _note_untried(passed: Mapping[Key, Result], requests: Mapping[Key, Request]) -> None:
-    """Add a note to each result if seq_cst could not be told from acq_rel.
-
-    They differ only between a write and a later load of another slot, so --ops must have both.
-    """
-    if note := scenario_table.untried([requests[key].shape for key in passed]):
-        for result in passed.values():
-            result.notes.append(note)
-
-
-def _check_pair(checks: ModelChecks, pair: Mapping[Shape, Result], backend: Backend) -> None:
-    one, other = pair
+@contextmanager
+def _naming_the_model() -> Iterator[None]:
     try:
-        checks.check_pair(one, other)
-    except Failure as failure:
-        blamed = checks.culprits(one, other) if isinstance(failure, Wrong) else [one, other]
-        for shape in blamed:
-            _record(pair[shape], failure, backend)
-
-
-def _record(result: Result, failure: Failure, backend: Backend) -> None:
-    fail(result, failure)
-    if isinstance(failure, Unknown):
-        result.notes = [f"the model does not know {failure}"]
-    elif isinstance(failure, WrongOnModel):
-        if failure.cause:
-            result.notes.append(f"the cause: {failure.cause}")
-        steps = failure.steps[:MAX_SAVED_STEPS]
-        attach_schedule(result, [_step_facts(step, backend) for step in steps])
-
-
-def _step_facts(step: ScheduleStep, backend: Backend) -> StepFacts:
-    """A step as it is saved, with the innermost source line that the user wrote, if any."""
-    for file, line in step.source:
-        is_ours = Path(file).is_relative_to(LOOPS) or file.startswith("<")
-        if line and (file == str(backend.path) or not (is_ours or _TOOLKIT.search(file))):
-            return StepFacts(
-                step.thread, step.action, step.instruction, _named(file, backend), line
-            )
-    return StepFacts(step.thread, step.action, step.instruction)
-
-
-def _named(file: str, backend: Backend) -> str:
-    if backend.checkout and (named := backend.checkout.with_git_names(file)) != file:
-        return named
-    return os.path.relpath(file) if Path(file).is_relative_to(Path.cwd()) else Path(file).name
+        yield
+    except Unknown as unknown:
+        raise _as_a_sentence(unknown) from None

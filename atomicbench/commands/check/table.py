@@ -10,7 +10,7 @@ from atomicbench.report import axis_labels, build_errors, page
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import Footnotes, Row, folded, paragraphs, plain, table
 from atomicbench.results.doubts import doubt_of
-from atomicbench.results.run import Case, Result, Run, backends_in, checks_of, device_of
+from atomicbench.results.run import Case, Result, Run, backend_of, backends_in, checks_of, device_of
 
 
 def markdown(runs: Sequence[Run], conclusions: Sequence[Conclusion]) -> str:
@@ -35,7 +35,7 @@ def unchecked_backends(run: Run) -> list[str]:
 
 def summary(runs: Sequence[Run]) -> str:
     """How many results passed, and what a pass leaves in doubt."""
-    results = [result for run in runs for result in run.results()]
+    results = [result for run in runs for result in _without_baselines(run)]
     passed = [result for result in results if result.status == "ok"]
     text = f"{len(passed):,} of {units.plural(len(results), 'result')} passed."
     doubts = Counter(doubt for result in passed if (doubt := doubt_of(result)))
@@ -45,6 +45,12 @@ def summary(runs: Sequence[Run]) -> str:
         for backend in unchecked_backends(run):
             text += f" **Nothing was checked of {plain(backend)}, which has none of these cases.**"
     return text
+
+
+def _without_baselines(run: Run) -> list[Result]:
+    """Under --against, the older version's results are shown, and not counted."""
+    baselines = {backend_of(result).baseline for result in run.results()}
+    return [result for result in run.results() if result.backend not in baselines]
 
 
 def render(runs: Sequence[Run]) -> str:

@@ -55,7 +55,7 @@ class CpuTrialRunner:
         self._random = np.random.default_rng()
         self.notes: Sequence[str] = ()
         if len(machine.cores()) == 2:
-            self.notes = ["With two cores, the scenario of three threads was not raced."]
+            self.notes = ["With two cores, the scenario of three threads was not run."]
 
     def can_play(self, script: Script) -> bool:
         return len(script.places) <= len(machine.cores())

@@ -20,6 +20,13 @@ from atomicbench.workload.work import Launch, Shape, Work
 SLOTS, TAPE, INDICES, COUNTS = (window << 32 for window in range(0x20, 0x24))  # their addresses
 TAPE_ROW_BYTES = 32
 MAX_EVENTS = 400_000  # in one launch
+MAX_BLOCK_SIZE = 1024
+_SMS, _THREADS_ON_AN_SM, _BLOCKS_ON_AN_SM = 132, 2048, 32  # as an H100 or H200 has
+
+
+def blocks_in_grid(block_size: int) -> int:
+    """As many as fill a large GPU."""
+    return _SMS * min(_BLOCKS_ON_AN_SM, _THREADS_ON_AN_SM // block_size)
 
 
 class Array(NamedTuple):
@@ -41,9 +48,9 @@ class Loaded(NamedTuple):
 class TapeStopped(Exception):
     """A call of the last tape had a fault, or did not end."""
 
-    def __init__(self, cause: Exception, turn: int) -> None:
+    def __init__(self, cause: Fault | Unknown, turn: int) -> None:
         super().__init__(cause)
-        self.turn = turn
+        self.cause, self.turn = cause, turn
 
 
 def in_whole_words(data: bytes) -> bytes:
@@ -63,7 +70,7 @@ class ModelDevice:
         return Loaded(Kernel(kernel.ptx, kernel.name, self.layout), kernel)
 
     def record(
-        self, loaded: Loaded, slots: NDArray[Any], tape: NDArray[Any], shape: Shape, loads: bool
+        self, kernel: Loaded, slots: NDArray[Any], tape: NDArray[Any], shape: Shape, loads: bool
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         """Play the tape of one thread, and return the slots and the tape."""
         self.last_tape = slots, tape.reshape(-1, 4)
@@ -77,11 +84,11 @@ class ModelDevice:
             return memory(address, size)
 
         arrays = Array(SLOTS, slots.size, slots.itemsize), Array(TAPE, tape.size, tape.itemsize)
-        arguments = loaded.arguments(arrays, [0, turns, int(loads), slots.size])
-        shared_bytes = len(memory.buffers[SLOTS]) if shape.shared else loaded.built.own_shared_bytes
-        threads = loaded.built.block_size or 1
+        arguments = kernel.arguments(arrays, [0, turns, int(loads), slots.size])
+        shared_bytes = len(memory.buffers[SLOTS]) if shape.shared else kernel.built.own_shared_bytes
+        threads = kernel.built.block_size or 1
         try:
-            Grid(loaded.code, MAX_EVENTS).run(
+            Grid(kernel.code, MAX_EVENTS).run(
                 1, threads, shared_bytes, arguments, noting_the_turn, running=1
             )
         except (Fault, Unknown) as cause:
@@ -89,21 +96,33 @@ class ModelDevice:
         final = np.frombuffer(memory.buffers[SLOTS], slots.dtype, slots.size)
         return final, np.frombuffer(memory.buffers[TAPE], tape.dtype).reshape(tape.shape)
 
-    def run_loop(self, loaded: Loaded, work: Work, launch: Launch, blocks: int) -> NDArray[Any]:
-        """The bit patterns that one launch of the timed loop leaves, a row for each copy."""
-        copies, size = (
-            loop_arguments.split(work, launch.size, blocks).copies,
-            work.pattern.array_size,
-        )
-        slots = np.full(copies * size + 1, work.initial, work.element.bits.name)  # one is spare
+    def run_loop_in_last_block(
+        self, loaded: Loaded, work: Work, size: int, interleaves: bool
+    ) -> NDArray[Any]:
+        """Have the last block of a full grid make all the operations, and return its slots.
+
+        The launch is moved back by the other blocks' share, so that this one's start at 0. It must
+        be of more than two turns for the block, and of three at most.
+        """
+        blocks, block_size = blocks_in_grid(work.block_size), work.block_size
+        skipped = (blocks - 1) * block_size * (3 if work.shared else 1)
+        launch = Launch(-skipped, skipped + size, before=-skipped)
+        # In global memory it must step through the operations as if it were the whole grid.
+        copies, array_size = blocks if work.shared else 1, work.pattern.array_size
+        scalars = [int(scalar) for scalar in loop_arguments.scalars(work, launch, copies)]
+
+        count = copies * array_size
+        slots = np.full(count + 1, work.initial, work.element.bits.name)  # one is spare
         memory = Allocations({SLOTS: in_whole_words(slots.tobytes()), COUNTS: bytes(32)})
         arrays = Array(SLOTS, slots.size, slots.itemsize), Array(INDICES, 0, 4), Array(COUNTS, 4, 8)
-        scalars = [int(scalar) for scalar in loop_arguments.scalars(work, launch, blocks)]
         shared_bytes = loop_arguments.shared_bytes(work) + loaded.built.own_shared_bytes
-        arguments = loaded.arguments(arrays, scalars)
         Grid(loaded.code, 5 * MAX_EVENTS).run(
-            blocks, work.block_size, shared_bytes, arguments, memory
+            blocks,
+            block_size,
+            shared_bytes,
+            loaded.arguments(arrays, scalars),
+            memory,
+            only_blocks=[blocks - 1],
+            interleaves=interleaves,
         )
-        return np.frombuffer(memory.buffers[SLOTS], slots.dtype, copies * size).reshape(
-            copies, size
-        )
+        return np.frombuffer(memory.buffers[SLOTS], slots.dtype, count)[None, -array_size:]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from atomicbench.devices.model.device import SLOTS, TAPE_ROW_BYTES, Array, Loaded, in_whole_words
-from atomicbench.model.addresses import DYNAMIC_SHARED, SHARED, Layout, undefined_bytes
+from atomicbench.model.addresses import DYNAMIC_SHARED, SHARED, undefined_bytes
 from atomicbench.model.kernel import Kernel, Place
 from atomicbench.model.machine import Machine
 from atomicbench.model.thread import RECORD, Task
@@ -66,6 +66,8 @@ def returned_by(record: bytes, slots: Slots) -> int:
     return int(_ROW.unpack(record)[-1]) % (1 << 8 * slots.slot_bytes)
 
 
-def machine_for(tasks: Sequence[Sequence[Task]], slots: Slots, layout: Layout) -> Machine:
+def machine_for(
+    tasks: Sequence[Sequence[Task]], slots: Slots, variables: dict[int, bytes]
+) -> Machine:
     dynamic = {SHARED + DYNAMIC_SHARED: undefined_bytes(tasks[0][0].place.shared_bytes)}
-    return Machine(tasks, layout.contents | dynamic | {slots.address: slots.data})
+    return Machine(tasks, variables | dynamic | {slots.address: slots.data})

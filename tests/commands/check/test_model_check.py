@@ -1,10 +1,14 @@
 """`check --device model`, on right CUDA files and on those files with one fault put in."""
 
+from unittest.mock import Mock
+
 import library
 import pytest
 from conftest import ONE, ROOT, needs, needs_cuda_packages, needs_mlir, needs_triton
 
 import atomicbench
+from atomicbench.commands.check import work
+from atomicbench.commands.check.options import Check
 from atomicbench.model import search
 from benchmarks.model_mutants import options_of
 
@@ -18,7 +22,8 @@ def flags_of(name):
 
 @pytest.fixture
 def check(cpu):
-    return lambda *options, **more: cpu("check", "--device", "model", *options, **more)
+    """On the model, for one architecture."""
+    return lambda *options, **more: cpu("check", "--arch", "sm_90", *options, **more)
 
 
 def edited(folder, name, old, new, nth=0):
@@ -50,7 +55,7 @@ FAULTS = {
     "only a second call hangs": ("ticket_lock", "ticket + 1", "ticket + 2", 0, "add", "it may never return"),
     "plain wait": ("spin_lock", "if (tries > 50)", "while (*lock)", 0, "add", "waits on locks[0] with a plain load"),
     "third ticket": ("ticket_lock", "turn != ticket", "(turn ^ ticket) & 1", 0, "add", "took the lock, and still read the old value of served"),
-    "two waiters": ("ticket_lock", "unsigned turn;", "if (ticket - atomicAdd(&served, 0u) == 2) *slot = 0; unsigned turn;", 0, "add", "with 3 threads"),
+    "two waiters": ("ticket_lock", "unsigned turn;", "if (ticket - atomicAdd(&served, 0u) == 2 && blockIdx.x == 2) *slot = 0; unsigned turn;", 0, "add", "with 3 threads"),
     "block scope": ("cas_loop", "atomicCAS", "atomicCAS_block", 0, "add", "has block scope"),
     "a loop that gives up": ("cas_loop", "seen = found;", "seen = found; if (tries == 40) break;", 0, "add", "gave up after 41 failed tries"),
     "a NaN never equals": ("cas_loop", "found == seen", "as<T>(found) == as<T>(seen)", 0, "add", "it may never return: with one call on a slot that holds NaN"),
@@ -159,7 +164,7 @@ def test_block_scope_is_right_where_it_was_asked_for(check):
     assert [r["status"] for r in done.results()] == ["ok", "ok"]
 
 
-SINE = 'float x = v; if (v == 12345) asm("sin.approx.f32 %0, %0;" : "+f"(x)); return atomicAdd(p, v + (x == 0.5f));'
+UNMODELLED = 'if (v == 12345) asm volatile("pmevent 1;"); return atomicAdd(p, v);'
 
 
 @needs("git")
@@ -170,10 +175,11 @@ def test_the_gate_passes_fails_and_does_not_judge_what_is_unknown(cpu, tmp_path)
     )
     library.commit(tmp_path)
     options = "--backends", "adapter.cuh", "--include", "include", *ONE, "--against", "main"
+    options += "--arch", "sm_90"
     for body, status, said in [
         ("return atomicSub(p, -v);", 0, "**Passed.**"),
         ("return atomicAdd_block(p, v);", 1, "it is wrong"),
-        (SINE, 1, "could not be judged"),
+        (UNMODELLED, 1, "could not be judged"),
     ]:
         library.write(tmp_path, body, "__device__")
         done = cpu("check", "--device", "model", *options, cwd=tmp_path)
@@ -182,8 +188,10 @@ def test_the_gate_passes_fails_and_does_not_judge_what_is_unknown(cpu, tmp_path)
 
 
 def test_unknown_exits_1(check, tmp_path):
-    (tmp_path / "sine.cuh").write_text(f"__device__ int atomic_add(int* p, int v) {{ {SINE} }}")
-    done = check("--backends", tmp_path / "sine.cuh", *ONE)
+    (tmp_path / "event.cuh").write_text(
+        f"__device__ int atomic_add(int* p, int v) {{ {UNMODELLED} }}"
+    )
+    done = check("--backends", tmp_path / "event.cuh", *ONE)
     assert (done.status, "**1 result is unknown.**" in done.out) == (1, True)
 
 
@@ -195,18 +203,12 @@ def test_an_endless_wait_that_counts_its_turns_is_unknown(check, tmp_path):
 
 
 def test_a_search_that_hits_its_limit_is_unknown(monkeypatch):
-    from atomicbench.checks.on_model import ModelChecks
-    from atomicbench.commands.check import on_model
-    from atomicbench.commands.check.options import Check
-    from atomicbench.errors import Unknown
-    from atomicbench.jobs.building import requests_for
-    from atomicbench.toolchains.interface import RECORDED, TIMED
-
-    job = on_model.resolve(Check(device="model", backends="cupy", types="float32", ops="max"))
-    (request,) = requests_for(job, [0], (TIMED, RECORDED)).values()
+    job = work.resolve(Check(device="model", backends="cupy", types="float32", ops="max"))
     monkeypatch.setattr(search, "MAX_WORLDS", 30)
-    with pytest.raises(Unknown, match="limit of 30 states, with 3 threads"):
-        ModelChecks(seed=0).check(on_model._for_the_model(request))
+    ((case,),) = work.measure(job, [0], {}, Mock()).values()
+    (result,) = case.results
+    assert result.status == "unknown"
+    assert "limit of 30 states, with 3 threads" in result.notes[0]
 
 
 def test_the_model_is_taken_only_where_it_was_asked_for_or_needed(cpu):
@@ -238,9 +240,9 @@ def test_numbas_float_max_repeats_itself_after_another_operation(check):
 
 
 @needs_triton
-def test_triton(check):
+def test_triton(cpu):
     options = "--backends", "triton", "--types", "float32", "--ops", "max", "--arch", "sm_120"
-    assert statuses(check(*options, "--format", "json")) == {("float32", "max"): "ok"}
+    assert statuses(cpu("check", *options, "--format", "json")) == {("float32", "max"): "ok"}
 
 
 @needs_mlir

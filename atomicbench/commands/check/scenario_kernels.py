@@ -1,35 +1,32 @@
-"""Which of a run's cases race against each other, and the kernels through which they do."""
+"""The further kernels that a check needs: those of scenarios, and the loop at each block size."""
 
 import re
-from collections.abc import Hashable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from atomicbench.commands.check.runner import Unit
 from atomicbench.devices.interface import Device
 from atomicbench.errors import Failure
 from atomicbench.toolchains import builds
 from atomicbench.toolchains.interface import RECORDED, Callee, HostKernel, Request
 from atomicbench.toolchains.scenario_kernel import SCENARIO
-from atomicbench.worker.job import Key
-
-Unit = dict[Key, Request]  # the cases of one backend that differ only in their operation
+from atomicbench.worker.job import Faults
 
 _WRITABLE_DATA = re.compile(r"^\s*(\.section\s+)?\.l?(bss|data|comm)\b(?!\.rel\.ro)", re.MULTILINE)
 
 
-def units_of(requests: Mapping[Key, Request]) -> list[Unit]:
-    """Group the requests that were built. They must all have been tried."""
-    units: dict[Hashable, Unit] = {}
-    for key, request in requests.items():
-        with suppress(Failure):  # it was not built
-            shape = request.shape
-            name = key.group, key.backend, shape.shared, shape.order, shape.scope
-            if _would_not_share_its_data(request):
-                units[key] = {key: request}
-            else:
-                units.setdefault(name, {})[key] = request
-    return list(units.values())
+def built_part(unit: Unit, faults: Faults) -> Unit:
+    """The results that have kernels. Their builds must all have been tried."""
+    return {key: one for key, one in unit.items() if key not in faults and _is_built(one)}
+
+
+def _is_built(request: Request) -> bool:
+    try:
+        builds.program(request)
+    except Failure:
+        return False
+    return True
 
 
 def _is_compiled_alone(request: Request) -> bool:
@@ -37,11 +34,20 @@ def _is_compiled_alone(request: Request) -> bool:
     return request.backend.device == "cpu" and request.backend.language != "c++"
 
 
-def _would_not_share_its_data(request: Request) -> bool:
-    """Such as a lock in a global variable. It must then race against no other operation."""
+def has_its_own_globals(request: Request) -> bool:
+    """Whether separately compiled operations would each get their own copy of a global.
+
+    If that is a lock, they could not exclude each other here as they do in the user's program.
+    """
+    if not (_is_compiled_alone(request) and _is_built(request)):
+        return False
     kernel = builds.program(request).kernels[RECORDED]
-    has_data = isinstance(kernel, HostKernel) and _WRITABLE_DATA.search(kernel.assembly)
-    return bool(has_data) and _is_compiled_alone(request)
+    return isinstance(kernel, HostKernel) and bool(_WRITABLE_DATA.search(kernel.assembly))
+
+
+def loop_request(request: Request, block_size: int) -> Request:
+    """For the timed loop. It needs a build of its own if the block size is compiled in."""
+    return replace(request, block_size=block_size) if request.block_size else request
 
 
 def request_for(unit: Unit) -> Request | None:
