@@ -17,7 +17,8 @@ template <class K> void take_second_look(const Job<K>& job) {
   for (size_t i = 0; i < job.n; ++i)
     if (job.slot(i) >= job.slots && !job.is_padding(job.slot(i)))
       throw std::out_of_range("keys[" + std::to_string(i) + "] is " + std::to_string(+job.keys[i]) +
-                              ", out of range for the " + std::to_string(job.slots) + " slots of out");
+                              ", out of range for the " + std::to_string(job.slots) +
+                              " slots of out");
 }
 
 // `out` is slots × width, and is reset first unless `accumulate` is true. `values` is n × width.

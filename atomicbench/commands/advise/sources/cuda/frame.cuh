@@ -46,14 +46,13 @@ $vector_atomic
 
 template <class K> constexpr bool is_signed = K(-1) < K(1);
 
-// A key that is neither a slot nor the padding -1 fails a device-side assert, as in PyTorch, whether
-// or not NDEBUG is defined.
+// A key that is neither a slot nor the padding -1 fails a device-side assert, as in PyTorch,
+// whether or not NDEBUG is defined.
 template <class K> __device__ inline void require_good_key(K key, u32 slots) {
-  // Adding 1 wraps the padding round to 0, so that one comparison serves.
-  [[maybe_unused]] const bool is_good = !is_signed<K> ? u64(key) < slots
-                                        : sizeof(K) > 4 ? u64(key) + 1 <= slots
-                                                        : u32(key) + 1 <= slots;
 #ifdef __CUDA_ARCH__
+  // Adding 1 wraps the padding round to 0, so that one comparison serves.
+  const u64 slots_needed = sizeof(K) > 4 ? u64(key) + 1 : u32(key) + 1;
+  const bool is_good = is_signed<K> ? slots_needed <= slots : u64(key) < slots;
   if (__builtin_expect(!is_good, 0)) {
     __assertfail("each key is -1 or names a slot", __FILE__, __LINE__, "advised::scatter", 1);
     __builtin_unreachable();
