@@ -31,8 +31,8 @@ def _more_operations(threads: int, percent: float) -> list[Case]:
         def run(self, launches: Launches) -> Timing:
             return super().run(longer(launches))
 
-        def check(self, launches: Launches) -> None:
-            super().check(longer(launches))
+        def check_sample(self, launches: Launches) -> None:
+            super().check_sample(longer(launches))
 
     def subject(device, request, *rest, **named) -> AtomicSubject:
         return (AtomicSubject if request.backend.label == "cxx" else Burdened)(

@@ -12,7 +12,7 @@ from atomicbench.devices.interface import Device, Timing
 from atomicbench.errors import Failure, Unsupported, Wrong
 from atomicbench.results.records import ByteCounts
 from atomicbench.timing.plan import FIRST_PILOT_OPS, Limits, Plan
-from atomicbench.timing.subject import Findings, Launches
+from atomicbench.timing.subject import Launches, SubjectFacts
 from atomicbench.toolchains import builds
 from atomicbench.toolchains.interface import COUNTED, TIMED, Request
 from atomicbench.units import ceil_div
@@ -89,7 +89,7 @@ class AtomicSubject:
                 "lower --block-size"
             )
 
-    def vet(self) -> None:
+    def verify(self) -> None:
         if self._fault:
             repeat_fault(self._fault, self._device, self._request, self._seed, self._announce)
         self.verified = verify(self._device, self._request, self._seed, self._announce)
@@ -115,7 +115,7 @@ class AtomicSubject:
             for launch in launches
         ]
 
-    def check(self, launches: Launches) -> None:
+    def check_sample(self, launches: Launches) -> None:
         device, work = self._device, self._work
         if self._blocks_share_slots:
             return
@@ -139,9 +139,9 @@ class AtomicSubject:
         threads = work.block_size if work.shared else min(self._sizes.fill, turns + 1)
         return min(threads, pattern.most_visits * ceil_div(threads, pattern.period))
 
-    def facts(self, plan: Plan) -> Findings:
+    def facts(self, plan: Plan) -> SubjectFacts:
         turns = ceil_div(plan.launch_ops, self._calls)
-        return Findings(
+        return SubjectFacts(
             changed=self._changed(plan),
             notes=self._notes(plan),
             blocks=self._device.blocks(self._work, turns),

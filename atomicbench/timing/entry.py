@@ -10,7 +10,7 @@ from atomicbench.results.paddings import Pairs, fastest_times
 from atomicbench.results.statistics import Estimate, over_visits
 from atomicbench.timing.plan import Pilot, Plan
 from atomicbench.timing.rules import Rules
-from atomicbench.timing.subject import Findings, Launches, Subject
+from atomicbench.timing.subject import Launches, Subject, SubjectFacts
 from atomicbench.worker.job import Key
 
 
@@ -36,7 +36,7 @@ class Entry:
 
     # From after the last sample.
     launch_bound: bool = False
-    facts: Findings = field(init=False)
+    facts: SubjectFacts = field(init=False)
 
     def add_sample(self, launches: Launches, timing: Timing, visit: int) -> None:
         operations = sum(launch.size for launch in launches)

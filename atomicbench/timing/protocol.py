@@ -57,7 +57,7 @@ def take_samples(batch: Sequence["Measurement"], device: Device, observer: Obser
 class Measurement:
     """One group of cases, whose subjects all take turns.
 
-    Call `check`, then `calibrate`, then pass it to `take_samples`.
+    Call `verify`, then `calibrate`, then pass it to `take_samples`.
     """
 
     def __init__(
@@ -93,14 +93,14 @@ class Measurement:
             entry.failure = failure.detached()
         self._observer.step(None, COMPILE_S)
 
-    def check(self) -> None:
+    def verify(self) -> None:
         """Load each kernel, and make the checks that need no timed work."""
         for entry in live(self.entries):
             with self._blaming(entry, COMPILE_S):
                 entry.subject.compile()
         for entry in live(self.entries):
             with self._blaming(entry):
-                entry.subject.vet()
+                entry.subject.verify()
 
     def calibrate(self) -> None:
         """Find what an operation costs, and from that the size of a sample and of a visit."""
@@ -233,7 +233,7 @@ class Measurement:
     def _check_sample(self, subject: Subject, launches: Launches) -> None:
         self._observer.step(None, COMPILE_S)  # a slow check is no hang of the backend's
         start_s = self.rules.clock()
-        subject.check(launches)
+        subject.check_sample(launches)
         self._checking_s += self.rules.clock() - start_s
 
     def conclude(self) -> None:

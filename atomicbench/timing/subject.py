@@ -11,7 +11,7 @@ from atomicbench.workload.work import Launch
 Launches = Sequence[Launch]
 
 
-class Findings(NamedTuple):
+class SubjectFacts(NamedTuple):
     """What a subject knows of its own work, for its result."""
 
     notes: Sequence[str] = ()
@@ -28,7 +28,7 @@ class Subject(Protocol):
     def compile(self) -> None:
         """Build and load the kernel. This may take as long as a compiler needs."""
 
-    def vet(self) -> None:
+    def verify(self) -> None:
         """Launch for the first time, and make the checks that need no timed work."""
 
     def arrive(self, visit: int) -> None:
@@ -37,8 +37,8 @@ class Subject(Protocol):
     def run(self, launches: Launches) -> Timing:
         """Reset, then time the launches together."""
 
-    def check(self, launches: Launches) -> None:
+    def check_sample(self, launches: Launches) -> None:
         """Raise `Wrong` unless the last `run`, of these launches, left what it should."""
 
-    def facts(self, plan: Plan) -> Findings:
+    def facts(self, plan: Plan) -> SubjectFacts:
         """Called once, after the last sample."""

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 
 from atomicbench.errors import Failure
 
-_libraries: dict[str, str] = {}  # the file behind each name that a kernel has linked
+# The file behind each name that a kernel has linked. A process has one loader, so one of these.
+_libraries: dict[str, str] = {}
 
 
 def load(binary: bytes, name: str) -> int:

@@ -13,7 +13,7 @@ from atomicbench.timing.plan import Limits
 from atomicbench.timing.protocol import Measurement
 from atomicbench.timing.record import results_of
 from atomicbench.timing.rules import Rules
-from atomicbench.timing.subject import Findings
+from atomicbench.timing.subject import SubjectFacts
 from atomicbench.worker.job import Key
 
 CPU, GPU = Pace(0.0002, 0.0002, 1, pairs=25), Pace(0.005, 0.1, 2)
@@ -35,14 +35,14 @@ class Script:
             self.calls.append((name, launches))
             return Timing(cost, doubt)
 
-        def vet():
+        def verify():
             self.now += 1  # a first launch that takes a second
 
-        subject = SimpleNamespace(limits=self.limits, run=run, check=check, vet=vet)
+        subject = SimpleNamespace(limits=self.limits, run=run, check_sample=check, verify=verify)
         subject.arrive = lambda visit: setattr(self, "visit", visit)
         subject.compile, subject.facts = (
             lambda: self.calls.append((name, "compile")),
-            lambda _: Findings(),
+            lambda _: SubjectFacts(),
         )
         return SimpleNamespace(name=name, subject=subject)
 
@@ -52,7 +52,7 @@ class Script:
         given = {Key(0, at, one.name): one for at, case in enumerate(cases) for one in case}
         subjects = {key: one.subject for key, one in given.items()}
         measurement = Measurement(subjects, rules, {}, silent)
-        measurement.check()
+        measurement.verify()
         measurement.calibrate()
         self.prepared = len(self.calls)
         while measurement.wants_visit():
@@ -172,7 +172,7 @@ def test_a_step_may_outlast_a_short_timeout():
     rules = Rules(CPU, 0.4, timeout_s=4, patience_s=120)
     subjects = {Key(0, 0, "a"): script.entry("a", lambda _: 3).subject}
     measurement = Measurement(subjects, rules, {}, observer)
-    measurement.check()
+    measurement.verify()
     measurement.calibrate()
     assert min(allowed) == 120
 

@@ -12,7 +12,7 @@ from atomicbench.commands.advise.problem import Problem
 from atomicbench.devices.interface import Timing
 from atomicbench.errors import Wrong
 from atomicbench.timing.plan import Limits, Plan
-from atomicbench.timing.subject import Findings, Launches
+from atomicbench.timing.subject import Launches, SubjectFacts
 
 CEILING = "ceiling"  # is timed beside the strategies, and only reads the keys and the values
 TRIALS = 3  # of each setting
@@ -56,7 +56,7 @@ class StrategySubject:
         self._candidates = self.bench.candidates(self.name)
         self.chosen = self._candidates[0]
 
-    def vet(self) -> None:
+    def verify(self) -> None:
         """Choose the fastest setting, on samples that count towards nothing else."""
         if len(self._candidates) == 1:
             return
@@ -78,12 +78,12 @@ class StrategySubject:
         """An empty launch takes no time: launching is part of a strategy, and is no overhead."""
         return self.chosen.time(len(launches)) if launches[0].size else Timing(0)
 
-    def check(self, launches: Launches) -> None:
+    def check_sample(self, launches: Launches) -> None:
         self._require_right(self.chosen)
 
-    def facts(self, plan: Plan) -> Findings:
+    def facts(self, plan: Plan) -> SubjectFacts:
         self.atomics = self.chosen.count_atomics() if self.chosen.count_atomics else None
-        return Findings(self.chosen.notes)
+        return SubjectFacts(self.chosen.notes)
 
     def _require_right(self, candidate: Candidate) -> None:
         found, expected = candidate.output().ravel(), self.problem.expected.ravel()

@@ -113,7 +113,7 @@ def measure(
     subjects = {key: StrategySubject(problem, key.backend, bench) for key in job.keys([group])}
     rules = rules_for(job.settings, job.device, group)
     measurement = Measurement(subjects, rules, faults, observer)
-    measurement.check()
+    measurement.verify()
     measurement.calibrate()
     take_samples([measurement], job.device, observer)
 

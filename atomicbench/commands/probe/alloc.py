@@ -23,7 +23,7 @@ from atomicbench.options.cases import level_bytes
 from atomicbench.options.settings import MAX_ITERATIONS
 from atomicbench.timing.plan import Limits, Plan
 from atomicbench.timing.record import Metric
-from atomicbench.timing.subject import Findings, Launches, Subject
+from atomicbench.timing.subject import Launches, Subject, SubjectFacts
 from atomicbench.units import ceil_div
 
 LABELS = {"cpu": ["malloc", "numpy"], "cuda": ["driver", "cupy-pool", "numba"]}
@@ -83,7 +83,7 @@ def _subjects(device: Any, kernels: Kernels, nbytes: int, steps: Steps) -> list[
 class _Malloc(KernelSubject):
     """The C library's allocator, timed in native code."""
 
-    def vet(self) -> None:
+    def verify(self) -> None:
         """Nothing. The samples get the same check, and touching 2 GiB can take seconds."""
 
     def run(self, launches: Launches) -> Timing:
@@ -93,7 +93,7 @@ class _Malloc(KernelSubject):
         self.kernels.time("release", 1, self.data, [held])
         return timing
 
-    def check(self, launches: Launches) -> None:
+    def check_sample(self, launches: Launches) -> None:
         _require(self._done, sum(map(self.total, launches)), "allocations succeeded")
 
 
@@ -164,7 +164,7 @@ class _Python:
     def compile(self) -> None:
         self.allocator.compile()
 
-    def vet(self) -> None:
+    def verify(self) -> None:
         """Check that touching works. Large blocks are slow to touch, so `run` checks those."""
         if self.steps.touch:
             nbytes = min(self.nbytes, MAX_HELD_BYTES)
@@ -203,8 +203,8 @@ class _Python:
         allocator.settle()
         return Timing(seconds)
 
-    def check(self, launches: Launches) -> None:
+    def check_sample(self, launches: Launches) -> None:
         _require(self._done, sum(launch.size for launch in launches), "allocations succeeded")
 
-    def facts(self, plan: Plan) -> Findings:
-        return Findings()
+    def facts(self, plan: Plan) -> SubjectFacts:
+        return SubjectFacts()

@@ -19,7 +19,7 @@ from atomicbench.errors import Wrong
 from atomicbench.options.cases import Params
 from atomicbench.timing.plan import Limits, Plan
 from atomicbench.timing.record import Metric
-from atomicbench.timing.subject import Findings, Launches, Subject
+from atomicbench.timing.subject import Launches, Subject, SubjectFacts
 from atomicbench.toolchains import host_cxx, shared_library
 from atomicbench.workload.work import Launch
 
@@ -180,11 +180,11 @@ class KernelSubject:
     def compile(self) -> None:
         self.kernels.compile()
 
-    def vet(self) -> None:
+    def verify(self) -> None:
         """Walk the working set once, untimed."""
         launches = [Launch(0, min(self.lap + 1, MAX_WARM_UP_OPS))]
         self.run(launches)
-        self.check(launches)
+        self.check_sample(launches)
 
     def arrive(self, visit: int) -> None:
         """A probe's visits follow each other directly."""
@@ -194,12 +194,12 @@ class KernelSubject:
             self.name, self.threads, self.data, [*map(self.arguments, launches)]
         )
 
-    def check(self, launches: Launches) -> None:
+    def check_sample(self, launches: Launches) -> None:
         if (self.kernels.total() - sum(map(self.total, launches))) % 2**64:
             raise Wrong("the kernel's checksum shows that it did not do its work")
 
-    def facts(self, plan: Plan) -> Findings:
-        return Findings(self.notes)
+    def facts(self, plan: Plan) -> SubjectFacts:
+        return SubjectFacts(self.notes)
 
 
 class ProbeCase(NamedTuple):

@@ -83,7 +83,7 @@ def _read_ns(kernels: Kernels, seed: int, nbytes: int) -> float:
     """A quick figure for the latency of a read in this many bytes. It only decides on a note."""
     (chase,) = _chase("read_latency", seed, kernels, max(CHUNK_BYTES, nbytes))
     hops = min(QUICK_HOPS, 8 * nbytes // kernels.line_bytes)
-    chase.vet()
+    chase.verify()
     return 1e9 * min(chase.run([Launch(at * hops, hops)]).seconds for at in range(5)) / hops
 
 
@@ -161,7 +161,7 @@ class _Writer(KernelSubject):
     words_per_op: int
     mark: int = 0  # what the last sample wrote
 
-    def vet(self) -> None:
+    def verify(self) -> None:
         """Only warm up. Reading a large buffer back now would be taken for a hang."""
         self.run([Launch(0, min(self.lap, MAX_WARM_UP_OPS))])
 
@@ -170,8 +170,8 @@ class _Writer(KernelSubject):
         marked = [self.arguments(launch)._replace(b=self.mark) for launch in launches]
         return self.kernels.time(self.name, self.threads, self.data, marked)
 
-    def check(self, launches: Launches) -> None:
-        super().check(launches)
+    def check_sample(self, launches: Launches) -> None:
+        super().check_sample(launches)
         reached = np.zeros(2 * self.lap, bool)  # two laps, so that no launch has to wrap
         for launch in launches:
             start = launch.first % self.lap

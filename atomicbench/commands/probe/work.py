@@ -85,7 +85,7 @@ def measure(
     rules = replace(rules_for(probe, device, group), pace=pace, patience_s=_PATIENCE_S)
     subjects = dict(zip(keys, case.subjects(), strict=True))
     measurement = Measurement(subjects, rules, faults, observer)
-    measurement.check()
+    measurement.verify()
     measurement.calibrate()
     take_samples([measurement], device, observer)
 

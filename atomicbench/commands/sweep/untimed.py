@@ -49,9 +49,9 @@ def checked(
     for key, subject in subjects.items():
         with blaming(results[key], observer, key):
             subject.compile()
-            subject.vet()
+            subject.verify()
             observer.step(key, max(MIN_PATIENCE_S, timeout_s))
             launches = [Launch(0, min(FIRST_PILOT_OPS, subject.limits.most_per_sample))]
             subject.run(launches)
-            subject.check(launches)
+            subject.check_sample(launches)
     return results

@@ -87,7 +87,7 @@ def measure(
             unchanged |= untimed.checked(group_subjects, observer, job.settings.timeout)
             continue
         measurement = Measurement(group_subjects, _rules(job, group), faults, observer)
-        measurement.check()
+        measurement.verify()
         measurement.calibrate()
         batch.append(measurement)
         if _is_full(job.settings, batch, subjects):

@@ -101,7 +101,7 @@ def laps_that_pass_for_three(**options):
         for laps in range(5):
             subject.run([Launch(5, laps * subject.lap)])
             with suppress(Wrong):
-                subject.check([Launch(5, 3 * subject.lap)])
+                subject.check_sample([Launch(5, 3 * subject.lap)])
                 passed[-1].append(laps)
     job.device.rest()
     return passed
