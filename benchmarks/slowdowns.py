@@ -34,9 +34,9 @@ def _more_operations(threads: int, percent: float) -> list[Case]:
         def check_sample(self, launches: Launches) -> None:
             super().check_sample(longer(launches))
 
-    def subject(device, request, *rest, **named) -> AtomicSubject:
+    def subject(kernels, request, *rest, **named) -> AtomicSubject:
         return (AtomicSubject if request.backend.label == "cxx" else Burdened)(
-            device, request, *rest, **named
+            kernels, request, *rest, **named
         )
 
     sweep = Sweep(device="cpu", n=counts(TIMES), backends="cxx,cxx", threads=threads)

@@ -1,20 +1,16 @@
 """One backend in one case of a sweep, as the protocol sees it."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from functools import cache
-from typing import Any
 
 from atomicbench.checks.slots import check_slots
-from atomicbench.checks.verify import Announce, verify
-from atomicbench.devices.interface import Device, Timing
-from atomicbench.errors import Failure, Unsupported, Wrong
+from atomicbench.checks.verify import Announce
+from atomicbench.devices.interface import Timing
+from atomicbench.errors import Unsupported, Wrong
+from atomicbench.jobs.loaded_kernels import LoadedKernels
 from atomicbench.results.records import ByteCounts
 from atomicbench.timing.plan import FIRST_PILOT_OPS, Limits, Plan
 from atomicbench.timing.subject import Launches, SubjectFacts
-from atomicbench.toolchains import builds
-from atomicbench.toolchains.interface import COUNTED, TIMED, Request
+from atomicbench.toolchains.interface import Request
 from atomicbench.units import ceil_div
 from atomicbench.worker.job import Fault
 from atomicbench.worker.watch import repeat_fault
@@ -22,29 +18,9 @@ from atomicbench.workload.byte_counts import count_bytes
 from atomicbench.workload.work import Launch, Work
 
 
-@cache
-def _timed_loops(device: Device, request: Request, copy: int) -> Sequence[Any]:
-    """The timed loop with each padding, loaded once. Each `copy` has its own place in memory."""
-    return device.load_timed(builds.program(request).kernels[TIMED])
-
-
-@cache
-def _counting_loop(device: Device, request: Request) -> Any:
-    return device.load(builds.program(request).kernels[COUNTED])
-
-
 def calls_per_turn(work: Work) -> int:
     """Calls in one turn of the timed loop: two where each call is followed by its opposite."""
     return 2 if work.undoes else 1
-
-
-def with_room_for(device: Device, requests: Iterable[Request], work: Work) -> Work:
-    """Limit the work to a grid that all these backends fit, so that they contend alike."""
-    rooms = []
-    for request in requests:
-        with suppress(Failure):
-            rooms.append(device.room_for(_timed_loops(device, request, 0)[0], work))
-    return replace(work, most_blocks=min(filter(None, rooms), default=None))
 
 
 class AtomicSubject:
@@ -52,7 +28,7 @@ class AtomicSubject:
 
     def __init__(
         self,
-        device: Device,
+        kernels: LoadedKernels,
         request: Request,
         work: Work,
         n: int,
@@ -61,7 +37,8 @@ class AtomicSubject:
         fault: Fault | None,
     ) -> None:
         self._seed, self._announce, self._fault = seed, announce, fault
-        self._device, self._request, self._work = device, request, work
+        self._kernels, self._request, self._work = kernels, request, work
+        self._device = device = kernels.device
         self.pattern = work.pattern
         self._blocks_share_slots = request.shape.scope == "block" and not work.shared
         # The expected slots are cached by their work, and do not depend on the block size.
@@ -81,7 +58,7 @@ class AtomicSubject:
         self._rounded = False  # whether a sample's sums were too large for its type to hold
 
     def compile(self) -> None:
-        self._timed = _timed_loops(self._device, self._request, 0)
+        self._timed = self._kernels.timed(self._request)
         self._room = self._device.room_for(self._timed[0], self._work)
         if self._room == 0:
             raise Unsupported(
@@ -92,12 +69,11 @@ class AtomicSubject:
     def verify(self) -> None:
         if self._fault:
             repeat_fault(self._fault, self._device, self._request, self._seed, self._announce)
-        self.verified = verify(self._device, self._request, self._seed, self._announce)
+        self.verified = self._kernels.verified(self._request, self._seed, self._announce)
 
     def arrive(self, visit: int) -> None:
         """Switch to the next copy of the kernel, and warm it with a short launch."""
-        device = self._device
-        self._timed = _timed_loops(device, self._request, visit % device.code_copies)
+        self._timed = self._kernels.timed(self._request, visit % self._device.code_copies)
         self.run([Launch(0, min(FIRST_PILOT_OPS, self.limits.n))])
 
     def run(self, launches: Launches) -> Timing:
@@ -185,7 +161,7 @@ class AtomicSubject:
     def _count_changes(self, plan: Plan) -> float:
         """Run one sample through the counting copy of the loop."""
         launches = self._turns(next(plan.samples()))
-        self._device.run(_counting_loop(self._device, self._request), self._work, launches)
+        self._device.run(self._kernels.counting(self._request), self._work, launches)
         counts, operations = self._device.counts(), sum(launch.size for launch in launches)
         if counts.operations != operations:
             raise Wrong(f"{counts.operations:,} operations ran, not {operations:,}")

@@ -7,10 +7,11 @@ from atomicbench.commands.sweep import untimed
 from atomicbench.devices import select
 from atomicbench.devices.interface import Device
 from atomicbench.jobs import coverage, resolving
-from atomicbench.jobs.atomic_subject import AtomicSubject, with_room_for
+from atomicbench.jobs.atomic_subject import AtomicSubject
 from atomicbench.jobs.building import BackendJob, build_all, requests_for
 from atomicbench.jobs.context import context_with_backends, index_facts
 from atomicbench.jobs.kernel_facts import attach_checks, attach_code
+from atomicbench.jobs.loaded_kernels import LoadedKernels
 from atomicbench.options import cases, parsers
 from atomicbench.options.sweep import Sweep
 from atomicbench.results.records import Context
@@ -34,6 +35,7 @@ BATCH_EXTRA_S = 1  # for further visits to all the cases of a batch, unless --bu
 @dataclass(frozen=True, kw_only=True)
 class SweepJob(BackendJob):
     device: Device
+    kernels: LoadedKernels
     is_budget_given: bool
 
 
@@ -60,6 +62,7 @@ def resolve(sweep: Sweep) -> SweepJob:
         backends=backends,
         strays=strays,
         device=device,
+        kernels=LoadedKernels(device),
         is_budget_given=is_budget_given,
     )
 
@@ -130,10 +133,10 @@ def _subjects(
     for case, params in enumerate(job.groups[group]):
         keys = [Key(group, case, label) for label in job.labels]
         without_faults = [requests[key] for key in keys if key not in faults]
-        work = with_room_for(job.device, without_faults, cases.work_of(params, sweep))
+        work = job.kernels.with_room_for(without_faults, cases.work_of(params, sweep))
         for key in keys:
             subjects[key] = AtomicSubject(
-                job.device,
+                job.kernels,
                 requests[key],
                 work,
                 n=params["n"],
