@@ -51,8 +51,8 @@ _TITLES = {
 }
 _ON_THE_FIRST_SCHEDULE = "That is so even when each thread runs in turn, as far as it can."
 _ON_SOME_SCHEDULES = (
-    "It is as expected when each thread runs in turn, so look for an update that takes several "
-    "steps, between which another thread can come."
+    "That depends on the order of the threads. If no other fault explains it, look for an update "
+    "that takes several steps, between which another thread can come."
 )
 _LIMITS = {
     "threads": "threads",

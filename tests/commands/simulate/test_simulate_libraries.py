@@ -17,6 +17,7 @@ EXPECTED = {
     "sum_by_warps": KEYS.sum(),
     "sum_by_raking": KEYS.sum(),
     "sum_by_tiles": KEYS.sum(),
+    "sum_by_a_wide_tile": KEYS.sum(),
     "sum_seven_of_each_warp": BY_WARP[:, :7].sum(),
     "scan_by_raking": BY_BLOCK.cumsum(1),
     "scan_by_warps": BY_BLOCK.cumsum(1),

@@ -1,1 +1,1 @@
-"""A file for each kind of kernel. Each gives a `Signature`, which compiles it for its arguments."""
+"""A file for each kind of kernel. Each gives a `UserKernel`, to compile for its arguments."""

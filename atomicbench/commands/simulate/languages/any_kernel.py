@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from atomicbench.commands.simulate.languages import cuda_cxx
-from atomicbench.commands.simulate.languages.signature import (
+from atomicbench.commands.simulate.languages.user_kernel import (
+    BadArguments,
     Executable,
-    Misfit,
-    Signature,
+    UserKernel,
     choose,
 )
 from atomicbench.commands.simulate.options import Simulate, command_line, spelt_size
@@ -79,7 +79,7 @@ def _prepare_in_file(file: str, asked: Asked) -> Prepared:
     return _prepared(_of_object(value, path, asked.settings), file, asked)
 
 
-def _of_object(value: Any, file: Path | None, settings: Simulate) -> Signature:
+def _of_object(value: Any, file: Path | None, settings: Simulate) -> UserKernel:
     kernel = kernel_of(value, file)
     language = kernel and kernel.language
     if language == NUMBA:
@@ -93,7 +93,10 @@ def _of_object(value: Any, file: Path | None, settings: Simulate) -> Signature:
     if language == CUDA:
         return cuda_cxx.of_cupy(value, file, settings)
     if type(value).__name__ == "FakeCUDAKernel":
-        raise Failure("this kernel was made for Numba's simulator; unset NUMBA_ENABLE_CUDASIM")
+        raise Failure(
+            "this kernel was made for Numba's simulator; unset NUMBA_ENABLE_CUDASIM, or give the "
+            "path of its file"
+        )
     name = getattr(value, "__name__", f"this {type(value).__name__}")
     raise Failure(
         f"{name} is no kernel that simulate can compile; give one of numba-cuda or Triton, a CuPy "
@@ -101,32 +104,34 @@ def _of_object(value: Any, file: Path | None, settings: Simulate) -> Signature:
     )
 
 
-def _prepared(signature: Signature, file: str | None, asked: Asked) -> Prepared:
-    settings, given, parameters = asked.settings, asked.arguments, signature.parameters
+def _prepared(kernel: UserKernel, file: str | None, asked: Asked) -> Prepared:
+    settings, given, parameters = asked.settings, asked.arguments, kernel.parameters
     try:
         if len(given) > len(parameters) or not all(p.is_optional for p in parameters[len(given) :]):
-            raise Misfit(f"it takes {plural(len(parameters), 'argument')}, and got {len(given)}")
+            raise BadArguments(
+                f"it takes {plural(len(parameters), 'argument')}, and got {len(given)}"
+            )
         if not (settings.grid and settings.block_size):
-            raise Misfit("it needs a grid and a block size")
-        if not signature.allows(settings.block_size):
-            raise Misfit(f"it cannot have a block size of {spelt_size(settings.block_size)}")
-        executable = signature.compile(given, settings.block_size)
-    except Misfit as misfit:
+            raise BadArguments("it needs a grid and a block size")
+        if not kernel.allows(settings.block_size):
+            raise BadArguments(f"it cannot have a block size of {spelt_size(settings.block_size)}")
+        executable = kernel.compile(given, settings.block_size)
+    except BadArguments as problem:
         declared = ", ".join(parameter.declared for parameter in parameters)
-        start = _starting_point(signature, file, asked)
-        raise Failure(f"{signature.name}({declared}): {misfit}; start from `{start}`") from None
+        start = _starting_point(kernel, file, asked)
+        raise Failure(f"{kernel.name}({declared}): {problem}; start from `{start}`") from None
     names = [parameter.name for parameter in parameters]
-    return Prepared(signature.name, signature.language, names, executable)
+    return Prepared(kernel.name, kernel.language, names, executable)
 
 
-def _starting_point(signature: Signature, file: str | None, asked: Asked) -> str:
+def _starting_point(kernel: UserKernel, file: str | None, asked: Asked) -> str:
     """A small launch whose arguments suit the kernel, as a command or as a call."""
     settings = asked.settings
     grid, block = settings.grid or _STARTING_GRID, settings.block_size
-    if not block or not signature.allows(block):
-        block = signature.block_size
+    if not block or not kernel.allows(block):
+        block = kernel.block_size
     threads = str(prod(grid) * prod(block))
-    needed = list(signature.parameters)
+    needed = list(kernel.parameters)
     while needed and needed[-1].is_optional:
         needed.pop()
     examples = [parameter.example.replace("{n}", threads) for parameter in needed]

@@ -10,13 +10,13 @@ from typing import Any
 from atomicbench import files
 from atomicbench.commands.simulate.languages import packing
 from atomicbench.commands.simulate.languages.declarations import declarations_of, short_name
-from atomicbench.commands.simulate.languages.signature import (
+from atomicbench.commands.simulate.languages.user_kernel import (
     PTX,
     Executable,
     Parameter,
-    Signature,
+    UserKernel,
+    bad_argument,
     choose,
-    misfit_of,
 )
 from atomicbench.commands.simulate.options import Simulate, Size
 from atomicbench.errors import Failure, UsageError
@@ -29,7 +29,7 @@ from atomicbench.readers.python_compilers import cupy_source
 _LIBRARIES = "_ZN3cub", "_ZN6thrust"  # including one of these is enough to get kernels of theirs
 
 
-def of_file(file: str, settings: Simulate) -> Signature:
+def of_file(file: str, settings: Simulate) -> UserKernel:
     compiler, arguments, notes = settings.compilation_of(file)
 
     def compile(instances: Sequence[str]) -> str:
@@ -38,16 +38,16 @@ def of_file(file: str, settings: Simulate) -> Signature:
         )
 
     ptx, symbol = _compiled(compile, settings.kernel)
-    return _signature(Executable(ptx, symbol, (), sources.version(compiler), notes=notes), CUDA)
+    return _user_kernel(Executable(ptx, symbol, (), sources.version(compiler), notes=notes), CUDA)
 
 
-def of_ptx(file: str, settings: Simulate) -> Signature:
+def of_ptx(file: str, settings: Simulate) -> UserKernel:
     ptx = with_own_lines(files.read_text(Path(file)).rstrip("\0"), Path(file).name)
     unbound = Executable(ptx, _chosen(Module(ptx).kernels, settings.kernel), (), "")
-    return _signature(replace(unbound, texts={Path(file).name: ptx}), PTX)
+    return _user_kernel(replace(unbound, texts={Path(file).name: ptx}), PTX)
 
 
-def of_cupy(raw: Any, file: Path | None, settings: Simulate) -> Signature:
+def of_cupy(raw: Any, file: Path | None, settings: Simulate) -> UserKernel:
     if not getattr(raw, "code", None):
         raise Failure("simulate needs a kernel's code; give a RawKernel, or a .cu or .ptx file")
     source = cupy_source(raw, file)
@@ -61,7 +61,7 @@ def of_cupy(raw: Any, file: Path | None, settings: Simulate) -> Signature:
     ptx, symbol = _compiled(compile, getattr(raw, "name", None) or settings.kernel)
     texts = {} if source.origin == str(file) else {source.origin: raw.code}
     compiler = f"{sources.version(source.compiler)}, with CuPy's options"
-    return _signature(Executable(ptx, symbol, (), compiler, texts=texts), CUDA)
+    return _user_kernel(Executable(ptx, symbol, (), compiler, texts=texts), CUDA)
 
 
 def _compiled(compile: Callable[[Sequence[str]], str], name: str | None) -> tuple[str, str]:
@@ -105,7 +105,7 @@ def _without_parameters(symbol: str) -> str:
     return name.removeprefix("void ").partition("(")[0]
 
 
-def _signature(unbound: Executable, language: str) -> Signature:
+def _user_kernel(unbound: Executable, language: str) -> UserKernel:
     """`unbound` lacks only its arguments."""
     function, source = unbound.entry, unbound.text_of(unbound.own_file)
     declared = declarations_of(unbound.symbol, len(function.parameters), source)
@@ -129,12 +129,12 @@ def _signature(unbound: Executable, language: str) -> Signature:
             try:
                 arguments.append(packing.packed(value, *pairs[at]))
             except UsageError as error:
-                raise misfit_of(parameters, at, error) from None
+                raise bad_argument(parameters, at, error) from None
         return replace(unbound, arguments=arguments)
 
     name = _without_parameters(unbound.symbol)
     name = short_name(unbound.symbol) if name == unbound.symbol else name
-    return Signature(name, language, parameters, compile, required or most or (32, 1, 1), allows)
+    return UserKernel(name, language, parameters, compile, required or most or (32, 1, 1), allows)
 
 
 def _threads(directive: str, directives: str) -> Size | None:

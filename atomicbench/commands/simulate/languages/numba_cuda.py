@@ -14,13 +14,13 @@ from unittest.mock import patch
 import numpy as np
 
 from atomicbench.commands.simulate.languages.packing import is_number
-from atomicbench.commands.simulate.languages.signature import (
+from atomicbench.commands.simulate.languages.user_kernel import (
+    BadArguments,
     Executable,
-    Misfit,
     Parameter,
-    Signature,
+    UserKernel,
+    bad_argument,
     guessed_example,
-    misfit_of,
 )
 from atomicbench.commands.simulate.options import Simulate, Size
 from atomicbench.commands.simulate.placement import Pointer
@@ -34,7 +34,7 @@ _GRID_SYNC = Path(__file__).with_name("grid_sync.ptx")
 _TRAP_IF_RAISED = "{ .reg .pred raised; setp.gt.s32 raised, $0, 0; @raised trap; }"
 
 
-def of_kernel(dispatcher: Any, settings: Simulate) -> Signature:
+def of_kernel(dispatcher: Any, settings: Simulate) -> UserKernel:
     function, source = dispatcher.py_func, ""
     with suppress(OSError):  # it was typed at a prompt
         source = inspect.getsource(function)
@@ -47,7 +47,7 @@ def of_kernel(dispatcher: Any, settings: Simulate) -> Signature:
             for name, kind in zip(names, fixed[0], strict=True)
         ]
     compile = partial(_compile, dispatcher, parameters, fixed, settings.arch)
-    return Signature(function.__name__, NUMBA, parameters, compile)
+    return UserKernel(function.__name__, NUMBA, parameters, compile)
 
 
 def _example_for(kind: Any) -> str:
@@ -78,7 +78,9 @@ def _compile(
             library = kernel.library
             ptx = library.get_lto_ptx() if library._lto else library.get_asm_str()
         except Exception as error:  # Numba has several families of errors
-            raise Misfit(f"it does not compile for these arguments ({_cause(error)})") from None
+            raise BadArguments(
+                f"it does not compile for these arguments ({_cause(error)})"
+            ) from None
     ptx = ptx.rstrip("\0") + (_GRID_SYNC.read_text() if kernel.cooperative else "")
     file = dispatcher.py_func.__code__.co_filename
     texts = {}
@@ -123,7 +125,7 @@ def _bound(
     given: Sequence[Any],
 ) -> tuple[list[Any], list[bytes]]:
     """The types to compile for, and the PTX's arguments. The first signature that fits is used."""
-    misfits = []
+    problems = []
     for signature in fixed or [[None] * len(given)]:
         kinds: list[Any] = []
         arguments: list[bytes] = []
@@ -132,11 +134,11 @@ def _bound(
                 kinds.append(declared if fixed else _type_of(dispatcher, value))
                 arguments += _words(dispatcher, value, kinds[-1])
             except UsageError as error:
-                misfits.append(misfit_of(parameters, at, error))
+                problems.append(bad_argument(parameters, at, error))
                 break
         else:
             return kinds, arguments
-    raise misfits[0]
+    raise problems[0]
 
 
 def _type_of(dispatcher: Any, value: Any) -> Any:

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from atomicbench.commands.simulate.languages.packing import is_number
-from atomicbench.commands.simulate.languages.signature import (
+from atomicbench.commands.simulate.languages.user_kernel import (
+    BadArguments,
     Executable,
-    Misfit,
     Parameter,
-    Signature,
+    UserKernel,
+    bad_argument,
     guessed_example,
-    misfit_of,
 )
 from atomicbench.commands.simulate.options import Simulate, Size
 from atomicbench.commands.simulate.placement import Pointer
@@ -36,7 +36,7 @@ _NUMPY_TYPES = {own: name for name, own in _TYPES.items()} | {"i1": "bool"}
 _ALIGNMENT = 16  # Triton compiles anew for pointers and integers that are multiples of this
 
 
-def of_kernel(wrapped: Any, settings: Simulate) -> Signature:
+def of_kernel(wrapped: Any, settings: Simulate) -> UserKernel:
     if not hasattr(wrapped, "run") or hasattr(wrapped, "asm"):
         raise Failure("simulate compiles a kernel for its arguments; give the @triton.jit function")
     function, tuned = triton_function(wrapped)
@@ -54,7 +54,7 @@ def of_kernel(wrapped: Any, settings: Simulate) -> Signature:
         for own in function.params
     ]
     compile = partial(_compile, function, parameters, tuned, derived, settings.arch)
-    return Signature(function.__name__, TRITON, parameters, compile, (4 * WARP, 1, 1), _allows)
+    return UserKernel(function.__name__, TRITON, parameters, compile, (4 * WARP, 1, 1), _allows)
 
 
 def _allows(block: Size) -> bool:
@@ -86,14 +86,14 @@ def _compile(
         is_specialised = type(value) is int and not own.do_not_specialize
         if own.is_constexpr or value is None or (is_specialised and value == 1):
             if isinstance(value, Pointer):
-                raise misfit_of(parameters, at, "it takes a constant, and was given an array")
+                raise bad_argument(parameters, at, "it takes a constant, and was given an array")
             kinds[own.name] = "constexpr"
             constants[own.name] = value.item() if isinstance(value, np.generic) else value
             continue
         try:
             kinds[own.name], data = _typed(value, own.annotation_type)
         except UsageError as error:
-            raise misfit_of(parameters, at, error) from None
+            raise bad_argument(parameters, at, error) from None
         arguments.append(data)
         is_multiple = int.from_bytes(data, "little") % _ALIGNMENT == 0
         if (is_specialised or isinstance(value, Pointer)) and is_multiple:
@@ -105,7 +105,7 @@ def _compile(
         )
     except Exception as error:  # its passes have errors of their own
         said = error if isinstance(error, Failure) else one_line(error)
-        raise Misfit(f"it does not compile for these arguments ({said})") from None
+        raise BadArguments(f"it does not compile for these arguments ({said})") from None
     ptx, facts = made.asm["ptx"], made.metadata
     if facts.global_scratch_size:
         raise Failure("it needs Triton's scratch memory, which simulate does not give")

@@ -17,7 +17,7 @@ MAX_NAMED = 12  # kernels in a message
 T = TypeVar("T")
 
 
-class Misfit(Exception):
+class BadArguments(Exception):
     """The arguments do not suit the kernel. The command adds its parameters, and a way to start."""
 
 
@@ -69,12 +69,12 @@ class Executable:
 
 
 @dataclass(frozen=True)
-class Signature:
+class UserKernel:
     name: str
     language: str
     parameters: Sequence[Parameter]
-    # From the arguments, with a `Pointer` for each array, and the block's size. May raise `Misfit`.
-    compile: Callable[[Sequence[Any], Size], Executable]
+    # From the arguments, with a `Pointer` for each array, and the block's size.
+    compile: Callable[[Sequence[Any], Size], Executable]  # it may raise `BadArguments`
     block_size: Size = (32, 1, 1)  # to suggest
     allows: Callable[[Size], bool] = lambda block: True  # whether it can have this block size
 
@@ -87,9 +87,11 @@ def guessed_example(name: str, source: str) -> str:
     return "int32:{n}" if is_array else "{n}"
 
 
-def misfit_of(parameters: Sequence[Parameter], at: int, problem: object) -> Misfit:
+def bad_argument(parameters: Sequence[Parameter], at: int, problem: object) -> BadArguments:
     name = parameters[at].name
-    return Misfit(f"argument {at} ({name}): {problem}" if name else f"argument {at}: {problem}")
+    return BadArguments(
+        f"argument {at} ({name}): {problem}" if name else f"argument {at}: {problem}"
+    )
 
 
 def choose(wanted: Sequence[T], names: Iterable[str], asked: str | None) -> T:
