@@ -13,6 +13,11 @@ KERNEL with_every_default(int* bins, const int* keys, int n) {
   EACH(i, n) cuda::atomic_ref<int>(bins[keys[i]]).fetch_add(1);
 }
 
+// strong-order wide-scope: the compiler may share a result among the warp, which nothing then uses
+KERNEL counts_in_one_slot(int* count, const float* x) {
+  if (x[threadIdx.x] > 0) cuda::atomic_ref<int>(*count).fetch_add(1);
+}
+
 // strong-order
 KERNEL with_the_default_order(float* sums, const float* x, const int* keys, int n) {
   EACH(i, n) OnDevice<float>(sums[keys[i]]).fetch_add(x[i]);

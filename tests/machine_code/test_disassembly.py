@@ -6,6 +6,7 @@ import pytest
 from conftest import needs_cuda_packages
 
 from atomicbench.errors import UsageError
+from atomicbench.jobs import resolving
 from atomicbench.machine_code import sass
 from atomicbench.machine_code.facts import facts_of
 from atomicbench.workload.operations import OPERATIONS
@@ -52,3 +53,11 @@ def test_a_kernels_text_is_the_same_wherever_it_lies(codes, monkeypatch, tmp_pat
 def test_an_old_card_is_named_as_the_cause():
     with pytest.raises(UsageError, match=r"^reading code needs sm_75 or newer, .* is sm_70$"):
         sass.read([sass.Code(bytes(16), None)], "sm_70")
+
+
+@needs_cuda_packages
+def test_inspect_on_an_old_card_blames_no_option_that_was_not_given(monkeypatch):
+    monkeypatch.setattr(resolving.installation, "find_driver", lambda: Mock(gpus=1))
+    monkeypatch.setattr(resolving.select, "open_device", lambda _: Mock(arch="sm_61"))
+    with pytest.raises(UsageError, match=r"^reading code needs sm_75 or newer, .* is sm_61; name"):
+        resolving.gpu_archs(None, "cuda")

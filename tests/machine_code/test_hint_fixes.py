@@ -17,6 +17,7 @@ def applied(cli, folder, name, slow, fix, *options, device="model", is_sound=Tru
         (folder / name).write_text(text)
         arguments = "--backends", name, *options, "--format", "json"
         arguments += "--device", device if command == "check" else "cuda"
+        arguments += ("--arch", "sm_90") if device == "model" else ()
         results = cli(command, *arguments, cwd=folder).results()
         results = [result for result in results if result["status"] != "unsupported"]
         assert {result["status"] for result in results} == {"ok"}, results
@@ -161,7 +162,7 @@ def test_orders_and_scopes_in_cuda(cpu, tmp_path):
 
 @needs_cuda_packages
 def test_no_hint_takes_away_what_was_asked_for(cpu):
-    options = "--backends", "libcu++", "--types", "float32", "--ops", "add,max", "--arch", "sm_90"
+    options = "--backends", "cupy", "--types", "float32", "--ops", "add,max", "--arch", "sm_90"
     asked = "--order", "acq_rel", "--scope", "block,system"
     results = cpu("inspect", *options, *asked, "--format", "json").results()
     assert [(bool(result["fences"]), result["hints"]) for result in results] == [(True, [])] * 4

@@ -151,11 +151,11 @@ def test_only_a_loop_that_is_understood_in_full_has_a_hint(arch, tmp_path):
 
 @needs_cuda_packages
 def test_a_fence_that_may_order_other_data_has_no_hint(tmp_path):
-    expected, kernels = read("fences.cu", "sm_90", tmp_path)
+    expected, kernels = read("fences.cu", "sm_80", tmp_path)
     found = {}
     for name, atomics in kernels.items():
         assert any(atomic.fences for atomic in atomics) or name == "is_published", name
-        rules = {hint.rule for atomic in atomics for hint in atomic.hints(CUDA, "sm_90")}
+        rules = {hint.rule for atomic in atomics for hint in atomic.hints(CUDA, "sm_80")}
         found[name] = " ".join(sorted(rules)) or "none"
     assert found == expected
 

@@ -25,7 +25,6 @@ def only_scatters(region: Region, copies: Collection[Construct]) -> bool:
     own = {at for construct in copies for at in (construct.main, *construct.attempts)}
     slots = {values.address(at) for at in own}
     is_on_shared = any(graph[at].stem == "ATOMS" for at in own)
-    others = region.nodes.difference(own, *(construct.loop for construct in copies))
     if region.polls or any(graph[at].callee is not None for at in region.nodes):
         return False
     for at in region.nodes - own:
@@ -36,11 +35,18 @@ def only_scatters(region: Region, copies: Collection[Construct]) -> bool:
             return False
         if instruction.is_strong and values.address(at) not in slots:
             return False
-    # A thread that uses the result has learnt that another went before it.
-    for at in others:
-        if any(not own.isdisjoint(values.writers(at, name)) for name in graph[at].reads):
-            return False
-    return not _is_signal(region, own)
+    return not (_acts_on_result(region, own, copies) or _is_signal(region, own))
+
+
+def _acts_on_result(region: Region, own: set[int], copies: Collection[Construct]) -> bool:
+    """A thread that does so has learnt that another went before it. A retry does not count."""
+    graph, values = region.graph, region.values
+    read = [(at, name) for at in own for name in registers_in(graph[at].address)]
+    for at in region.nodes.difference(own, *(construct.loop for construct in copies)):
+        instruction = graph[at]
+        if instruction.address or instruction.targets or instruction.exits:
+            read += [(at, name) for name in instruction.reads]
+    return any(not own.isdisjoint(values.inputs(at, [name])) for at, name in read)
 
 
 def _are_one_atomic(region: Region, copies: Collection[Construct]) -> bool:
