@@ -16,7 +16,6 @@ def facts_of(
     op: Operation,
     baseline: Listing | None = None,
     indexed: bool = False,
-    restarts: bool = False,
 ) -> CodeFacts:
     """What the loop does for `op`, and whether the rest of it is the same as in `baseline`.
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from atomicbench.errors import Failure
-from atomicbench.machine_code.hints.compiled import CUDA, MLIR, NUMBA, TRITON, capability
+from atomicbench.machine_code.hints.compiled import CUDA, MLIR, NUMBA, TRITON
+from atomicbench.machine_code.sass import capability
 from atomicbench.readers import sources
 
 _WARP = 32

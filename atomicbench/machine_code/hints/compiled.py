@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from atomicbench.machine_code.classifier.cas_loop import MIN_OR_MAX, Extreme
-from atomicbench.machine_code.sass import capability as capability
+from atomicbench.machine_code.sass import capability
 
 CUDA, NUMBA, MLIR, TRITON = "cuda", "numba", "numba_cuda_mlir", "triton"
 HOST_CXX, HOST_NUMBA = "host-c++", "host-numba"

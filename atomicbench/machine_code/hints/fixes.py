@@ -11,8 +11,8 @@ from atomicbench.machine_code.hints.compiled import (
     NUMBA,
     TRITON,
     CompiledAtomic,
-    capability,
 )
+from atomicbench.machine_code.sass import capability
 
 # The operations that are an add, each with its operand.
 _ADDED = {"add": "value", "sub": "-value", "inc": "1", "dec": "-1"}

@@ -14,8 +14,8 @@ from atomicbench.machine_code.hints.compiled import (
     NUMBA,
     TRITON,
     CompiledAtomic,
-    capability,
 )
+from atomicbench.machine_code.sass import capability
 from atomicbench.results.hints import Hint
 
 _ADDS = {"add", "sub", "inc", "dec"}
