@@ -53,35 +53,43 @@ class LaunchMemory:
         accesses = [event for event in kernel.events if isinstance(event, Access)]
         self._global_masks, self._shared_masks = (kind_masks(accesses, b) for b in (False, True))
         self._late = {access for access in accesses if is_hostile and may_land_late(access)}
+        self._may_release = any(e.releases for e in kernel.events if isinstance(e, Access | Fence))
         self._has_cas = any(access.is_cas for access in accesses)
         trusted = (range(r.start, r.start + r.size) for r in regions.all if r.is_trusted)
         self._never_stale = next(trusted, range(0))
+        self._last_regions: dict[Access, Region] = {}  # most instructions keep to one
         self._read_untracked: set[Region] = set()
         self.cells: dict[int, Cell] = {}  # of global memory, by address
         self.now = self.changes = 0
         self.stirred: dict[Cell, None] = {}
 
     def access(self, thread: RunningThread, access: Access, operands: Operands) -> int:
-        self.now += 1
+        now = self.now = self.now + 1
         address = operands[0]
-        if address & WINDOW == SHARED and access.space != "global":
+        window = address & WINDOW
+        if window == SHARED and access.space != "global":
             cells, masks = thread.block.cells, self._shared_masks
         else:
             cells, masks = self.cells, self._global_masks
-        touch = thread, self.now, access, operands
+        touch = thread, now, access, operands
         cell = cells.get(address)
         if cell is None or cell.size != access.size or access.whole_size > access.size:
             found = self._find(cells, touch)
-            if isinstance(found, int):
+            if type(found) is int:
                 return found
-            if isinstance(found, list):
+            if type(found) is list:
                 return self._access_several(found, touch, *masks[access])
+            assert type(found) is Cell
             cell = found
         if self._trace:
-            self._trace.add(thread, self.now, access, address)
+            self._trace.add(thread, now, access, address)
         kind, concerning = masks[access]
         if cell.kinds & concerning:
-            self.races.check(cell, touch)
+            if window == SHARED and cell.recent[-1][1] < thread.block.met_at:
+                # A barrier has put all its accesses so far before all that are to come.
+                cell.kinds, cell.recent, cell.crowds = 0, [], None
+            else:
+                self.races.check(cell, touch)
         cell.kinds |= kind
         cell.recent.append(touch)
 
@@ -93,8 +101,9 @@ class LaunchMemory:
         if access in self._late and not cell.is_watched:
             if cell.late is None:
                 cell.late = []
-            cell.late.append((touch, self._ordering.offer(thread, access, cell, self.now)))
-            thread.wrote_at = self.now
+            offer = self._ordering.offer(thread, access, cell, now) if self._may_release else None
+            cell.late.append((touch, offer))
+            thread.wrote_at = now
             return 0
         if cell.late:
             self._land_for(thread, access, cell)
@@ -105,7 +114,9 @@ class LaunchMemory:
             self._read(touch, cell, cell.last, old)
         if (new := access.write(old, *operands)) != old:
             thread.wrote_at, thread.polled = self.now, None
-        offer = self._ordering.offer(thread, access, cell, self.now) if access.scope else None
+        offer = None
+        if access.scope and self._may_release:
+            offer = self._ordering.offer(thread, access, cell, self.now)
         self._write(cell, touch, new, offer)
         return old
 
@@ -117,9 +128,11 @@ class LaunchMemory:
             require_legal(access, address)
             if address & WINDOW == LOCAL:
                 return self._access_local(thread, access, operands)
-        region = self._regions.before(address)
-        if not region.holds(address, size):
-            raise OutOfBounds
+        region = self._last_regions.get(access)
+        if not (region and 0 <= address - region.start <= region.size - size):
+            region = self._last_regions[access] = self._regions.before(address)
+            if not region.holds(address, size):
+                raise OutOfBounds
         data, offset = self._contents[region.start], address - region.start
         if not region.is_tracked and not (access.write or access.scope):
             self._read_untracked.add(region)
@@ -129,6 +142,11 @@ class LaunchMemory:
             region.is_tracked, region.cell_bytes = True, size
             if must_start_again:
                 raise StartAgain
+        if size == region.cell_bytes and address not in cells:
+            cells[address] = Cell(
+                address, size, int.from_bytes(data[offset : offset + size], "little")
+            )
+            return cells[address]
         size = region.cell_bytes
         for at in range(offset, offset + access.size, size):
             if (start := region.start + at) not in cells:
