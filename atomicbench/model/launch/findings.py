@@ -7,6 +7,7 @@ from atomicbench.model.events import Access, Event
 from atomicbench.model.launch.description import Mismatch
 from atomicbench.model.launch.fixes import Adviser
 from atomicbench.model.launch.habits import Habits
+from atomicbench.model.launch.launcher import Launcher, ScheduleRun, UnorderedPair
 from atomicbench.model.launch.outcome import (
     FaultCode,
     Fix,
@@ -17,7 +18,6 @@ from atomicbench.model.launch.outcome import (
     Site,
 )
 from atomicbench.model.launch.races import Concern, plain_load_beside_store
-from atomicbench.model.launch.trials import Trial, Trials, UnorderedPair
 
 MAX_RACES = 20  # that are told. Each takes some passes over a trace.
 _NOTES = {
@@ -29,36 +29,36 @@ _FAULTS = {Concern.DATA_RACE: FaultCode.DATA_RACE, Concern.READ_ONLY: FaultCode.
 
 
 def of_unordered_pairs(
-    trials: Trials, done: Sequence[Trial]
+    launcher: Launcher, done: Sequence[ScheduleRun]
 ) -> tuple[list[LaunchFault], list[LaunchNote]]:
     faults: dict[Hashable, LaunchFault] = {}
     notes: dict[Hashable, LaunchNote] = {}
     needed: set[Access] = set()  # the racing loads whose values make a difference
-    for trial in done:
-        dropped = _dropped_loads(trials, trial, needed)
-        for pair in trial.pairs:
+    for run in done:
+        dropped = _dropped_loads(launcher, run, needed)
+        for pair in run.pairs:
             if (
                 pair.concern is Concern.DATA_RACE
                 and plain_load_beside_store(*_accesses(pair)) in dropped
             ):
                 continue
-            code, lines = _code_for(pair, trials.habits), _lines_of(pair.sites)
+            code, lines = _code_for(pair, launcher.habits), _lines_of(pair.sites)
             if isinstance(code, NoteCode):
                 notes.setdefault((code, lines), LaunchNote(code, pair.sites, pair.location))
             elif code and (code, lines) not in faults and len(faults) < MAX_RACES:
-                fixes = _fixes_for(pair, trials, trial)
+                fixes = _fixes_for(pair, launcher, run)
                 faults[code, lines] = LaunchFault(
-                    code, trial.schedule, pair.launch, pair.sites, pair.location, fixes
+                    code, run.schedule, pair.launch, pair.sites, pair.location, fixes
                 )
-        trial.traces.clear()
+        run.traces.clear()
     return list(faults.values()), list(notes.values())
 
 
-def _dropped_loads(trials: Trials, trial: Trial, needed: set[Access]) -> set[Access]:
+def _dropped_loads(launcher: Launcher, run: ScheduleRun, needed: set[Access]) -> set[Access]:
     """Those that race on this schedule only where nothing uses the value. The rest are `needed`."""
-    loads = {load for some in trial.racing_loads for load in some.values()} - needed
-    if loads and trials.depends_on(trial, loads):
-        needed |= {load for load in loads if trials.depends_on(trial, {load})} or loads
+    loads = {load for some in run.racing_loads for load in some.values()} - needed
+    if loads and launcher.depends_on(run, loads):
+        needed |= {load for load in loads if launcher.depends_on(run, {load})} or loads
     return loads - needed
 
 
@@ -85,49 +85,50 @@ def _lines_of(sites: Sequence[Site]) -> Hashable:
     return frozenset(site.event.source or site.event for site in sites)
 
 
-def _fixes_for(pair: UnorderedPair, trials: Trials, trial: Trial) -> list[Fix]:
+def _fixes_for(pair: UnorderedPair, launcher: Launcher, run: ScheduleRun) -> list[Fix]:
     if pair.concern is Concern.READ_ONLY:
         return [Fix(FixCode.USE_ORDINARY_LOAD, pair.sites[1].event)]
     if pair.launch:  # the first launch had no such race, so the cause is what that left behind
         return []
-    trace = trials.traces_of(trial)[0]
-    adviser = Adviser(trace, trials.kernel.events, trials.habits.waits)
+    trace = launcher.traces_of(run)[0]
+    adviser = Adviser(trace, launcher.kernel.events, launcher.habits.waits)
     return adviser.for_race(*map(trace.step_at, pair.times))
 
 
-def of_halts(trials: Trials, done: Sequence[Trial]) -> Iterator[LaunchFault]:
+def of_halts(launcher: Launcher, done: Sequence[ScheduleRun]) -> Iterator[LaunchFault]:
     """The faults that ended a kernel. If only hostile schedules have one, a fence may cure it."""
     told: set[Hashable] = set()
-    for trial in sorted(done, key=lambda trial: trial.schedule.is_hostile):
-        if not (fault := trial.fault):
+    for run in sorted(done, key=lambda run: run.schedule.is_hostile):
+        if not (fault := run.fault):
             continue
         # Which threads are left waiting, and where, differs from one schedule to the next.
         key = fault.code, None if fault.code is FaultCode.NEVER_ENDS else _lines_of(fault.sites)
         if key not in told:
             told.add(key)
-            cause = missing_fence(trials, trial) if trial.schedule.is_hostile else None
+            cause = missing_fence(launcher, run) if run.schedule.is_hostile else None
             yield replace(fault, fixes=cause.fixes) if cause else fault
 
 
 def missing_fence(
-    trials: Trials, trial: Trial, mismatch: Mismatch | None = None
+    launcher: Launcher, run: ScheduleRun, mismatch: Mismatch | None = None
 ) -> LaunchFault | None:
     """None if some interleaving of the threads does all that this hostile schedule did."""
     found = None
-    waits = trials.habits.waits | trials.habits.before_cas
-    for launch, trace in enumerate(trials.traces_of(trial)):
-        adviser = Adviser(trace, trials.kernel.events, trials.habits.waits)
+    waits = launcher.habits.waits | launcher.habits.before_cas
+    for launch, trace in enumerate(launcher.traces_of(run)):
+        adviser = Adviser(trace, launcher.kernel.events, launcher.habits.waits)
         tried: set[tuple[Event, Event]] = set()
         for write, miss in trace.impossible_misses(waits):
             if (write.event, miss.event) in tried or len(tried) == MAX_RACES:
                 continue
             tried.add((write.event, miss.event))
-            sites = [trials.site(step.thread, step.event) for step in (write, miss)]
-            location, fixes = trials.locate(miss.address, miss.event), adviser.for_miss(write, miss)
+            sites = [launcher.site(step.thread, step.event) for step in (write, miss)]
+            location = launcher.locate(miss.address, miss.event)
+            fixes = adviser.for_miss(write, miss)
             fault = LaunchFault(
-                FaultCode.MISSING_FENCE, trial.schedule, launch, sites, location, fixes, mismatch
+                FaultCode.MISSING_FENCE, run.schedule, launch, sites, location, fixes, mismatch
             )
             if not found or (fixes and not found.fixes):
                 found = fault
-    trial.traces.clear()
+    run.traces.clear()
     return found

@@ -17,6 +17,7 @@ from atomicbench.model.launch.description import (
     ResultTest,
 )
 from atomicbench.model.launch.differences import Difference, difference, differing
+from atomicbench.model.launch.launcher import Launcher, ScheduleRun
 from atomicbench.model.launch.orders import meets_only_at_barriers, schedule_numbered
 from atomicbench.model.launch.outcome import (
     FaultCode,
@@ -29,7 +30,6 @@ from atomicbench.model.launch.outcome import (
     Schedule,
     Simulation,
 )
-from atomicbench.model.launch.trials import Trial, Trials
 
 _CONFIRMATIONS = 12  # further plain schedules, before a fence is blamed for an unusual result
 
@@ -86,14 +86,14 @@ class _Simulator:
         progress: Progress | None,
     ) -> None:
         self._planned, self._test, self._progress = schedules, test, progress
-        self._trials = Trials(kernel, launch, seed, self._report)
-        self._done: list[Trial] = []
+        self._launcher = Launcher(kernel, launch, seed, self._report)
+        self._done: list[ScheduleRun] = []
 
     def run(self, may_choose: bool) -> Simulation:
         """With `may_choose`, it may run fewer or more schedules than were planned."""
         first = self._add(schedule_numbered(0))
         is_determinate = first.has_ended and not first.pairs
-        is_determinate &= meets_only_at_barriers(self._trials.kernel.events)
+        is_determinate &= meets_only_at_barriers(self._launcher.kernel.events)
         found = self._run_up_to(1 if is_determinate and may_choose else self._planned)
         if may_choose and not is_determinate and found.status == "ok":
             affordable = description.SPARE_STEPS * len(self._done) // max(1, found.steps)
@@ -101,15 +101,15 @@ class _Simulator:
                 found = self._run_up_to(min(affordable, description.MOST_SCHEDULES))
         return replace(found, is_determinate=is_determinate)
 
-    def _run_up_to(self, schedules: int) -> Simulation:
-        self._planned = schedules
-        while len(self._done) < schedules and not self._done[-1].limit:
+    def _run_up_to(self, count: int) -> Simulation:
+        self._planned = count
+        while len(self._done) < count and not self._done[-1].limit:
             self._add(schedule_numbered(len(self._done)))
         self._report(0)
         limit = self._done[-1].limit
-        faults, notes = findings.of_unordered_pairs(self._trials, self._done)
+        faults, notes = findings.of_unordered_pairs(self._launcher, self._done)
         has_races = bool(faults)
-        faults += findings.of_halts(self._trials, self._done)
+        faults += findings.of_halts(self._launcher, self._done)
         if fault := self._unexpected_result(has_races):
             faults.append(fault)
         if not (faults or limit) and (fault := self._result_of_a_missing_fence()):
@@ -118,79 +118,77 @@ class _Simulator:
             notes.append(note)
         first = self._done[0]
         notes += [first.wait_for_block] if first.wait_for_block else []
-        run, steps = [t.schedule for t in self._done], sum(t.steps for t in self._done)
-        return Simulation(faults, notes, limit, first.arrays, first.variables, run, steps)
+        schedules, steps = [t.schedule for t in self._done], sum(t.steps for t in self._done)
+        return Simulation(faults, notes, limit, first.arrays, first.variables, schedules, steps)
 
-    def _add(self, schedule: Schedule) -> Trial:
-        trial = self._trials.run(schedule)
+    def _add(self, schedule: Schedule) -> ScheduleRun:
+        run = self._launcher.run(schedule)
         if self._done:  # equal arrays are kept once
             for at, first in enumerate(self._done[0].arrays):
-                if not differing(first, trial.arrays[at], beyond_rounding=False).size:
-                    trial.arrays[at] = first
-            trial.variables.clear()
-        self._done.append(trial)
+                if not differing(first, run.arrays[at], beyond_rounding=False).size:
+                    run.arrays[at] = first
+            run.variables.clear()
+        self._done.append(run)
         self._report(0)
-        return trial
+        return run
 
     def _report(self, fraction: float) -> None:
         if self._progress:
             self._progress(min(len(self._done) + fraction, self._planned), self._planned)
 
-    def _ended(self, is_hostile: bool) -> list[Trial]:
+    def _ended(self, is_hostile: bool) -> list[ScheduleRun]:
         return [t for t in self._done if t.has_ended and t.schedule.is_hostile == is_hostile]
 
     def _unexpected_result(self, has_races: bool) -> LaunchFault | None:
         if not self._test:
             return None
-        for trial in self._ended(is_hostile=False) + self._ended(is_hostile=True):
-            if (mismatch := self._test([array.copy() for array in trial.arrays])) is None:
+        for run in self._ended(is_hostile=False) + self._ended(is_hostile=True):
+            if (mismatch := self._test([array.copy() for array in run.arrays])) is None:
                 continue
-            last = self._trials.launch.launches - 1
-            fault = LaunchFault(
-                FaultCode.UNEXPECTED_RESULT, trial.schedule, last, mismatch=mismatch
-            )
-            if trial.schedule.is_hostile and not has_races:
-                return findings.missing_fence(self._trials, trial, mismatch) or fault
+            last = self._launcher.launch.launches - 1
+            fault = LaunchFault(FaultCode.UNEXPECTED_RESULT, run.schedule, last, mismatch=mismatch)
+            if run.schedule.is_hostile and not has_races:
+                return findings.missing_fence(self._launcher, run, mismatch) or fault
             return fault
         return None
 
     def _result_of_a_missing_fence(self) -> LaunchFault | None:
         """A hostile result that is unlike the plain ones, by steps that no interleaving gives."""
         is_confirmed = False
-        for trial in self._ended(is_hostile=True):
-            if (mismatch := self._unlike_plain_results(trial)) is None:
+        for run in self._ended(is_hostile=True):
+            if (mismatch := self._unlike_plain_results(run)) is None:
                 continue
-            if not (fault := findings.missing_fence(self._trials, trial, mismatch)):
+            if not (fault := findings.missing_fence(self._launcher, run, mismatch)):
                 continue
             if not is_confirmed:
                 is_confirmed, self._planned = True, self._planned + _CONFIRMATIONS
                 while len(self._done) < self._planned:
                     self._add(Schedule(len(self._done), "random", is_hostile=False))
-            if self._unlike_plain_results(trial) is not None:
+            if self._unlike_plain_results(run) is not None:
                 return fault
         return None
 
-    def _unlike_plain_results(self, trial: Trial) -> Mismatch | None:
+    def _unlike_plain_results(self, run: ScheduleRun) -> Mismatch | None:
         for at, usual in enumerate(self._done[0].arrays):
             among_plain = max(Difference.ROUNDING, self._spread(at, self._ended(is_hostile=False)))
-            if difference(usual, trial.arrays[at]) > among_plain:
-                indices = differing(usual, trial.arrays[at], beyond_rounding=True)
-                found, expected = (_element(a, indices[0]) for a in (trial.arrays[at], usual))
+            if difference(usual, run.arrays[at]) > among_plain:
+                indices = differing(usual, run.arrays[at], beyond_rounding=True)
+                found, expected = (_element(a, indices[0]) for a in (run.arrays[at], usual))
                 return Mismatch(at, int(indices[0]), found, expected, len(indices))
         return None
 
-    def _spread(self, array: int, trials: Sequence[Trial]) -> Difference:
+    def _spread(self, array: int, runs: Sequence[ScheduleRun]) -> Difference:
         first = self._done[0].arrays[array]
-        return max((difference(first, t.arrays[array]) for t in trials), default=Difference.NONE)
+        return max((difference(first, t.arrays[array]) for t in runs), default=Difference.NONE)
 
     def _dependence_on_schedule(self) -> LaunchNote | None:
-        ended = [trial for trial in self._done if trial.has_ended]
+        ended = [run for run in self._done if run.has_ended]
         spreads = [self._spread(at, ended) for at in range(len(self._done[0].arrays))]
         if (widest := max(spreads, default=Difference.NONE)) is Difference.NONE:
             return None
         at, is_rounding = spreads.index(widest), widest is Difference.ROUNDING
-        first, name = self._done[0].arrays[at], self._trials.launch.arrays[at].name
-        indices = (differing(first, trial.arrays[at], not is_rounding) for trial in ended)
+        first, name = self._done[0].arrays[at], self._launcher.launch.arrays[at].name
+        indices = (differing(first, run.arrays[at], not is_rounding) for run in ended)
         offset = min(int(some[0]) for some in indices if some.size) * first.itemsize
         code = (
             NoteCode.ROUNDING_DEPENDS_ON_SCHEDULE if is_rounding else NoteCode.DEPENDS_ON_SCHEDULE

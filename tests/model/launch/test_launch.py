@@ -280,6 +280,13 @@ def test_what_ends_a_kernel_or_never_does(lines, threads, fault):
     assert faults(simulated(lines, threads=threads, schedules=2)) == [fault]
 
 
+def test_two_locks_that_are_taken_in_opposite_orders_can_wait_for_ever():
+    first, second = (LOCK.replace("%flag", place) for place in ("%at", "%wide"))
+    lines = ["xor.b64 %wide, %at, 4", first, second]
+    lines.append("st.volatile.u32 [%wide], 0; st.volatile.u32 [%at], 0")
+    assert faults(simulated(lines)) == [("never_ends", 3)]
+
+
 def test_a_wait_whose_read_was_hoisted_never_ends():
     lines = ["ld.u32 %a, [%flag]; setp.eq.u32 %p, %a, 0", "on: @%p bra on"]
     assert faults(simulated(lines, schedules=1)) == [("never_ends", 1)]

@@ -5,7 +5,7 @@ from conftest import needs_cuda_packages
 
 from benchmarks.simulate import launches, mutants, random_kernels
 
-# Each needs more than a dozen schedules. The benchmark runs them.
+# Their mutants need many schedules or many steps, so only the benchmark runs those.
 SLOW = "peterson_lock", "poll_under_a_lock"
 
 
@@ -24,6 +24,9 @@ def test_sound_kernels_pass_and_each_of_their_mutants_fails(ptx):
             is_result_known = name == "float_sum" and "barrier" in mutant.edit
             found = mutants.simulated(mutant.ptx, name, is_result_known, schedules=10)
             assert found.status == "wrong", (name, mutant.edit, mutant.line)
+            if "narrowed" in mutant.edit:
+                (fix,) = found.faults[0].fixes
+                assert (fix.code, fix.after.source[0].line) == ("widen_scope", mutant.line), name
             count += 1
     assert count > 60
 

@@ -53,7 +53,7 @@ class UnorderedPair(NamedTuple):
 
 
 @dataclass(eq=False)
-class Trial:
+class ScheduleRun:
     """What one schedule did. It stops at a fault that ends the kernel, or at a limit."""
 
     schedule: Schedule
@@ -79,7 +79,7 @@ class _PastLimit(Exception):
         self.limit = limit
 
 
-class Trials:
+class Launcher:
     """`report` is given the fraction of the current schedule that is done."""
 
     def __init__(
@@ -92,32 +92,30 @@ class Trials:
         sizes = launch.blocks, launch.block_threads, launch.shared_bytes
         self._shape = Place(0, 0, *sizes, *launch.grid[1:], *launch.block[1:])
 
-    def run(self, schedule: Schedule) -> Trial:
+    def run(self, schedule: Schedule) -> ScheduleRun:
         while True:
             try:
                 return self._attempt(schedule, self._regions)
             except StartAgain:
                 continue
 
-    def traces_of(self, trial: Trial) -> list[Trace]:
-        if not trial.traces:
-            trial.traces = self._attempt(
-                trial.schedule, trial.regions.copy(), is_traced=True
-            ).traces
-        return trial.traces
+    def traces_of(self, run: ScheduleRun) -> list[Trace]:
+        if not run.traces:
+            run.traces = self._attempt(run.schedule, run.regions.copy(), is_traced=True).traces
+        return run.traces
 
-    def depends_on(self, trial: Trial, loads: Collection[Access]) -> bool:
+    def depends_on(self, run: ScheduleRun, loads: Collection[Access]) -> bool:
         """Whether the schedule goes otherwise if these loads get wrong values where they race."""
-        spoiled = [{at for at in some if some[at] in loads} for some in trial.racing_loads]
+        spoiled = [{at for at in some if some[at] in loads} for some in run.racing_loads]
         try:
-            again = self._attempt(trial.schedule, trial.regions.copy(), spoiled=spoiled)
+            again = self._attempt(run.schedule, run.regions.copy(), spoiled=spoiled)
         except StartAgain:  # it made an access that it had never made
             return True
-        arrays = zip(trial.arrays, again.arrays, strict=True)
+        arrays = zip(run.arrays, again.arrays, strict=True)
         has_same_arrays = all(one.tobytes() == other.tobytes() for one, other in arrays)
         return not has_same_arrays or (again.steps, again.has_ended) != (
-            trial.steps,
-            trial.has_ended,
+            run.steps,
+            run.has_ended,
         )
 
     def site(self, thread: RunningThread, event: Event) -> Site:
@@ -133,13 +131,13 @@ class Trials:
         regions: Regions,
         is_traced: bool = False,
         spoiled: Sequence[Collection[int]] = (),
-    ) -> Trial:
-        trial = Trial(schedule, regions.copy())
+    ) -> ScheduleRun:
+        run = ScheduleRun(schedule, regions.copy())
         contents = {region.start: bytearray(region.first_bytes) for region in regions.all}
         chance = random.Random(f"{self._seed} {schedule.number}")
         for number in range(self.launch.launches):
             trace = Trace() if is_traced else None
-            trial.traces += [trace] if trace else []
+            run.traces += [trace] if trace else []
             memory = (SpoiledMemory if spoiled else LaunchMemory)(
                 *(self.kernel, regions, contents, self.habits),
                 *(schedule.is_hostile, trace, self.launch.has_replicas),
@@ -147,50 +145,50 @@ class Trials:
             if isinstance(memory, SpoiledMemory) and number < len(spoiled):
                 memory.spoiled = spoiled[number]
             with _no_garbage_collection():
-                self._launch(trial, number, memory, chance)
+                self._launch(run, number, memory, chance)
                 for clash in memory.races.clashes.values():
                     if not regions.before(clash.address).is_trusted:
-                        trial.pairs.append(self._pair(clash, number))
-                trial.racing_loads.append(memory.races.racing_loads)
+                        run.pairs.append(self._pair(clash, number))
+                run.racing_loads.append(memory.races.racing_loads)
                 del memory
-            if not trial.has_ended:
+            if not run.has_ended:
                 break
         for region in regions.all:
             if region.array is not None:
                 given = self.launch.arrays[region.array].values
                 values = np.frombuffer(contents[region.start], given.dtype, given.size)
-                trial.arrays.append(values.reshape(given.shape))
+                run.arrays.append(values.reshape(given.shape))
             elif region.start & WINDOW == VARIABLES:
-                trial.variables[region.name] = bytes(contents[region.start])
-        return trial
+                run.variables[region.name] = bytes(contents[region.start])
+        return run
 
     def _launch(
-        self, trial: Trial, number: int, memory: LaunchMemory, chance: random.Random
+        self, run: ScheduleRun, number: int, memory: LaunchMemory, chance: random.Random
     ) -> None:
         def report(scheduler: Scheduler) -> None:
             if _STEPS_FOR_A_CELL * len(memory.cells) > description.MAX_STEPS:
                 raise _PastLimit(Limit(LimitCode.STEPS, description.MAX_STEPS))
-            self._require_within_limits(scheduler, may_predict=trial.schedule.number == 0)
+            self._require_within_limits(scheduler, may_predict=run.schedule.number == 0)
             self._report(
                 (number + scheduler.blocks_done / self.launch.blocks) / self.launch.launches
             )
 
-        order = order_of(trial.schedule, self.launch, self.kernel.events, chance)
+        order = order_of(run.schedule, self.launch, self.kernel.events, chance)
         scheduler = Scheduler(self.kernel, self._shape, self._arguments, memory, order, report)
         try:
             scheduler.run()
         except Halt as halt:
-            self._note_halt(trial, number, halt)
+            self._note_halt(run, number, halt)
         except Stuck as stuck:
-            trial.fault = self._never_ends(trial.schedule, number, stuck)
+            run.fault = self._never_ends(run.schedule, number, stuck)
         except _PastLimit as past:
-            trial.limit = past.limit
+            run.limit = past.limit
         memory.finish()
-        trial.steps += scheduler.steps
-        if scheduler.waiter and trial.schedule.order == "forward" and trial.has_ended:
+        run.steps += scheduler.steps
+        if scheduler.waiter and run.schedule.order == "forward" and run.has_ended:
             thread, poll = scheduler.waiter
             sites, location = [self.site(thread, poll.event)], self.locate(poll.address, poll.event)
-            trial.wait_for_block = LaunchNote(NoteCode.NEEDS_ALL_BLOCKS_AT_ONCE, sites, location)
+            run.wait_for_block = LaunchNote(NoteCode.NEEDS_ALL_BLOCKS_AT_ONCE, sites, location)
 
     def _require_within_limits(self, scheduler: Scheduler, may_predict: bool) -> None:
         """A launch that is plainly too long is refused once its first blocks have shown that."""
@@ -206,19 +204,19 @@ class Trials:
             if needed > 2 * most and scheduler.room == 1:
                 raise _PastLimit(Limit(LimitCode.STEPS, most, needed))
 
-    def _note_halt(self, trial: Trial, launch: int, halt: Halt) -> None:
+    def _note_halt(self, run: ScheduleRun, launch: int, halt: Halt) -> None:
         thread, cause = halt.thread, halt.cause
         site = self.site(thread, thread.event) if thread.event else None
         reason = cause.reason if isinstance(cause, Stop) else str(cause)
         if isinstance(cause, Unknown | Unmodelled):
-            trial.limit = Limit(LimitCode.INSTRUCTION, site=site, reason=reason)
+            run.limit = Limit(LimitCode.INSTRUCTION, site=site, reason=reason)
             return
         assert site
         code = FaultCode.OUT_OF_BOUNDS if isinstance(cause, OutOfBounds) else FaultCode.ILLEGAL
         if isinstance(cause, Stop):
             code = FaultCode.NEVER_ENDS if isinstance(cause, Endless) else FaultCode.STOPPED
         location = self.locate(thread.operands[0], site.event) if thread.operands else None
-        trial.fault = LaunchFault(code, trial.schedule, launch, [site], location, reason=reason)
+        run.fault = LaunchFault(code, run.schedule, launch, [site], location, reason=reason)
 
     def _never_ends(self, schedule: Schedule, launch: int, stuck: Stuck) -> LaunchFault:
         places = [(thread, poll.event) for thread, poll in stuck.polls.items()]
