@@ -7,7 +7,6 @@ from atomicbench.checks import singles, special_values
 from atomicbench.checks.histories import NO_RETRIES, Coverage, check_histories
 from atomicbench.checks.tape import player_for, why_unreliable
 from atomicbench.devices.interface import Device
-from atomicbench.results.doubts import UNCHECKED
 from atomicbench.toolchains import builds
 from atomicbench.toolchains.interface import Request
 
@@ -22,6 +21,7 @@ class Verified(NamedTuple):
     notes: list[str]
     special_values: dict[str, str]  # what it does where right implementations differ, by topic
     returns_old: bool
+    why_unchecked: str | None = None  # if its atomicity is still in doubt
 
 
 _verified: dict[tuple[Device, Request], Verified] = {}  # many cases of a sweep share one kernel
@@ -49,11 +49,12 @@ def _verify(device: Device, request: Request, seed: int, announce: Announce) -> 
         may_give_up=not request.backend.is_built_in,
     )
     behaviour = special_values.behaviour(request.shape, calls)
-    return Verified(notes + _notes(request, coverage), behaviour, player.returns_old)
+    more_notes, why_unchecked = _left_open(request, coverage)
+    return Verified(notes + more_notes, behaviour, player.returns_old, why_unchecked)
 
 
-def _notes(request: Request, coverage: Coverage) -> list[str]:
-    """What the checks could not establish."""
+def _left_open(request: Request, coverage: Coverage) -> tuple[list[str], str | None]:
+    """Notes on what the checks could not establish, and why if that includes its atomicity."""
     op, notes = request.shape.op, []
     why_unchecked = coverage.why_unchecked or why_unreliable(request)
     if coverage.lacks_retries:
@@ -62,9 +63,7 @@ def _notes(request: Request, coverage: Coverage) -> list[str]:
         notes.append("it returns nothing, so only its slots were checked")
         if op.operands.only_stores_operands and not why_unchecked:
             why_unchecked = "later calls can hide a lost update from the slots"
-    if why_unchecked:
-        notes.append(f"{UNCHECKED}: {why_unchecked}")
-    return notes
+    return notes, why_unchecked
 
 
 def find_fatal_call(device: Device, request: Request, seed: int, announce: Announce) -> None:

@@ -23,7 +23,7 @@ from atomicbench.machine_code.hints.compiled import CUDA, HOST_CXX, HOST_NUMBA
 from atomicbench.machine_code.hints.rules import hints_for
 from atomicbench.machine_code.hints.timed import compiled_atomic
 from atomicbench.options.backends import Backend
-from atomicbench.results.doubts import BLOCK_SCOPE
+from atomicbench.results.doubts import BLOCK_SCOPE, UNCHECKED, cast_doubt
 from atomicbench.results.gate_facts import PairFacts
 from atomicbench.results.hints import attach_hints
 from atomicbench.results.records import CallFacts, CheckFacts, CodeFacts
@@ -40,7 +40,10 @@ class _Read(NamedTuple):
 
 
 def attach_checks(result: Result, verified: Verified) -> None:
-    result.notes = [*verified.notes, *result.notes]
+    later_notes, result.notes = result.notes, [*verified.notes]
+    if verified.why_unchecked:
+        cast_doubt(result, UNCHECKED, verified.why_unchecked)
+    result.notes += later_notes
     attach(result, CheckFacts(verified.special_values or None))
 
 
@@ -151,7 +154,7 @@ def _facts(result: Result, request: Request, own: Listing, baseline: Listing | N
     if facts.mechanism is None:
         result.notes.append(f"its mechanism is unknown: {why_unknown(own)}")
     if not request.shape.shared and has_block_scope_on_global(own):
-        result.notes.append(f"{BLOCK_SCOPE}: it has block scope, on slots that every block updates")
+        cast_doubt(result, BLOCK_SCOPE, "it has block scope, on slots that every block updates")
     return facts
 
 

@@ -22,6 +22,5 @@ def doubt_of(result: Result) -> str | None:
         return None
     codes = keys_in(result).get("doubts")
     if not isinstance(codes, list):
-        starts = {note.partition(":")[0] for note in result.notes}
-        return next((doubt for doubt in _CODES if doubt in starts), None)
+        return None
     return next((doubt for doubt, code in _CODES.items() if code in codes), None)
