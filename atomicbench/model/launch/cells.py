@@ -1,6 +1,6 @@
 """One place in memory: its writes, those that have yet to land, and who has touched it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from atomicbench.model.events import Access, Operands
@@ -31,34 +31,21 @@ class Write:
     seen_at: int = NEVER  # when a load that was not ordered after it first returned it
 
 
+@dataclass(slots=True, eq=False)
 class Cell:
-    __slots__ = (
-        *(
-            "address",
-            "crowds",
-            "first_value",
-            "is_watched",
-            "kinds",
-            "last",
-            "late",
-            "looks",
-            "recent",
-        ),
-        *("size", "value", "was_read"),
-    )
+    address: int
+    size: int
+    first_value: int
+    value: int
+    last: Write | None = None  # a plain schedule keeps none until one releases
+    late: list[tuple[Touch, tuple[View, View] | None]] | None = None  # each with its release
+    looks: int = 0  # accesses that came while it had late writes
+    was_read: bool = False  # by an atomic or volatile read whose answer was used
+    is_watched: bool = False  # by a sleeping thread
 
-    def __init__(self, address: int, size: int, value: int) -> None:
-        self.address, self.size = address, size
-        self.first_value = self.value = value
-        self.last: Write | None = None  # a plain schedule keeps none until one releases
-        self.was_read = False  # by an atomic or volatile read whose answer was used
-        self.late: list[tuple[Touch, tuple[View, View] | None]] | None = None  # with its release
-        self.looks = 0  # accesses that came while it had late writes
-        self.is_watched = False  # by a sleeping thread
-
-        self.kinds = 0  # a bit for each kind of access among the recent ones and the crowds
-        self.recent: list[Touch] = []
-        self.crowds: dict[Access, Any] | None = None  # older accesses, by instruction
+    kinds: int = 0  # a bit for each kind of access among the recent ones and the crowds
+    recent: list[Touch] = field(default_factory=list)
+    crowds: dict[Access, Any] | None = None  # older accesses, by instruction
 
     def write_as_at(self, time: int) -> Write | None:
         write = self.last

@@ -34,9 +34,12 @@ def of_unordered_pairs(
     faults: dict[Hashable, LaunchFault] = {}
     notes: dict[Hashable, LaunchNote] = {}
     needed: set[Access] = set()  # the racing loads whose values make a difference
+    in_first_launch = {_lines_of(p.sites) for run in done for p in run.pairs if not p.launch}
     for run in done:
         dropped = _dropped_loads(launcher, run, needed)
         for pair in run.pairs:
+            if pair.launch and _lines_of(pair.sites) in in_first_launch:
+                continue
             if (
                 pair.concern is Concern.DATA_RACE
                 and plain_load_beside_store(*_accesses(pair)) in dropped
@@ -98,7 +101,7 @@ def _fixes_for(pair: UnorderedPair, launcher: Launcher, run: ScheduleRun) -> lis
 def of_halts(launcher: Launcher, done: Sequence[ScheduleRun]) -> Iterator[LaunchFault]:
     """The faults that ended a kernel. If only hostile schedules have one, a fence may cure it."""
     told: set[Hashable] = set()
-    for run in sorted(done, key=lambda run: run.schedule.is_hostile):
+    for run in sorted(done, key=_plainest_first):
         if not (fault := run.fault):
             continue
         # Which threads are left waiting, and where, differs from one schedule to the next.
@@ -107,6 +110,10 @@ def of_halts(launcher: Launcher, done: Sequence[ScheduleRun]) -> Iterator[Launch
             told.add(key)
             cause = missing_fence(launcher, run) if run.schedule.is_hostile else None
             yield replace(fault, fixes=cause.fixes) if cause else fault
+
+
+def _plainest_first(run: ScheduleRun) -> tuple[int, bool]:
+    return run.fault.launch if run.fault else 0, run.schedule.is_hostile
 
 
 def missing_fence(

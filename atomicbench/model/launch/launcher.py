@@ -113,10 +113,8 @@ class Launcher:
             return True
         arrays = zip(run.arrays, again.arrays, strict=True)
         has_same_arrays = all(one.tobytes() == other.tobytes() for one, other in arrays)
-        return not has_same_arrays or (again.steps, again.has_ended) != (
-            run.steps,
-            run.has_ended,
-        )
+        has_same_course = again.steps == run.steps and again.has_ended == run.has_ended
+        return not (has_same_arrays and has_same_course)
 
     def site(self, thread: RunningThread, event: Event) -> Site:
         block = _coordinates(thread.block.number, self.launch.grid)
@@ -138,9 +136,10 @@ class Launcher:
         for number in range(self.launch.launches):
             trace = Trace() if is_traced else None
             run.traces += [trace] if trace else []
-            memory = (SpoiledMemory if spoiled else LaunchMemory)(
-                *(self.kernel, regions, contents, self.habits),
-                *(schedule.is_hostile, trace, self.launch.has_replicas),
+            kind = SpoiledMemory if spoiled else LaunchMemory
+            is_hostile, lists_loads = schedule.is_hostile, self.launch.has_replicas
+            memory = kind(
+                self.kernel, regions, contents, self.habits, is_hostile, trace, lists_loads
             )
             if isinstance(memory, SpoiledMemory) and number < len(spoiled):
                 memory.spoiled = spoiled[number]

@@ -142,15 +142,11 @@ class LaunchMemory:
             region.is_tracked, region.cell_bytes = True, size
             if must_start_again:
                 raise StartAgain
-        if size == region.cell_bytes and address not in cells:
-            cells[address] = Cell(
-                address, size, int.from_bytes(data[offset : offset + size], "little")
-            )
-            return cells[address]
         size = region.cell_bytes
         for at in range(offset, offset + access.size, size):
             if (start := region.start + at) not in cells:
-                cells[start] = Cell(start, size, int.from_bytes(data[at : at + size], "little"))
+                value = int.from_bytes(data[at : at + size], "little")
+                cells[start] = Cell(start, size, value, value)
         if size == access.size:
             return cells[address]
         return [cells[start] for start in range(address, address + access.size, size)]

@@ -28,65 +28,40 @@ class Barrier:
     brought: View = field(default_factory=View)  # by those that went on, at a `bar.arrive`
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class RunningBlock(Timeline):
-    __slots__ = ("barriers", "cells", "live", "met_at", "number", "threads")
-
-    def __init__(self, number: int) -> None:
-        super().__init__()
-        self.number = number
-        self.threads: list[RunningThread] = []
-        self.live = 0  # threads that have not ended
-        self.barriers: dict[int, Barrier] = {}  # by number
-        self.met_at = 0  # the time of the last barrier that all its threads passed
-        self.cells: dict[int, Any] = {}  # of its shared memory, by address
+    number: int
+    threads: list["RunningThread"] = field(default_factory=list)
+    live: int = 0  # threads that have not ended
+    barriers: dict[int, Barrier] = field(default_factory=dict)  # by number
+    met_at: int = 0  # the time of the last barrier that all its threads passed
+    cells: dict[int, Any] = field(default_factory=dict)  # of its shared memory, by address
 
     def lanes_beside(self, thread: "RunningThread") -> Sequence["RunningThread"]:
         first = thread.number - thread.number % WARP
         return self.threads[first : first + WARP]
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class RunningThread(Timeline):
-    __slots__ = (
-        *(
-            "answer",
-            "block",
-            "code",
-            "event",
-            "fruitless_turns",
-            "knowledge",
-            "local",
-            "number",
-            "operands",
-        ),
-        *(
-            "polled",
-            "registers",
-            "seen",
-            "steps_awake",
-            "synced_at",
-            "warp",
-        ),
-        "wrote_at",
-    )
+    block: RunningBlock
+    warp: Warp
+    number: int
+    code: Code
+    registers: Operands
+    event: Event | None = None  # at which it stands. With none, it goes on with `answer`.
+    operands: Operands = ()
+    answer: int = 0
+    local: bytearray | None = None  # made when it is first used
 
-    def __init__(
-        self, block: RunningBlock, warp: Warp, number: int, code: Code, registers: Operands
-    ) -> None:
-        self.published = {}
-        self.block, self.warp, self.number = block, warp, number
-        self.code, self.registers = code, registers
-        self.event: Event | None = None  # at which it stands. With none, it goes on with `answer`.
-        self.operands: Operands = ()
-        self.answer = 0
-        self.local: bytearray | None = None  # made when it is first used
+    knowledge: Knowledge[View] = _KNOWS_NOTHING
+    synced_at: int = 0  # the time of its last fence, acquire or warp barrier
+    seen: dict[Any, Any] = field(default_factory=dict)  # by cell, its last read of it
 
-        self.knowledge: Knowledge[View] = _KNOWS_NOTHING
-        self.synced_at = 0  # the time of its last fence, acquire or warp barrier
-        self.seen: dict[Any, Any] = {}  # by cell, its last read of it
-
-        self.polled: Any = None  # a `Poll`, if its last step found nothing new
-        self.wrote_at = 0  # the time of its last write that was not known to change nothing
-        self.steps_awake = self.fruitless_turns = 0
+    polled: Any = None  # a `Poll`, if its last step found nothing new
+    wrote_at: int = 0  # the time of its last write that was not known to change nothing
+    steps_awake: int = 0
+    fruitless_turns: int = 0  # in a row, in which it wrote nothing
 
     def is_after(self, other: "RunningThread", time: int) -> bool:
         """Whether it is ordered after what that thread did at that time."""

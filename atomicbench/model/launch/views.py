@@ -8,17 +8,16 @@ stands for all the threads that have drawn a ticket or held a lock.
 
 from bisect import bisect
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from operator import itemgetter
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Timeline:
     """A thread or a block."""
 
-    __slots__ = ("published",)
-
-    def __init__(self) -> None:
-        # By chain: when it was published there, and the time up to which that covered it.
-        self.published: dict[Chain, list[tuple[int, int]]] = {}
+    # By chain: when it was published there, and the time up to which that covered it.
+    published: dict["Chain", list[tuple[int, int]]] = field(default_factory=dict, init=False)
 
     def is_published_in(self, view: "View", time: int) -> bool:
         """Whether the view has, through a chain, what this did at that time."""
@@ -38,11 +37,9 @@ class Timeline:
             marks.append((now, until))
 
 
+@dataclass(slots=True, eq=False)
 class Chain:
-    __slots__ = ("latest",)
-
-    def __init__(self) -> None:
-        self.latest = 0  # the time of its last publication
+    latest: int = 0  # the time of its last publication
 
 
 class View(dict[Timeline | Chain, int]):
