@@ -83,7 +83,13 @@ class _LaunchOptions(Options):
         1, parsers.count(100), "COUNT", "Launch this many times on the same memory."
     )
     shared_bytes: int = option(0, _shared_bytes, "BYTES", "Dynamic shared memory.")
-    schedules: int = option(12, parsers.count(10_000), "COUNT", "How many whole runs to make.")
+    schedules: int | None = option(
+        None,
+        parsers.count(10_000),
+        "COUNT",
+        "How many whole runs to make. By default 12, more for a tiny launch, and one if that "
+        "proves that all are alike.",
+    )
     seed: int = option(0, parsers.count(2**63, least=0), "NUMBER", "For the random schedules.")
     arch: str = option("sm_90", parse_arch, "NAME", "The GPU architecture to compile for.")
 

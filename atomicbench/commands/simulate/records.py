@@ -89,6 +89,7 @@ class SimulatedFacts:
     block_threads: int = 0
     schedules: int = 0
     steps: int = 0
+    is_determinate: bool = False  # whether every schedule was proved to do the same
     has_expectation: bool = False
     arguments: Sequence[ArgumentFacts] = ()
 

@@ -59,6 +59,8 @@ def _status(run: Run, facts: SimulatedFacts, faults: int) -> str:
     if statuses != {"ok"} or not run.complete:
         return f"**unknown:** the simulation of {launch} did not reach its end."
     said = f"**ok:** no fault in {ran}. That holds only for this launch and these arguments."
+    if facts.is_determinate:
+        said += " Its threads meet only at barriers, so every schedule does the same."
     if facts.has_expectation:
         return f"{said} The result was as expected each time."
     return f"{said} To check the result too, add `--expect`."

@@ -98,6 +98,7 @@ def _simulate(
         launch.block_threads,
         len(simulation.schedules),
         simulation.steps,
+        is_determinate=simulation.is_determinate,
         has_expectation=test is not None,
         arguments=_argument_facts(given, prepared, placement, left),
     )

@@ -83,7 +83,8 @@ def test_a_fault_is_wrong_until_its_fix_is_applied(name):
     assert all(len(fault["sites"]) == 2 for fault in faults_in(run))
     again = simulate(mended(FIXABLE[name], run.report), TWO_ARRAYS)
     assert (again.exit_status, statuses(again)) == (0, ["ok"]), run.report + again.report
-    assert "no fault in 12 schedules of 2 blocks of 4 threads" in again.report
+    ran = re.search(r"no fault in (\d+) schedules? of 2 blocks of 4 threads", again.report)
+    assert int(ran[1]) >= 12 or "so every schedule does the same" in again.report
 
 
 def test_a_race_of_many_threads_is_told_once_with_its_threads_lines_and_element():
