@@ -23,6 +23,14 @@ KERNEL with_the_default_order(float* sums, const float* x, const int* keys, int 
   EACH(i, n) OnDevice<float>(sums[keys[i]]).fetch_add(x[i]);
 }
 
+// strong-order
+KERNEL through_shared_memory(int* bins, const int* keys) {
+  __shared__ int staged[32];
+  staged[threadIdx.x] = keys[threadIdx.x];
+  __syncthreads();
+  OnDevice<int>(bins[staged[31 - threadIdx.x]]).fetch_add(1);
+}
+
 // strong-order: a relaxed call in place of the loop would lose its order
 KERNEL by_a_loop(float* most, const float* x, const int* keys) {
   OnDevice<float>(most[keys[threadIdx.x]]).fetch_max(x[threadIdx.x]);
@@ -100,6 +108,19 @@ KERNEL receives_after_a_wait(volatile int* ready, const int* x, int* sum) {
 // none
 KERNEL receives_after_a_look(int* ready, const int* x, int* sum) {
   if (*(volatile int*)ready) OnDevice<int>(*sum).fetch_add(x[threadIdx.x]);
+}
+
+// none
+KERNEL receives_in_shared_memory(const int* x, int* sum) {
+  __shared__ volatile int data, ready;
+  if (threadIdx.x == 0) {
+    data = x[0];
+    __threadfence();
+    ready = 1;
+  } else if (ready) {
+    __threadfence();
+    atomicAdd(sum, data);
+  }
 }
 
 // none

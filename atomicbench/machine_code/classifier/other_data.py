@@ -24,18 +24,27 @@ def only_scatters(region: Region, copies: Collection[Construct]) -> bool:
     graph, values = region.graph, region.values
     own = {at for construct in copies for at in (construct.main, *construct.attempts)}
     slots = {values.address(at) for at in own}
-    is_on_shared = any(graph[at].stem == "ATOMS" for at in own)
+    is_on_global = all(pointers.memory(values, at) == "global" for at in own)
+    may_use_shared = is_on_global and _barriers_order_shared_memory(region)
     if region.polls or any(graph[at].callee is not None for at in region.nodes):
         return False
     for at in region.nodes - own:
         instruction = graph[at]
-        if instruction.stem == "STS" and not is_on_shared:
-            continue  # no other block can see it, and a barrier orders it within this one
+        if instruction.stem == "STS" and may_use_shared:
+            continue
         if instruction.writes_memory or instruction.stem.startswith(_OTHER_WRITES):
             return False
         if instruction.is_strong and values.address(at) not in slots:
             return False
     return not (_acts_on_result(region, own, copies) or _is_signal(region, own))
+
+
+def _barriers_order_shared_memory(region: Region) -> bool:
+    """Whether a barrier stands before each load from it, and after any store that came first."""
+    graph = region.graph
+    starts = [0, *(at for at in region.nodes if graph[at].stem == "STS")]
+    reached = graph.reached(starts, stops_at=lambda at: graph[at].stem == "BAR")
+    return not any(graph[at].stem == "LDS" for at in reached)
 
 
 def _acts_on_result(region: Region, own: set[int], copies: Collection[Construct]) -> bool:
