@@ -7,6 +7,7 @@ from atomicbench.machine_code.operands import (
     Operands,
     constant,
     in_frame,
+    of_atomic,
     register,
     split_operands,
 )
@@ -63,13 +64,7 @@ def _atomic(opcode: str, registers: list[str], address: str) -> Operands:
         expected, stored, results = registers[0], registers[half], registers[:half]
     elif re.match("stl?x", opcode):  # the first tells whether it succeeded
         stored, results = registers[1], registers[:1]
-    return Operands(
-        results=tuple(results),
-        values=(stored, expected),
-        address=address,
-        stored=stored,
-        expected=expected,
-    )
+    return of_atomic(results, address, stored, expected)
 
 
 def _access(opcode: str, registers: list[str], address: str) -> Operands:

@@ -10,7 +10,7 @@ from atomicbench.machine_code.assembly import LOOP_MARK, Assembly, is_alignment,
 from atomicbench.machine_code.flow import Listing
 from atomicbench.machine_code.graph import Routine
 from atomicbench.machine_code.instruction import Atomic, Instruction, registers_in
-from atomicbench.machine_code.operands import FLAGS, Operands, split_operands
+from atomicbench.machine_code.operands import FLAGS, Operands, of_atomic, split_operands
 
 _ALWAYS_JUMPS = re.compile(r"jmpq?|b|br")
 _MAY_JUMP = re.compile(r"j\w+|b\.?(eq|ne|c[sc]|h[si]|l[oste]|mi|pl|v[sc]|g[et])|[ct]bn?z")
@@ -184,13 +184,7 @@ def _of_call(opcode: str, helper: Atomic | None) -> Operands:
         first = 0 if name[-1].isdigit() else 1
         expected, address = "", arguments[first]
         stored = arguments[first + (2 if helper.kind == "cas" else 1)]
-    return Operands(
-        results=results,
-        values=(stored, expected),
-        address=address,
-        stored=stored,
-        expected=expected,
-    )
+    return of_atomic(results, address, stored, expected)
 
 
 def _unsized(opcode: str) -> str:

@@ -1,6 +1,7 @@
 """What a CPU's instruction reads and writes, whichever instruction set it is from."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from atomicbench.machine_code.instruction import FRAME, frame_place
@@ -21,6 +22,16 @@ class Operands:
     stores: bool = False
     stored: str = ""
     expected: str = ""
+
+
+def of_atomic(results: Iterable[str], address: str, stored: str, expected: str) -> Operands:
+    return Operands(
+        results=tuple(results),
+        values=(stored, expected),
+        address=address,
+        stored=stored,
+        expected=expected,
+    )
 
 
 def register(number: int, is_preserved: bool) -> str:

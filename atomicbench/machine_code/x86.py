@@ -7,6 +7,7 @@ from atomicbench.machine_code.operands import (
     Operands,
     constant,
     in_frame,
+    of_atomic,
     register,
     split_operands,
 )
@@ -67,13 +68,7 @@ def _atomic(name: str, values: list[str], address: str) -> Operands:
         results.append(stored)
     elif name.startswith("xchg"):
         results = [stored]
-    return Operands(
-        results=tuple(results),
-        values=(stored, expected),
-        address=address,
-        stored=stored,
-        expected=expected,
-    )
+    return of_atomic(results, address, stored, expected)
 
 
 def _ordinary(name: str, places: list[str], address: str) -> Operands:

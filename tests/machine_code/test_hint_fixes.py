@@ -213,19 +213,19 @@ def test_float_min_and_max_in_numba_keep_what_a_nan_does(cpu, tmp_path, call, el
 
 
 @needs_cuda_packages
-def test_a_fence_in_numba(cpu, tmp_path):
-    text = """from numba import cuda
-def atomic_add(array, index, value):
-    {}
-    return cuda.atomic.add(array, index, value)
-"""
-
-    def fix(calls):
-        _, fence = calls["int32", "add"]
-        return slow.replace(fence, "")
-
-    slow = text.format("cuda.threadfence()")
-    assert applied(cpu, tmp_path, "a.py", slow, fix, *ONE) == {("int32", "add"): ["strong-order"]}
+def test_a_fence_that_a_function_has_for_its_callers_gets_no_hint(cpu, tmp_path):
+    results = {
+        ("int", "add"): "__threadfence(), atomicAdd(slot, value)",
+        ("int", "or"): "ordered_or(slot, value)",
+    }
+    head = """__device__ int ordered_or(int* slot, int value) {
+      asm volatile("atom.acq_rel.gpu.or.b32 %0, [%1], %0;" : "+r"(value) : "l"(slot) : "memory");
+      return value;
+    }"""
+    (tmp_path / "a.cuh").write_text(cuda_file(results, head))
+    options = "--types", "int32", "--ops", "add,or", "--arch", "sm_90", "--format", "json"
+    found = cpu("inspect", "--backends", "a.cuh", *options, cwd=tmp_path).results()
+    assert [(bool(result["fences"]), result["hints"]) for result in found] == [(True, [])] * 2
 
 
 @needs_cuda_packages
@@ -374,9 +374,7 @@ def atomic_add(typing, array, index, value):
     def generate(context, builder, signature, arguments):
         slots, at, value = arguments
         slot = builder.gep(context.make_array(array)(context, builder, slots).data, [at])
-        old = {}
-        {}
-        return old
+        return {}
 
     return array.dtype(array, index, array.dtype), generate
 """
@@ -385,14 +383,13 @@ def atomic_add(typing, array, index, value):
 @on_x86
 def test_numba_on_the_cpu(cpu, tmp_path):
     loop = '_cas_loop(builder, slot, lambda old: builder.add(old, value), "monotonic")'
-    slow = HOST_NUMBA_FILE.format(loop, 'builder.fence("seq_cst")')
+    slow = HOST_NUMBA_FILE.format(loop)
 
     def fix(calls):
-        call, ordering = calls["int32", "add"]
-        return HOST_NUMBA_FILE.format(call.replace('"seq_cst"', ordering), "")
+        return HOST_NUMBA_FILE.format(*calls["int32", "add"])
 
     rules = applied(cpu, tmp_path, "a.py", slow, fix, *ONE, device="cpu")
-    assert rules == {("int32", "add"): ["native-exists", "strong-order"]}
+    assert rules == {("int32", "add"): ["native-exists"]}
 
 
 @on_x86
@@ -400,7 +397,6 @@ def test_the_cpu(cpu, tmp_path):
     slow = """int atomic_add(int* slot, int value) {
       int seen = __atomic_load_n(slot, __ATOMIC_RELAXED);
       while (!__atomic_compare_exchange_n(slot, &seen, unsigned(seen) + value, 1, 0, 0)) {}
-      __atomic_thread_fence(__ATOMIC_SEQ_CST);
       return seen;
     }"""
 
@@ -408,4 +404,4 @@ def test_the_cpu(cpu, tmp_path):
         return f"int atomic_add(int* slot, int value) {{ return {calls['int32', 'add'][0]}; }}"
 
     rules = applied(cpu, tmp_path, "a.hpp", slow, fix, *ONE, device="cpu")
-    assert rules == {("int32", "add"): ["native-exists", "strong-order"]}
+    assert rules == {("int32", "add"): ["native-exists"]}

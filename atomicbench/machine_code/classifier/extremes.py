@@ -1,7 +1,7 @@
 """Whether a GPU's CAS loop is a min or a max, and what it does with a NaN.
 
 Such a loop only compares the slot with its operand, and chooses one of them. So there are just
-five cases, and each is followed through the comparisons, the selections and the branches.
+five situations, and each is followed through the comparisons, the selections and the branches.
 """
 
 from collections.abc import Iterable
@@ -20,13 +20,18 @@ from atomicbench.machine_code.values import Made, Origin
 
 T = TypeVar("T")
 Side = Literal["slot", "operand"]
-Case = Literal["below", "equal", "above", "nan operand", "nan slot"]  # the slot is below, and so on
+# The slot is below the operand, and so on.
+Situation = Literal["below", "equal", "above", "nan operand", "nan slot"]
 
 _SELECTS = ("SEL", "FSEL")
 _MIN_MAX = ("FMNMX", "IMNMX", "VIMNMX")
 _HOLDS_FOR = {"LT": "<", "LE": "<=", "GT": ">", "GE": ">=", "EQ": "=", "NE": "<>", "NUM": "<=>"}
 _HOLDS_FOR |= {f"{name}U": f"{signs}?" for name, signs in _HOLDS_FOR.items()} | {"NAN": "?"}
-_SIGNS: dict[Case, str] = {"below": "<>", "equal": "==", "above": "><"}  # slot first, operand first
+_SIGNS: dict[Situation, str] = {
+    "below": "<>",
+    "equal": "==",
+    "above": "><",
+}  # slot first, operand first
 _KNOWN = {*_HOLDS_FOR, "MIN", "MAX", "AND", "OR", "EX", "FTZ", "U32", "S32", "U64", "S64"}
 # By the side that is left when the operand is a NaN, and the side when the slot is.
 _NAN_RULES: dict[tuple[Side | None, Side | None], NanRule] = {
@@ -47,8 +52,8 @@ def extreme_of(loop: CasLoop) -> Update | None:
 
     elements: set[str] = set()
 
-    def left(case: Case) -> Side | None:
-        return _Trace(loop, operand, case, elements).side_left()
+    def left(situation: Situation) -> Side | None:
+        return _Trace(loop, operand, situation, elements).side_left()
 
     op = {("operand", "slot"): "max", ("slot", "operand"): "min"}.get(
         (str(left("below")), str(left("above")))
@@ -81,14 +86,18 @@ def _operands(loop: CasLoop, at: int, name: str, word: int, depth: int) -> set[f
 
 
 class _Trace:
-    """What the code does in one case. Each answer is None where that is not known."""
+    """What the code does in one situation. Each answer is None where that is not known."""
 
     def __init__(
-        self, loop: CasLoop, operand: list[frozenset[Origin]], case: Case, elements: set[str]
+        self,
+        loop: CasLoop,
+        operand: list[frozenset[Origin]],
+        situation: Situation,
+        elements: set[str],
     ) -> None:
         """The types that the two sides are compared as are added to `elements`."""
         self.loop, self.graph, self.values = loop, loop.graph, loop.values
-        self.operand, self.case, self.elements = operand, case, elements
+        self.operand, self.situation, self.elements = operand, situation, elements
 
     def side_left(self) -> Side | None:
         """Which side the slot holds in the end."""
@@ -162,10 +171,10 @@ class _Trace:
         return self._least_or_greatest(holds, nan_wins="NAN" in instruction.modifiers)
 
     def _least_or_greatest(self, is_least: bool, nan_wins: bool = False) -> Side:
-        if self.case in ("nan operand", "nan slot"):
-            return "operand" if (self.case == "nan operand") == nan_wins else "slot"
+        if self.situation in ("nan operand", "nan slot"):
+            return "operand" if (self.situation == "nan operand") == nan_wins else "slot"
         # On a tie it puts −0.0 below 0.0, so it may take the operand.
-        return "slot" if self.case == ("below" if is_least else "above") else "operand"
+        return "slot" if self.situation == ("below" if is_least else "above") else "operand"
 
     def _is_known(self, instruction: Instruction) -> bool:
         """Whether we know all its modifiers. It also notes the type that it compares as."""
@@ -218,10 +227,10 @@ class _Trace:
             return None
         if modifiers[0] in ("MIN", "MAX"):  # it tells whether to take the first
             return self._least_or_greatest(modifiers[0] == "MIN") == first
-        if self.case in (f"nan {first}", f"nan {second}"):
+        if self.situation in (f"nan {first}", f"nan {second}"):
             sign = "?"
         else:
-            sign = "=" if first == second else _SIGNS[self.case][first == "operand"]
+            sign = "=" if first == second else _SIGNS[self.situation][first == "operand"]
         return sign in _HOLDS_FOR[modifiers[0]]
 
     def _whole_side(self, at: int, name: str, position: int, depth: int) -> Side | None:

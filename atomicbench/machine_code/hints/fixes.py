@@ -6,7 +6,6 @@ from atomicbench.machine_code.hints import float_extremes
 from atomicbench.machine_code.hints.compiled import (
     CUDA,
     HOST_CXX,
-    HOST_NUMBA,
     MLIR,
     NUMBA,
     TRITON,
@@ -42,19 +41,19 @@ _NANS = {
 }
 
 
-class Fix(NamedTuple):
+class Remedy(NamedTuple):
     text: str
     code: str | None = None  # to paste
 
 
-def native_exists(atomic: CompiledAtomic) -> Fix | None:
+def native_exists(atomic: CompiledAtomic) -> Remedy | None:
     language, op, element = atomic.language, str(atomic.op), str(atomic.element)
     if atomic.is_float and atomic.is_min_or_max:
         return _on_bits(atomic)
     if language == MLIR and op == "cas":
-        return Fix("numba-cuda-mlir makes a loop of a CAS. In numba-cuda it is one instruction.")
+        return Remedy("numba-cuda-mlir makes a loop of a CAS. In numba-cuda it is one instruction.")
     if language == MLIR and op in ("inc-wrap", "dec-wrap"):
-        return Fix("numba-cuda-mlir makes a loop of this. In numba-cuda it is one instruction.")
+        return Remedy("numba-cuda-mlir makes a loop of this. In numba-cuda it is one instruction.")
     if atomic.extreme:
         op = atomic.extreme.op
         element = f"u{element.removeprefix('u')}" if atomic.extreme.is_unsigned else element
@@ -63,12 +62,12 @@ def native_exists(atomic: CompiledAtomic) -> Fix | None:
         return None
     text = f"One instruction does what this CAS loop does: use `{call}`"
     if atomic.is_float and op not in _ADDED and language != TRITON:
-        return Fix(f"{text}, on the bits as integers.")
+        return Remedy(f"{text}, on the bits as integers.")
     if element == "float32" and op in _ADDED:
-        return Fix(f"{text}. In float32 it flushes subnormal numbers to zero.")
+        return Remedy(f"{text}. In float32 it flushes subnormal numbers to zero.")
     if element in ("float16x2", "bfloat16x2"):
-        return Fix(f"{text}, on a pair. It is atomic only half by half.")
-    return Fix(f"{text}.")
+        return Remedy(f"{text}, on a pair. It is atomic only half by half.")
+    return Remedy(f"{text}.")
 
 
 def _host_call(atomic: CompiledAtomic, op: str) -> str:
@@ -128,7 +127,7 @@ def _numba_has_its_scope(atomic: CompiledAtomic) -> bool:
     return not atomic.has_system_scope or (atomic.has_numbas_own_scope and not is_asked)
 
 
-def _on_bits(atomic: CompiledAtomic) -> Fix | None:
+def _on_bits(atomic: CompiledAtomic) -> Remedy | None:
     """numba-cuda-mlir has no unsigned min or max, and Triton's own calls let some NaNs win."""
     extreme, element = atomic.extreme, str(atomic.element)
     if extreme is None or extreme.nans is None:
@@ -143,17 +142,15 @@ def _on_bits(atomic: CompiledAtomic) -> Fix | None:
         "Integer atomics on the bits do what this CAS loop does. In its place, call "
         f"`{extreme.op}_on_bits`. Like the loop, it {_NANS[extreme.nans]}."
     )
-    return Fix(text, code)
+    return Remedy(text, code)
 
 
-def strong_order(atomic: CompiledAtomic) -> Fix:
+def strong_order(atomic: CompiledAtomic) -> Remedy:
     fix = {
         CUDA: "Pass `cuda::memory_order_relaxed`, or remove the `__threadfence()` beside it",
         TRITON: 'Pass `sem="relaxed"`',
-        HOST_CXX: "Use `std::memory_order_relaxed`, and remove any fence beside it",
-        HOST_NUMBA: 'Use the ordering `"monotonic"`, and remove any fence beside it',
     }.get(atomic.language, "Use a plain `cuda.atomic` call, with no `cuda.threadfence()` beside it")
-    return Fix(f"This atomic comes with fences, and has no other data to order here. {fix}.")
+    return Remedy(f"This atomic comes with fences, and has no other data to order here. {fix}.")
 
 
 def _device_scope(language: str) -> str:
@@ -163,21 +160,21 @@ def _device_scope(language: str) -> str:
     }.get(language, "use inline PTX with `.gpu` scope, since `cuda.atomic` takes no scope")
 
 
-def wide_scope(atomic: CompiledAtomic) -> Fix:
-    return Fix(
+def wide_scope(atomic: CompiledAtomic) -> Remedy:
+    return Remedy(
         "This atomic has system scope by its library's default, which serves the host and other "
         f"GPUs. For the threads of one GPU, {_device_scope(atomic.language)}."
     )
 
 
-def block_scope(atomic: CompiledAtomic) -> Fix:
-    return Fix(
+def block_scope(atomic: CompiledAtomic) -> Remedy:
+    return Remedy(
         "This atomic has block scope on global memory, so it is not atomic between blocks. "
         f"To make it so, {_device_scope(atomic.language)}."
     )
 
 
-def pack_halves(atomic: CompiledAtomic) -> Fix:
+def pack_halves(atomic: CompiledAtomic) -> Remedy:
     pair = "__half2" if atomic.element == "float16" else "__nv_bfloat162"
     fix = {
         CUDA: f"Add two aligned neighbours at once, with `atomicAdd` on a `{pair}`.",
@@ -185,12 +182,12 @@ def pack_halves(atomic: CompiledAtomic) -> Fix:
     }.get(atomic.language, "Numba has no pairs, so keep the sum in float32.")
     text = f"An add to a single half is a CAS loop. {fix}"
     if atomic.element == "bfloat16" and capability(atomic.arch) < 90:
-        return Fix(f"{text} Before sm_90, a pair of bfloat16 is still a loop.")
-    return Fix(text)
+        return Remedy(f"{text} Before sm_90, a pair of bfloat16 is still a loop.")
+    return Remedy(text)
 
 
-def narrow_add(atomic: CompiledAtomic) -> Fix:
-    return Fix(
+def narrow_add(atomic: CompiledAtomic) -> Remedy:
+    return Remedy(
         "An add to an 8- or 16-bit integer is a CAS loop on its whole word, so neighbours contend "
         "too. Add into 32-bit integers, which takes one instruction. Cast each sum back when you "
         "read it, and it wraps to the same value."

@@ -152,7 +152,7 @@ def _sweep_widths(atomic: CompiledAtomic) -> str:
 class Rule:
     name: str
     applies: Callable[[CompiledAtomic], bool]
-    fix: Callable[[CompiledAtomic], fixes.Fix | None]  # None where the language has no fix
+    fix: Callable[[CompiledAtomic], fixes.Remedy | None]  # None where the language has no fix
     sweep: Callable[[CompiledAtomic], str]
 
 

@@ -1,7 +1,7 @@
 """What the hint rules may know about a backend's function, from our timed loop around it."""
 
 from atomicbench.machine_code.flow import Listing
-from atomicbench.machine_code.hints.compiled import CompiledAtomic
+from atomicbench.machine_code.hints.compiled import CUDA, TRITON, CompiledAtomic
 from atomicbench.machine_code.one_call import writes_only_its_slot
 from atomicbench.results.records import CodeFacts
 from atomicbench.workload.work import Shape
@@ -29,8 +29,19 @@ def compiled_atomic(
         scope=facts.scope,
         fences=facts.fences,
         extreme=extreme if extreme and extreme.op == shape.op.name else None,
-        may_order_other_data=not writes_only_its_slot(listing),
+        may_order_other_data=not (
+            _has_default_order(language, facts) and writes_only_its_slot(listing)
+        ),
         is_ordered_itself=any(i.orders for i in listing.loop if i.atomic),
         asked_order=shape.order,
         asked_scope=shape.scope,
     )
+
+
+def _has_default_order(language: str, facts: CodeFacts) -> bool:
+    """Any other fence was put there for the function's callers, whose code we do not see."""
+    fences = facts.fences or ""
+    if language == TRITON:  # acq_rel
+        return "MEMBAR" in fences and "CCTL" in fences
+    is_from_libcudacxx = language == CUDA and (facts.instruction or "").startswith("ATOM.")
+    return is_from_libcudacxx and "MEMBAR.SC" in fences
