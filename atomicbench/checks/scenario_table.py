@@ -35,7 +35,7 @@ def is_one_block(shape: Shape) -> bool:
     return shape.shared or shape.scope == "block"
 
 
-def scenarios_alone(shape: Shape) -> Iterator[Scenario]:
+def scenarios_alone(shape: Shape, on_real_threads: bool = False) -> Iterator[Scenario]:
     """For one operation against itself. The smallest come first."""
     yield from _places(shape)
     yield from _on_one_slot(shape, threads=2, turns=1)
@@ -45,7 +45,7 @@ def scenarios_alone(shape: Shape) -> Iterator[Scenario]:
     yield from _value_that_comes_back(shape)
     yield from _on_one_slot(shape, threads=3, turns=1)
     yield from _on_one_slot(shape, threads=2, turns=2)
-    yield from _long_waits(shape)
+    yield from _long_waits(shape, on_real_threads)
     yield from _warps(shape)
 
 
@@ -118,7 +118,10 @@ def _background(element: Element) -> tuple[int, ...]:
 
 
 def _array(element: Element, starts: Mapping[int, int]) -> tuple[int, ...]:
-    return tuple(starts.get(slot, usual) for slot, usual in enumerate(_background(element)))
+    slots = list(_background(element))
+    for slot, start in starts.items():
+        slots[slot] = start
+    return tuple(slots)
 
 
 def _scenario(
@@ -210,27 +213,33 @@ def _neighbours(shape: Shape) -> Iterator[Scenario]:
         yield _scenario("2 threads on neighbouring slots", shape, starts, [[first], [second]])
 
 
-def _long_waits(shape: Shape) -> Iterator[Scenario]:
-    """These find a loop that gives up."""
+def _long_waits(shape: Shape, on_real_threads: bool) -> Iterator[Scenario]:
+    """These find a loop that gives up.
+
+    Real threads cannot be made to lose or to stall, and their histories already make calls retry on
+    one slot. So they get only the scenario in which a neighbour is the cause.
+    """
     op, element = shape.op, shape.element
-    if op.only_reads:
+    has_neighbours = element.size < 4
+    if op.only_reads or (on_real_threads and not has_neighbours):
         return
     values = chain(op, element, DEFEATS + 1)
     changes = min(DEFEATS, len(set(values.held)) - 1)  # `or` has only so many bits to set
     unlucky = Call(op, 0, values.operands[changes], values.start)
     rivals = [Call(op, 0, values.operands[at], values.held[at]) for at in range(changes)]
     title = "one call that loses many times in a row"
-    scenario = _scenario(title, shape, {0: values.start}, [[unlucky], rivals])
-    yield replace(scenario, scheduling=Scheduling.DEFEATS)
-    if element.size < 4:
-        calls = [[unlucky], [replace(call, slot=1) for call in rivals]]
-        scenario = _scenario(
-            f"{title} to a neighbour", shape, dict.fromkeys((0, 1), values.start), calls
-        )
+    if not on_real_threads:
+        scenario = _scenario(title, shape, {0: values.start}, [[unlucky], rivals])
         yield replace(scenario, scheduling=Scheduling.DEFEATS)
-    title = "one thread that stops for a long time in mid-call"
-    scenario = _scenario(title, shape, {0: values.start}, [[unlucky], rivals[:1]])
-    yield replace(scenario, scheduling=Scheduling.STALLS)
+    if has_neighbours:
+        calls = [[unlucky], [replace(call, slot=1) for call in rivals]]
+        starts = dict.fromkeys((0, 1), values.start)
+        scenario = _scenario(f"{title} to a neighbour", shape, starts, calls)
+        yield replace(scenario, scheduling=Scheduling.DEFEATS)
+    if not on_real_threads:
+        title = "one thread that stops for a long time in mid-call"
+        scenario = _scenario(title, shape, {0: values.start}, [[unlucky], rivals[:1]])
+        yield replace(scenario, scheduling=Scheduling.STALLS)
 
 
 def _warps(shape: Shape) -> Iterator[Scenario]:

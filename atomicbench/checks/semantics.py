@@ -1,6 +1,8 @@
 """What an operation should do, worked out in NumPy, and how to write its calls for a person."""
 
 from collections.abc import Callable
+from functools import cache
+from types import CodeType
 from typing import Any, cast
 
 import numpy as np
@@ -44,13 +46,17 @@ def leaves(
 
     `less` and `same` stand in for the comparisons, to try how else a right backend may make them.
     """
-    names = {"old": old, "expected": expected, "value": value}
+    names: dict[str, Any] = {"select": np.where, "less": less, "same": same}
+    names |= {"old": old, "expected": expected, "value": value}
     names |= {"zero": np.zeros(1, old.dtype), "one": np.ones(1, old.dtype)}
     with np.errstate(all="ignore"):
-        new: Values = eval(
-            shape.op.leaves, {"select": np.where, "less": less, "same": same} | names
-        )
+        new: Values = eval(_compiled(shape.op.leaves), names)
     return new
+
+
+@cache
+def _compiled(expression: str) -> CodeType:
+    return compile(expression, "<operation>", "eval")
 
 
 def is_subnormal(values: Values) -> NDArray[np.bool_]:

@@ -101,12 +101,13 @@ def find_overreach(library: Library, op: Operation) -> str | None:
     if idle := idle_call(op, element, values.start):
         calls.insert(0, idle)
     script = _script(library, Scenario("", element, (values.start,), (Caller(0, 0, (*calls,)),)))
-    if library.runner.reaches_outside(kernels, script, at_end=True):
+    end = library.runner.reaches_outside(kernels, script)
+    if end == "last":
         return (
             f"it reaches past the end of the array: {op.function} on the last slot touches memory "
             "after that slot's aligned 32-bit word, and crashes if a page ends there"
         )
-    if library.runner.reaches_outside(kernels, script, at_end=False):
+    if end == "first":
         return (
             f"it reaches before the start of the array: {call_text(element, calls[-1])} touches "
             "memory before the first slot, and crashes if a page begins there"
@@ -117,18 +118,13 @@ def find_overreach(library: Library, op: Operation) -> str | None:
 def _adapted(scenarios: Iterable[Scenario], runner: TrialRunner) -> Iterator[Scenario]:
     """Those that mean something on real threads, each with as much of its array as it needs."""
     for scenario in scenarios:
-        called = {call.slot for call in scenario.calls}
-        # Real threads cannot be made to lose or to stall, and the histories already make calls
-        # retry on one slot. Retrying because of a neighbour is left to a scenario.
-        if scenario.scheduling in (Scheduling.DEFEATS, Scheduling.STALLS) and len(called) == 1:
-            continue
         title = scenario.title
         if not runner.has_blocks:
             if not scenario.has_one_thread_a_block:
                 continue
             title = title.removesuffix(" in different blocks")
         line = LINE_BYTES // scenario.element.size
-        width = line * ceil_div(max(called) + 2, line)  # with a slot to spare
+        width = line * ceil_div(max(call.slot for call in scenario.calls) + 2, line)  # one to spare
         initial = (*scenario.initial, *scenario.initial[1:])[:width]  # cut short, or filled up
         yield replace(scenario, title=title, initial=initial)
 
@@ -200,12 +196,10 @@ def _distinct_outcomes(library: Library, scenario: Scenario, played: Played) -> 
 
     judged = [[is_judged(call) for call in thread.calls] for thread in scenario.threads]
     trials = len(played.slots)
-    words = np.hstack([played.slots.view(np.uint64), played.returned.reshape(trials, -1)])
-    varying = np.ascontiguousarray(words[:, np.any(words != words[0], axis=0)])
-    examples = [0]
-    if varying.size:
-        rows = varying.view(f"V{varying[0].nbytes}").ravel()
-        examples = np.unique(rows, return_index=True)[1].tolist()
+    parts = played.slots.view(np.uint64), played.returned.reshape(trials, -1)
+    words = np.ascontiguousarray(np.hstack(parts))
+    rows = words.view(f"V{words[0].nbytes}").ravel().tolist()  # as bytes, which can be hashed
+    examples = dict(zip(rows, range(trials), strict=True)).values()
 
     outcomes, mask = [], np.uint64(scenario.element.mask)
     for trial in examples:

@@ -1,13 +1,15 @@
-"""What a real device offers for racing scenarios. A trial is one run of a scenario."""
+"""What a real device offers for running scenarios. A trial is one run of a scenario."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from atomicbench.workload.work import Shape
+
+End = Literal["first", "last"]  # a slot of an array
 
 
 @dataclass(frozen=True)
@@ -43,10 +45,13 @@ class TrialRunner(Protocol):
         """Whether all its threads can run at once, and all its actions exist here."""
 
     def play(self, kernels: Sequence[Any], shape: Shape, scripts: Sequence[Script]) -> list[Played]:
-        """Run every trial on a fresh copy of its slots, with the threads starting together."""
+        """Run every trial on a fresh copy of its slots, with the threads starting together.
 
-    def reaches_outside(self, kernels: Sequence[Any], script: Script, at_end: bool) -> bool:
-        """Whether one thread's calls on the first or the last slot of an array touch beyond it.
+        What it returns is valid until the runner is next used.
+        """
 
-        It is False on a device that cannot tell.
+    def reaches_outside(self, kernels: Sequence[Any], script: Script) -> End | None:
+        """The end of an array at which one thread's calls touch memory beyond it, if there is one.
+
+        It is None on a device that cannot tell.
         """

@@ -202,8 +202,8 @@ class NoTrials:
     def can_play(self, script):
         return False
 
-    def reaches_outside(self, kernels, script, at_end):
-        return False
+    def reaches_outside(self, kernels, script):
+        return None
 
 
 def read_script():

@@ -98,7 +98,7 @@ class _ThreadsRunner:
         return verified
 
     def scenarios(self, key: Key) -> Iterable[Scenario]:
-        return scenario_table.scenarios_alone(self._unit[key].shape)
+        return scenario_table.scenarios_alone(self._unit[key].shape, on_real_threads=True)
 
     def run_scenarios(self, key: Key, scenarios: Iterable[Scenario]) -> Iterable[Showing]:
         self._observer.step(None, COMPILE_S)
@@ -116,9 +116,8 @@ class _ThreadsRunner:
                 f"it needs too many registers for a block of {work.block_size}; lower --block-size"
             )
         limits = device.launch_limits(work)
-        launch = Launch(
-            0, 2 * limits.fill + work.pattern.array_size + 1
-        )  # two turns of each thread
+        two_turns = 2 * limits.fill  # of every thread
+        launch = Launch(0, two_turns + work.pattern.array_size + 1)
         self._announcer(key)(HISTORIES)
         device.run(kernel, work, [launch])
         return LoopRun(((launch, device.split(work, launch.size)),), device.slots(), limits.rivals)

@@ -61,5 +61,5 @@ class CudaTrialRunner:
         launcher(kernel, blocks, block_size, shared_bytes, arrays, list(sizes))()
         return Played(download(slots), download(returned), download(counters)[:, 2] > 0)
 
-    def reaches_outside(self, kernels: Sequence[Any], script: Script, at_end: bool) -> bool:
-        return False
+    def reaches_outside(self, kernels: Sequence[Any], script: Script) -> None:
+        return None
