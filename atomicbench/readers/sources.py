@@ -8,7 +8,7 @@ from pathlib import Path
 
 from atomicbench.errors import Failure, UsageError
 from atomicbench.machine_code import nvidia_tools
-from atomicbench.toolchains.cxx_common import find_compiler, run_compiler
+from atomicbench.toolchains.cxx_common import find_compiler, require_plain_for_nvcc, run_compiler
 
 # A function of another file, or one for other files. The driver itself supplies those left out.
 _LINKED_FUNCTION = re.compile(
@@ -60,6 +60,7 @@ def with_nvcc(
     compiler: str, path: Path, arch: str, own: Sequence[str], folder: Path, form: str = "cubin"
 ) -> bytes:
     """`form` is what to make: a cubin, or ptx."""
+    require_plain_for_nvcc(own)
     output = folder / f"source.{form}"
     options = ["-x", "cu", f"-{form}", f"-arch={arch}", "-lineinfo", *own]
     # nvcc hands this name to a shell, within double quotes and with nothing escaped.

@@ -108,6 +108,16 @@ def shell_command(command: Sequence[str], text: str) -> str:
     return shlex.join(command) + (f" <<'END'\n{text}END" if text else "")
 
 
+def require_plain_for_nvcc(arguments: Sequence[str]) -> None:
+    """nvcc hands its options to a shell. It escapes no backtick, and no `$` in a macro."""
+    for argument in arguments:
+        if "`" in argument or (argument.startswith("-D") and "$" in argument):
+            raise Failure(
+                f"nvcc would let a shell expand {argument}; rename the folder, or put the macro "
+                "in a header"
+            )
+
+
 def run_compiler(
     command: Sequence[str], text: str = "", shape: Shape | None = None, folder: Path | None = None
 ) -> str:

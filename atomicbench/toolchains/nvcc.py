@@ -26,6 +26,7 @@ def compiler_facts(backend: Backend) -> BuildFacts:
 
 
 def _command(backend: Backend, arch: str) -> list[str]:
+    cxx_common.require_plain_for_nvcc(backend.build.arguments)
     program = find_compiler(backend.build.compiler)[0]
     return [*program, f"-arch={arch}", *options_with(backend.build.arguments, options_for(backend))]
 

@@ -3,8 +3,11 @@
 import platform
 import re
 
+import numpy as np
 import pytest
 from conftest import ONE, needs_cuda_packages, needs_mlir, needs_triton
+
+from atomicbench.machine_code.hints.fixes import LEAST_SAFE_ADDEND
 
 
 def applied(cli, folder, name, slow, fix, *options, device="model", is_sound=True):
@@ -405,3 +408,17 @@ def test_the_cpu(cpu, tmp_path):
 
     rules = applied(cpu, tmp_path, "a.hpp", slow, fix, *ONE, device="cpu")
     assert rules == {("int32", "add"): ["native-exists"]}
+
+
+def test_flushing_cannot_show_in_a_float32_add_of_the_size_that_the_hint_names():
+    def flushed(numbers):
+        return np.where(abs(numbers) < np.finfo(np.float32).tiny, 0 * numbers, numbers)
+
+    def differs(value):
+        near = (np.float32([value]).view(np.int32) + np.arange(-99, 100, dtype=np.int32)).view("f4")
+        subnormals = np.arange(0, 2**23, 4093, dtype=np.int32).view("f4")
+        olds, values = np.concatenate([-near, subnormals, -subnormals]), near[:, None]
+        return (flushed(flushed(olds) + values) != olds + values).any()
+
+    assert not any(differs(LEAST_SAFE_ADDEND * times) for times in (1, 1.3, 1.58, 2, -1))
+    assert differs(LEAST_SAFE_ADDEND / 16)

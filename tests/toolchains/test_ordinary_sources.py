@@ -69,6 +69,9 @@ def test_nvcc_runs_no_part_of_a_path(tmp_path, monkeypatch):
     name = "$HOME $(touch ran) `touch ran`/k$1.cu"
     write(tmp_path, {name: b"__global__ void k() {}\n"})
     assert b"_Z1kv" in sources.with_nvcc("nvcc", tmp_path / name, "sm_90", [], tmp_path)
+    for option in ("-I`touch ran`", "-DX=$(touch ran)"):
+        with pytest.raises(Failure, match="nvcc would let a shell expand"):
+            sources.with_nvcc("nvcc", tmp_path / name, "sm_90", [option], tmp_path)
     assert not (tmp_path / "ran").exists()
 
 

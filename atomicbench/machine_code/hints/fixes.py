@@ -34,6 +34,8 @@ _C_INTEGERS = {
     "int64": "long long",
     "uint64": "unsigned long long",
 }
+# A float32 of this size absorbs any subnormal number, and no sum with it is subnormal.
+LEAST_SAFE_ADDEND = 1e-30
 _NANS = {
     "number-wins": "ignores a NaN operand, and replaces a NaN in the slot",
     "slot-stays": "ignores a NaN operand, and leaves a NaN in the slot",
@@ -63,8 +65,11 @@ def native_exists(atomic: CompiledAtomic) -> Remedy | None:
     text = f"One instruction does what this CAS loop does: use `{call}`"
     if atomic.is_float and op not in _ADDED and language != TRITON:
         return Remedy(f"{text}, on the bits as integers.")
-    if element == "float32" and op in _ADDED:
-        return Remedy(f"{text}. In float32 it flushes subnormal numbers to zero.")
+    if element == "float32" and op in ("add", "sub"):
+        return Remedy(
+            f"{text} for a value of magnitude {LEAST_SAFE_ADDEND:g} or more. Keep the loop for "
+            "smaller ones, since that instruction flushes subnormal numbers to zero."
+        )
     if element in ("float16x2", "bfloat16x2"):
         return Remedy(f"{text}, on a pair. It is atomic only half by half.")
     return Remedy(f"{text}.")
