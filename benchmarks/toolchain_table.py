@@ -1,14 +1,12 @@
 """`python -m benchmarks.toolchain_table` rewrites the table in docs/toolchains.md.
 
-It reads compiled code, and needs no GPU. The faults are those that `atomicbench check` finds, and
-the fixes for what is slow are the inspection's hints.
+It reads compiled code, and needs no GPU. The faults are those that `atomicbench check` finds.
 """
 
 from tabulate import tabulate
 
 from atomicbench.commands.inspect.options import Inspection
-from atomicbench.report.markup import Footnotes
-from atomicbench.results.hints import Hint, hints_of
+from atomicbench.results.hints import hints_of
 from atomicbench.results.run import Case, Result, code_of, context_of
 from atomicbench.workload.elements import ELEMENTS
 from atomicbench.workload.operations import OPERATIONS
@@ -39,12 +37,7 @@ def _fault(case: Case, result: Result) -> str | None:
     return None
 
 
-def _footnote(hint: Hint) -> str:
-    text = "Use integer atomics on the bits. `inspect` gives the code." if hint.code else hint.text
-    return f"**{hint.rule}.** {text}"
-
-
-def _cell(case: Case, result: Result, footnotes: Footnotes) -> str:
+def _cell(case: Case, result: Result) -> str:
     facts, hints = code_of(result), hints_of(result)
     if result.status == "unsupported":
         return ""
@@ -55,8 +48,7 @@ def _cell(case: Case, result: Result, footnotes: Footnotes) -> str:
         said += " if scattered, native on contiguous rows"
     if facts.fences:
         said += "; fenced"
-    mark = footnotes.mark(map(_footnote, hints))
-    return f"{said} {mark}".rstrip()
+    return said
 
 
 def table() -> str:
@@ -64,10 +56,9 @@ def table() -> str:
     wide = [name for name, element in ELEMENTS.items() if not element.is_narrow]
     names = [name for name in OPERATIONS if name != "mul"]  # it is a loop everywhere
     run = finished("inspect", Inspection(arch="sm_90", backends=BACKENDS, types=wide, ops=names))
-    footnotes = Footnotes()
     types: dict[tuple[str, tuple[str, ...]], list[str]] = {}
     for case in sorted(run.cases, key=lambda case: [*OPERATIONS].index(case.params["op"])):
-        cells = tuple(_cell(case, result, footnotes) for result in case.results)
+        cells = tuple(_cell(case, result) for result in case.results)
         types.setdefault((case.params["op"], cells), []).append(case.params["type"])
     ops: dict[tuple[str, ...], list[str]] = {}
     for (op, cells), names in types.items():
@@ -75,7 +66,7 @@ def table() -> str:
     rows = [[", ".join(names), *rest] for rest, names in ops.items()]
     text = tabulate(rows, ["operations", "types", *BACKENDS], "github", stralign=None)
     compilers = (str(b.compiler).split(" -")[0] for b in context_of(run).backends.values())
-    return f"{text}\n\n{footnotes}\n\nFor sm_90, with {', '.join(compilers)}."
+    return f"{text}\n\nFor sm_90, with {', '.join(compilers)}."
 
 
 def parts_of_page() -> tuple[str, str, str]:
