@@ -24,20 +24,11 @@ class Verified(NamedTuple):
     why_unchecked: str | None = None  # if its atomicity is still in doubt
 
 
-_verified: dict[tuple[Device, Request], Verified] = {}  # many cases of a sweep share one kernel
-
-
 def verify(device: Device, request: Request, seed: int, announce: Announce) -> Verified:
-    """Check single operations and then races, once for each kernel. Raises `Wrong`.
+    """Check single operations and then races. Raises `Wrong`.
 
     That order means that a function is called "not atomic" only if it is right on one thread.
     """
-    if (device, request) not in _verified:
-        _verified[device, request] = _verify(device, request, seed, announce)
-    return _verified[device, request]
-
-
-def _verify(device: Device, request: Request, seed: int, announce: Announce) -> Verified:
     player = player_for(device, request)
     announce(SINGLES)
     calls, notes = singles.check_singles(player, seed)
