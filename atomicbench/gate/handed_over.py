@@ -108,6 +108,8 @@ def stray_functions(run: Run, labels: Iterable[str]) -> Iterator[Item]:
 
 
 def on_stray(name: str, why: str) -> Ruling:
+    if why == Stray.OTHER_ORDER:
+        return unjudged(why, "its code changed, and no case has it", "give the gate that option")
     or_ignore = f"or add the comment 'atomicbench: ignore {name}'"
     if why == Stray.UNKNOWN_NAME:
         likeliest = nearest(name, [op.function for op in OPERATIONS.values()])

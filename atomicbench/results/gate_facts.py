@@ -25,6 +25,7 @@ class Stray(StrEnum):
     UNKNOWN_NAME = "unknown-name"
     UNKNOWN_TYPE = "unknown-type"
     NOT_CALLABLE = "not-callable"
+    OTHER_ORDER = "other-order"  # its code changed only for an order or a scope that no case has
 
 
 @dataclass(frozen=True)

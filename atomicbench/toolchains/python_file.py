@@ -123,7 +123,7 @@ def _compile(backend: Backend, shape: Shape, build: Callable[[Shape], Program]) 
         raise
     except Exception as error:
         files.require_temporary_room(error)
-        if _MISFIT.search(str(error)) and _builds_for_another_type(shape, build):
+        if _MISFIT.search(str(error)) and _builds_for_another_type(backend, shape, build):
             raise Unsupported(f"the file's {op.function} does not take {element.name}") from None
         raise _failure(backend.path, error) from None
 
@@ -140,15 +140,23 @@ def numba_inputs() -> object:
     )
 
 
-def _builds_for_another_type(shape: Shape, build: Callable[[Shape], object]) -> bool:
+def _builds_for_another_type(
+    backend: Backend, shape: Shape, build: Callable[[Shape], object]
+) -> bool:
     """If it does, the function only lacks this type. If not, it has a mistake."""
-    for name in ("uint32", "float32", "uint64"):
+
+    def builds(other: Shape) -> bool:
         try:
-            build(replace(shape, element=ELEMENTS[name]))
+            build(other)
         except Exception:
-            continue
+            return False
         return True
-    return False
+
+    others = [replace(shape, element=ELEMENTS[name]) for name in ("uint32", "float32", "uint64")]
+    known = backend.state.builds_at_all
+    if others[0] not in known:
+        known[others[0]] = any(map(builds, others))
+    return known[others[0]]
 
 
 def _failure(path: Path, error: BaseException) -> Failure:

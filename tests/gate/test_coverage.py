@@ -98,6 +98,16 @@ def test_a_listed_operation_that_the_file_lacks_and_a_long_that_it_lost(cpu, tmp
     assert findings(done) == {("add", "removed"), ("--ops xor", "no-result")}
 
 
+def test_a_change_for_one_order_alone_is_not_passed(cpu, tmp_path):
+    store = "void atomic_store(int* p, int v) {{ __atomic_store_n(p, v, {}); }}"
+    head = "// atomicbench: takes order\n"
+    head += "#ifndef ATOMICBENCH_ORDER\n#define ATOMICBENCH_ORDER 0\n#endif\n"
+    change(tmp_path, head + store.format("ATOMICBENCH_ORDER"), head + store.format("0"))
+    options = "--device", "cpu", "--backends", "mine.hpp", "--format", "json", *GATE
+    done = cpu("inspect", *options, "--types", "int32", "--ops", "store", cwd=tmp_path)
+    assert ("atomic_store with --order seq_cst in mine.hpp", "other-order") in findings(done)
+
+
 def test_a_python_file_is_covered_and_takes_no_macro(cpu, tmp_path):
     imports = "from atomicbench.devices.cpu.backends.numba_llvm import {} as atomic_or\n"
     change(tmp_path, imports.format("atomic_or"), imports.format("atomic_add"), "mine.py")
