@@ -28,7 +28,7 @@ def offered(backend: Backend, arch: str, shapes: Sequence[Shape]) -> set[Shape]:
 
 
 def fingerprints_of(backend: Backend, arch: str, shapes: Sequence[Shape]) -> Fingerprints:
-    """Raises `Failure` if the file itself is broken, or if its compiler crashes."""
+    """Raises `Failure` if Python's compiler crashes."""
     if backend.language == "c++":
         return _of_cxx(backend, arch, shapes, with_calls=True)
     return helper_process.call_once(_of_python, backend, arch, shapes)
@@ -42,8 +42,14 @@ def _of_cxx(backend: Backend, arch: str, shapes: Sequence[Shape], with_calls: bo
         by_preamble.setdefault(cxx_common.preamble(backend, stand_in), []).append(shape)
     found: Fingerprints = {}
     for preamble, together in by_preamble.items():
-        builds.compile_text(backend, arch, preamble)
-        found |= _of_unit(backend, arch, preamble, together, with_calls)
+        try:
+            builds.compile_text(backend, arch, preamble)
+        except Failure:  # a file may refuse one order, or clash with a half's header
+            if not with_calls:
+                raise
+            found |= dict.fromkeys(together, BROKEN)
+        else:
+            found |= _of_unit(backend, arch, preamble, together, with_calls)
     return found
 
 

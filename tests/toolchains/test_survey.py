@@ -54,3 +54,12 @@ def test_only_what_a_change_reaches_has_another_fingerprint(tmp_path, device, co
     assert {*SHAPES} - {*new} == {"int8 sub", "int8 mul", "int16 mul"}
     assert [name for name in new if new[name] == survey.BROKEN] == ["int8 xor"]
     assert [name for name in new if new[name] != old[name]] == ["int16 add", "int16 sub"]
+
+
+def test_a_file_that_refuses_one_order_is_broken_for_that_alone(tmp_path):
+    refusal = "#if ATOMICBENCH_ORDER == 5\n#error\n#endif\n"
+    (tmp_path / "mine.hpp").write_text(refusal + "int atomic_add(int* p, int v) { return v; }")
+    (backend,) = find_backends([str(tmp_path / "mine.hpp")], "cpu", Build(), {})
+    shapes = [Shape(ELEMENTS["int32"], OPERATIONS["add"], order=o) for o in ("relaxed", "seq_cst")]
+    found = survey.fingerprints_of(backend, "host", shapes)
+    assert [found[shape] == survey.BROKEN for shape in shapes] == [False, True]

@@ -16,7 +16,7 @@ def with_worker_patched(folder, statement):
     (folder / "sitecustomize.py").write_text(
         "import sys\n"
         "if 'atomicbench.worker.process' in sys.orig_argv:\n"
-        "    from atomicbench.measure import watch\n"
+        "    from atomicbench.worker import watch\n"
         f"    {statement}\n"
     )
     return {"PYTHONPATH": f"{folder}{os.pathsep}{BACKENDS.parent.parent}"}
