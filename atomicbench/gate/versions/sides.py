@@ -151,11 +151,11 @@ def _explain(side: _Side, path: Path, changed: ChangedFile, is_binary: bool) -> 
         reason = f"{side.name} read {shown}, which is made from the changed files"
         return NotCompared(reason, _BUILD_BOTH)
     if path.suffix in PYTHON_SUFFIXES:
-        cure = "import the repository's own files, after `pip install -e` say"
+        cure = "import the repository's own files, after pip install -e, say"
     else:
         cure = "include the repository's own headers, with their folder first in --include"
     if is_near and not checkout.is_ignored(path):
-        cure += ", or `git add` the copy"
+        cure += ", or add the copy to git"
     return NotCompared(f"{side.name} read {shown}, a copy of the changed {changed.name}", cure)
 
 
