@@ -22,8 +22,8 @@ from atomicbench.model.launch.description import KernelLaunch, Mismatch, Size
 from atomicbench.model.launch.outcome import (
     LaunchFault,
     LaunchNote,
-    Limit,
-    Location,
+    MemoryPlace,
+    ReachedLimit,
     Simulation,
     Site,
 )
@@ -37,7 +37,7 @@ def shown_name(file: str) -> str:
     return os.path.relpath(file) if Path(file).is_relative_to(Path.cwd()) else Path(file).name
 
 
-class Recorder:
+class RemarkMaker:
     def __init__(self, prepared: Prepared, placement: Placement, launch: KernelLaunch) -> None:
         self._prepared, self._placement, self._launch = prepared, placement, launch
 
@@ -70,7 +70,7 @@ class Recorder:
     def _caution(self, note: LaunchNote) -> Remark:
         return Remark(note.code.value, self._sites(note.sites), self._place(note.location))
 
-    def limit(self, limit: Limit) -> Remark:
+    def limit(self, limit: ReachedLimit) -> Remark:
         return Remark(
             limit.code.value,
             self._sites([limit.site] if limit.site else []),
@@ -107,7 +107,7 @@ class Recorder:
         called_at = 0 if (file, number) == outermost else outermost.line
         return LineFacts(shown_name(file), number, text, called_at)
 
-    def _place(self, location: Location | None) -> PlaceFacts | None:
+    def _place(self, location: MemoryPlace | None) -> PlaceFacts | None:
         if not location:
             return None
         if location.array is not None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from atomicbench import units
 from atomicbench.commands.simulate.records import SimulatedFacts, remarks_of, simulated_in
-from atomicbench.commands.simulate.wording import Writer
+from atomicbench.commands.simulate.wording import RemarkWriter
 from atomicbench.report.markup import bullets, code, paragraphs, plain, table
 from atomicbench.results.run import Run, context_of, device_of
 
@@ -15,7 +15,7 @@ def render(run: Run, all_rows: bool = False) -> str:
     facts, context = simulated_in(run), context_of(run)
     faults, cautions, limits = [], [], []
     for launch, result in enumerate(run.results(), 1):
-        writer = Writer(result.backend, facts.file, is_markdown=True)
+        writer = RemarkWriter(result.backend, facts.file, is_markdown=True)
         faults += [writer.remark(one, launch) for one in remarks_of(result, "faults")]
         cautions += [writer.remark(one) for one in remarks_of(result, "cautions")]
         limits += [writer.limit(one) for one in remarks_of(result, "limits")]

@@ -63,7 +63,7 @@ _LIMITS = {
 
 
 @dataclass(frozen=True)
-class Writer:
+class RemarkWriter:
     language: str
     file: str  # the kernel's own, whose lines need no file's name
     is_markdown: bool  # then no text of the user's may become markup

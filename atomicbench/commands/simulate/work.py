@@ -13,9 +13,9 @@ from atomicbench.commands.simulate.expectations import Expect
 from atomicbench.commands.simulate.languages.any_kernel import Asked, Prepared, prepare
 from atomicbench.commands.simulate.options import Simulate, Size, command_line, spelt_size
 from atomicbench.commands.simulate.placement import Placement
-from atomicbench.commands.simulate.recording import Recorder, shown_name
+from atomicbench.commands.simulate.recording import RemarkMaker, shown_name
 from atomicbench.commands.simulate.records import ArgumentFacts, SimulatedFacts, keys_of
-from atomicbench.commands.simulate.wording import Writer
+from atomicbench.commands.simulate.wording import RemarkWriter
 from atomicbench.errors import UsageError
 from atomicbench.jobs.context import new_context
 from atomicbench.machine_code.hints.compiled import TRITON
@@ -102,7 +102,7 @@ def _simulate(
         has_expectation=test is not None,
         arguments=_argument_facts(given, prepared, placement, left),
     )
-    cases = _cases(simulation, Recorder(prepared, placement, launch), prepared, facts, launch)
+    cases = _cases(simulation, RemarkMaker(prepared, placement, launch), prepared, facts, launch)
     for placed, array in zip(placement.arrays, left, strict=False):
         if placed.values.flags.writeable:
             np.copyto(placed.values, array)
@@ -131,20 +131,20 @@ def _argument_facts(
 
 def _cases(
     simulation: Simulation,
-    recorder: Recorder,
+    maker: RemarkMaker,
     prepared: Prepared,
     facts: SimulatedFacts,
     launch: KernelLaunch,
 ) -> list[Case]:
     """One for each launch. A fault is told only once, so no launch after it is called `ok`."""
-    writer = Writer(prepared.language, facts.file, is_markdown=False)
+    writer = RemarkWriter(prepared.language, facts.file, is_markdown=False)
     params = {"kernel": prepared.name, "blocks": _param(launch.grid)}
     params["block_size"] = _param(launch.block)
-    limits = [recorder.limit(simulation.limit)] if simulation.limit else []
+    limits = [maker.limit(simulation.limit)] if simulation.limit else []
     cases = []
     for number in range(launch.launches):
-        faults = recorder.faults(simulation, number)
-        cautions = [] if number else recorder.cautions(simulation)
+        faults = maker.faults(simulation, number)
+        cautions = [] if number else maker.cautions(simulation)
         result = Result(prepared.language, "wrong" if faults else "unknown" if limits else "ok")
         told = [writer.remark(fault, number + 1) for fault in faults]
         told += [*map(writer.limit, limits), *map(writer.remark, cautions)]

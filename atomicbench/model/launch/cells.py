@@ -20,12 +20,12 @@ class Releases(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Write:
+class LandedWrite:
     thread: RunningThread
     time: int  # at which the thread made it
     access: Access
     value: int
-    before: "Write | None"
+    before: "LandedWrite | None"
     landed_at: int
     releases: Releases | None
     seen_at: int = NEVER  # when a load that was not ordered after it first returned it
@@ -37,7 +37,7 @@ class Cell:
     size: int
     first_value: int
     value: int
-    last: Write | None = None  # a plain schedule keeps none until one releases
+    last: LandedWrite | None = None  # a plain schedule keeps none until one releases
     late: list[tuple[Touch, tuple[View, View] | None]] | None = None  # each with its release
     looks: int = 0  # accesses that came while it had late writes
     was_read: bool = False  # by an atomic or volatile read whose answer was used
@@ -47,7 +47,7 @@ class Cell:
     recent: list[Touch] = field(default_factory=list)
     crowds: dict[Access, Any] | None = None  # older accesses, by instruction
 
-    def write_as_at(self, time: int) -> Write | None:
+    def write_as_at(self, time: int) -> LandedWrite | None:
         write = self.last
         while write and write.landed_at > time:
             write = write.before

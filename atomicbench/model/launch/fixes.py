@@ -15,7 +15,7 @@ from atomicbench.model.launch.cells import Cell
 from atomicbench.model.launch.outcome import Fix, FixCode
 from atomicbench.model.launch.scheduler import is_used_atomic_read
 from atomicbench.model.launch.threads import RunningThread
-from atomicbench.model.launch.trace import Step, Trace
+from atomicbench.model.launch.trace import Trace, TracedStep
 from atomicbench.model.rules import can_release, covers
 
 Orderer = Access | Fence | None  # the widest release or acquire on one side of a signal
@@ -25,8 +25,8 @@ class _Signal(NamedTuple):
     """How word of the first step has reached a thread so far."""
 
     release: Orderer = None
-    write: Step | None = None  # the atomic or volatile write that first carried it
-    read: Step | None = None  # and the read that last took it up
+    write: TracedStep | None = None  # the atomic or volatile write that first carried it
+    read: TracedStep | None = None  # and the read that last took it up
     acquire: Orderer = None
 
 
@@ -34,7 +34,7 @@ class Adviser:
     def __init__(self, trace: Trace, events: Sequence[Event], waits: Collection[Access]) -> None:
         self._trace, self._events, self._waits = trace, events, waits
 
-    def for_race(self, first: Step, second: Step) -> list[Fix]:
+    def for_race(self, first: TracedStep, second: TracedStep) -> list[Fix]:
         one, other = _access(first), _access(second)
         if one.scope and other.scope:
             narrow = dict.fromkeys(access for access in (one, other) if access.scope == BLOCK)
@@ -57,7 +57,7 @@ class Adviser:
             return [Fix(FixCode.ADD_BARRIER, after, before)]
         return [Fix(FixCode.SEPARATE, one, other)]
 
-    def for_miss(self, write: Step, miss: Step) -> list[Fix]:
+    def for_miss(self, write: TracedStep, miss: TracedStep) -> list[Fix]:
         if signal := self._signal(write, miss):
             return _fences(write, signal, miss)
         return self._through_other_threads(write, miss) or self._before_next_read(write, miss)
@@ -68,7 +68,7 @@ class Adviser:
         read = _access(signal.read)
         return bool(signal.release or signal.acquire or read in self._waits or read.is_cas)
 
-    def _updates(self, step: Step) -> bool:
+    def _updates(self, step: TracedStep) -> bool:
         """Whether it is an atomic, or half of a plain load and store of one address."""
         if _access(step).scope:
             return _access(step).reads and _is_strong_write(step)
@@ -77,20 +77,20 @@ class Adviser:
             return any(s.time > step.time and _access(s).write for s in own)
         return any(s.time < step.time and _access(s).reads for s in own)
 
-    def _is_wait(self, step: Step) -> bool:
+    def _is_wait(self, step: TracedStep) -> bool:
         return step.event in self._waits
 
-    def _sets_up(self, store: Step, wait: Step) -> bool:
+    def _sets_up(self, store: TracedStep, wait: TracedStep) -> bool:
         """Whether it gives a lock or a counter its first value, which no atomic would make safe."""
         own = (s for s in self._trace.steps_of[store.thread] if s.event is wait.event)
         first_wait = next(own, None)
         return first_wait is not None and first_wait.time > store.time
 
-    def _beside(self, step: Step) -> list[Step]:
+    def _beside(self, step: TracedStep) -> list[TracedStep]:
         """Its thread's steps between the same two barriers."""
         return [s for s in self._trace.steps_of[step.thread] if s.met_at == step.met_at]
 
-    def _in_program_order(self, first: Step, second: Step) -> list[Event]:
+    def _in_program_order(self, first: TracedStep, second: TracedStep) -> list[Event]:
         """As one of the two threads ran them, or else as the code has them."""
         events = first.event, second.event
         for step in (first, second):
@@ -99,7 +99,7 @@ class Adviser:
                 return ran
         return sorted(events, key=self._events.index)
 
-    def _through_other_threads(self, one: Step, other: Step) -> list[Fix]:
+    def _through_other_threads(self, one: TracedStep, other: TracedStep) -> list[Fix]:
         """For a signal that another thread sends or takes for the block, with no barrier."""
         for from_block, to_block in ((True, False), (False, True), (True, True)):
             for first, second in ((one, other), (other, one)):
@@ -122,7 +122,7 @@ class Adviser:
     def _is_before(self, one: Event, other: Event | None) -> bool:
         return other is not None and self._events.index(one) <= self._events.index(other)
 
-    def _before_next_read(self, write: Step, miss: Step) -> list[Fix]:
+    def _before_next_read(self, write: TracedStep, miss: TracedStep) -> list[Fix]:
         """Two threads each write and then read what the other wrote, and both miss it."""
         fixes = []
         writes = [s for s in self._beside(miss) if s.time < miss.time and _is_strong_write(s)]
@@ -140,7 +140,11 @@ class Adviser:
         return list(dict.fromkeys(fixes))
 
     def _signal(
-        self, first: Step, second: Step, from_block: bool = False, to_block: bool = False
+        self,
+        first: TracedStep,
+        second: TracedStep,
+        from_block: bool = False,
+        to_block: bool = False,
     ) -> _Signal | None:
         """The best way by which word of the first step reached the second, through atomics.
 
@@ -173,7 +177,7 @@ class Adviser:
 
     def _follow(
         self,
-        step: Step,
+        step: TracedStep,
         reached: dict[RunningThread, _Signal],
         carried: dict[Cell, list[tuple[int, _Signal]]],
     ) -> None:
@@ -206,7 +210,7 @@ class Adviser:
                 earlier.append((number, signal))
 
 
-def _fences(first: Step, signal: _Signal, second: Step) -> list[Fix]:
+def _fences(first: TracedStep, signal: _Signal, second: TracedStep) -> list[Fix]:
     """What the signal lacks on each side."""
     assert signal.write and signal.read
     scope, fixes = _scope_for(first), []
@@ -220,7 +224,7 @@ def _fences(first: Step, signal: _Signal, second: Step) -> list[Fix]:
     return fixes
 
 
-def _scope_for(step: Step) -> str:
+def _scope_for(step: TracedStep) -> str:
     """Two threads of one block may stand for many, so global memory gets a fence for them all."""
     return BLOCK if step.address & WINDOW == SHARED else DEVICE
 
@@ -233,10 +237,10 @@ def _rank(signal: _Signal) -> tuple[bool, int, int]:
     return signal.read is not None, _width(signal.release), _width(signal.acquire)
 
 
-def _access(step: Step) -> Access:
+def _access(step: TracedStep) -> Access:
     assert isinstance(step.event, Access)
     return step.event
 
 
-def _is_strong_write(step: Step) -> bool:
+def _is_strong_write(step: TracedStep) -> bool:
     return isinstance(step.event, Access) and can_release(step.event)

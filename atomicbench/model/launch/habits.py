@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from atomicbench.model.events import Access
-from atomicbench.model.launch.cells import Cell, Touch, Write
+from atomicbench.model.launch.cells import Cell, LandedWrite, Touch
 from atomicbench.model.launch.sleepers import Poll
 from atomicbench.model.launch.threads import RunningThread
 
@@ -11,7 +11,7 @@ _REPEATS = 2  # times that an instruction may find one value before it is taken 
 
 # A thread's last read of a cell: the write, its value, the instructions that have found that value
 # in a row, and the time.
-Seen = tuple[Write | None, int, tuple[Access, ...], int]
+Seen = tuple[LandedWrite | None, int, tuple[Access, ...], int]
 
 
 @dataclass
@@ -22,7 +22,7 @@ class Habits:
     before_cas: set[Access] = field(default_factory=set)  # loads whose value a CAS then expected
     without_cas: set[Access] = field(default_factory=set)  # loads that no CAS followed, at times
 
-    def note_read(self, touch: Touch, cell: Cell, write: Write | None, value: int) -> None:
+    def note_read(self, touch: Touch, cell: Cell, write: LandedWrite | None, value: int) -> None:
         """An atomic or volatile read that only repeats marks its thread as polling."""
         thread, now, access, operands = touch
         finders: tuple[Access, ...] = (access,)

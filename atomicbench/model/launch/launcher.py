@@ -19,19 +19,19 @@ from atomicbench.model.launch.description import KernelLaunch, Size
 from atomicbench.model.launch.habits import Habits
 from atomicbench.model.launch.memory import (
     LaunchMemory,
+    NeedsFinerCells,
     OutOfBounds,
     SpoiledMemory,
-    StartAgain,
 )
 from atomicbench.model.launch.orders import order_of
 from atomicbench.model.launch.outcome import (
     FaultCode,
     LaunchFault,
     LaunchNote,
-    Limit,
     LimitCode,
-    Location,
+    MemoryPlace,
     NoteCode,
+    ReachedLimit,
     Schedule,
     Site,
 )
@@ -49,7 +49,7 @@ class UnorderedPair(NamedTuple):
     launch: int
     sites: tuple[Site, Site]
     times: tuple[int, int]  # by which a trace of the same schedule finds the two steps
-    location: Location
+    location: MemoryPlace
 
 
 @dataclass(eq=False)
@@ -63,7 +63,7 @@ class ScheduleRun:
     pairs: list[UnorderedPair] = field(default_factory=list)
     racing_loads: list[dict[int, Access]] = field(default_factory=list)  # by launch and time
     fault: LaunchFault | None = None
-    limit: Limit | None = None
+    limit: ReachedLimit | None = None
     wait_for_block: LaunchNote | None = None
     traces: list[Trace] = field(default_factory=list)  # of each launch, if they were asked for
     steps: int = 0
@@ -74,7 +74,7 @@ class ScheduleRun:
 
 
 class _PastLimit(Exception):
-    def __init__(self, limit: Limit) -> None:
+    def __init__(self, limit: ReachedLimit) -> None:
         super().__init__()
         self.limit = limit
 
@@ -96,7 +96,7 @@ class Launcher:
         while True:
             try:
                 return self._attempt(schedule, self._regions)
-            except StartAgain:
+            except NeedsFinerCells:
                 continue
 
     def traces_of(self, run: ScheduleRun) -> list[Trace]:
@@ -109,7 +109,7 @@ class Launcher:
         spoiled = [{at for at in some if some[at] in loads} for some in run.racing_loads]
         try:
             again = self._attempt(run.schedule, run.regions.copy(), spoiled=spoiled)
-        except StartAgain:  # it made an access that it had never made
+        except NeedsFinerCells:  # it made an access that it had never made
             return True
         arrays = zip(run.arrays, again.arrays, strict=True)
         has_same_arrays = all(one.tobytes() == other.tobytes() for one, other in arrays)
@@ -120,7 +120,7 @@ class Launcher:
         block = _coordinates(thread.block.number, self.launch.grid)
         return Site(event, block, _coordinates(thread.number, self.launch.block))
 
-    def locate(self, address: int, event: Event) -> Location | None:
+    def locate(self, address: int, event: Event) -> MemoryPlace | None:
         return self._regions.locate(address, event.size) if isinstance(event, Access) else None
 
     def _attempt(
@@ -166,7 +166,7 @@ class Launcher:
     ) -> None:
         def report(scheduler: Scheduler) -> None:
             if _STEPS_FOR_A_CELL * len(memory.cells) > description.MAX_STEPS:
-                raise _PastLimit(Limit(LimitCode.STEPS, description.MAX_STEPS))
+                raise _PastLimit(ReachedLimit(LimitCode.STEPS, description.MAX_STEPS))
             self._require_within_limits(scheduler, may_predict=run.schedule.number == 0)
             self._report(
                 (number + scheduler.blocks_done / self.launch.blocks) / self.launch.launches
@@ -193,22 +193,22 @@ class Launcher:
         """A launch that is plainly too long is refused once its first blocks have shown that."""
         most = description.MAX_STEPS
         if scheduler.steps > most:
-            raise _PastLimit(Limit(LimitCode.STEPS, most))
+            raise _PastLimit(ReachedLimit(LimitCode.STEPS, most))
         if scheduler.lines_run > description.MAX_INSTRUCTIONS:
-            raise _PastLimit(Limit(LimitCode.INSTRUCTIONS, description.MAX_INSTRUCTIONS))
+            raise _PastLimit(ReachedLimit(LimitCode.INSTRUCTIONS, description.MAX_INSTRUCTIONS))
         # The first block may do all the work of a queue, and blocks that run together end at once.
         if may_predict and scheduler.blocks_done > 2 and scheduler.steps > most // 8:
             left = self.launch.blocks - scheduler.blocks_done
             needed = scheduler.steps + left * scheduler.last_block_steps
             if needed > 2 * most and scheduler.room == 1:
-                raise _PastLimit(Limit(LimitCode.STEPS, most, needed))
+                raise _PastLimit(ReachedLimit(LimitCode.STEPS, most, needed))
 
     def _note_halt(self, run: ScheduleRun, launch: int, halt: Halt) -> None:
         thread, cause = halt.thread, halt.cause
         site = self.site(thread, thread.event) if thread.event else None
         reason = cause.reason if isinstance(cause, Stop) else str(cause)
         if isinstance(cause, Unknown | Unmodelled):
-            run.limit = Limit(LimitCode.INSTRUCTION, site=site, reason=reason)
+            run.limit = ReachedLimit(LimitCode.INSTRUCTION, site=site, reason=reason)
             return
         assert site
         code = FaultCode.OUT_OF_BOUNDS if isinstance(cause, OutOfBounds) else FaultCode.ILLEGAL

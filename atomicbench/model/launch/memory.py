@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from atomicbench.model.addresses import LOCAL, SHARED, WINDOW, require_legal, undefined_bytes
 from atomicbench.model.events import Access, Fault, Fence, Meeting, Operands
 from atomicbench.model.kernel import Kernel
-from atomicbench.model.launch.cells import Cell, Touch, Write
+from atomicbench.model.launch.cells import Cell, LandedWrite, Touch
 from atomicbench.model.launch.habits import Habits, is_waiting
 from atomicbench.model.launch.ordering import Offer, Ordering
 from atomicbench.model.launch.races import RaceFinder, kind_masks
@@ -28,7 +28,7 @@ class OutOfBounds(Fault):
     pass
 
 
-class StartAgain(Exception):
+class NeedsFinerCells(Exception):
     """A region needs finer records than it has had. It will get them in the next attempt."""
 
 
@@ -141,7 +141,7 @@ class LaunchMemory:
             must_start_again = region.is_tracked or region in self._read_untracked
             region.is_tracked, region.cell_bytes = True, size
             if must_start_again:
-                raise StartAgain
+                raise NeedsFinerCells
         size = region.cell_bytes
         for at in range(offset, offset + access.size, size):
             if (start := region.start + at) not in cells:
@@ -197,7 +197,9 @@ class LaunchMemory:
                     cell.last.landed_at = landed_at
         return old
 
-    def _oldest_allowed(self, thread: RunningThread, access: Access, cell: Cell) -> Write | None:
+    def _oldest_allowed(
+        self, thread: RunningThread, access: Access, cell: Cell
+    ) -> LandedWrite | None:
         """The write that a hostile load returns. None stands for the cell's first value."""
         if cell.late:
             self._land_for(thread, access, cell)
@@ -216,7 +218,7 @@ class LaunchMemory:
             write.seen_at = min(write.seen_at, self.now)
         return write
 
-    def _read(self, touch: Touch, cell: Cell, write: Write | None, value: int) -> int:
+    def _read(self, touch: Touch, cell: Cell, write: LandedWrite | None, value: int) -> int:
         """`value` is the whole access's, which may be wider than the cell."""
         thread, _, access, _ = touch
         if access.scope and (access.acquires or (write and write.releases)):
@@ -246,7 +248,7 @@ class LaunchMemory:
             self.now += 1  # each publication needs a time of its own
             releases = self._ordering.releases(thread, access, offer, cell, self.now)
         before = last if self._keeps_history else None
-        cell.last = Write(thread, time, access, value, before, self.now, releases)
+        cell.last = LandedWrite(thread, time, access, value, before, self.now, releases)
         if self._trace:
             self._trace.add_write(cell, cell.last)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from atomicbench.model import rules
 from atomicbench.model.events import BLOCK, DEVICE, Access, Event, Fence
-from atomicbench.model.launch.cells import Cell, Releases, Write
+from atomicbench.model.launch.cells import Cell, LandedWrite, Releases
 from atomicbench.model.launch.threads import Barrier, RunningBlock, RunningThread
 from atomicbench.model.launch.views import NOTHING, Publisher, View, joined
 
@@ -35,7 +35,7 @@ class Ordering:
             self._block_fences[thread.block] = near | own.view
 
     def read(
-        self, thread: RunningThread, access: Access, cell: Cell, write: Write | None, now: int
+        self, thread: RunningThread, access: Access, cell: Cell, write: LandedWrite | None, now: int
     ) -> None:
         near = far = NOTHING
         if write and write.releases and _are_strong(thread, access, write):
@@ -93,7 +93,7 @@ def _view_of_all(threads: Sequence[RunningThread], now: int) -> View:
     return joined(t.knowledge.view for t in threads) | View(dict.fromkeys(threads, now))
 
 
-def _are_strong(thread: RunningThread, access: Access, write: Write) -> bool:
+def _are_strong(thread: RunningThread, access: Access, write: LandedWrite) -> bool:
     is_same_block = thread.block is write.thread.block
     return rules.are_morally_strong(access.scope, write.access.scope, is_same_block)
 

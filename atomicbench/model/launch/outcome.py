@@ -62,7 +62,7 @@ class Site(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Location:
+class MemoryPlace:
     """A place in memory."""
 
     space: str  # "global", "shared" or "local"
@@ -98,7 +98,7 @@ class LaunchFault:
     schedule: Schedule  # the first that showed it
     launch: int = 0  # from 0
     sites: Sequence[Site] = ()
-    location: Location | None = None
+    location: MemoryPlace | None = None
     fixes: Sequence[Fix] = ()  # all are needed. There are none if we cannot tell.
     mismatch: Mismatch | None = None  # for MISSING_FENCE, `expected` may be a plain run's result
     reason: str = ""
@@ -108,11 +108,11 @@ class LaunchFault:
 class LaunchNote:
     code: NoteCode
     sites: Sequence[Site] = ()
-    location: Location | None = None
+    location: MemoryPlace | None = None
 
 
 @dataclass(frozen=True)
-class Limit:
+class ReachedLimit:
     """Why the simulation stopped short."""
 
     code: LimitCode
@@ -126,7 +126,7 @@ class Limit:
 class Simulation:
     faults: Sequence[LaunchFault]
     notes: Sequence[LaunchNote]
-    limit: Limit | None
+    limit: ReachedLimit | None
     arrays: Sequence[NDArray[Any]]  # as the plainest run left them, even if it stopped early
     variables: Mapping[str, bytes]  # the `__device__` ones, likewise, by their names in PTX
     schedules: Sequence[Schedule]  # those that were run

@@ -13,7 +13,7 @@ from atomicbench.model.addresses import (
     undefined_bytes,
 )
 from atomicbench.model.launch.description import KernelLaunch, address_of_array
-from atomicbench.model.launch.outcome import Location
+from atomicbench.model.launch.outcome import MemoryPlace
 
 _WORD_BYTES = 4
 
@@ -53,17 +53,17 @@ class Regions:
         """The only region that can hold this address."""
         return self.all[bisect(self._starts, address) - 1]
 
-    def locate(self, address: int, size: int) -> Location:
+    def locate(self, address: int, size: int) -> MemoryPlace:
         """By the nearest region in the same window of addresses."""
         window = address & WINDOW
         space = {SHARED: "shared", LOCAL: "local"}.get(window, "global")
         near = [region for region in self.all if region.start & WINDOW == window]
         if not near:
             offset = address if space == "global" else address - window
-            return Location(space, "", None, offset, size, 0)
+            return MemoryPlace(space, "", None, offset, size, 0)
         region = min(near, key=lambda r: max(r.start - address, address - r.start - r.size + 1))
         offset, element_bytes = address - region.start, region.element_bytes or size
-        return Location(space, region.name, region.array, offset, element_bytes, region.size)
+        return MemoryPlace(space, region.name, region.array, offset, element_bytes, region.size)
 
 
 def regions_of(launch: KernelLaunch, layout: Layout) -> Regions:

@@ -37,7 +37,7 @@ _CHANCE_OF_WAKING = 0.25  # a sleeper, at each turn of a random order
 _REPORT_EVERY = 20_000  # steps
 
 
-class Memory(Witness, Protocol):
+class ScheduledMemory(Witness, Protocol):
     changes: int  # how many writes have changed a value
     stirred: dict[Any, None]  # the cells that have changed while a thread slept on them
 
@@ -90,7 +90,7 @@ class Scheduler:
         kernel: Kernel,
         shape: Place,
         arguments: Sequence[int],
-        memory: Memory,
+        memory: ScheduledMemory,
         order: Order,
         report: Callable[["Scheduler"], None],
         strict_masks: bool = False,

@@ -23,10 +23,10 @@ from atomicbench.model.launch.outcome import (
     FaultCode,
     LaunchFault,
     LaunchNote,
-    Limit,
     LimitCode,
-    Location,
+    MemoryPlace,
     NoteCode,
+    ReachedLimit,
     Schedule,
     Simulation,
 )
@@ -52,7 +52,7 @@ def run_schedules(
     try:
         kernel = Kernel(ptx, name, approximate=True, allows_unknown=True)
     except Unknown as unknown:
-        return _refused(launch, Limit(LimitCode.INSTRUCTION, reason=str(unknown)))
+        return _refused(launch, ReachedLimit(LimitCode.INSTRUCTION, reason=str(unknown)))
     if (given := [len(argument) for argument in launch.arguments]) != kernel.parameter_bytes:
         raise UsageError(f"{name} takes arguments of {kernel.parameter_bytes} bytes, not {given}")
     if limit := _limit_on_size(kernel, launch):
@@ -61,17 +61,17 @@ def run_schedules(
     return simulator.run(may_choose=schedules is None)
 
 
-def _limit_on_size(kernel: Kernel, launch: KernelLaunch) -> Limit | None:
+def _limit_on_size(kernel: Kernel, launch: KernelLaunch) -> ReachedLimit | None:
     if (threads := launch.blocks * launch.block_threads) > description.MAX_THREADS:
-        return Limit(LimitCode.THREADS, description.MAX_THREADS, threads)
+        return ReachedLimit(LimitCode.THREADS, description.MAX_THREADS, threads)
     size = sum(array.values.nbytes for array in launch.arrays) + launch.shared_bytes
     size += sum(map(len, kernel.layout.contents.values()))
     if size > description.MAX_ARRAY_BYTES:
-        return Limit(LimitCode.MEMORY, description.MAX_ARRAY_BYTES, size)
+        return ReachedLimit(LimitCode.MEMORY, description.MAX_ARRAY_BYTES, size)
     return None
 
 
-def _refused(launch: KernelLaunch, limit: Limit) -> Simulation:
+def _refused(launch: KernelLaunch, limit: ReachedLimit) -> Simulation:
     return Simulation([], [], limit, [array.values for array in launch.arrays], {}, [], 0)
 
 
@@ -194,7 +194,7 @@ class _Simulator:
             NoteCode.ROUNDING_DEPENDS_ON_SCHEDULE if is_rounding else NoteCode.DEPENDS_ON_SCHEDULE
         )
         return LaunchNote(
-            code, (), Location("global", name, at, offset, first.itemsize, first.nbytes)
+            code, (), MemoryPlace("global", name, at, offset, first.itemsize, first.nbytes)
         )
 
 

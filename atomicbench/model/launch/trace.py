@@ -7,13 +7,13 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from atomicbench.model.events import Access, Event, Meeting
-from atomicbench.model.launch.cells import Cell, Write
+from atomicbench.model.launch.cells import Cell, LandedWrite
 from atomicbench.model.launch.threads import Barrier, RunningThread
 
 Graph = Mapping[int, Sequence[int]]  # from the time of each step, to those that must follow it
 
 
-class Step(NamedTuple):
+class TracedStep(NamedTuple):
     time: int  # the threads that meet have a step each, with one time
     thread: RunningThread
     event: Event
@@ -23,19 +23,21 @@ class Step(NamedTuple):
 
 class Trace:
     def __init__(self) -> None:
-        self.steps: list[Step] = []
-        self.steps_of: defaultdict[RunningThread, list[Step]] = defaultdict(list)
+        self.steps: list[TracedStep] = []
+        self.steps_of: defaultdict[RunningThread, list[TracedStep]] = defaultdict(list)
         self._writes: defaultdict[Cell, list[int]] = defaultdict(list)  # times, as they landed
         # By a step's time: a cell, and how many of its writes a read saw or a write came to be.
         self.read_at: dict[int, tuple[Cell, int]] = {}
         self.written_at: dict[int, tuple[Cell, int]] = {}
-        self._reads: list[tuple[Step, Cell, int]] = []
-        self._missed: list[tuple[int, Step]] = []  # a write that had been made, and who missed it
+        self._reads: list[tuple[TracedStep, Cell, int]] = []
+        self._missed: list[
+            tuple[int, TracedStep]
+        ] = []  # a write that had been made, and who missed it
         self._arrivals: defaultdict[Barrier, list[int]] = defaultdict(list)
         self._handovers: list[tuple[int, int]] = []  # from a `bar.arrive` to its barrier's end
 
     def add(self, thread: RunningThread, time: int, event: Event, address: int = 0) -> None:
-        self.steps.append(Step(time, thread, event, address, thread.block.met_at))
+        self.steps.append(TracedStep(time, thread, event, address, thread.block.met_at))
         self.steps_of[thread].append(self.steps[-1])
 
     def add_meeting(
@@ -51,7 +53,7 @@ class Trace:
         elif barrier:
             self._arrivals[barrier].append(time)
 
-    def add_read(self, cell: Cell, write: Write | None) -> None:
+    def add_read(self, cell: Cell, write: LandedWrite | None) -> None:
         """The last step has read this write, or else the cell's first value."""
         step, count, later = self.steps[-1], len(self._writes[cell]), cell.last
         while later and later is not write:
@@ -61,19 +63,21 @@ class Trace:
         self.read_at[step.time] = cell, count
         self._reads.append((step, cell, count))
 
-    def add_write(self, cell: Cell, write: Write) -> None:
+    def add_write(self, cell: Cell, write: LandedWrite) -> None:
         self._writes[cell].append(write.time)
         self.written_at[write.time] = cell, len(self._writes[cell])
         if write.time == self.steps[-1].time and not write.access.reads:
             self._missed += [(touch[1], self.steps[-1]) for touch, _ in cell.late or ()]
 
-    def step_at(self, time: int) -> Step:
+    def step_at(self, time: int) -> TracedStep:
         return self.steps[bisect_left(self.steps, time, key=lambda step: step.time)]
 
-    def steps_after(self, time: int) -> list[Step]:
+    def steps_after(self, time: int) -> list[TracedStep]:
         return self.steps[bisect_left(self.steps, time + 1, key=lambda step: step.time) :]
 
-    def impossible_misses(self, waits: Collection[Access]) -> Iterator[tuple[Step, Step]]:
+    def impossible_misses(
+        self, waits: Collection[Access]
+    ) -> Iterator[tuple[TracedStep, TracedStep]]:
         """Each write, and a step that missed it, which no interleaving of the threads explains.
 
         There is one just if the steps cannot be put in an order in which every read sees the

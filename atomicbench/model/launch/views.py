@@ -17,32 +17,34 @@ class Timeline:
     """A thread or a block."""
 
     # By chain: when it was published there, and the time up to which that covered it.
-    published: dict["Chain", list[tuple[int, int]]] = field(default_factory=dict, init=False)
+    published: dict["PublicationChain", list[tuple[int, int]]] = field(
+        default_factory=dict, init=False
+    )
 
     def is_published_in(self, view: "View", time: int) -> bool:
         """Whether the view has, through a chain, what this did at that time."""
         published = self.published
         for chain in view if len(view) < len(published) else published:
             if chain in published and chain in view:
-                assert isinstance(chain, Chain)
+                assert isinstance(chain, PublicationChain)
                 marks = published[chain]
                 at = bisect(marks, view[chain], key=itemgetter(0))
                 if at and marks[at - 1][1] > time:
                     return True
         return False
 
-    def publish(self, chain: "Chain", now: int, until: int) -> None:
+    def publish(self, chain: "PublicationChain", now: int, until: int) -> None:
         marks = self.published.setdefault(chain, [])
         if not marks or marks[-1][1] < until:
             marks.append((now, until))
 
 
 @dataclass(slots=True, eq=False)
-class Chain:
+class PublicationChain:
     latest: int = 0  # the time of its last publication
 
 
-class View(dict[Timeline | Chain, int]):
+class View(dict[Timeline | PublicationChain, int]):
     """It is never changed once it is made, so threads can share one."""
 
     __slots__ = ()
@@ -85,7 +87,7 @@ class Publisher:
     """
 
     def __init__(self) -> None:
-        self.fences = Chain()
+        self.fences = PublicationChain()
 
     def at_fence(self, view: View, now: int) -> None:
         for key, until in view.items():
@@ -94,8 +96,8 @@ class Publisher:
 
     def at_write(self, view: View, now: int) -> View:
         """A view that other blocks can use, with all that is in this one."""
-        own = (key for key in view if isinstance(key, Chain) and key is not self.fences)
-        chain = next((key for key in own if view[key] == key.latest), None) or Chain()
+        own = (key for key in view if isinstance(key, PublicationChain) and key is not self.fences)
+        chain = next((key for key in own if view[key] == key.latest), None) or PublicationChain()
         for key, until in view.items():
             if isinstance(key, Timeline):
                 key.publish(chain, now, until)
@@ -112,4 +114,6 @@ class Publisher:
     def chains_of(self, view: View) -> View:
         """A new view with only its chains, less those that its last `fence.sc` includes."""
         fenced = view.get(self.fences, 0)
-        return View({k: time for k, time in view.items() if time >= fenced and type(k) is Chain})
+        return View(
+            {k: time for k, time in view.items() if time >= fenced and type(k) is PublicationChain}
+        )
