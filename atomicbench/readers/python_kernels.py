@@ -3,11 +3,12 @@
 import gc
 import os
 import runpy
+import signal
 import sys
 import traceback
 from collections import deque
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from types import FrameType, FunctionType, ModuleType, NoneType
@@ -22,6 +23,11 @@ from atomicbench.readers.python_compilers import Kernel, kernel_of
 _SIMULATORS = ("NUMBA_ENABLE_CUDASIM", "NUMBA_DISABLE_JIT", "TRITON_INTERPRET")
 # Their own jitted functions, such as Triton's `sum`, are nobody's kernels.
 _COMPILERS = ("numba", "numba_cuda", "numba_cuda_mlir", "triton", "cupy", "cupyx")
+MAX_RUN_SECONDS = 120  # enough to import a large framework from a cold disk
+
+
+class _TookTooLong(BaseException):
+    """No `except Exception` in the user's file can swallow this."""
 
 
 def run_file(path: Path, arch: str) -> list[object]:
@@ -34,12 +40,18 @@ def run_file(path: Path, arch: str) -> list[object]:
     sys.argv, sys.dont_write_bytecode = [str(path)], True
     sys.path.insert(0, str(path.parent))
     try:
-        with _numba_without_a_gpu(arch):  # it compiles as soon as it is given a signature
+        # Numba compiles as soon as it is given a signature.
+        with _numba_without_a_gpu(arch), _time_limit():
             defined = runpy.run_path(str(path), run_name=path.stem)
-    except (Exception, SystemExit) as error:
+    except (Exception, SystemExit, _TookTooLong) as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == str(path)]
         where = f" at line {lines[-1]}" if lines else ""
+        if isinstance(error, _TookTooLong):
+            raise Failure(
+                f"it was still running{where} after {MAX_RUN_SECONDS} s; move its work under "
+                '`if __name__ == "__main__":`'
+            ) from None
         raise Failure(
             f"running it failed{where} ({one_line(error)}); mend that, or if it needs a GPU, "
             'move it under `if __name__ == "__main__":`'
@@ -49,6 +61,21 @@ def run_file(path: Path, arch: str) -> list[object]:
         for name, value in defined.items()
         if name != "__builtins__" and (not _is_module(value) or _lies_beside(value, path))
     ]
+
+
+@contextmanager
+def _time_limit() -> Iterator[None]:
+    """It raises inside the user's code, so the traceback has the line that does not end."""
+
+    def stop(*_: object) -> None:
+        raise _TookTooLong
+
+    signal.signal(signal.SIGALRM, stop)
+    signal.setitimer(signal.ITIMER_REAL, MAX_RUN_SECONDS)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def _numba_without_a_gpu(arch: str) -> AbstractContextManager[Any]:
