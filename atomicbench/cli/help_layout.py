@@ -22,6 +22,8 @@ def _write_options(command: Any, context: Any, formatter: Any) -> None:
     for parameter in command.get_params(context):
         if parameter.param_type_name == "option" and (row := parameter.get_help_record(context)):
             groups[_TITLES.get(parameter.name, "Workload")].append(row)
+    if len(groups["What to compare"]) == 1:  # a lone --arch only says what to build for
+        groups["Workload"] += groups.pop("What to compare")
     for title, rows in groups.items():
         if rows:
             with formatter.section(title):
