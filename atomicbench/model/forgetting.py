@@ -89,8 +89,8 @@ def _recounted(memory: Memory, field: View, moved: Callable[[View], View]) -> Me
             moved_by_cell(own.released),
         )
 
-    return Memory(
-        tuple(tuple(map(moved_write, history)) for history in memory.histories),
-        tuple(map(moved_knowledge, memory.threads)),
-        moved_releases(memory.sequential),
+    return memory._replace(
+        histories=tuple(tuple(map(moved_write, history)) for history in memory.histories),
+        threads=tuple(map(moved_knowledge, memory.threads)),
+        sequential=moved_releases(memory.sequential),
     )

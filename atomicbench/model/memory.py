@@ -60,7 +60,7 @@ def effects(
     memory: Memory, who: Who, access: Access, location: Location, operands: Operands
 ) -> Iterator[Effect]:
     """Every way in which the access can go. The one that reads the latest write is first."""
-    attempt = _Attempt(memory, who, access, location, operands)
+    attempt = _Attempt(_having_begun(memory, who, access.releases), who, access, location, operands)
     if access.is_read_only:
         yield from attempt.through_the_read_only_cache()
         return
@@ -104,7 +104,7 @@ class _Attempt:
 
     def landing_earlier(self) -> Iterator[Effect]:
         """Before a write that the thread knows nothing of, if that would then go as it did."""
-        history = self._history
+        history, thread = self._history, self._who.thread
         for at in reversed(range(self._oldest, len(history) - 1)):
             following = history[at + 1]
             if following.tie is Tie.THREAD or self._mask & ~following.mask:
@@ -112,10 +112,9 @@ class _Attempt:
             old, new = self._values(at)
             if following.tie is Tie.NEW_VALUE and new != old:
                 continue
-            own, releases = self._ordered(at)
-            passed_on = following.releases
-            if following.tie is not Tie.NOTHING and merged([*passed_on, *releases]) != passed_on:
+            if following.tie is not Tie.NOTHING and self._memory.has_released >> thread & 1:
                 continue
+            own, releases = self._ordered(at)
             after = self._after(own, new, releases, new == old, at)
             yield Effect(after, old, new, history[-1], False, self._lacks_acquire(at), True)
 
@@ -203,6 +202,8 @@ class _Attempt:
 
 
 def after_fence(memory: Memory, who: Who, fence: Fence) -> Memory:
+    if fence.releases and memory.begun >> who.thread & 1:
+        memory = _having_begun(memory, who, releases=True)
     sequential = memory.sequential
     own = rules.after_fence(memory.threads[who.thread], fence, *offered(sequential, who))
     if fence.is_sequential:
@@ -217,12 +218,23 @@ def after_barrier(memory: Memory, threads: Iterable[int]) -> Memory:
     for thread in met:
         view |= memory.threads[thread].view
     known = (own._replace(view=view) if at in met else own for at, own in enumerate(memory.threads))
-    return memory._replace(threads=tuple(known))
+    begun = memory.begun | sum(1 << thread for thread in met)
+    return memory._replace(threads=tuple(known), begun=begun)
 
 
 def after_end(memory: Memory, who: Who) -> Memory:
     """What an ended thread knew no longer tells states apart."""
+    others = ~(1 << who.thread)
+    memory = memory._replace(begun=memory.begun & others, has_released=memory.has_released & others)
     return without_unreadable(_with_thread(memory, who, ENDED))
+
+
+def _having_begun(memory: Memory, who: Who, releases: bool) -> Memory:
+    """A release that comes before all of its thread's accesses has nothing to pass on."""
+    own = 1 << who.thread
+    if not memory.begun & own:
+        return memory._replace(begun=memory.begun | own)
+    return memory._replace(has_released=memory.has_released | own) if releases else memory
 
 
 def _tie_of(access: Access) -> Tie:
@@ -250,11 +262,11 @@ def _from_last(choices: list[int], test: Callable[[int], bool]) -> list[int]:
 def _with_history(memory: Memory, cell: int, history: tuple[Write, ...]) -> Memory:
     histories = [*memory.histories, *[()] * (cell + 1 - len(memory.histories))]
     histories[cell] = history
-    return Memory(tuple(histories), memory.threads, memory.sequential)
+    return memory._replace(histories=tuple(histories))
 
 
 def _with_thread(memory: Memory, who: Who, own: Knowledge[View]) -> Memory:
     threads, at = memory.threads, who.thread
     if threads[at] == own:
         return memory
-    return Memory(memory.histories, (*threads[:at], own, *threads[at + 1 :]), memory.sequential)
+    return memory._replace(threads=(*threads[:at], own, *threads[at + 1 :]))

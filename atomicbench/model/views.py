@@ -34,7 +34,7 @@ class Tie(IntEnum):
     """What hangs on the value that a write replaced, which decides what may yet land before it."""
 
     NOTHING = 0  # a store
-    RELEASES = 1  # an exchange whose result is unused, which only passes them on
+    RELEASES = 1  # an exchange whose result is unused, which may still acquire and pass them on
     NEW_VALUE = 2  # any other atomic whose result is unused
     THREAD = 3  # an atomic whose result is used
 
@@ -56,6 +56,9 @@ class Memory(NamedTuple):
     histories: tuple[tuple[Write, ...], ...]  # by cell. One that is missing or empty is unwritten.
     threads: tuple[Knowledge[View], ...]
     sequential: Releases = ()  # the writes that earlier `fence.sc` instructions published
+    # A bit for each thread. Views cannot tell these, since they forget what all threads know.
+    begun: int = 0  # it has made an access
+    has_released: int = 0  # and has then made a release or a releasing fence
 
 
 def oldest_in(view: View, cell: int) -> int:
