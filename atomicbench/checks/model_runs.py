@@ -22,6 +22,10 @@ class WrongOnModel(Wrong):
         self.cause, self.steps = cause, steps
 
 
+class UnsetPointer(Unknown):
+    """It is the same in every scenario, unlike a limit."""
+
+
 def run(stage: Stage, seed: int) -> list[str]:
     """Raises `WrongOnModel` or `Unknown`, and returns the judge's notes."""
     try:
@@ -111,9 +115,9 @@ def _as_note(objection: Objection, stage: Stage, execution: Execution) -> str:
     elif execution.world.faulty_thread is None:
         cause = causes.of_endless_wait(execution, stage)
     elif variable := unset_pointers.behind_the_fault(execution, stage):
-        raise Unknown(
-            f"what the pointer {variable} points to: it is null because no host has set it; give "
-            "it a first value in the adapter, or check on a GPU"
+        raise UnsetPointer(
+            f"what the pointer {variable} points to, since no host has set it; give it a "
+            "__device__ array as its first value"
         )
     else:
         cause = None

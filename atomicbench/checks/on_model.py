@@ -1,9 +1,10 @@
 """Runs a backend's functions on the model of a GPU."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
 
 from atomicbench.checks import model_runs, scenario_table, singles, special_values
-from atomicbench.checks.model_runs import WrongOnModel
+from atomicbench.checks.model_runs import UnsetPointer, WrongOnModel
 from atomicbench.checks.scenario import Call, Caller, Scenario, Showing, value_text
 from atomicbench.checks.slots import LoopRun
 from atomicbench.checks.staging import LoadedOperation, Stage
@@ -22,10 +23,19 @@ from atomicbench.workload.work import CopySplit, Launch, Shape, Work
 MAX_RIVALS_FOR_A_LOCK = 256  # in the timed loop, whose steps grow with the square of that number
 
 
+@dataclass
+class Passed:
+    """What has run without a fault, by its code. Architectures and versions often have the same."""
+
+    scenarios: dict[Hashable, list[str]] = field(default_factory=dict)  # with their notes
+    loops: dict[Hashable, LoopRun] = field(default_factory=dict)
+
+
 class ModelChecks:
     """For one backend's functions on one type, with one order, scope and kind of memory."""
 
-    def __init__(self, seed: int, block_size: int) -> None:
+    def __init__(self, seed: int, block_size: int, passed: Passed) -> None:
+        self._passed = passed
         self._seed, self._block_size, self._device = seed, block_size, ModelDevice()
         self._loaded: dict[Operation, LoadedOperation] = {}
         self._take_locks: set[Operation] = set()
@@ -67,10 +77,9 @@ class ModelChecks:
             if len(scenario.threads) > self._block_size and not scenario.has_one_thread_a_block:
                 continue
             try:
-                notes = model_runs.run(self._stage(scenario, shape), self._seed)
-                yield Showing(scenario, notes=notes)
-            except Wrong as wrong:
-                yield Showing(scenario, wrong)
+                yield Showing(scenario, notes=self._run(scenario, shape))
+            except (Wrong, UnsetPointer) as failure:
+                yield Showing(scenario, failure)
             except Unknown as limit:
                 too_large.append(kind)
                 yield Showing(scenario, Unknown(f"{limit}, with {scenario.title}"))
@@ -80,11 +89,22 @@ class ModelChecks:
         loaded = self._device.load(builds.program(request).kernels[TIMED])
         size = 2 * work.block_size + work.block_size // 2 + 1
         interleaves = work.op not in self._take_locks or work.block_size <= MAX_RIVALS_FOR_A_LOCK
+        if (key := (loaded.digest, request.shape, work.block_size)) in self._passed.loops:
+            return self._passed.loops[key]
         try:
             slots = self._device.run_loop_in_last_block(loaded, work, size, interleaves)
         except Fault as fault:
             raise Wrong(f"in blocks of {work.block_size} threads, {fault}") from None
-        return LoopRun(((Launch(0, size), CopySplit(1, size)),), slots, rivals=None)
+        launches = ((Launch(0, size), CopySplit(1, size)),)
+        self._passed.loops[key] = LoopRun(launches, slots.copy(), rivals=None)
+        return self._passed.loops[key]
+
+    def _run(self, scenario: Scenario, shape: Shape) -> list[str]:
+        called = (self._loaded[op] for op in scenario.backends_ops)
+        key = scenario, shape.shared, *((one.kernel.digest, one.returns_old) for one in called)
+        if key not in self._passed.scenarios:
+            self._passed.scenarios[key] = model_runs.run(self._stage(scenario, shape), self._seed)
+        return self._passed.scenarios[key]
 
     def _stage(self, scenario: Scenario, shape: Shape) -> Stage:
         called = {op: self._loaded[op] for op in scenario.backends_ops}
@@ -115,7 +135,7 @@ class ModelChecks:
         scenarios = [self._replayed(shape, stopped.turn), *scenario_table.scenarios_alone(shape)]
         unknown = None
         for showing in self.run_scenarios(scenarios, shape):
-            if isinstance(showing.failure, Wrong):
+            if isinstance(showing.failure, Wrong | UnsetPointer):
                 return showing.failure
             unknown = unknown or showing.failure
         if isinstance(stopped.cause, Fault):

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from atomicbench.checks import scenario_table
-from atomicbench.checks.on_model import ModelChecks
+from atomicbench.checks.on_model import ModelChecks, Passed
 from atomicbench.checks.scenario import Scenario, Showing
 from atomicbench.checks.slots import LoopRun
 from atomicbench.checks.verify import Verified
@@ -31,6 +31,7 @@ from atomicbench.workload.work import Work
 class ModelJob(CheckJob):
     archs: list[str]  # those that were asked for, or else the default
     added_archs: list[str]  # for the user's C++, which need not build for them
+    passed: Passed = field(default_factory=Passed)
 
     def describe(self) -> Context:
         facts = DeviceFacts(kind="model", arch=", ".join([*self.archs, *self.added_archs]))
@@ -86,7 +87,7 @@ def resolve(check: Check) -> ModelJob:
 class _ModelRunner:
     def __init__(self, job: ModelJob, unit: Unit, faults: Faults, observer: Observer) -> None:
         self._job, self._unit, self._faults, self._observer = job, unit, faults, observer
-        self._checks = ModelChecks(job.settings.seed, max(job.settings.block_size))
+        self._checks = ModelChecks(job.settings.seed, max(job.settings.block_size), job.passed)
 
     def check_calls(self, key: Key) -> Verified:
         request = self._unit[key]

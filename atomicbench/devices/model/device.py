@@ -1,5 +1,7 @@
 """Whole launches of our kernels on the model: a tape of single calls, and the timed loop."""
 
+import hashlib
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -22,6 +24,7 @@ TAPE_ROW_BYTES = 32
 MAX_EVENTS = 400_000  # in one launch
 MAX_BLOCK_SIZE = 1024
 _SMS, _THREADS_ON_AN_SM, _BLOCKS_ON_AN_SM = 132, 2048, 32  # as an H100 or H200 has
+_NOT_CODE = re.compile(r"^\s*(//|\.(target|file|loc)\b).*\n", re.MULTILINE)
 
 
 def blocks_in_grid(block_size: int) -> int:
@@ -38,6 +41,7 @@ class Array(NamedTuple):
 class Loaded(NamedTuple):
     code: Kernel
     built: GpuKernel
+    digest: bytes  # of all in its PTX that decides what it does
 
     def arguments(self, arrays: Sequence[Array], scalars: Sequence[int]) -> list[int]:
         """As the kernel's toolchain takes them."""
@@ -67,7 +71,9 @@ class ModelDevice:
 
     def load(self, kernel: HostKernel | GpuKernel) -> Loaded:
         assert isinstance(kernel, GpuKernel) and kernel.ptx, "the request must ask for PTX"
-        return Loaded(Kernel(kernel.ptx, kernel.name, self.layout), kernel)
+        code = f"{kernel.name} {kernel.own_shared_bytes} {_NOT_CODE.sub('', kernel.ptx)}"
+        digest = hashlib.sha256(code.encode()).digest()
+        return Loaded(Kernel(kernel.ptx, kernel.name, self.layout), kernel, digest)
 
     def record(
         self, kernel: Loaded, slots: NDArray[Any], tape: NDArray[Any], shape: Shape, loads: bool

@@ -1,5 +1,6 @@
 """`check --device model`, on right CUDA files and on those files with one fault put in."""
 
+import json
 from unittest.mock import Mock
 
 import library
@@ -209,6 +210,118 @@ def test_a_search_that_hits_its_limit_is_unknown(monkeypatch):
     (result,) = case.results
     assert result.status == "unknown"
     assert "limit of 30 states, with 3 threads" in result.notes[0]
+
+
+LOCKED = """static __device__ unsigned lock;
+__device__ int atomic_add(int* slot, int value) {{
+  while (atomicExch(&lock, 1u)) {{}}
+  {}
+  atomicExch(&lock, 0u);
+  return old;
+}}"""
+BY_ATOMICS = "const int old = atomicOr(slot, 0); atomicExch(slot, old + value);"
+BY_A_TABLE = """{} volatile int table[{}];
+__device__ int atomic_add(int* slot, int value) {{
+  volatile int& own = table[{}];
+  own = value;
+  return atomicAdd(slot, own);
+}}"""
+BY_A_POINTER = """struct Locks {{ unsigned count; unsigned* words; }};
+__constant__ Locks locks;
+__device__ int atomic_add(int* slot, int value) {{
+  {}
+  return atomicAdd(slot, value);
+}}"""
+# fmt: off
+KINDS = {
+    "fenced_atomics": (LOCKED.format(FENCE + BY_ATOMICS + FENCE), "ok", ""),
+    "no_release": (LOCKED.format(FENCE + BY_ATOMICS), "wrong", "on lock took effect before its earlier atom.global.exch"),
+    "no_acquire": (LOCKED.format(BY_ATOMICS + FENCE), "wrong", "write had landed: no fence orders that atomic"),
+    "block_fences": (LOCKED.format(BY_ATOMICS.join(["__threadfence_block();"] * 2)), "wrong", "a fence of block scope"),
+    "read_only": (LOCKED.format(f"{FENCE} int old = __ldg(slot); *slot = old + value; {FENCE}"), "wrong", "through the read-only cache"),
+    "read_only_guess": ("__device__ int atomic_add(int* p, int v) { for (int a = __ldg(p), b;; a = b) if ((b = atomicCAS(p, a, a + v)) == a) return a; }", "ok", ""),
+    "whole_block": (BY_A_TABLE.format("__shared__", 256, "threadIdx.x"), "ok", ""),
+    "small_block": (BY_A_TABLE.format("__shared__", 255, "threadIdx.x"), "wrong", "the last thread of 1,056 blocks of 256"),
+    "masked_thread": (BY_A_TABLE.format("__shared__", 64, "threadIdx.x % 64"), "wrong", "threads 0 and 128 of one block"),
+    "small_grid": (BY_A_TABLE.format("__device__", 1 << 16, "blockIdx.x * 256 + threadIdx.x"), "wrong", "reaches outside its array"),
+    "masked_block": (BY_A_TABLE.format("__device__", 1 << 12, "blockIdx.x % 16 * 256 + threadIdx.x"), "wrong", "blocks 0 and 1,024"),
+    "unset_pointer": (BY_A_POINTER.format("atomicAdd(locks.words + (size_t)slot % 999, 1u);"), "unknown", "the pointer locks[1] points to"),
+    "checked_pointer": (BY_A_POINTER.format("if (!locks.words) __trap(); atomicAdd(locks.words, 1u);"), "unknown", "no host has set it"),
+    "optional_pointer": (BY_A_POINTER.format("if (locks.words) *locks.words = 1; if (value == 2) __trap();"), "wrong", "trap"),
+}
+# fmt: on
+
+
+def test_each_kind_of_lock_table_and_pointer_gets_its_status_for_its_reason(check, tmp_path):
+    for name, (text, _, _) in KINDS.items():
+        (tmp_path / f"{name}.cuh").write_text(text)
+    files = ",".join(f"{name}.cuh" for name in KINDS)
+    results = check("--backends", files, *ONE, "--format", "json", cwd=tmp_path).results()
+    for (name, (_, status, reason)), result in zip(KINDS.items(), results, strict=True):
+        notes = " ".join(result["notes"])
+        assert (result["status"], reason in notes) == (status, True), (name, notes)
+
+
+def test_the_block_size_is_the_one_that_was_asked_for(check, tmp_path):
+    (tmp_path / "a.cuh").write_text(BY_A_TABLE.format("__shared__", 48, "threadIdx.x"))
+    options = "--backends", tmp_path / "a.cuh", *ONE, "--memory", "global,shared"
+    assert check(*options, "--block-size", "48").status == 0
+    assert check(*options, "--block-size", "16,49").status == 1
+    assert "at most 1024" in check(*options, "--block-size", "2048").refusal()
+
+
+def test_a_read_that_leaves_its_lock_is_wrong(check, tmp_path):
+    (
+        tmp_path / "a.cuh"
+    ).write_text("""static __device__ unsigned drawn; static __device__ volatile unsigned served;
+    __device__ void enter() { const unsigned own = atomicAdd(&drawn, 1u); while (served != own) {} __threadfence(); }
+    __device__ long long atomic_load(long long* slot) {
+      enter(); const unsigned low = ((volatile unsigned*)slot)[0], high = ((volatile unsigned*)slot)[1];
+      served = served + 1;
+      return (long long)high << 32 | low;
+    }
+    __device__ void atomic_store(long long* slot, long long value) {
+      enter(); *slot = value; __threadfence(); served = served + 1;
+    }""")
+    options = "--backends", tmp_path / "a.cuh", "--types", "int64", "--ops", "load,store"
+    load, _ = check(*options, "--block-size", "32", "--format", "json").results()
+    assert load["status"] == "wrong"
+    assert "on served took effect before its earlier ld.volatile" in load["notes"][1]
+
+
+def test_each_architecture_that_the_code_tells_apart_is_checked(cpu, tmp_path):
+    (tmp_path / "detail.h").write_text("""__device__ int add(int* slot, int value) {
+    #if __CUDA_ARCH__ < 800
+      return newer_than_this_card(slot);
+    #elif __CUDA_ARCH__ >= 1000
+      return *slot += value;
+    #endif
+      return atomicAdd(slot, value);
+    }""")
+    (tmp_path / "a.cuh").write_text(
+        '#include "detail.h"\n__device__ int atomic_add(int* p, int v) { return add(p, v); }'
+    )
+    done = cpu("check", "--device=model", "--backends=a.cuh", *ONE, "--format=json", cwd=tmp_path)
+    found = {result["arch"]: result["status"] for result in done.results()}
+    assert found == {"sm_90": "ok", "sm_75": "unsupported", "sm_100": "wrong"}
+
+
+def test_only_cupy_flushes_subnormals_and_a_packed_max_compares_halves(check, tmp_path):
+    (tmp_path / "a.cuh").write_text("""__device__ float atomic_max(float* slot, float value) {
+      const bool is_negative = value < 0 || __float_as_uint(value) == 1u << 31;
+      if (is_negative) return __uint_as_float(atomicMin((unsigned*)slot, __float_as_uint(value)));
+      return __int_as_float(atomicMax((int*)slot, __float_as_int(value)));
+    }
+    __device__ short atomic_max(short* slot, short value) {
+      unsigned* const word = (unsigned*)((size_t)slot & ~3ull);
+      const unsigned shift = 8 * ((size_t)slot & 2), both = (unsigned short)value << shift | 0x80000000u >> shift;
+      for (unsigned seen = *word, found;; seen = found)
+        if ((found = atomicCAS(word, seen, __vmaxs2(seen, both))) == seen) return seen >> shift;
+    }""")
+    options = "--backends", "a.cuh,cupy", "--types", "float32,int16", "--ops", "max"
+    assert check(*options, "--output", "run.json", cwd=tmp_path).status == 0
+    backends = json.loads((tmp_path / "run.json").read_text())["context"]["backends"]
+    assert ["-ftz=true" in backends[name]["compiler"] for name in backends] == [False, True]
 
 
 def test_the_model_is_taken_only_where_it_was_asked_for_or_needed(cpu):
