@@ -1,4 +1,4 @@
-"""The search of `check`, the launches of `simulate` and PTX's axioms, on the same small programs."""
+"""The search of `check`, the launches of `simulate` and PTX's axioms, on small programs."""
 
 import random
 import struct
