@@ -35,9 +35,12 @@ def unchecked_backends(run: Run) -> list[str]:
 
 def summary(runs: Sequence[Run]) -> str:
     """How many results passed, and what a pass leaves in doubt."""
-    results = [result for run in runs for result in _without_baselines(run)]
+    own = [result for run in runs for result in _without_baselines(run)]
+    results = [result for result in own if result.status != "unsupported"]
     passed = [result for result in results if result.status == "ok"]
     text = f"{len(passed):,} of {units.plural(len(results), 'result')} passed."
+    if unsupported := len(own) - len(results):
+        text += f" {unsupported:,} more {'is' if unsupported == 1 else 'are'} unsupported."
     doubts = Counter(doubt for result in passed if (doubt := doubt_of(result)))
     for doubt, count in doubts.items():
         text += f" **In {count:,} of those: {doubt}.**"
