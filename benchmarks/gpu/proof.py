@@ -32,7 +32,7 @@ class Part(NamedTuple):
 
 # The most valuable first. All the limits add up to 25 minutes at most.
 PARTS = {
-    "gpu-headline": Part("sweeps:headline", 240, "gpu-1", "The default sweep, from an empty cache and again."),
+    "gpu-headline": Part("sweeps:headline", 240, "gpu-1", "The default sweep, from an empty cache and again. The target is 60 s."),
     "gpu-faults": Part("correctness:faults", 50, "gpu-1", "Faulty backends. Each must be caught."),
     "gpu-accuracy": Part("accuracy:accuracy", 120, "gpu-1", "Our time over two peers'. The target is 1%."),
     "gpu-verdicts": Part("accuracy:verdicts", 90, "gpu-1", "`cupy,cupy`. The target is 1 winner in 100."),

@@ -153,3 +153,15 @@ def test_from_keys_to_code(cpu, tmp_path):
         cwd=tmp_path,
         check=True,
     )
+
+
+def test_the_paths_in_the_developers_page_exist():
+    text = (ROOT / "docs/developing.md").read_text()
+    paths = set(re.findall(r"`((?:\w+/)+(?:\w+\.py)?)`", text))
+    known = [
+        path.as_posix() for top in ("atomicbench", "tests") for path in (ROOT / top).rglob("*")
+    ]
+    known += [f"{ROOT}/atomicbench", f"{ROOT}/tests"]
+    missing = [p for p in paths if not any(k.endswith(f"/{p.rstrip('/')}") for k in known)]
+    assert len(paths) > 40
+    assert missing == []
