@@ -31,7 +31,7 @@ class Member(NamedTuple):
     unpack: Callable[[], None]  # puts its bytes at the entry's path, or raises `Unreadable`
 
 
-def _inner(entry: Entry, gathered: Gathered) -> Entry:
+def entry_for_members(entry: Entry, gathered: Gathered) -> Entry:
     """An entry for any member. They take turns at its path, so the disk holds one at a time."""
     if entry.depth >= MAX_DEPTH:
         reason = f"it is an archive within {MAX_DEPTH} others"
@@ -40,7 +40,7 @@ def _inner(entry: Entry, gathered: Gathered) -> Entry:
 
 
 def zip_members(entry: Entry, gathered: Gathered) -> Iterator[Member]:
-    inner = _inner(entry, gathered)
+    inner = entry_for_members(entry, gathered)
     try:
         archive = zipfile.ZipFile(entry.path)
     except _ZIP_ERRORS:
@@ -98,7 +98,7 @@ def _unzip(archive: zipfile.ZipFile, info: zipfile.ZipInfo, path: Path) -> None:
 
 def library_members(entry: Entry, gathered: Gathered) -> Iterator[Member]:
     """The objects of a static library. A thin one has only their paths."""
-    inner = replace(_inner(entry, gathered), library=entry.file)
+    inner = replace(entry_for_members(entry, gathered), library=entry.file)
     with entry.path.open("rb") as file:
         is_thin = file.read(len(THIN_AR_MAGIC)) == THIN_AR_MAGIC
         if is_thin and entry.depth:

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from atomicbench.commands.scan import archives, binaries, compiling, source_text
+from atomicbench.commands.scan import archives, binaries, compiling, source_text, tarballs
 from atomicbench.commands.scan.gathered import Allowance, Entry, Gathered
 from atomicbench.commands.scan.kinds import LEAVE_OUT, Kind, kind_of
 from atomicbench.commands.scan.records import Skip, Unread, Unreadable
@@ -149,6 +149,10 @@ class Walk:
         gathered = self._gathered
         if kind is Kind.ZIP:
             self._gather_members(entry, archives.zip_members(entry, gathered))
+        elif kind is Kind.TAR:
+            self._gather_members(entry, tarballs.tar_members(entry, gathered))
+        elif kind is Kind.COMPRESSED:
+            self._gather_members(entry, tarballs.compressed_member(entry, gathered))
         elif kind is Kind.STATIC_LIBRARY:
             self._gather_members(entry, archives.library_members(entry, gathered))
         elif kind is Kind.PTX:

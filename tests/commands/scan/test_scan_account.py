@@ -1,13 +1,16 @@
 """All that `scan` is handed ends as read, as skipped, or as not judged with a cure."""
 
+import bz2
 import errno
 import gzip
 import io
+import lzma
 import os
 import random
 import shutil
 import struct
 import subprocess
+import tarfile
 import tracemalloc
 import zipfile
 from pathlib import Path
@@ -56,6 +59,19 @@ def zipped(members, method=zipfile.ZIP_DEFLATED):
             archive.writestr(
                 info, str(contents) if isinstance(contents, Path) else contents, method
             )
+    return data.getvalue()
+
+
+def tarred(members):
+    """A member whose value is a Path is a link."""
+    data = io.BytesIO()
+    with tarfile.open(fileobj=data, mode="w") as archive:
+        for name, contents in members.items():
+            info = tarfile.TarInfo(name)
+            if isinstance(contents, Path):
+                info.type, info.linkname, contents = tarfile.SYMTYPE, str(contents), b""
+            info.size = len(contents)
+            archive.addfile(info, io.BytesIO(contents))
     return data.getvalue()
 
 
@@ -131,7 +147,10 @@ def test_every_file_link_and_member_of_a_folder(cubin, tmp_path, monkeypatch):
         "k.hsaco": (AMD_OBJECT, "amd-code"),
         "libhip.so": (HOST + AMD_OBJECT, "amd-code"),
         "k.cl": ("kernel void k() {}", "not-cuda"),
-        "release.tgz": (gzip.compress(cubin), "packed"),
+        "release.zst": (b"\x28\xb5\x2f\xfd", "packed"),
+        "k.cu.in": ("__global__ void made(@TYPE@* p) {}", "not-compiled"),
+        "k.tpp": ("template <class T> __global__ void t(T* p) {}", "not-compiled"),
+        "config.h.in": ("#cmakedefine FAST", "no-gpu-code"),
         "kernels.py": (RUN_ME, "not-run"),
         "setup.py": ("open('was-run', 'w')", "no-gpu-code"),
         "k.cu": ('#include "used.cuh"\n__global__ void k(int* p) { add(p); }', "read"),
@@ -173,6 +192,38 @@ def test_files_with_no_gpu_code_pass_and_are_counted(cubin, tmp_path):
     assert first_line.startswith("**Passed.** Of 0 atomics, none has a hint of block-scope")
     assert first_line.endswith("`scan` does not look for data races.")
     assert "1 with no GPU code, 1 under another name, 1 left out by `--exclude`" in "".join(rest)
+
+
+def test_compressed_data_in_a_wheel_passes(cubin, tmp_path):
+    data = {"a.csv.gz": gzip.compress(b"1,2"), "zones.tar.xz": lzma.compress(tarred({"UTC": b""}))}
+    write(tmp_path, {"a.whl": zipped({"k.cubin": cubin} | data)})
+    assert atomicbench.scan(tmp_path / "a.whl", fail_on="all").passed
+
+
+def test_every_member_of_a_tarball(cubin, tmp_path, monkeypatch):
+    monkeypatch.setattr(gathered, "ALWAYS_ALLOWED_BYTES", 1 << 20)
+    links = {"alias": Path("k.cubin"), "outside": Path("/lib/k.so"), "circle": Path("circle")}
+    files = {
+        "a.tar.gz": gzip.compress(tarred({"k.cubin": cubin, "k.py": RUN_ME.encode()} | links)),
+        "k.cubin.bz2": bz2.compress(cubin),
+        "cut.gz": gzip.compress(cubin)[:-99],
+        "cut-in-a-member.tar": tarred({"a": b"a" * 999})[:999],
+        "cut-between-members.tar": tarred({"a": b"a", "k": cubin})[:1024],
+        "zeros.gz": gzip.compress(bytes(2 << 20)),
+    }
+    write(tmp_path, files)
+    assert fates(atomicbench.scan(tmp_path), tmp_path) == {
+        "a.tar.gz/a.tar/k.cubin": "read",
+        "a.tar.gz/a.tar/k.py": "not-run",
+        "a.tar.gz/a.tar/alias": "duplicate",
+        "a.tar.gz/a.tar/outside": "broken-link",
+        "a.tar.gz/a.tar/circle": "broken-link",
+        "k.cubin.bz2/k.cubin": "read",
+        "cut.gz/cut": "damaged",
+        "cut-in-a-member.tar": "damaged",
+        "cut-between-members.tar": "damaged",
+        "zeros.gz/zeros": "too-large",
+    }
 
 
 def test_csv_says_that_it_is_not_everything(cpu, cubin, tmp_path):
