@@ -4,7 +4,7 @@ CuPy's own cache does not look at included headers, so it would time a stale ker
 Building here also means that `inspect` reads the very code that the sweep launches.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,10 @@ from cuda import pathfinder
 from cuda.bindings import nvrtc
 
 from atomicbench.cache import cached, stamp
-from atomicbench.errors import Failure
 from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
 from atomicbench.toolchains import cxx_common, nvrtc_headers, scenario_kernel
-from atomicbench.toolchains.diagnostics import BYTE_ORDER_MARK, failure
+from atomicbench.toolchains.diagnostics import failure
 from atomicbench.toolchains.interface import (
     LOOPS,
     GpuKernel,
@@ -139,23 +138,7 @@ def ptx_of(text: str, arch: str, own: Sequence[str] = (), instances: Sequence[st
 def _cubin_and_ptx(
     text: str, arch: str, own: Sequence[str], shape: Shape | None, instances: Sequence[str] = ()
 ) -> tuple[bytes, str]:
-    try:
-        return _run_nvrtc(text, {}, arch, own, shape, instances)
-    except Failure as failed:
-        if BYTE_ORDER_MARK not in failed.log:  # the log quotes the line that NVRTC refused
-            raise
-    return _run_nvrtc(*nvrtc_headers.without_marks(text, own), arch, own, shape, instances)
-
-
-def _run_nvrtc(
-    text: str,
-    headers: Mapping[str, str],
-    arch: str,
-    own: Sequence[str],
-    shape: Shape | None,
-    instances: Sequence[str],
-) -> tuple[bytes, str]:
-    """`headers` are texts, each of which NVRTC takes for any #include of exactly its name."""
+    text, headers = nvrtc_headers.as_plain_text(text, own)
     options = [f"-arch={arch}", "--device-as-default-execution-space", *options_with(own)]
     options += [f"-I{folder}" for folder in _header_folders()]
     encoded, names, texts = ([*map(_encoded, one)] for one in (options, headers, headers.values()))

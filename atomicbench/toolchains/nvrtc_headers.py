@@ -6,6 +6,7 @@ Conditions are not evaluated, so the list has every header that NVRTC reads, and
 import codecs
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 from atomicbench.options.backends import HEADER_SUFFIXES, Backend, read_source
@@ -15,6 +16,7 @@ _INCLUDE = re.compile(
     r'^[ \t]*#[ \t]*include(?P<next>_next)?[ \t]*(?:(?P<quote>[<"])(?P<name>[^>"\n]+)|\w)',
     re.MULTILINE,
 )
+_LONE_CR = re.compile(r"\r(?!\r?\n)")
 _FOLDER_FLAG = re.compile(r"^(?:-I|--include-path)[=\n]?(.+)", re.MULTILINE)
 _FILE_FLAG = re.compile(r"^(?:-include|--pre-include)[=\n](.+)", re.MULTILINE)
 
@@ -36,22 +38,26 @@ def reachable(backend: Backend, toolkit: Sequence[Path]) -> Sources:
     return Sources(frozenset(found - bundled), bundled=frozenset(bundled))
 
 
-def without_marks(text: str, arguments: Sequence[str]) -> tuple[str, dict[str, str]]:
-    """`text`, and headers by name, with which NVRTC meets no UTF-8 byte-order mark.
+def as_plain_text(text: str, arguments: Sequence[str]) -> tuple[str, dict[str, str]]:
+    """`text`, and headers by name, with which NVRTC reads the user's files as nvcc does.
 
-    NVRTC refuses a file that starts with one, so it gets that file's text from us. It looks our
-    texts up by the name in the #include line, which two files may share. So each line that leads
-    to such a file is given the whole path, and the file that has that line comes from us too.
+    NVRTC refuses a file that starts with a UTF-8 byte-order mark. It ends no line at a lone CR, so
+    one comment can silently swallow a whole file. It gets the text of such a file from us. It looks
+    our texts up by the name in the #include line, which two files may share. So each line that
+    leads to such a file is given the whole path, and the file that has that line comes from us too.
     """
     flags = "\n".join(arguments)
     folders = [Path(name).resolve() for name in _FOLDER_FLAG.findall(flags)]
     unit = Path.cwd() / "<kernel>"  # stands for `text`
 
+    @cache  # a library's headers include each other thousands of times
+    def find(name: str, *beside: Path) -> Path | None:
+        return next(iter(_existing(name, [*beside, *folders])), None)
+
     def target(line: re.Match[str], includer: Path) -> Path | None:
         if line["next"] or not line["name"]:
             return None
-        beside = [includer.parent] if line["quote"] == '"' else []
-        return next(iter(_existing(line["name"], [*beside, *folders])), None)
+        return find(line["name"], includer.parent) if line["quote"] == '"' else find(line["name"])
 
     pre_included = {
         name: path
@@ -65,8 +71,9 @@ def without_marks(text: str, arguments: Sequence[str]) -> tuple[str, dict[str, s
         path = pending.pop()
         if path != unit:
             data = path.read_bytes()
-            texts[path] = data.decode("utf-8-sig", "surrogateescape")
-            if data.startswith(codecs.BOM_UTF8):
+            texts[path], lone_crs = _LONE_CR.subn("\n", data.decode("utf-8-sig", "surrogateescape"))
+            is_utf_16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            if data.startswith(codecs.BOM_UTF8) or (lone_crs and not is_utf_16):
                 replaced.add(path)
         lines = _INCLUDE.finditer(texts[path])
         includes[path] = {found for line in lines if (found := target(line, path))}

@@ -47,12 +47,20 @@ def test_nvrtc_takes_byte_order_marks_in_a_file_and_its_headers(tmp_path):
 
 
 @needs_cuda_packages
+def test_nvrtc_ends_a_line_at_a_lone_cr(tmp_path):
+    """Otherwise each file would be one comment, which compiles."""
+    texts = {"k.cu": b'// a\r#include "k.h"\r', "k.h": b"// b\r__global__ void k() {}\r"}
+    write(tmp_path, texts)
+    assert b"_Z1kv" in sources.with_nvrtc(f'#include "{tmp_path / "k.cu"}"\n', "sm_90", [])
+
+
+@needs_cuda_packages
 @pytest.mark.parametrize(
     ("data", "message"),
     [
         (MARK + b"\n\nint x = nothing;\n", r'k\.cu\(3\): error: identifier "nothing"'),
         (b'#define NAME "m.h"\n#include NAME\n', r"m\.h\(1\).*with no byte-order mark"),
-        ("__global__ void k() {}\n".encode("utf-16"), "that file is UTF-16"),
+        ("__global__ void k() {}\r\n".encode("utf-16"), "that file is UTF-16"),
         ("__global__ void größe() {}\n".encode(), "only ASCII .* --compiler nvcc"),
     ],
 )
