@@ -25,7 +25,7 @@ template <class Word, class T, class Next> __device__ void update(T* slot, Next 
 
 // cas-loop add float32: native-exists
 KERNEL add_a_product(float* sums, const float* x, const int* keys, int n) {
-  EACH(i, n) update<int>(sums + keys[i], [=](float old) { return old + x[i] * x[i]; });
+  EACH(i, n) update<int>(sums + keys[i], [=](float old) { return old + __fmul_rn(x[i], x[i]); });
 }
 
 // cas-loop sub float32: native-exists

@@ -138,6 +138,12 @@ KERNEL rounds_down(float* slot, float v) { update<int>(slot, [=](float old) { re
 // nothing
 KERNEL rounds_to_zero(double* slot, double v) { update<u64>(slot, [=](double old) { return __dadd_rz(old, v); }); }
 
+// nothing: the product is not rounded
+KERNEL fuses_a_product(float* slot, float v) { update<int>(slot, [=](float old) { return fmaf(v, v, old); }); }
+
+// nothing
+KERNEL fuses_a_product_64(double* slot, double v) { update<u64>(slot, [=](double old) { return old + 3 * v; }); }
+
 // nothing
 KERNEL adds_to_the_size(float* slot, float v) { update<int>(slot, [=](float old) { return fabsf(old) + v; }); }
 

@@ -74,7 +74,8 @@ def _combining_op(loop: CasLoop, at: int, word: int) -> str | None:
     if instruction.stem in _PRODUCTS:
         is_times_one = position == 0 and sources[1] in ("1", "0x1")
         is_addend = position == len([source for source in sources if "P" not in source]) - 1
-        is_sum = (is_times_one or is_addend) and modifiers <= _PLAIN
+        adds_exactly = is_addend and _has_exact_product(instruction)
+        is_sum = (is_times_one or adds_exactly) and modifiers <= _PLAIN
     elif instruction.stem == "LEA":
         is_sum = position == 1 and modifiers <= _PLAIN_IN_LEA
     else:
@@ -82,6 +83,11 @@ def _combining_op(loop: CasLoop, at: int, word: int) -> str | None:
     if not is_sum:
         return None
     return "sub" if any(source.startswith("-") for source in sources) else "add"
+
+
+def _has_exact_product(instruction: Instruction) -> bool:
+    """A fused multiply-add of floats does not round its product, as an atomic add would need."""
+    return instruction.stem == "IMAD" or not {"1", "-1"}.isdisjoint(instruction.sources)
 
 
 def _goes_on_in_high_word(loop: CasLoop, low: int, op: str) -> bool:
