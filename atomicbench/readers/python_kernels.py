@@ -143,6 +143,8 @@ def _held_by(holder: Any) -> list[object]:
         held = [value for name, value in vars(holder).items() if name != "__builtins__"]
     elif issubclass(kind, np.ndarray):  # it shows the collector nothing
         held = list(holder.flat) if holder.dtype == object else []
+    elif _is_compiled_by_numba(holder):  # the rest of it leads to all of the compiler's state
+        held = [holder.py_func]
     elif _leads_into_a_library(holder):
         held = []
     else:
@@ -150,6 +152,12 @@ def _held_by(holder: Any) -> list[object]:
         if kind in (list, tuple):  # the collector goes through these backwards
             held.reverse()
     return [value for value in held if type(value) not in (int, float, str, bytes, NoneType)]
+
+
+def _is_compiled_by_numba(holder: Any) -> bool:
+    """Whether it is such as a device function, or a function for the CPU."""
+    is_numbas = _package_of(type(holder)) in ("numba", "numba_cuda")
+    return is_numbas and "py_func" in getattr(holder, "__dict__", ())
 
 
 def _leads_into_a_library(holder: Any) -> bool:

@@ -133,6 +133,19 @@ def test_kernels_are_found_in_whatever_holds_them():
     assert atomicbench.scan(holder, arch="sm_90").extra["scanned"][0]["names"] == ["k"]
 
 
+def test_the_search_stays_out_of_numbas_compiler():
+    """A function that has been compiled leads to every other, and some of those are half made."""
+    from numba import cuda
+
+    def kernel():
+        pass
+
+    enclosed = cuda.jit(kernel)
+    function = cuda.jit(lambda: enclosed, device=True)
+    function.overloads["state"] = type(function).__new__(type(function))
+    assert [found.name for _, found in kernels_in([function])] == ["kernel"]
+
+
 def test_the_python_in_a_folder_that_may_have_kernels():
     with_kernels = [
         "from numba import cuda as gpu\n@gpu.jit\ndef k(): pass",
