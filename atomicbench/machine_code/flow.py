@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from atomicbench.machine_code.classifier.mechanisms import Construct, constructs_in
-from atomicbench.machine_code.classifier.region import Region
+from atomicbench.machine_code.classifier.region import CodeRegion
 from atomicbench.machine_code.graph import Graph, Loop, Routine
 from atomicbench.machine_code.instruction import Instruction
 from atomicbench.machine_code.values import Values
@@ -69,11 +69,13 @@ class Listing:
         return frozenset(filter(can_end, graph.exits(self.cycle)))
 
     @cached_property
-    def call(self) -> Region:
+    def call(self) -> CodeRegion:
         """One turn of the main loop. What it can repeat are the inner loops with no end test."""
         loops = self.graph.loops_avoiding(self._marks | self.end_tests)
         inner = [loop for loop in loops if loop <= self.cycle]
-        return Region(Values(self.graph), self.cycle, inner, self.end_tests, is_one_operation=True)
+        return CodeRegion(
+            Values(self.graph), self.cycle, inner, self.end_tests, is_one_operation=True
+        )
 
     @cached_property
     def constructs(self) -> list[Construct]:

@@ -12,7 +12,7 @@ MAX_NODES = 200_000  # past this, a function that is called is not copied
 Loop = frozenset[int]
 
 
-class Place(NamedTuple):
+class FileAndLine(NamedTuple):
     file: str
     line: int
 
@@ -26,7 +26,7 @@ class Routine:
     labels: dict[str, int] = field(default_factory=dict)
     start: int = 0
     # For each instruction: its source line, and then those of the calls that it was inlined at.
-    places: list[tuple[Place, ...]] = field(default_factory=list)
+    places: list[tuple[FileAndLine, ...]] = field(default_factory=list)
     has_fallback: frozenset[int] = frozenset()  # see `sass.without_fallbacks`
 
     def neighbour(self, label: str) -> "Routine | None":
@@ -64,7 +64,7 @@ class Routine:
 class Node:
     instruction: Instruction
     position: int  # in its routine. The copies of a function have the same positions.
-    places: tuple[Place, ...]  # its source line, and then those of the calls that lead to it
+    places: tuple[FileAndLine, ...]  # its source line, and then those of the calls that lead to it
     depth: int  # of calls, which tells one function's frame from another's
     has_fallback: bool
     successors: list[int]
@@ -92,7 +92,7 @@ class Graph:
         self,
         routine: Routine,
         callers: tuple[str, ...],
-        call_places: tuple[Place, ...],
+        call_places: tuple[FileAndLine, ...],
         return_to: list[int],
     ) -> None:
         """Append a copy of the function, and then copies of those that it calls."""

@@ -13,7 +13,7 @@ _MAX_SUM_DEPTH = 4
 _NUMBER = re.compile(r"-?0x[0-9a-f]+")
 
 
-class Made(NamedTuple):
+class NodeResult(NamedTuple):
     """A word of a node's result."""
 
     at: int
@@ -25,7 +25,9 @@ class Address(NamedTuple):
     offset: int
 
 
-Origin = Made | str  # the text of a constant, or of a register as the function's caller left it
+Origin = (
+    NodeResult | str
+)  # the text of a constant, or of a register as the function's caller left it
 
 
 class Values:
@@ -33,7 +35,7 @@ class Values:
         self.graph = graph
         self._writers: dict[tuple[int, str], frozenset[int | None]] = {}
         self._numbers: dict[Hashable, int] = {}
-        self._number_of: dict[Made, int] = {}
+        self._number_of: dict[NodeResult, int] = {}
         self._addresses: dict[int, Address] = {}
         self._deciders: dict[Loop, set[int]] = {}
 
@@ -105,7 +107,7 @@ class Values:
                 if source := self._copied(writer, registers[0]):
                     pending.append((writer, source))
                 else:
-                    found.add(Made(writer, self.graph[writer].writes[registers[0]]))
+                    found.add(NodeResult(writer, self.graph[writer].writes[registers[0]]))
         return frozenset(found)
 
     def _copied(self, at: int, register: str) -> str:
@@ -159,7 +161,11 @@ class Values:
                 continue
             origin, *others = self.origins(at, part) or [""]
             is_whole = "." not in part and not others and depth < _MAX_SUM_DEPTH  # R2.X4 is scaled
-            if is_whole and isinstance(origin, Made) and (inner := self.graph[origin.at].total):
+            if (
+                is_whole
+                and isinstance(origin, NodeResult)
+                and (inner := self.graph[origin.at].total)
+            ):
                 inner_terms, inner_offset = self._summed(origin.at, inner, depth + 1)
                 terms += inner_terms
                 offset += inner_offset
@@ -182,7 +188,7 @@ class Values:
         """Whether an operand has the same value on every turn of a loop."""
         for register in registers_in(operand):
             origins = self.origins(at, register)
-            inside = [o.at for o in origins if isinstance(o, Made) and o.at in loop]
+            inside = [o.at for o in origins if isinstance(o, NodeResult) and o.at in loop]
             if not inside:
                 copies = self.writers(at, register) & loop
                 if len(origins) > 1 and any(self._replaces(c, register, origins) for c in copies):

@@ -11,7 +11,7 @@ from atomicbench.model.events import BLOCK, DEVICE, Access, Fence
 from atomicbench.model.floats import Format, format_of
 from atomicbench.model.integers import signed
 from atomicbench.model.ptx_text import Variable, width_of
-from atomicbench.model.translation import Assign, Instruction, members, split_offset, window_of
+from atomicbench.model.translation import Assign, PtxInstruction, members, split_offset, window_of
 
 # A launch that asks for no clusters has one block in each.
 _SCOPES = {"cta": BLOCK, "cluster": BLOCK, "gpu": DEVICE, "gl": DEVICE, "sys": DEVICE}
@@ -35,12 +35,12 @@ _UPDATES: dict[str, Callable[..., int]] = {
 }
 
 
-def _take_space(instruction: Instruction) -> str | None:
+def _take_space(instruction: PtxInstruction) -> str | None:
     space = instruction.take(*_SPACES)
     return space and space.partition("::")[0]
 
 
-def _take_ordering(instruction: Instruction, is_atomic: bool) -> dict[str, Any]:
+def _take_ordering(instruction: PtxInstruction, is_atomic: bool) -> dict[str, Any]:
     """The fields of an `Access` that say how it is ordered. Volatile is relaxed at system scope."""
     order = instruction.take("weak", "volatile", "relaxed", "acquire", "release", "acq_rel")
     scope = _SCOPES[instruction.take(*_SCOPES) or "gpu"]
@@ -57,7 +57,7 @@ def _store_value(old: int, address: int, value: int) -> int:
     return value
 
 
-def _elements(instruction: Instruction, operand: str) -> list[str]:
+def _elements(instruction: PtxInstruction, operand: str) -> list[str]:
     """A vector is atomic only element by element, so each element is an access of its own."""
     length = int((instruction.take("v2", "v4", "v8") or "v1")[1:])
     if len(members(operand)) != length:
@@ -70,7 +70,7 @@ def _require_known_type(type_name: str) -> None:
         raise Unknown("its type")
 
 
-def load_or_store(instruction: Instruction) -> None:
+def load_or_store(instruction: PtxInstruction) -> None:
     is_load = instruction.name != "st"
     first, second = instruction.expect_operands(2)
     values, place = (first, second) if is_load else (second, first)
@@ -99,7 +99,7 @@ def load_or_store(instruction: Instruction) -> None:
 
 
 def _on_parameter(
-    instruction: Instruction, parameter: Variable, offset: int, elements: list[str]
+    instruction: PtxInstruction, parameter: Variable, offset: int, elements: list[str]
 ) -> None:
     """A parameter is kept as one wide register."""
     register, width = instruction.frame.register(parameter), width_of(instruction.type)
@@ -114,7 +114,7 @@ def _on_parameter(
         instruction.emit(Assign(register, value))
 
 
-def copy_to_local(instruction: Instruction, parameter: Variable) -> None:
+def copy_to_local(instruction: PtxInstruction, parameter: Variable) -> None:
     """A parameter whose address is taken is read from a copy in local memory."""
     register, start = instruction.frame.register(parameter), instruction.frame.local(parameter)
     size = min(8, parameter.align)
@@ -124,7 +124,7 @@ def copy_to_local(instruction: Instruction, parameter: Variable) -> None:
         instruction.ask(Access, [str(LOCAL + start + offset), value], **facts)
 
 
-def atomic(instruction: Instruction) -> None:
+def atomic(instruction: PtxInstruction) -> None:
     """atom and red."""
     name = instruction.take_one("add", "min", "max", *_UPDATES)
     returns, takes = instruction.name == "atom", 2 if name == "cas" else 1
@@ -173,7 +173,7 @@ def _integer_update(name: str, type_name: str) -> Callable[..., int]:
     return lambda old, address, value: pick(old, value)
 
 
-def _float_update(instruction: Instruction, name: str, form: Format) -> Callable[..., int]:
+def _float_update(instruction: PtxInstruction, name: str, form: Format) -> Callable[..., int]:
     if name == "add":
         compute = floats.arithmetic("add", form, "rn")
     elif name in ("min", "max"):
@@ -190,7 +190,7 @@ def _float_update(instruction: Instruction, name: str, form: Format) -> Callable
     return update
 
 
-def fence(instruction: Instruction) -> None:
+def fence(instruction: PtxInstruction) -> None:
     """`membar` is another name for `fence.sc`."""
     instruction.expect_operands(0)
     scope = _SCOPES[instruction.take_one(*_SCOPES)]
@@ -205,14 +205,14 @@ def fence(instruction: Instruction) -> None:
     )
 
 
-def convert_address(instruction: Instruction) -> None:
+def convert_address(instruction: PtxInstruction) -> None:
     target, operand = instruction.expect_operands(2)
     sign = "-" if instruction.take("to") else "+"
     value, window = instruction.bits(operand, instruction.type), window_of(_take_space(instruction))
     instruction.set(target, f"{value} {sign} {window}", instruction.type)
 
 
-def test_space(instruction: Instruction) -> None:
+def test_space(instruction: PtxInstruction) -> None:
     target, operand = instruction.expect_operands(2)
     space = instruction.take_one("global", "shared", "shared::cta", "shared::cluster", "local")
     window = f"{instruction.bits(operand, 'u64')} & {WINDOW}"

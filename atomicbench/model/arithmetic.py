@@ -7,7 +7,7 @@ from atomicbench.errors import Unknown
 from atomicbench.model import conversions, float_instructions, floats, instruction_types, integers
 from atomicbench.model.floats import format_of
 from atomicbench.model.ptx_text import width_of
-from atomicbench.model.translation import CARRY, Assign, Instruction, clamped, members
+from atomicbench.model.translation import CARRY, Assign, PtxInstruction, clamped, members
 
 # On integers, where every operand has the instruction's type. The result is cut to that type.
 _PLAIN = {
@@ -24,7 +24,7 @@ _PLAIN = {
 _ON_HALVES: dict[str, Callable[..., int]] = {"add": operator.add, "min": min, "max": max}
 
 
-def translate(instruction: Instruction) -> None:
+def translate(instruction: PtxInstruction) -> None:
     instruction_types.require_known(instruction)
     name = instruction.name
     if name in _ANY_TYPE:
@@ -44,7 +44,7 @@ def translate(instruction: Instruction) -> None:
         instruction.set(target, value, instruction.type)
 
 
-def _on_integer_pairs(instruction: Instruction) -> None:
+def _on_integer_pairs(instruction: PtxInstruction) -> None:
     """add, min and max, on each half of a word by itself."""
     target, *given = instruction.expect_operands(3)
     combine = _ON_HALVES[instruction.name]
@@ -59,7 +59,7 @@ def _on_integer_pairs(instruction: Instruction) -> None:
     instruction.set(target, instruction.call(floats.in_pairs(on_halves), *values))
 
 
-def _add(instruction: Instruction) -> None:
+def _add(instruction: PtxInstruction) -> None:
     """add, sub, addc and subc."""
     target, *given = instruction.expect_operands(3)
     type_name, sign = instruction.type, "+" if instruction.name.startswith("add") else "-"
@@ -73,14 +73,14 @@ def _add(instruction: Instruction) -> None:
     _set_with_carry(instruction, target, f" {sign} ".join(terms), type_name)
 
 
-def _set_with_carry(instruction: Instruction, target: str, total: str, type_name: str) -> None:
+def _set_with_carry(instruction: PtxInstruction, target: str, total: str, type_name: str) -> None:
     if instruction.take("cc"):
         total = instruction.keep(total)
         instruction.emit(Assign(CARRY, f"{total} >> {width_of(type_name)} & 1"))
     instruction.set(target, total, type_name)
 
 
-def _multiply(instruction: Instruction) -> None:
+def _multiply(instruction: PtxInstruction) -> None:
     """mul, mad, madc, mul24 and mad24."""
     name, type_name, width = instruction.name, instruction.type, width_of(instruction.type)
     target, a, b, *addend = instruction.expect_operands(3 if name.startswith("mul") else 4)
@@ -103,7 +103,7 @@ def _multiply(instruction: Instruction) -> None:
     _set_with_carry(instruction, target, " + ".join(terms), result_type)
 
 
-def _dot_product(instruction: Instruction) -> None:
+def _dot_product(instruction: PtxInstruction) -> None:
     """dp4a has four bytes on each side. dp2a has two halves, and two of the four bytes."""
     target, *given = instruction.expect_operands(4)
     a_is_signed, b_is_signed = (type_name == "s32" for type_name in instruction.types)
@@ -120,7 +120,7 @@ def _dot_product(instruction: Instruction) -> None:
     instruction.set(target, instruction.call(dot, *values), "b32")
 
 
-def _divide(instruction: Instruction) -> None:
+def _divide(instruction: PtxInstruction) -> None:
     target, *given = instruction.expect_operands(3)
     a, b = (instruction.number(operand, instruction.type) for operand in given)
     value = instruction.call(integers.quotient, a, b)
@@ -129,7 +129,7 @@ def _divide(instruction: Instruction) -> None:
     instruction.set(target, value, instruction.type)
 
 
-def _shift(instruction: Instruction) -> None:
+def _shift(instruction: PtxInstruction) -> None:
     target, a, places = instruction.expect_operands(3)
     sign = "<<" if instruction.name == "shl" else ">>"
     amount = f"min({instruction.bits(places, 'u32')}, 64)"
@@ -138,26 +138,26 @@ def _shift(instruction: Instruction) -> None:
     )
 
 
-def _places(instruction: Instruction, *operands: str) -> list[str]:
+def _places(instruction: PtxInstruction, *operands: str) -> list[str]:
     """Counts of bits, each brought within a word by the instruction's `.wrap` or `.clamp`."""
     form = "({} & 31)" if instruction.take_one("wrap", "clamp") == "wrap" else "min({}, 32)"
     return [form.format(instruction.bits(operand, "b32")) for operand in operands]
 
 
-def _bit_mask(instruction: Instruction) -> None:
+def _bit_mask(instruction: PtxInstruction) -> None:
     target, *given = instruction.expect_operands(3)
     start, length = _places(instruction, *given)
     instruction.set(target, f"(1 << {length}) - 1 << {start}", "b32")
 
 
-def _extend(instruction: Instruction) -> None:
+def _extend(instruction: PtxInstruction) -> None:
     """szext."""
     target, a, length = instruction.expect_operands(3)
     operands = instruction.bits(a, "b32"), 0, *_places(instruction, length)
     instruction.set(target, instruction.call(_extractor(instruction.type), *operands), "b32")
 
 
-def _funnel_shift(instruction: Instruction) -> None:
+def _funnel_shift(instruction: PtxInstruction) -> None:
     target, *words, places = instruction.expect_operands(4)
     low, high = (instruction.bits(operand, "b32") for operand in words)
     both, (amount,) = f"({high} << 32 | {low})", _places(instruction, places)
@@ -167,7 +167,7 @@ def _funnel_shift(instruction: Instruction) -> None:
     )
 
 
-def _on_one_word(instruction: Instruction) -> None:
+def _on_one_word(instruction: PtxInstruction) -> None:
     """popc, clz, brev and bfind."""
     target, operand = instruction.expect_operands(2)
     a, width = instruction.number(operand, instruction.type), width_of(instruction.type)
@@ -182,10 +182,12 @@ def _on_one_word(instruction: Instruction) -> None:
         instruction.set(target, instruction.call(integers.find_top_bit, a, width, as_shift), "b32")
 
 
-def _by_function(function: Callable[..., int], *types: str | None) -> Callable[[Instruction], None]:
+def _by_function(
+    function: Callable[..., int], *types: str | None
+) -> Callable[[PtxInstruction], None]:
     """For an instruction whose operands have these types. None stands for its own."""
 
-    def translate_it(instruction: Instruction) -> None:
+    def translate_it(instruction: PtxInstruction) -> None:
         target, *given = instruction.expect_operands(1 + len(types))
         values = [
             instruction.number(operand, type_name or instruction.type)
@@ -200,11 +202,11 @@ def _extractor(type_name: str) -> Callable[[int, int, int], int]:
     return integers.extract_signed if type_name.startswith("s") else integers.extract
 
 
-def _extract(instruction: Instruction) -> None:
+def _extract(instruction: PtxInstruction) -> None:
     _by_function(_extractor(instruction.type), None, "u32", "u32")(instruction)
 
 
-def _permute(instruction: Instruction) -> None:
+def _permute(instruction: PtxInstruction) -> None:
     mode = instruction.take(*integers.PERMUTATIONS)
 
     def permute(a: int, b: int, c: int) -> int:
@@ -213,7 +215,7 @@ def _permute(instruction: Instruction) -> None:
     _by_function(permute, None, None, None)(instruction)
 
 
-def _move(instruction: Instruction) -> None:
+def _move(instruction: PtxInstruction) -> None:
     target, source = instruction.expect_operands(2)
     value = instruction.bits(source, instruction.type)
     if not target.startswith("{"):
@@ -227,13 +229,13 @@ def _move(instruction: Instruction) -> None:
         instruction.set(part, f"{whole} >> {each * at}", f"b{each}")
 
 
-def _select(instruction: Instruction) -> None:
+def _select(instruction: PtxInstruction) -> None:
     target, yes, no, test = instruction.expect_operands(4)
     yes, no = (instruction.bits(operand, instruction.type) for operand in (yes, no))
     instruction.set(target, f"{yes} if {instruction.bits(test, 'pred')} else {no}")
 
 
-_ANY_TYPE: dict[str, Callable[[Instruction], None]] = {
+_ANY_TYPE: dict[str, Callable[[PtxInstruction], None]] = {
     "mov": _move,
     "selp": _select,
     "slct": conversions.select_by_sign,
@@ -242,7 +244,7 @@ _ANY_TYPE: dict[str, Callable[[Instruction], None]] = {
     "testp": conversions.test_class,
     "cvt": conversions.convert,
 }
-_ON_INTEGERS: dict[str, Callable[[Instruction], None]] = {
+_ON_INTEGERS: dict[str, Callable[[PtxInstruction], None]] = {
     **dict.fromkeys(("add", "sub", "addc", "subc"), _add),
     **dict.fromkeys(("mul", "mad", "madc", "mul24", "mad24"), _multiply),
     **dict.fromkeys(("dp4a", "dp2a"), _dot_product),

@@ -6,14 +6,14 @@ from atomicbench.errors import Unknown
 from atomicbench.model import floats
 from atomicbench.model.floats import FORMATS, format_of
 from atomicbench.model.ptx_text import width_of
-from atomicbench.model.translation import Instruction, clamped
+from atomicbench.model.translation import PtxInstruction, clamped
 
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _UNSIGNED_COMPARISONS = {"lo": "<", "ls": "<=", "hi": ">", "hs": ">="}
 _LOGIC = {"and": "&", "or": "|", "xor": "^"}
 
 
-def _tests(instruction: Instruction, type_name: str, a: str, b: str) -> list[str]:
+def _tests(instruction: PtxInstruction, type_name: str, a: str, b: str) -> list[str]:
     """Expressions that are 0 or 1: one for a comparison, or one for each half of a pair."""
     if not (form := format_of(type_name)):
         signs = _COMPARISONS if type_name[0] == "s" else _COMPARISONS | _UNSIGNED_COMPARISONS
@@ -31,7 +31,7 @@ def _tests(instruction: Instruction, type_name: str, a: str, b: str) -> list[str
     return [instruction.call(test, a, b)]
 
 
-def _combined(instruction: Instruction, tests: list[str]) -> list[str]:
+def _combined(instruction: PtxInstruction, tests: list[str]) -> list[str]:
     """The tests, each joined with the instruction's last predicate if it has one."""
     logic = instruction.take(*_LOGIC)
     operands = instruction.expect_operands(4 if logic else 3)
@@ -40,7 +40,7 @@ def _combined(instruction: Instruction, tests: list[str]) -> list[str]:
     return [f"({test}) {_LOGIC[logic]} {instruction.bits(operands[3], 'pred')}" for test in tests]
 
 
-def set_predicates(instruction: Instruction) -> None:
+def set_predicates(instruction: PtxInstruction) -> None:
     targets, a, b, *_ = instruction.expect_operands(3, 4)
     tests = _tests(instruction, instruction.type, a, b)
     if "|" in targets and len(tests) == 1:
@@ -50,7 +50,7 @@ def set_predicates(instruction: Instruction) -> None:
         instruction.set(target, value)
 
 
-def set_value(instruction: Instruction) -> None:
+def set_value(instruction: PtxInstruction) -> None:
     """A true comparison gives 1.0 in a float, and all ones in an integer."""
     target, a, b, *_ = instruction.expect_operands(3, 4)
     result_type, type_name = instruction.types
@@ -67,7 +67,7 @@ def set_value(instruction: Instruction) -> None:
     instruction.set(target, " | ".join(parts))
 
 
-def select_by_sign(instruction: Instruction) -> None:
+def select_by_sign(instruction: PtxInstruction) -> None:
     """slct: the first value unless the third is below zero, or is a NaN."""
     target, yes, no, tested = instruction.expect_operands(4)
     result_type, type_name = instruction.types
@@ -79,7 +79,7 @@ def select_by_sign(instruction: Instruction) -> None:
     instruction.set(target, f"{yes} if {test} else {no}")
 
 
-def test_class(instruction: Instruction) -> None:
+def test_class(instruction: PtxInstruction) -> None:
     target, a = instruction.expect_operands(2)
     form = FORMATS[instruction.type]
     size, least = (
@@ -97,7 +97,7 @@ def test_class(instruction: Instruction) -> None:
     instruction.set(target, f"int({classes[instruction.take_one(*classes)]})")
 
 
-def convert(instruction: Instruction) -> None:
+def convert(instruction: PtxInstruction) -> None:
     result_type, type_name = instruction.types
     if result_type.endswith("x2") and type_name != "f32":
         raise Unknown("its types")
@@ -114,7 +114,7 @@ def convert(instruction: Instruction) -> None:
 
 
 def _float_conversion(
-    instruction: Instruction, result_type: str, type_name: str
+    instruction: PtxInstruction, result_type: str, type_name: str
 ) -> Callable[[int], int]:
     result, source = format_of(result_type), FORMATS.get(type_name)
     function: Callable[[int], int]

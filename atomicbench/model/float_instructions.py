@@ -5,12 +5,12 @@ from collections.abc import Callable
 from atomicbench.errors import Unknown
 from atomicbench.model import approximations, floats
 from atomicbench.model.floats import FORMATS, Format
-from atomicbench.model.translation import Instruction
+from atomicbench.model.translation import PtxInstruction
 
 _OPERANDS = {"fma": 3, "mad": 3} | dict.fromkeys(("add", "sub", "mul", "div", "copysign"), 2)
 
 
-def translate(instruction: Instruction) -> None:
+def translate(instruction: PtxInstruction) -> None:
     name, type_name = instruction.name, instruction.type
     form = FORMATS[type_name.removesuffix("x2")]
     if name in ("min", "max"):
@@ -31,7 +31,7 @@ def translate(instruction: Instruction) -> None:
     instruction.set(target, instruction.call(function, *values))
 
 
-def _function(instruction: Instruction, form: Format) -> Callable[..., int]:
+def _function(instruction: PtxInstruction, form: Format) -> Callable[..., int]:
     name = instruction.name
     if name == "div" and instruction.take("full"):
         return _if_allowed(instruction, floats.arithmetic(name, form, "rn"))
@@ -53,7 +53,9 @@ def _function(instruction: Instruction, form: Format) -> Callable[..., int]:
     raise Unknown("this form")
 
 
-def _if_allowed(instruction: Instruction, approximation: Callable[..., int]) -> Callable[..., int]:
+def _if_allowed(
+    instruction: PtxInstruction, approximation: Callable[..., int]
+) -> Callable[..., int]:
     """Where exact bits are judged, the approximation is unknown as soon as its value is needed."""
     opcode = instruction.statement.opcode
 
@@ -63,7 +65,7 @@ def _if_allowed(instruction: Instruction, approximation: Callable[..., int]) -> 
     return approximation if instruction.out.approximate else refuse
 
 
-def _extreme(instruction: Instruction, form: Format) -> Callable[..., int]:
+def _extreme(instruction: PtxInstruction, form: Format) -> Callable[..., int]:
     pick = floats.extreme(form, instruction.name == "max", bool(instruction.take("NaN")))
     if not instruction.take("abs"):
         return pick

@@ -10,9 +10,9 @@ from atomicbench.model.ptx_text import Function, Label, Statement
 from atomicbench.model.translation import (
     Assign,
     Frame,
-    Instruction,
     Jump,
     Mark,
+    PtxInstruction,
     Translation,
     members,
     split_offset,
@@ -40,11 +40,11 @@ def translate(function: Function, frame: Frame) -> None:
         if isinstance(item, Label):
             frame.out.lines.append(Mark(frame.mark(item)))
         elif item.opcode != ".branchtargets":
-            _translate_statement(Instruction(item, frame))
+            _translate_statement(PtxInstruction(item, frame))
     frame.out.lines.append(Mark(frame.return_mark))
 
 
-def _translate_statement(instruction: Instruction) -> None:
+def _translate_statement(instruction: PtxInstruction) -> None:
     guard, skipped = instruction.statement.guard, None
     if guard and instruction.name != "bra":
         skipped = instruction.out.new_mark()
@@ -60,7 +60,7 @@ def _translate_statement(instruction: Instruction) -> None:
         instruction.emit(Mark(skipped))
 
 
-def _translate_unguarded(instruction: Instruction) -> None:
+def _translate_unguarded(instruction: PtxInstruction) -> None:
     if instruction.name in ("mov", "cvta"):
         named = instruction.statement.scope.variable(split_offset(instruction.operands[-1])[0])
         if named and named.space == "param":
@@ -70,17 +70,17 @@ def _translate_unguarded(instruction: Instruction) -> None:
         raise Unknown(f"the modifier .{instruction.modifiers[0]}")
 
 
-def _mark_of(instruction: Instruction, label: str) -> int:
+def _mark_of(instruction: PtxInstruction, label: str) -> int:
     return instruction.frame.mark(instruction.statement.scope.label(label))
 
 
-def _branch(instruction: Instruction) -> None:
+def _branch(instruction: PtxInstruction) -> None:
     instruction.take("uni")
     (label,), guard = instruction.expect_operands(1), instruction.statement.guard
     instruction.emit(Jump(_mark_of(instruction, label), guard and instruction.bits(guard, "pred")))
 
 
-def _branch_by_table(instruction: Instruction) -> None:
+def _branch_by_table(instruction: PtxInstruction) -> None:
     instruction.take_one("idx")
     instruction.take("uni")
     index, table = instruction.expect_operands(2)
@@ -90,12 +90,12 @@ def _branch_by_table(instruction: Instruction) -> None:
     instruction.ask(Stop, reason="a jump's index is outside its table")
 
 
-def _return(instruction: Instruction) -> None:
+def _return(instruction: PtxInstruction) -> None:
     instruction.take("uni")
     instruction.emit(Jump(instruction.frame.return_mark))
 
 
-def _call(instruction: Instruction) -> None:
+def _call(instruction: PtxInstruction) -> None:
     instruction.take("uni")
     operands = list(instruction.expect_operands(1, 2, 3))
     results = members(operands.pop(0)) if operands[0].startswith("(") else []
@@ -119,24 +119,24 @@ def _call(instruction: Instruction) -> None:
         raise Unknown(f"the function {name}")
 
 
-def _exit(instruction: Instruction) -> None:
+def _exit(instruction: PtxInstruction) -> None:
     instruction.ask(Stop)
 
 
-def _trap(instruction: Instruction) -> None:
+def _trap(instruction: PtxInstruction) -> None:
     instruction.ask(Stop, reason="it ran a trap instruction")
 
 
-def _pause(instruction: Instruction) -> None:
+def _pause(instruction: PtxInstruction) -> None:
     """A sleep changes nothing here, since any thread may be delayed at any time."""
 
 
-def _prefetch(instruction: Instruction) -> None:
+def _prefetch(instruction: PtxInstruction) -> None:
     instruction.take("global", "local")
     instruction.take_one("L1", "L2")
 
 
-_INSTRUCTIONS: dict[str, Callable[[Instruction], None]] = {
+_INSTRUCTIONS: dict[str, Callable[[PtxInstruction], None]] = {
     "bra": _branch,
     "brx": _branch_by_table,
     "ret": _return,

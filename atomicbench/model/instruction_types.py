@@ -5,7 +5,7 @@ width, and a packed pair would silently give a wrong value.
 """
 
 from atomicbench.errors import Unknown
-from atomicbench.model.translation import Instruction
+from atomicbench.model.translation import PtxInstruction
 
 _BITS = {"b16", "b32", "b64"}
 _SIGNED = {"s16", "s32", "s64"}
@@ -48,7 +48,7 @@ _ROWS: dict[str, list[set[str]]] = {
 TYPES = {name: choices for names, choices in _ROWS.items() for name in names.split()}
 
 
-def require_known(instruction: Instruction) -> None:
+def require_known(instruction: PtxInstruction) -> None:
     if instruction.name not in TYPES:
         raise Unknown("the instruction")
     choices = TYPES[instruction.name]

@@ -11,13 +11,13 @@ from typing import Any
 
 from atomicbench.errors import Unknown
 from atomicbench.model.events import UNDEFINED, Access, Meeting, Operands
-from atomicbench.model.translation import Instruction, members
+from atomicbench.model.translation import PtxInstruction, members
 
 _WHOLE_WARP = 0xFFFF_FFFF
 _ROWS = 8
 
 
-def translate(instruction: Instruction) -> None:
+def translate(instruction: PtxInstruction) -> None:
     is_load = instruction.name == "ldmatrix"
     first, second = instruction.expect_operands(2)
     registers, place = (members(first), second) if is_load else (members(second), first)

@@ -6,7 +6,7 @@ from functools import partial, reduce
 
 from atomicbench.errors import Unknown
 from atomicbench.model.events import UNDEFINED, ActiveMask, Meeting, Operands
-from atomicbench.model.translation import Instruction
+from atomicbench.model.translation import PtxInstruction
 
 Brought = Mapping[int, Operands]  # by lane: its mask, its value, and any further operands
 Answer = Callable[[int, Brought], int]
@@ -41,7 +41,7 @@ _VOTES: dict[str, Answer] = {
 }
 
 
-def _in_warp(instruction: Instruction, answer: Answer, values: Sequence[str]) -> None:
+def _in_warp(instruction: PtxInstruction, answer: Answer, values: Sequence[str]) -> None:
     """The mask is the last operand. Bit 32 of the answer goes to a second target, as in `a|p`."""
     instruction.take_one("sync")
     operands = [instruction.bits(instruction.operands[-1], "b32"), *values]
@@ -54,13 +54,13 @@ def _in_warp(instruction: Instruction, answer: Answer, values: Sequence[str]) ->
         instruction.set(predicate, f"{found} >> 32")
 
 
-def vote(instruction: Instruction) -> None:
+def vote(instruction: PtxInstruction) -> None:
     _, predicate, _ = instruction.expect_operands(3)
     answer = _VOTES[instruction.take_one("ballot", "all", "any", "uni")]
     _in_warp(instruction, answer, [instruction.bits(predicate, "pred")])
 
 
-def match(instruction: Instruction) -> None:
+def match(instruction: PtxInstruction) -> None:
     _, value, _ = instruction.expect_operands(3)
     if instruction.type not in ("b32", "b64"):
         raise Unknown("its type")
@@ -75,7 +75,7 @@ def match(instruction: Instruction) -> None:
     _in_warp(instruction, answer, [instruction.bits(value, instruction.type)])
 
 
-def reduce_in_warp(instruction: Instruction) -> None:
+def reduce_in_warp(instruction: PtxInstruction) -> None:
     _, value, _ = instruction.expect_operands(3)
     combine = _REDUCTIONS[instruction.take_one(*_REDUCTIONS)]
     if instruction.type not in ("s32", "u32", "b32"):
@@ -87,7 +87,7 @@ def reduce_in_warp(instruction: Instruction) -> None:
     _in_warp(instruction, answer, [instruction.number(value, instruction.type)])
 
 
-def shuffle(instruction: Instruction) -> None:
+def shuffle(instruction: PtxInstruction) -> None:
     _, *given, _ = instruction.expect_operands(5)
     if instruction.type != "b32":
         raise Unknown("its type")
@@ -109,12 +109,12 @@ def _shuffled(mode: str, lane: int, brought: Brought) -> int:
     return 1 << 32 | (brought[source][1] if source in brought else UNDEFINED & _WORD)
 
 
-def active_mask(instruction: Instruction) -> None:
+def active_mask(instruction: PtxInstruction) -> None:
     (target,) = instruction.expect_operands(1)
     instruction.set(target, instruction.ask(ActiveMask))
 
 
-def barrier(instruction: Instruction) -> None:
+def barrier(instruction: PtxInstruction) -> None:
     """Of a warp, of a whole block, or of as many of a block's threads as its count says."""
     is_of_block = not instruction.take("warp")
     instruction.take("cta")

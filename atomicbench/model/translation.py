@@ -132,7 +132,7 @@ class Frame:
         return self._locals[variable]
 
 
-class Instruction:
+class PtxInstruction:
     """A statement that is being translated. Whatever part of it nobody takes is unknown."""
 
     def __init__(self, statement: Statement, frame: Frame) -> None:

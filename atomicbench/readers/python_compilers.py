@@ -32,7 +32,7 @@ _FROM_CUPYS_CACHE = Lack(
 
 
 @dataclass(frozen=True)
-class Kernel:
+class PythonKernel:
     name: str
     language: str
     compile: Callable[[str], list[bytes]] | None = None  # its cubins for an architecture
@@ -49,7 +49,7 @@ def _kinds(own: type) -> set[tuple[str, str]]:
     return {(str(kind.__module__).partition(".")[0], kind.__name__) for kind in own.__mro__}
 
 
-def kernel_of(value: Any, file: Path | None) -> Kernel | None:
+def kernel_of(value: Any, file: Path | None) -> PythonKernel | None:
     """None for anything but a kernel. `file` is the one that was run to make it."""
     kinds = _kinds(type(value))
     if kinds & {("numba", "CUDADispatcher"), ("numba_cuda", "CUDADispatcher")}:
@@ -57,26 +57,30 @@ def kernel_of(value: Any, file: Path | None) -> Kernel | None:
     if any(package == MLIR and "Dispatcher" in name for package, name in kinds):
         reason = "it is for numba-cuda-mlir, which scan cannot compile"
         lacks = Lack("no-compiler", reason, "scan its cubin")
-        return Kernel(value.__name__, MLIR, lacks=lacks, function=getattr(value, "py_func", None))
+        return PythonKernel(
+            value.__name__, MLIR, lacks=lacks, function=getattr(value, "py_func", None)
+        )
     if kinds & {("cupy", "RawKernel"), ("cupy", "RawModule")}:
         return _of_cupy(value, file)
     if kinds & {("cupy", "ElementwiseKernel"), ("cupy", "ReductionKernel")}:
         parts = ("operation", "preamble", "map_expr", "reduce_expr", "post_map_expr")
         if any("atom" in str(getattr(value, part, "")).lower() for part in parts):
-            return Kernel(value.name, CUDA, lacks=_FROM_CUPYS_CACHE)
+            return PythonKernel(value.name, CUDA, lacks=_FROM_CUPYS_CACHE)
     if ("cupyx", "_JitRawKernel") in kinds and not getattr(value, "_device", False):
-        return Kernel(value.__name__, CUDA, lacks=_FROM_CUPYS_CACHE, function=value._func)
+        return PythonKernel(value.__name__, CUDA, lacks=_FROM_CUPYS_CACHE, function=value._func)
     if ("triton", "KernelInterface") in kinds:
         return _of_triton(value)
     if ("triton", "ASTSource") in kinds:
-        return Kernel(value.name, TRITON, partial(_triton_cubins, value), function=value.fn.fn)
+        return PythonKernel(
+            value.name, TRITON, partial(_triton_cubins, value), function=value.fn.fn
+        )
     if ("triton", "CompiledKernel") in kinds and hasattr(value.src, "fn"):
         cubins = partial(_triton_cubins, value.src, warps=value.metadata.num_warps)
-        return Kernel(value.src.name, TRITON, cubins, function=value.src.fn.fn)
+        return PythonKernel(value.src.name, TRITON, cubins, function=value.src.fn.fn)
     return None
 
 
-def _of_numba(dispatcher: Any) -> Kernel | None:
+def _of_numba(dispatcher: Any) -> PythonKernel | None:
     if dispatcher.targetoptions.get("device"):
         return None
     function = dispatcher.py_func
@@ -85,8 +89,10 @@ def _of_numba(dispatcher: Any) -> Kernel | None:
     signatures = [s for s, made in dispatcher.overloads.items() if hasattr(made, "entry_name")]
     if not signatures:
         lacks = _no_signature('give it one, as in `@cuda.jit("void(float32[::1], int32)")`')
-        return Kernel(name, NUMBA, lacks=lacks, function=function)
-    return Kernel(name, NUMBA, partial(_numba_cubins, dispatcher, signatures), function=function)
+        return PythonKernel(name, NUMBA, lacks=lacks, function=function)
+    return PythonKernel(
+        name, NUMBA, partial(_numba_cubins, dispatcher, signatures), function=function
+    )
 
 
 def _numba_cubins(dispatcher: Any, signatures: list[Any], arch: str) -> list[bytes]:
@@ -103,12 +109,12 @@ def numba_copy(dispatcher: Any) -> Any:
     return type(dispatcher)(dispatcher.py_func, targetoptions=options)
 
 
-def _of_cupy(raw: Any, file: Path | None) -> Kernel:
+def _of_cupy(raw: Any, file: Path | None) -> PythonKernel:
     name = getattr(raw, "name", "a RawModule")
     if not raw.code:
         lacks = Lack("no-source", f"it is loaded from `{raw.file_path}`", "scan that file")
-        return Kernel(name, CUDA, lacks=lacks)
-    return Kernel(name, CUDA, lambda arch: _cupy_cubins(cupy_source(raw, file), arch))
+        return PythonKernel(name, CUDA, lacks=lacks)
+    return PythonKernel(name, CUDA, lambda arch: _cupy_cubins(cupy_source(raw, file), arch))
 
 
 class CupySource(NamedTuple):
@@ -159,7 +165,7 @@ def triton_function(wrapped: Any) -> tuple[Any, dict[str, Any]]:
     return wrapped, tuned
 
 
-def _of_triton(wrapped: Any) -> Kernel:
+def _of_triton(wrapped: Any) -> PythonKernel:
     """Its signature is taken from its annotations, and from its first autotuning config."""
     from triton.compiler import ASTSource
 
@@ -176,13 +182,13 @@ def _of_triton(wrapped: Any) -> Kernel:
             signature[parameter.name] = ""
     if all(signature.values()):
         source = ASTSource(wrapped, signature, constants)
-        return Kernel(name, TRITON, partial(_triton_cubins, source), function=function)
+        return PythonKernel(name, TRITON, partial(_triton_cubins, source), function=function)
     lacks = _no_signature(
         'annotate its parameters, as in `x: "*fp32", n: "i32", '
         "BLOCK: tl.constexpr = 256`, or add `source = triton.compiler.ASTSource("
         f'{name}, {{"x": "*fp32", "n": "i32", "BLOCK": "constexpr"}}, {{"BLOCK": 256}})`'
     )
-    return Kernel(name, TRITON, lacks=lacks, function=function)
+    return PythonKernel(name, TRITON, lacks=lacks, function=function)
 
 
 def _triton_cubins(source: Any, arch: str, warps: int = 4) -> list[bytes]:

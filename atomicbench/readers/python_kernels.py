@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from atomicbench.errors import Failure, one_line
-from atomicbench.readers.python_compilers import Kernel, kernel_of
+from atomicbench.readers.python_compilers import PythonKernel, kernel_of
 
 # Each of these would put an interpreter in the place of a kernel.
 _SIMULATORS = ("NUMBA_ENABLE_CUDASIM", "NUMBA_DISABLE_JIT", "TRITON_INTERPRET")
@@ -86,7 +86,9 @@ def _numba_without_a_gpu(arch: str) -> AbstractContextManager[Any]:
     return cuda_numba.offline(arch.rstrip("af"))
 
 
-def kernels_in(holders: Iterable[object], file: Path | None = None) -> list[tuple[object, Kernel]]:
+def kernels_in(
+    holders: Iterable[object], file: Path | None = None
+) -> list[tuple[object, PythonKernel]]:
     """Each kernel among these values, or held by one at any depth. `file` is the one that was run.
 
     The search goes through containers, objects, classes and closures. It enters a module only if

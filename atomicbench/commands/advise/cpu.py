@@ -129,7 +129,9 @@ class CpuBench:
             source=text,
         )
 
-    def _library(self, call: libraries.Call, notes: list[str], settle_s: float = 0) -> Candidate:
+    def _library(
+        self, call: libraries.LibraryCall, notes: list[str], settle_s: float = 0
+    ) -> Candidate:
         """A library gets its keys as the wide integers that it would otherwise make of them."""
         problem = self._problem
         keys = problem.keys.astype(np.intp, copy=False)

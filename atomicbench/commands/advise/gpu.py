@@ -12,7 +12,7 @@ import numpy as np
 
 from atomicbench import units
 from atomicbench.commands.advise import launches, libraries, source
-from atomicbench.commands.advise.launches import Launcher
+from atomicbench.commands.advise.launches import LaunchPlan
 from atomicbench.commands.advise.options import CUDA, LIBRARY, NUMBA_GPU, SORT, TORCH
 from atomicbench.commands.advise.problem import Problem
 from atomicbench.commands.advise.subject import CEILING, POISON, Candidate
@@ -37,7 +37,7 @@ class Built:
 
     strategy: str
     constants: Mapping[str, int]
-    launcher: Launcher
+    launcher: LaunchPlan
     text: str
     kernels: Mapping[str, Loaded]
 
@@ -105,7 +105,7 @@ class GpuBench:
         return Built(strategy, constants, plan, text, loaded)
 
     def _compile_cuda(
-        self, strategy: str, constants: Mapping[str, int], plan: Launcher, issued: Any
+        self, strategy: str, constants: Mapping[str, int], plan: LaunchPlan, issued: Any
     ) -> tuple[str, dict[str, GpuKernel]]:
         signature, arch = self._problem.signature, self._device.arch
         count = ""
@@ -119,7 +119,7 @@ class GpuBench:
         return text, {name: GpuKernel(cubin, _mangled(name, cubin), arch, False) for name in names}
 
     def _compile_numba(
-        self, strategy: str, constants: Mapping[str, int], plan: Launcher, issued: Any
+        self, strategy: str, constants: Mapping[str, int], plan: LaunchPlan, issued: Any
     ) -> tuple[str, dict[str, GpuKernel]]:
         count, names = "", {}
         if issued is not None:
@@ -230,7 +230,7 @@ class GpuBench:
     def _first_words(self, count: int) -> Any:
         return self._stream.download(self._arrays["scratch"].view(np.uint32)[:count])
 
-    def _library(self, call: libraries.Call, keys: Any) -> Candidate:
+    def _library(self, call: libraries.LibraryCall, keys: Any) -> Candidate:
         problem, signature = self._problem, self._problem.signature
         out, values = self._arrays["out"], self._arrays["values"]
         job = libraries.bare_job(NUMBA_GPU, call, problem, out, keys, values)

@@ -18,7 +18,7 @@ SORT_DIGITS = 256
 
 
 @dataclass(frozen=True)
-class KernelLaunch:
+class EmittedLaunch:
     kernel: str
     arrays: Sequence[str]  # out, keys, values, scratch, or a part of scratch: words or partials
     sizes: Sequence[str]  # each is passed as a uint32
@@ -27,8 +27,8 @@ class KernelLaunch:
 
 
 @dataclass(frozen=True)
-class Launcher:
-    launches: Sequence[KernelLaunch]
+class LaunchPlan:
+    launches: Sequence[EmittedLaunch]
     scratch_size: str = "0"  # in elements
     # For `sort`, the scratch memory begins with `words` of uint32. Its `partials` begin here.
     partials_start: str = ""
@@ -39,50 +39,54 @@ def evaluated(expression: str, slots: int, n: int, blocks: int) -> int:
     return int(eval(expression, {}, {"slots": slots, "n": n, "blocks": blocks, "accumulate": 0}))
 
 
-def launcher_of(strategy: str, signature: Signature, constants: Mapping[str, int]) -> Launcher:
+def launcher_of(strategy: str, signature: Signature, constants: Mapping[str, int]) -> LaunchPlan:
     if strategy == CEILING:
-        return Launcher([KernelLaunch("apply_keys", ["scratch", "keys", "values"], ["slots", "n"])])
+        return LaunchPlan(
+            [EmittedLaunch("apply_keys", ["scratch", "keys", "values"], ["slots", "n"])]
+        )
     if strategy == SORT:
         return _sort(signature)
     if strategy == "replicated":
         pitch = "((slots + 31) & ~31)"
         every_copy = f"{constants['copies']} * {pitch}"
         launches = [
-            KernelLaunch("clear", ["scratch"], [every_copy]),
-            KernelLaunch("apply_keys", ["scratch", "keys", "values"], ["slots", "n", pitch]),
-            KernelLaunch("merge", ["out", "scratch"], ["slots", pitch, "accumulate"]),
+            EmittedLaunch("clear", ["scratch"], [every_copy]),
+            EmittedLaunch("apply_keys", ["scratch", "keys", "values"], ["slots", "n", pitch]),
+            EmittedLaunch("merge", ["out", "scratch"], ["slots", pitch, "accumulate"]),
         ]
-        return Launcher(launches, scratch_size=f"{every_copy} * {signature.width}")
+        return LaunchPlan(launches, scratch_size=f"{every_copy} * {signature.width}")
     row_bytes = signature.width * signature.element.size
     shared_bytes = f"slots * {row_bytes}" if strategy == "private" else ""
-    clear = KernelLaunch("clear", ["out"], ["slots"], only_if="accumulate == 0")
-    keep_nans = KernelLaunch("keep_nans", ["out"], ["slots"], only_if="accumulate")
+    clear = EmittedLaunch("clear", ["out"], ["slots"], only_if="accumulate == 0")
+    keep_nans = EmittedLaunch("keep_nans", ["out"], ["slots"], only_if="accumulate")
     arrays = ["out", "keys", "values"]
-    apply_keys = KernelLaunch("apply_keys", arrays, ["slots", "n"], shared_bytes=shared_bytes)
-    return Launcher([clear, keep_nans, apply_keys] if signature.keeps_nans else [clear, apply_keys])
+    apply_keys = EmittedLaunch("apply_keys", arrays, ["slots", "n"], shared_bytes=shared_bytes)
+    return LaunchPlan(
+        [clear, keep_nans, apply_keys] if signature.keeps_nans else [clear, apply_keys]
+    )
 
 
-def _sort(signature: Signature) -> Launcher:
+def _sort(signature: Signature) -> LaunchPlan:
     launches = []
     for sort_pass in range(4):
         only_if = f"slots >= {SORT_DIGITS**sort_pass}" if sort_pass else ""
         sizes, shared_bytes = ["slots", "n", str(sort_pass)], str(4 * SORT_DIGITS)
         launches += [
-            KernelLaunch("count_digits", ["keys", "words"], sizes, only_if, shared_bytes),
-            KernelLaunch("sum_counts", ["words"], ["n"], only_if),
-            KernelLaunch("move_entries", ["keys", "words"], sizes, only_if, shared_bytes),
+            EmittedLaunch("count_digits", ["keys", "words"], sizes, only_if, shared_bytes),
+            EmittedLaunch("sum_counts", ["words"], ["n"], only_if),
+            EmittedLaunch("move_entries", ["keys", "words"], sizes, only_if, shared_bytes),
         ]
     arrays = ["partials", "values", "words"]
     launches += [
-        KernelLaunch("reduce_spans", arrays, ["slots", "n"]),
-        KernelLaunch("reduce_slots", ["out", *arrays], ["slots", "n", "accumulate"]),
+        EmittedLaunch("reduce_spans", arrays, ["slots", "n"]),
+        EmittedLaunch("reduce_slots", ["out", *arrays], ["slots", "n", "accumulate"]),
     ]
     words_each = signature.element.size // 4
     start = f"{4 // words_each} * n + {SORT_DIGITS // words_each} * (blocks + 1)"
-    return Launcher(launches, f"{start} + ((n >> 8) + 1) * {signature.width}", start)
+    return LaunchPlan(launches, f"{start} + ((n >> 8) + 1) * {signature.width}", start)
 
 
-def as_source(language: str, launcher: Launcher, blocks: int, block_size: int) -> str:
+def as_source(language: str, launcher: LaunchPlan, blocks: int, block_size: int) -> str:
     """The end of an emitted file, which launches its kernels."""
     if language == CUDA:
         launches = indent("\n".join(_cuda_lines(launcher)), "  ")
@@ -98,7 +102,7 @@ def as_source(language: str, launcher: Launcher, blocks: int, block_size: int) -
     )
 
 
-def _cuda_lines(launcher: Launcher) -> Iterator[str]:
+def _cuda_lines(launcher: LaunchPlan) -> Iterator[str]:
     if launcher.partials_start:
         yield "u32* const words = reinterpret_cast<u32*>(scratch_rows);"
         start = f"scratch_rows + ({launcher.partials_start})"
@@ -116,7 +120,7 @@ def _cuda_lines(launcher: Launcher) -> Iterator[str]:
         yield f"if ({launch.only_if}) {call}" if launch.only_if else call
 
 
-def _numba_lines(launcher: Launcher) -> Iterator[str]:
+def _numba_lines(launcher: LaunchPlan) -> Iterator[str]:
     if launcher.scratch_size != "0":
         yield "if scratch is None:"
         yield "    scratch = cuda.device_array(scratch_size(slots, n), T, stream=stream)"

@@ -46,29 +46,29 @@ with torch.cuda.stream(stream):"""
 
 
 @dataclass(frozen=True)
-class Call:
+class LibraryCall:
     name: str  # as the report gives it
     body: str
     modules: tuple[str, ...] = ()  # that it imports, beside NumPy
 
 
-def numpy_calls(signature: Signature) -> list[Call]:
+def numpy_calls(signature: Signature) -> list[LibraryCall]:
     ufunc = signature.reduction.ufunc
-    calls = [Call(f"numpy.{ufunc}.at", _AT.format(module="np", ufunc=ufunc))]
+    calls = [LibraryCall(f"numpy.{ufunc}.at", _AT.format(module="np", ufunc=ufunc))]
     if signature.width > 1:
-        calls.append(Call(f"numpy.{ufunc}.at, flattened", _FLAT_AT.format(ufunc=ufunc)))
+        calls.append(LibraryCall(f"numpy.{ufunc}.at, flattened", _FLAT_AT.format(ufunc=ufunc)))
     elif signature.op == "add" and signature.element.is_float:
-        calls.append(Call("numpy.bincount", _BINCOUNT))
+        calls.append(LibraryCall("numpy.bincount", _BINCOUNT))
     return calls
 
 
-def cupy_call(signature: Signature) -> Call:
+def cupy_call(signature: Signature) -> LibraryCall:
     """CuPy's `bincount` is this in float64, after two more passes over the keys."""
     ufunc = signature.reduction.ufunc
-    return Call(f"cupy.{ufunc}.at", _AT.format(module="cupy", ufunc=ufunc), ("cupy",))
+    return LibraryCall(f"cupy.{ufunc}.at", _AT.format(module="cupy", ufunc=ufunc), ("cupy",))
 
 
-def torch_call(signature: Signature, on_gpu: bool) -> Call:
+def torch_call(signature: Signature, on_gpu: bool) -> LibraryCall:
     """Raises `Unsupported` where PyTorch cannot do the job."""
     name = "torch.Tensor.index_add_"
     if not signature.reduction.sums or signature.element.kind == "uint":
@@ -79,13 +79,13 @@ def torch_call(signature: Signature, on_gpu: bool) -> Call:
         raise Unsupported(f"torch does not load: {one_line(error)}") from None
     body = _INDEX_ADD.format(sign=1 if signature.op == "add" else -1)
     if not on_gpu:
-        return Call(name, body, ("torch",))
+        return LibraryCall(name, body, ("torch",))
     if not torch.cuda.is_available():
         raise Unsupported("this build of torch cannot use the GPU")
-    return Call(name, f"{_ON_CUPYS_STREAM}\n{indent(body, '    ')}", ("cupy", "torch"))
+    return LibraryCall(name, f"{_ON_CUPYS_STREAM}\n{indent(body, '    ')}", ("cupy", "torch"))
 
 
-def as_source(language: str, call: Call, signature: Signature) -> str:
+def as_source(language: str, call: LibraryCall, signature: Signature) -> str:
     """A Python file whose `scatter` checks its arguments, and then makes the call."""
     imports = _imports(call)
     imports += (
@@ -98,7 +98,9 @@ def as_source(language: str, call: Call, signature: Signature) -> str:
     return source.joined(start, _functions(language, call))
 
 
-def bare_job(language: str, call: Call, problem: Problem, *arrays: Any) -> Callable[[], None]:
+def bare_job(
+    language: str, call: LibraryCall, problem: Problem, *arrays: Any
+) -> Callable[[], None]:
     """The call on `out`, `keys` and `values` as its users make it today, with none of our checks.
 
     If the keys have padding, then taking it out is part of the job.
@@ -112,9 +114,9 @@ def bare_job(language: str, call: Call, problem: Problem, *arrays: Any) -> Calla
     return partial(library_call, *arrays, False)
 
 
-def _imports(call: Call) -> str:
+def _imports(call: LibraryCall) -> str:
     return "".join(f"import {module}\n" for module in call.modules)
 
 
-def _functions(language: str, call: Call, caller: str = "library_call") -> str:
+def _functions(language: str, call: LibraryCall, caller: str = "library_call") -> str:
     return source.filled(language, "library", call=indent(call.body, "    "), caller=caller)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from atomicbench import units
-from atomicbench.commands.scan.records import Atomic, Inventory
+from atomicbench.commands.scan.records import Inventory, ScannedAtomic
 from atomicbench.gate import conclusion
 from atomicbench.gate.account import Account, Item, Ruling, failed, incomplete_run, passed, unjudged
 from atomicbench.report.markup import plain
@@ -36,12 +36,12 @@ def conclude(inventory: Inventory, rules: Sequence[str]) -> conclusion.Conclusio
     return conclusion.of_account(account, on_pass)
 
 
-def item_of(atomic: Atomic, ruling: Ruling) -> Item:
+def item_of(atomic: ScannedAtomic, ruling: Ruling) -> Item:
     params = {"file": atomic.file, "arch": atomic.arch, "kernel": atomic.kernel}
     return Item("atomic", atomic.label, ruling, params)
 
 
-def _ruling(atomic: Atomic, rules: Sequence[str]) -> Ruling:
+def _ruling(atomic: ScannedAtomic, rules: Sequence[str]) -> Ruling:
     if hit := [hint.rule for hint in atomic.hints if hint.rule in rules]:
         return failed(hit[0], f"it has a hint of {' and '.join(hit)}")
     if atomic.mechanism is None and not _RULES_ON_SCOPE.issuperset(rules):

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from atomicbench.commands.scan import elf, embedded
-from atomicbench.commands.scan.gathered import Entry, Gathered
+from atomicbench.commands.scan.gathered import Gathered, InputFile
 from atomicbench.commands.scan.kinds import AR_MAGIC, LEAVE_OUT, THIN_AR_MAGIC
 from atomicbench.commands.scan.records import Skip, Unreadable, damaged
 
@@ -27,11 +27,11 @@ _AR_INDEXES, _AR_LONG_NAMES = ("/", "/SYM64/"), "//"  # members that are no file
 
 
 class Member(NamedTuple):
-    entry: Entry
+    entry: InputFile
     unpack: Callable[[], None]  # puts its bytes at the entry's path, or raises `Unreadable`
 
 
-def entry_for_members(entry: Entry, gathered: Gathered) -> Entry:
+def entry_for_members(entry: InputFile, gathered: Gathered) -> InputFile:
     """An entry for any member. They take turns at its path, so the disk holds one at a time."""
     if entry.depth >= MAX_DEPTH:
         reason = f"it is an archive within {MAX_DEPTH} others"
@@ -39,7 +39,7 @@ def entry_for_members(entry: Entry, gathered: Gathered) -> Entry:
     return replace(entry, path=gathered.new_folder() / "member", depth=entry.depth + 1)
 
 
-def zip_members(entry: Entry, gathered: Gathered) -> Iterator[Member]:
+def zip_members(entry: InputFile, gathered: Gathered) -> Iterator[Member]:
     inner = entry_for_members(entry, gathered)
     try:
         archive = zipfile.ZipFile(entry.path)
@@ -96,7 +96,7 @@ def _unzip(archive: zipfile.ZipFile, info: zipfile.ZipInfo, path: Path) -> None:
         raise damaged() from None
 
 
-def library_members(entry: Entry, gathered: Gathered) -> Iterator[Member]:
+def library_members(entry: InputFile, gathered: Gathered) -> Iterator[Member]:
     """The objects of a static library. A thin one has only their paths."""
     inner = replace(entry_for_members(entry, gathered), library=entry.file)
     with entry.path.open("rb") as file:

@@ -10,7 +10,7 @@ from typing import BinaryIO
 from atomicbench.commands.scan import architectures, elf, embedded, kinds
 from atomicbench.commands.scan.architectures import Image
 from atomicbench.commands.scan.embedded import CUBIN_PART, PTX_PART, Fatbin
-from atomicbench.commands.scan.gathered import Entry, Gathered
+from atomicbench.commands.scan.gathered import Gathered, InputFile
 from atomicbench.commands.scan.records import Skip, Unreadable, damaged
 from atomicbench.files import open_text, require_temporary_room
 from atomicbench.machine_code import nvidia_tools
@@ -22,7 +22,7 @@ _PTX_KERNEL = re.compile(rb"\.entry\s+([\w$]+)")
 _PTX_FUNCTION = re.compile(rb"\.(?:visible|weak)\s+\.func(?:\s*\([^)]*\))?\s*([\w$]+)")
 
 
-def gather_ptx(entry: Entry, gathered: Gathered) -> None:
+def gather_ptx(entry: InputFile, gathered: Gathered) -> None:
     _require_small([entry.path.stat().st_size])
     path = gathered.new_folder() / "text.ptx"
     with open_text(entry.path) as text, path.open("w", encoding="utf-8") as copy:
@@ -30,7 +30,7 @@ def gather_ptx(entry: Entry, gathered: Gathered) -> None:
     _choose(entry, [[_ptx_image(path)]], gathered)
 
 
-def gather_embedded(entry: Entry, gathered: Gathered) -> None:
+def gather_embedded(entry: InputFile, gathered: Gathered) -> None:
     """Add whatever GPU code lies within a file of any kind."""
     with entry.path.open("rb") as file:
         found = embedded.search(file)
@@ -53,7 +53,7 @@ def gather_embedded(entry: Entry, gathered: Gathered) -> None:
 
 
 def _choose(
-    entry: Entry, groups: list[list[Image]], gathered: Gathered, is_accounted_for: bool = False
+    entry: InputFile, groups: list[list[Image]], gathered: Gathered, is_accounted_for: bool = False
 ) -> None:
     if any(image.functions.symbols for group in groups for image in group):
         architectures.choose(entry.file, groups, gathered)

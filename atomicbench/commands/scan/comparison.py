@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from atomicbench.commands.scan import account
-from atomicbench.commands.scan.records import Atomic, Inventory
+from atomicbench.commands.scan.records import Inventory, ScannedAtomic
 from atomicbench.gate import code_changes, conclusion
 from atomicbench.gate.account import (
     Account,
@@ -49,12 +49,12 @@ _ON_PASS = (
 
 @dataclass(frozen=True)
 class AtomicChange:
-    before: Atomic | None
-    after: Atomic | None
+    before: ScannedAtomic | None
+    after: ScannedAtomic | None
     ruling: Ruling
 
     @property
-    def atomic(self) -> Atomic:
+    def atomic(self) -> ScannedAtomic:
         latest = self.after or self.before
         assert latest
         return latest
@@ -101,15 +101,15 @@ def conclude(
     return concluded
 
 
-def _code(atomic: Atomic) -> Hashable:
+def _code(atomic: ScannedAtomic) -> Hashable:
     return atomic.instruction, atomic.mechanism, atomic.scope, atomic.fences, atomic.memory
 
 
-def _code_and_copies(atomic: Atomic) -> Hashable:
+def _code_and_copies(atomic: ScannedAtomic) -> Hashable:
     return _code(atomic), atomic.copies
 
 
-def _copies(atomics: list[Atomic]) -> Counter[Hashable]:
+def _copies(atomics: list[ScannedAtomic]) -> Counter[Hashable]:
     copies: Counter[Hashable] = Counter()
     for atomic in atomics:
         copies[_code(atomic)] += atomic.copies
@@ -118,19 +118,19 @@ def _copies(atomics: list[Atomic]) -> Counter[Hashable]:
 
 def _kernels_paired(
     before: Inventory, after: Inventory
-) -> Iterator[tuple[list[Atomic], list[Atomic]]]:
+) -> Iterator[tuple[list[ScannedAtomic], list[ScannedAtomic]]]:
     """The atomics of each kernel in both scans. Either list may be empty."""
     old, new = _by_kernel(before), _by_kernel(after)
     for key in [key for key in new if key in old]:
         yield old.pop(key), new.pop(key)
 
-    def by_name(atomics: list[Atomic]) -> Hashable:
+    def by_name(atomics: list[ScannedAtomic]) -> Hashable:
         return atomics[0].arch, template_of(atomics[0].kernel)
 
-    def by_name_and_code(atomics: list[Atomic]) -> Hashable:
+    def by_name_and_code(atomics: list[ScannedAtomic]) -> Hashable:
         return by_name(atomics), frozenset(_copies(atomics).items())
 
-    def by_code_if_renamed(atomics: list[Atomic]) -> Hashable:
+    def by_code_if_renamed(atomics: list[ScannedAtomic]) -> Hashable:
         is_renamed = template_of(atomics[0].kernel) in names_in_only_one
         return (atomics[0].arch, frozenset(_copies(atomics).items())) if is_renamed else id(atomics)
 
@@ -142,18 +142,18 @@ def _kernels_paired(
         yield was or [], now or []
 
 
-def _by_kernel(inventory: Inventory) -> dict[tuple[str, str], list[Atomic]]:
-    found: dict[tuple[str, str], list[Atomic]] = {}
+def _by_kernel(inventory: Inventory) -> dict[tuple[str, str], list[ScannedAtomic]]:
+    found: dict[tuple[str, str], list[ScannedAtomic]] = {}
     for atomic in inventory.atomics:
         found.setdefault((atomic.kernel, atomic.arch), []).append(atomic)
     return found
 
 
 def _atomics_paired(
-    old: list[Atomic], new: list[Atomic]
-) -> Iterator[tuple[Atomic | None, Atomic | None]]:
+    old: list[ScannedAtomic], new: list[ScannedAtomic]
+) -> Iterator[tuple[ScannedAtomic | None, ScannedAtomic | None]]:
     """The most alike are paired first, and the rest in their order within a kind of memory."""
-    keys: tuple[Callable[[Atomic], Hashable], ...] = (
+    keys: tuple[Callable[[ScannedAtomic], Hashable], ...] = (
         _code_and_copies,
         _code,
         lambda atomic: (atomic.memory, atomic.op, atomic.element),
@@ -181,7 +181,9 @@ def _paired(
     yield from ((None, one) for one in new)
 
 
-def _rulings(old: Atomic | None, new: Atomic | None, terms: Terms) -> Iterator[Ruling]:
+def _rulings(
+    old: ScannedAtomic | None, new: ScannedAtomic | None, terms: Terms
+) -> Iterator[Ruling]:
     if new is None:
         yield _GONE
         return
@@ -205,7 +207,7 @@ def _rulings(old: Atomic | None, new: Atomic | None, terms: Terms) -> Iterator[R
         yield _MORE_COPIES
 
 
-def _costs(old: Atomic | None, new: Atomic) -> Iterator[Ruling]:
+def _costs(old: ScannedAtomic | None, new: ScannedAtomic) -> Iterator[Ruling]:
     if old:
         yield from code_changes.worse_mechanism(old, new)
         yield from code_changes.wider_scope(old, new)

@@ -7,7 +7,7 @@ from typing import Any
 from atomicbench import units
 from atomicbench.commands.scan import comparison, saved
 from atomicbench.commands.scan.comparison import AtomicChange
-from atomicbench.commands.scan.records import Atomic
+from atomicbench.commands.scan.records import ScannedAtomic
 from atomicbench.gate.account import Outcome
 from atomicbench.gate.conclusion import Conclusion
 from atomicbench.gate.rules import Terms
@@ -45,7 +45,7 @@ def _is_regression(change: AtomicChange) -> bool:
     return change.ruling.outcome is Outcome.FAILED
 
 
-def _params(atomic: Atomic) -> dict[str, Any]:
+def _params(atomic: ScannedAtomic) -> dict[str, Any]:
     return {"file": atomic.file, "kernel": atomic.kernel, "arch": atomic.arch, "line": atomic.line}
 
 

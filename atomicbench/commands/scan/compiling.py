@@ -12,7 +12,7 @@ from atomicbench.files import require_temporary_room
 from atomicbench.machine_code import cubin
 from atomicbench.machine_code.hints.compiled import CUDA
 from atomicbench.readers import python_kernels, sources
-from atomicbench.readers.python_compilers import Kernel
+from atomicbench.readers.python_compilers import PythonKernel
 from atomicbench.toolchains import helper_process
 
 _MEND_CXX = "mend it, or give its build's options with `--include`, `--define` or `--flags`"
@@ -106,7 +106,7 @@ def _compile_file(path: Path, archs: Sequence[str]) -> _Compiled:
     return compiled
 
 
-def _compile(held: list[tuple[object, Kernel]], archs: Sequence[str]) -> _Compiled:
+def _compile(held: list[tuple[object, PythonKernel]], archs: Sequence[str]) -> _Compiled:
     compiled = _Compiled([], [])
     for kernel in _entry_points(held):
         if kernel.lacks:
@@ -124,7 +124,7 @@ def _compile(held: list[tuple[object, Kernel]], archs: Sequence[str]) -> _Compil
     return compiled
 
 
-def _entry_points(held: list[tuple[object, Kernel]]) -> Iterator[Kernel]:
+def _entry_points(held: list[tuple[object, PythonKernel]]) -> Iterator[PythonKernel]:
     """A function needs no signature if another one calls it, or gives it one."""
     called = {
         id(value) for caller, kernel in held for value in _used_by(kernel) if value is not caller
@@ -135,5 +135,5 @@ def _entry_points(held: list[tuple[object, Kernel]]) -> Iterator[Kernel]:
             yield kernel
 
 
-def _used_by(kernel: Kernel) -> Iterable[object]:
+def _used_by(kernel: PythonKernel) -> Iterable[object]:
     return python_source.used_by(kernel.function) if kernel.function else ()

@@ -16,7 +16,7 @@ _IN_FIRST_SECTION = 0xFFFF  # stands for an index that is too large for the head
 _MAX_TABLE_BYTES = 256 << 20
 
 
-class Layout(NamedTuple):
+class ElfLayout(NamedTuple):
     sections: dict[str, range]  # by name, where each has its bytes
     size: int  # that the file must have
 
@@ -42,13 +42,13 @@ def machine_of(head: bytes) -> int | None:
     return int.from_bytes(head[18:20], "little") if head.startswith(MAGIC) else None
 
 
-def layout_at(file: BinaryIO, start: int) -> Layout:
+def layout_at(file: BinaryIO, start: int) -> ElfLayout:
     """Of the ELF file that begins at `start`. Its offsets count from there."""
     header = _HEADER.unpack(read_at(file, start, _HEADER.size))
     _, segments_at, table_at, segment_size, segments, _, count, names_index = header
     size = segments_at + segments * segment_size
     if not table_at:
-        return Layout({}, size)
+        return ElfLayout({}, size)
     *_, large_count, large_index = _SECTION.unpack(read_at(file, start + table_at, _SECTION.size))
     count = count or large_count
     names_index = large_index if names_index == _IN_FIRST_SECTION else names_index
@@ -64,7 +64,7 @@ def layout_at(file: BinaryIO, start: int) -> Layout:
             name = names[name_at : names.find(0, name_at)].decode(errors="replace")
             sections[name] = range(offset, offset + length)
             size = max(size, offset + length)
-    return Layout(sections, size)
+    return ElfLayout(sections, size)
 
 
 def functions_in(cubin: Path) -> Functions:

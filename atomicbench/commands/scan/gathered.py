@@ -36,7 +36,7 @@ class Allowance:
 
 
 @dataclass(frozen=True)
-class Entry:
+class InputFile:
     """A file that the scan has met."""
 
     name: str  # what the report calls it

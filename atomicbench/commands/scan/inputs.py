@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from atomicbench.commands.scan import archives, binaries, compiling, source_text, tarballs
-from atomicbench.commands.scan.gathered import Allowance, Entry, Gathered
+from atomicbench.commands.scan.gathered import Allowance, Gathered, InputFile
 from atomicbench.commands.scan.kinds import LEAVE_OUT, Kind, kind_of
 from atomicbench.commands.scan.records import Skip, Unread, Unreadable
 from atomicbench.errors import UsageError
@@ -132,7 +132,7 @@ class Walk:
         if not stat.S_ISREG(status.st_mode):  # opening a pipe could wait for ever
             cure = f"save its bytes in a file, or {LEAVE_OUT}"
             raise Unreadable("no-access", "it is a pipe, a socket or a device", cure)
-        entry, gathered = Entry(name, Path(name), Allowance(status.st_size)), self._gathered
+        entry, gathered = InputFile(name, Path(name), Allowance(status.st_size)), self._gathered
         kind = kind_of(name, entry.path)
         if self._is_duplicate(name, kind):
             return kind
@@ -144,7 +144,7 @@ class Walk:
             self._gather_contents(entry, kind)
         return kind
 
-    def _gather_contents(self, entry: Entry, kind: Kind) -> None:
+    def _gather_contents(self, entry: InputFile, kind: Kind) -> None:
         """Of a file that is neither compiled as C++ nor run."""
         gathered = self._gathered
         if kind is Kind.ZIP:
@@ -175,7 +175,7 @@ class Walk:
         else:
             gathered.skip(entry.name, Skip.NO_GPU_CODE)
 
-    def _gather_members(self, archive: Entry, members: Iterator[archives.Member]) -> None:
+    def _gather_members(self, archive: InputFile, members: Iterator[archives.Member]) -> None:
         is_empty = True
         for entry, unpack in members:
             is_empty = False

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from atomicbench.commands.scan import source_text
-from atomicbench.readers.python_compilers import Kernel
+from atomicbench.readers.python_compilers import PythonKernel
 
 _DECORATORS = ("cuda.jit", "triton.jit", "gluon.jit", "jit.rawkernel")
 _VECTORIZERS = ("numba.vectorize", "numba.guvectorize")
@@ -38,7 +38,7 @@ def used_by(function: Any) -> Iterator[object]:
             yield value
 
 
-def unheld_kernels(path: Path, held: list[Kernel], symbols: Collection[str]) -> list[str]:
+def unheld_kernels(path: Path, held: list[PythonKernel], symbols: Collection[str]) -> list[str]:
     """The names of the kernels that the file's text defines, and that are not among `held`.
 
     Such a kernel is made by a function that was not called, or has lost its name to another.

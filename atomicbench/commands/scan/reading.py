@@ -11,7 +11,7 @@ from pathlib import Path
 from atomicbench.commands.scan import source_text
 from atomicbench.commands.scan.gathered import Cubin, Gathered
 from atomicbench.commands.scan.kinds import LEAVE_OUT
-from atomicbench.commands.scan.records import Atomic, Inventory, Scanned, Skip, Unread
+from atomicbench.commands.scan.records import Inventory, Scanned, ScannedAtomic, Skip, Unread
 from atomicbench.devices.cpu.machine import usable_cores
 from atomicbench.errors import Failure
 from atomicbench.files import require_temporary_room
@@ -119,10 +119,10 @@ def _settle_headers(read: _Read, gathered: Gathered) -> None:
             gathered.skip(name, Skip.INCLUDED)
 
 
-def _atomic(cubin: Cubin, symbol: str, found: Found) -> Atomic:
+def _atomic(cubin: Cubin, symbol: str, found: Found) -> ScannedAtomic:
     source = found.place.file if found.place else None
     language = cubin.language or _language(symbol, source)
-    return Atomic(
+    return ScannedAtomic(
         file=cubin.file,
         arch=cubin.arch,
         kernel=demangled(symbol),

@@ -11,7 +11,7 @@ MAX_NAME_CHARACTERS = 56
 
 
 @dataclass(frozen=True, kw_only=True)
-class Atomic:
+class ScannedAtomic:
     """One atomic of the source, for one architecture. What the code does not show is None."""
 
     file: str
@@ -113,7 +113,7 @@ class Skipped:
 class Inventory:
     """Each file that a scan met is in `scanned`, `unread` or `skipped`."""
 
-    atomics: list[Atomic]
+    atomics: list[ScannedAtomic]
     scanned: list[Scanned]
     unread: list[Unread]
     skipped: list[Skipped]

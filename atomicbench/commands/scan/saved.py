@@ -7,7 +7,7 @@ language. No other file of this command knows that.
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from atomicbench.commands.scan.records import Atomic, Inventory, Scanned, Skipped, Unread
+from atomicbench.commands.scan.records import Inventory, Scanned, ScannedAtomic, Skipped, Unread
 from atomicbench.results import records
 from atomicbench.results.hints import hints_of, keys_of_hints
 from atomicbench.results.run import Case, Result, Run
@@ -48,7 +48,7 @@ def as_run(inventory: Inventory, options: dict[str, Any], context: dict[str, Any
     return Run("scan", options, context, cases, inventory.complete, extra)
 
 
-def _case(atomic: Atomic) -> Case:
+def _case(atomic: ScannedAtomic) -> Case:
     params, facts = (
         records.keys_of(records.read(kind, vars(atomic))) for kind in (_Params, _Facts)
     )
@@ -67,8 +67,8 @@ def inventory_of(run: Run) -> Inventory:
     )
 
 
-def _atomic(case: Case, result: Result) -> Atomic:
-    return Atomic(
+def _atomic(case: Case, result: Result) -> ScannedAtomic:
+    return ScannedAtomic(
         **vars(records.read(_Params, case.params)),
         **vars(records.read(_Facts, result.extra)),
         language=result.backend,

@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from atomicbench import units
 from atomicbench.commands.scan.account import NO_SEARCH_FOR_RACES
-from atomicbench.commands.scan.records import Atomic, Inventory, Skip
+from atomicbench.commands.scan.records import Inventory, ScannedAtomic, Skip
 from atomicbench.machine_code.hints.rules import RULE_NAMES
 from atomicbench.readers.names import template_of
 from atomicbench.report import hint_lines
@@ -55,7 +55,7 @@ def _some(names: Iterable[str], most: int | None = MAX_NAMED) -> str:
     return f"{text} and {more:,} more" if more else text
 
 
-def _count_kernels(atomics: Iterable[Atomic]) -> int:
+def _count_kernels(atomics: Iterable[ScannedAtomic]) -> int:
     return len({(atomic.file, atomic.symbol) for atomic in atomics})
 
 
@@ -121,7 +121,7 @@ def _rank(rule: str) -> int:
     return RULE_NAMES.index(rule) if rule in RULE_NAMES else len(RULE_NAMES)
 
 
-def _hints(atomics: list[Atomic], all_rows: bool) -> Iterator[str]:
+def _hints(atomics: list[ScannedAtomic], all_rows: bool) -> Iterator[str]:
     """A line for each distinct hint. Where they are cut short, each rule keeps one."""
     places: dict[Hint, dict[str, None]] = {}
     by_fix: dict[Hint, Hint] = {}  # of hints that differ only in their sweeps, one shows
@@ -143,7 +143,7 @@ def _hints(atomics: list[Atomic], all_rows: bool) -> Iterator[str]:
 
 def _table(inventory: Inventory, all_rows: bool) -> list[str]:
     """A row for the atomics that are alike in a template's instances and in all architectures."""
-    groups: dict[object, list[Atomic]] = {}
+    groups: dict[object, list[ScannedAtomic]] = {}
     for atomic in inventory.atomics:
         rules = tuple(hint.rule for hint in atomic.hints)
         key = atomic.label, atomic.mechanism, atomic.scope, atomic.fences, rules
@@ -162,14 +162,14 @@ def _table(inventory: Inventory, all_rows: bool) -> list[str]:
     return [table(rows) if rows else "", rest, str(footnotes)]
 
 
-def _importance(group: list[Atomic]) -> tuple[int, int, int, str, int]:
+def _importance(group: list[ScannedAtomic]) -> tuple[int, int, int, str, int]:
     atomic, mechanism = group[0], group[0].mechanism
     first_rule = min((_rank(hint.rule) for hint in atomic.hints), default=len(RULE_NAMES) + 1)
     cost = _MECHANISMS.index(mechanism) if mechanism in _MECHANISMS else len(_MECHANISMS)
     return first_rule, cost, -_count_kernels(group), atomic.short_name, atomic.line or 0
 
 
-def _row(group: list[Atomic], archs: Sequence[str], footnotes: Footnotes) -> Row:
+def _row(group: list[ScannedAtomic], archs: Sequence[str], footnotes: Footnotes) -> Row:
     atomic, instances = group[0], _count_kernels(group)
     own_archs = list(dict.fromkeys(each.arch for each in group))
     arch = "all" if len(own_archs) == len(archs) else _some(map(plain, own_archs))

@@ -10,18 +10,18 @@ from pathlib import Path, PurePath
 
 from atomicbench.commands.scan import embedded, kinds
 from atomicbench.commands.scan.archives import Member, entry_for_members
-from atomicbench.commands.scan.gathered import Entry, Gathered
+from atomicbench.commands.scan.gathered import Gathered, InputFile
 from atomicbench.commands.scan.records import Skip, Unreadable, damaged
 
 
-def compressed_member(entry: Entry, gathered: Gathered) -> Iterator[Member]:
+def compressed_member(entry: InputFile, gathered: Gathered) -> Iterator[Member]:
     name = f"{entry.name}/{PurePath(entry.name).stem}"
     inner = replace(entry_for_members(entry, gathered), name=name)
     yield Member(inner, partial(_decompress, entry, inner.path))
     inner.path.unlink(missing_ok=True)
 
 
-def _decompress(entry: Entry, path: Path) -> None:
+def _decompress(entry: InputFile, path: Path) -> None:
     """These formats do not state their size beforehand, so the limit is applied as they unpack."""
     with path.open("wb") as copy:
         for chunk in _decompressed_chunks(entry.path):
@@ -42,7 +42,7 @@ def _decompressed_chunks(path: Path) -> Iterator[bytes]:
         raise damaged() from None
 
 
-def tar_members(entry: Entry, gathered: Gathered) -> Iterator[Member]:
+def tar_members(entry: InputFile, gathered: Gathered) -> Iterator[Member]:
     inner = entry_for_members(entry, gathered)
     with entry.path.open("rb") as file:
         try:
@@ -72,7 +72,7 @@ def _links_to_a_member(archive: tarfile.TarFile, info: tarfile.TarInfo) -> bool:
     return True
 
 
-def _untar(archive: tarfile.TarFile, info: tarfile.TarInfo, member: Entry) -> None:
+def _untar(archive: tarfile.TarFile, info: tarfile.TarInfo, member: InputFile) -> None:
     if not info.isreg():
         reason = "it is a link to no file of the archive, or a device"
         cure = f"unpack the archive and scan the folder, or {kinds.LEAVE_OUT}"

@@ -3,11 +3,11 @@
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from atomicbench.machine_code.classifier.region import Region
+from atomicbench.machine_code.classifier.region import CodeRegion
 from atomicbench.machine_code.graph import Loop
 from atomicbench.machine_code.instruction import registers_in
 from atomicbench.machine_code.sass_parser import word_of
-from atomicbench.machine_code.values import Made, Origin
+from atomicbench.machine_code.values import NodeResult, Origin
 
 MIN_OR_MAX = "min or max"  # what a scan's JSON calls both
 _EQUALITIES = {"EQ", "NE", "EQU", "NEU", "NAN", "NUM"}
@@ -33,7 +33,7 @@ class Update(NamedTuple):
 
 
 class CasLoop:
-    def __init__(self, region: Region, cas: int, loop: Loop) -> None:
+    def __init__(self, region: CodeRegion, cas: int, loop: Loop) -> None:
         self.region, self.values, self.graph = region, region.values, region.graph
         self.cas, self.loop = cas, loop
         self.stored, self.words = self.graph[cas].stored, self.graph[cas].words
@@ -51,7 +51,7 @@ class CasLoop:
         """For each word, what makes the slot's value as it was last seen, or first guessed."""
         found = []
         for word in range(self.words):
-            origins: set[Origin] = {Made(at, word) for at in self.slot_reads}
+            origins: set[Origin] = {NodeResult(at, word) for at in self.slot_reads}
             for at in self.slot_reads:
                 if expected := self.graph[at].expected:
                     guesses = self.values.origins(at, word_of(expected, word))
@@ -60,14 +60,16 @@ class CasLoop:
         return found
 
     def is_inside(self, origin: Origin) -> bool:
-        return isinstance(origin, Made) and origin.at in self.loop
+        return isinstance(origin, NodeResult) and origin.at in self.loop
 
     def is_old(self, at: int, operand: str, word: int = 0) -> bool:
         """Whether the operand is that word of the slot, with no sign or other change to it."""
         if registers_in(operand) != (operand,):
             return False
         origins = self.values.origins(at, operand)
-        return origins <= self.old[word] and any(isinstance(origin, Made) for origin in origins)
+        return origins <= self.old[word] and any(
+            isinstance(origin, NodeResult) for origin in origins
+        )
 
     def depends_on_slot(self, at: int, operand: str) -> bool:
         registers = registers_in(operand)
@@ -80,7 +82,7 @@ class CasLoop:
         origin, *others = self.values.origins(self.cas, word_of(self.stored, word)) or [""]
         return (
             origin.at
-            if isinstance(origin, Made) and origin.at in self.loop and not others
+            if isinstance(origin, NodeResult) and origin.at in self.loop and not others
             else None
         )
 
@@ -118,11 +120,16 @@ class CasLoop:
     def _are_own(self, at: int, operands: list[str], own: set[Origin]) -> bool:
         """Whether a comparison is only between the loop's own values: old, found and new."""
         compared = [self.values.origins(at, operand) for operand in operands]
-        made = [origin.at for origins in compared for origin in origins if isinstance(origin, Made)]
+        made = [
+            origin.at
+            for origins in compared
+            for origin in origins
+            if isinstance(origin, NodeResult)
+        ]
         if any("CAST" in self.graph[other].modifiers for other in made):  # it reports success
             return True
         is_with_itself = len({*operands}) == 1  # as in a test for NaN
         return not is_with_itself and all(
-            origins <= own and any(isinstance(origin, Made) for origin in origins)
+            origins <= own and any(isinstance(origin, NodeResult) for origin in origins)
             for origins in compared
         )

@@ -16,7 +16,7 @@ from atomicbench.machine_code.classifier.cas_loop import (
 )
 from atomicbench.machine_code.instruction import Instruction, registers_in
 from atomicbench.machine_code.sass_parser import predicate_word, word_of
-from atomicbench.machine_code.values import Made, Origin
+from atomicbench.machine_code.values import NodeResult, Origin
 
 T = TypeVar("T")
 Side = Literal["slot", "operand"]
@@ -53,7 +53,7 @@ def extreme_of(loop: CasLoop) -> Update | None:
     elements: set[str] = set()
 
     def left(situation: Situation) -> Side | None:
-        return _Trace(loop, operand, situation, elements).side_left()
+        return _Evaluation(loop, operand, situation, elements).side_left()
 
     op = {("operand", "slot"): "max", ("slot", "operand"): "min"}.get(
         (str(left("below")), str(left("above")))
@@ -79,13 +79,13 @@ def _operands(loop: CasLoop, at: int, name: str, word: int, depth: int) -> set[f
         return {origins}
     found = set()
     for origin in origins:
-        if isinstance(origin, Made) and loop.graph[origin.at].stem in (*_SELECTS, *_MIN_MAX):
+        if isinstance(origin, NodeResult) and loop.graph[origin.at].stem in (*_SELECTS, *_MIN_MAX):
             for source in loop.graph[origin.at].sources[:2]:
                 found |= _operands(loop, origin.at, word_of(source, origin.word), word, depth + 1)
     return found
 
 
-class _Trace:
+class _Evaluation:
     """What the code does in one situation. Each answer is None where that is not known."""
 
     def __init__(
@@ -115,7 +115,7 @@ class _Trace:
         graph, cas = self.graph, self.loop.cas
         if self._runs(cas) is False:
             return False
-        makers = {origin.at for origin in self.operand[0] if isinstance(origin, Made)}
+        makers = {origin.at for origin in self.operand[0] if isinstance(origin, NodeResult)}
         starts = {0, *makers}
         seen, pending = {cas}, [cas]
         while pending:
@@ -150,12 +150,12 @@ class _Trace:
         if origins == self.operand[word]:
             return "operand"
         return _agreed(
-            self._chosen(origin, word, depth + 1) if isinstance(origin, Made) else None
+            self._chosen(origin, word, depth + 1) if isinstance(origin, NodeResult) else None
             for origin in origins
             if isinstance(origin, str) or self._runs(origin.at, depth + 1) is not False
         )
 
-    def _chosen(self, made: Made, word: int, depth: int) -> Side | None:
+    def _chosen(self, made: NodeResult, word: int, depth: int) -> Side | None:
         at, instruction = made.at, self.graph[made.at]
         if instruction.stem not in (*_SELECTS, *_MIN_MAX) or made.word < 0:
             return None
@@ -192,12 +192,12 @@ class _Trace:
         if name not in ("PT", "UPT"):
             origins = self.values.origins(at, name) if depth < _MAX_DEPTH else ()
             truth = _agreed(
-                self._result(origin, depth + 1) if isinstance(origin, Made) else None
+                self._result(origin, depth + 1) if isinstance(origin, NodeResult) else None
                 for origin in origins
             )
         return None if truth is None else truth != predicate.startswith("!")
 
-    def _result(self, made: Made, depth: int) -> bool | None:
+    def _result(self, made: NodeResult, depth: int) -> bool | None:
         """The truth of a predicate that a node sets."""
         at, instruction = made.at, self.graph[made.at]
         if instruction.stem not in ("ISETP", "FSETP", "DSETP") or instruction.guard:

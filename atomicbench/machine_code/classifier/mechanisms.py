@@ -7,7 +7,7 @@ from itertools import combinations
 
 from atomicbench.machine_code.classifier import fences
 from atomicbench.machine_code.classifier.cas_loop import CasLoop, Update
-from atomicbench.machine_code.classifier.region import Region
+from atomicbench.machine_code.classifier.region import CodeRegion
 from atomicbench.machine_code.classifier.updates import update_of
 from atomicbench.machine_code.graph import Loop
 from atomicbench.machine_code.instruction import SWAPS
@@ -36,7 +36,7 @@ class Construct:
         return [*([] if self.poll is None else [self.poll]), *self.releases, *self.attempts]
 
 
-def constructs_in(region: Region) -> list[Construct]:
+def constructs_in(region: CodeRegion) -> list[Construct]:
     """Every atomic instruction that can run is in one of them."""
     graph = region.graph
     atomics = sorted(at for at in region.nodes if graph[at].atomic)
@@ -55,7 +55,7 @@ def constructs_in(region: Region) -> list[Construct]:
     return sorted(constructs, key=lambda construct: construct.main)
 
 
-def _retried(region: Region, at: int) -> Construct | None:
+def _retried(region: CodeRegion, at: int) -> Construct | None:
     """The construct of an atomic that is repeated on one slot until its result is the right one."""
     values, instruction = region.values, region.graph[at]
     assert instruction.atomic
@@ -82,7 +82,7 @@ def _retried(region: Region, at: int) -> Construct | None:
     return _repeating_itself(region, at, loop, probes)
 
 
-def _following_the_slot(region: Region, at: int, loop: Loop, probes: bool) -> Construct | None:
+def _following_the_slot(region: CodeRegion, at: int, loop: Loop, probes: bool) -> Construct | None:
     """A swap whose operands change from turn to turn. Most are CAS loops."""
     values, stored = region.values, region.graph[at].stored
     cas_loop = CasLoop(region, at, loop)
@@ -100,7 +100,7 @@ def _following_the_slot(region: Region, at: int, loop: Loop, probes: bool) -> Co
     return None if is_blind and probes else Construct(at, "cas-loop", loop=loop)
 
 
-def _repeating_itself(region: Region, at: int, loop: Loop, probes: bool) -> Construct | None:
+def _repeating_itself(region: CodeRegion, at: int, loop: Loop, probes: bool) -> Construct | None:
     """An atomic that is tried again whatever the slot held. Most are locks."""
     values, instruction = region.values, region.graph[at]
     assert instruction.atomic
@@ -127,12 +127,12 @@ def _lock(at: int, releases: list[int], loop: Loop) -> Construct:
     return Construct(at, "lock", releases, loop=loop, note=None if releases else NO_RELEASE)
 
 
-def _is_swap(region: Region, at: int) -> bool:
+def _is_swap(region: CodeRegion, at: int) -> bool:
     atomic = region.graph[at].atomic
     return atomic is not None and atomic.kind in SWAPS
 
 
-def _guards_a_write(region: Region, at: int, loop: Loop, releases: Sequence[int] = ()) -> bool:
+def _guards_a_write(region: CodeRegion, at: int, loop: Loop, releases: Sequence[int] = ()) -> bool:
     """Whether other memory is written after the loop, and before any release."""
     values = region.values
     between = region.after(at, stops_at=releases.__contains__) - loop
@@ -145,12 +145,12 @@ def _guards_a_write(region: Region, at: int, loop: Loop, releases: Sequence[int]
     return any(not region.after(other, at.__eq__).isdisjoint(releases) for other in others)
 
 
-def _restores(region: Region, release: int) -> bool:
+def _restores(region: CodeRegion, release: int) -> bool:
     """Whether a write puts a constant back, as a lock's release does and a table's key does not."""
     return region.values.is_constant(release, region.graph[release].stored)
 
 
-def _is_repeat(region: Region, one: int, other: int) -> bool:
+def _is_repeat(region: CodeRegion, one: int, other: int) -> bool:
     """Whether two atomics on one slot are copies of the same attempt."""
     graph = region.graph
     if graph[one].opcode != graph[other].opcode or graph[one].atomic != graph[other].atomic:
@@ -158,7 +158,7 @@ def _is_repeat(region: Region, one: int, other: int) -> bool:
     return len({region.values.number(at, graph[at].stored) for at in (one, other)}) == 1
 
 
-def _writes_after(region: Region, start: int, access: int) -> list[int]:
+def _writes_after(region: CodeRegion, start: int, access: int) -> list[int]:
     """The first writes after `start` to the address of `access`, other than repeats of that."""
     graph, values = region.graph, region.values
 
@@ -171,7 +171,7 @@ def _writes_after(region: Region, start: int, access: int) -> list[int]:
     return sorted(filter(is_write, reached))
 
 
-def _is_first_attempt(region: Region, at: int, construct: Construct) -> bool:
+def _is_first_attempt(region: CodeRegion, at: int, construct: Construct) -> bool:
     """Whether an atomic is a loop's first turn, which the compiler or the source put before it."""
     graph, values, main = region.graph, region.values, construct.main
     if graph[at].atomic != graph[main].atomic or values.address(at) != values.address(main):
@@ -181,7 +181,7 @@ def _is_first_attempt(region: Region, at: int, construct: Construct) -> bool:
     return main in region.after(at, lambda other: graph[other].atomic == graph[at].atomic)
 
 
-def _as_ticket_lock(region: Region, construct: Construct) -> Construct | None:
+def _as_ticket_lock(region: CodeRegion, construct: Construct) -> Construct | None:
     """A lock, if the thread waits for another word to have its result, and then writes it."""
     if construct.mechanism == "lock":
         return None
@@ -200,7 +200,7 @@ def _as_ticket_lock(region: Region, construct: Construct) -> Construct | None:
     return None
 
 
-def _forget_partial_updates(region: Region, constructs: list[Construct]) -> None:
+def _forget_partial_updates(region: CodeRegion, constructs: list[Construct]) -> None:
     """A compiler may split one loop in two, such as one for a NaN and one for a number.
 
     Neither part then tells what the source does.
@@ -222,7 +222,7 @@ def _forget_partial_updates(region: Region, constructs: list[Construct]) -> None
         part.update = None
 
 
-def _leads_on_to(region: Region, first: int, second: int) -> bool:
+def _leads_on_to(region: CodeRegion, first: int, second: int) -> bool:
     """Whether the second node can follow the first with no jump back."""
     reached = {first}
     for at in range(first, second):
@@ -231,7 +231,7 @@ def _leads_on_to(region: Region, first: int, second: int) -> bool:
     return second in reached
 
 
-def _share_out_fences(region: Region, constructs: list[Construct]) -> None:
+def _share_out_fences(region: CodeRegion, constructs: list[Construct]) -> None:
     """A lock takes the fences at the two ends of what it guards. The others get what is left."""
     graph = region.graph
     if not any(graph[at].stem in ("MEMBAR", "CCTL") for at in region.nodes):

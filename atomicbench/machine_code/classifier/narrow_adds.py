@@ -14,7 +14,7 @@ from operator import or_
 from atomicbench.machine_code.classifier.cas_loop import CasLoop, Update
 from atomicbench.machine_code.graph import Loop
 from atomicbench.machine_code.instruction import Instruction, registers_in
-from atomicbench.machine_code.values import Made, Origin
+from atomicbench.machine_code.values import NodeResult, Origin
 
 _WORD = 0xFFFF_FFFF
 _CALLS, _SLOT_VALUES = 8, 24  # that are tried
@@ -118,7 +118,7 @@ class _Turn:
         loop, (origin, *others) = self.loop, origins
         if isinstance(origin, str) and not others and not (registers_in(origin) or "[" in origin):
             return self.value(at, origin) if origin.lstrip("-").startswith(("0x", "RZ")) else 0
-        if isinstance(origin, Made) and not others and origin.at not in loop.slot_reads:
+        if isinstance(origin, NodeResult) and not others and origin.at not in loop.slot_reads:
             instruction = loop.graph[origin.at]
 
             def source(position: int) -> int:

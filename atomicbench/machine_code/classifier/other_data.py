@@ -8,13 +8,13 @@ from collections.abc import Collection
 
 from atomicbench.machine_code.classifier import pointers
 from atomicbench.machine_code.classifier.mechanisms import Construct
-from atomicbench.machine_code.classifier.region import Region
+from atomicbench.machine_code.classifier.region import CodeRegion
 from atomicbench.machine_code.instruction import registers_in
 
 _OTHER_WRITES = ("SUST", "STAS", "UBLKCP", "UTMASTG")  # to surfaces, and copies in the background
 
 
-def only_scatters(region: Region, copies: Collection[Construct]) -> bool:
+def only_scatters(region: CodeRegion, copies: Collection[Construct]) -> bool:
     """Whether a kernel reads its input, and passes it on by one atomic on one array alone.
 
     `copies` are all of its constructs, which look alike.
@@ -39,7 +39,7 @@ def only_scatters(region: Region, copies: Collection[Construct]) -> bool:
     return not (_acts_on_result(region, own, copies) or _is_signal(region, own))
 
 
-def _barriers_order_shared_memory(region: Region) -> bool:
+def _barriers_order_shared_memory(region: CodeRegion) -> bool:
     """Whether a barrier stands before each load from it, and after any store that came first."""
     graph = region.graph
     starts = [0, *(at for at in region.nodes if graph[at].stem == "STS")]
@@ -47,7 +47,7 @@ def _barriers_order_shared_memory(region: Region) -> bool:
     return not any(graph[at].stem == "LDS" for at in reached)
 
 
-def _acts_on_result(region: Region, own: set[int], copies: Collection[Construct]) -> bool:
+def _acts_on_result(region: CodeRegion, own: set[int], copies: Collection[Construct]) -> bool:
     """A thread that does so has learnt that another went before it. A retry does not count."""
     graph, values = region.graph, region.values
     read = [(at, name) for at in own for name in registers_in(graph[at].address)]
@@ -58,7 +58,7 @@ def _acts_on_result(region: Region, own: set[int], copies: Collection[Construct]
     return any(not own.isdisjoint(values.inputs(at, [name])) for at, name in read)
 
 
-def _are_one_atomic(region: Region, copies: Collection[Construct]) -> bool:
+def _are_one_atomic(region: CodeRegion, copies: Collection[Construct]) -> bool:
     """Whether they come from unrolling. Of two atomics, one may publish what the other wrote."""
     if len(copies) == 1:
         return True
@@ -72,7 +72,7 @@ def _are_one_atomic(region: Region, copies: Collection[Construct]) -> bool:
     return any(lines) or len({address.terms for address in addresses}) == len(addresses)
 
 
-def _is_signal(region: Region, own: set[int]) -> bool:
+def _is_signal(region: CodeRegion, own: set[int]) -> bool:
     """Whether it has no input, so that it can only tell of what earlier kernels wrote."""
     graph, values = region.graph, region.values
     slots = {values.address(at) for at in own}

@@ -9,7 +9,7 @@ from atomicbench.machine_code.values import Values
 
 
 @dataclass(frozen=True)
-class Region:
+class CodeRegion:
     values: Values
     nodes: frozenset[int]
     loops: list[Loop]  # the shortest first
@@ -17,8 +17,8 @@ class Region:
     is_one_operation: bool = False  # whether it is known to be one operation on one slot
 
     @staticmethod
-    def whole(graph: Graph) -> "Region":
-        return Region(Values(graph), frozenset(graph.live), graph.loops)
+    def whole(graph: Graph) -> "CodeRegion":
+        return CodeRegion(Values(graph), frozenset(graph.live), graph.loops)
 
     @property
     def graph(self) -> Graph:

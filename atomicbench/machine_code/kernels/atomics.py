@@ -12,9 +12,9 @@ from atomicbench.machine_code.classifier import pointers
 from atomicbench.machine_code.classifier.cas_loop import Extreme, Update
 from atomicbench.machine_code.classifier.mechanisms import Construct, constructs_in
 from atomicbench.machine_code.classifier.other_data import only_scatters
-from atomicbench.machine_code.classifier.region import Region
+from atomicbench.machine_code.classifier.region import CodeRegion
 from atomicbench.machine_code.facts import joined
-from atomicbench.machine_code.graph import Graph, Place, Routine
+from atomicbench.machine_code.graph import FileAndLine, Graph, Routine
 from atomicbench.machine_code.hints.compiled import CompiledAtomic
 from atomicbench.machine_code.hints.rules import hints_for
 from atomicbench.machine_code.instruction import Instruction
@@ -40,7 +40,7 @@ _EVERY_ORDER = "debug code keeps the fences of every order that a library offers
 class Found:
     """One atomic of the source. What the code does not show is None."""
 
-    place: Place | None
+    place: FileAndLine | None
     instruction: str | None
     mechanism: str | None
     scope: str | None
@@ -142,7 +142,7 @@ def _read(
             continue
         graph = Graph(routine, lambda name: routines.get(name) or find_separate(name))
         included |= graph.included
-        region = Region.whole(graph)
+        region = CodeRegion.whole(graph)
         constructs = constructs_in(region)
         described = [_describe(region, construct, is_debug) for construct in constructs]
         # What the callers of any other function share is not known.
@@ -171,7 +171,7 @@ def _without_copies(found: list[tuple[Found, frozenset[str]]]) -> list[Found]:
     return [one for one, _ in kept]
 
 
-def _describe(region: Region, construct: Construct, is_debug: bool) -> Found:
+def _describe(region: CodeRegion, construct: Construct, is_debug: bool) -> Found:
     graph, values, main = region.graph, region.values, construct.main
     atomics = [atomic for at in (main, *construct.others) if (atomic := graph[at].atomic)]
     instruction = joined(atomic.name for atomic in atomics)

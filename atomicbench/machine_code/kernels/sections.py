@@ -9,7 +9,7 @@ from typing import NamedTuple
 from atomicbench.errors import Failure
 from atomicbench.files import unescaped_name
 from atomicbench.machine_code import cubin, sass
-from atomicbench.machine_code.graph import Place, Routine
+from atomicbench.machine_code.graph import FileAndLine, Routine
 from atomicbench.machine_code.sass_parser import parse
 
 _SECTION_START = "\t.section\t.text."
@@ -57,14 +57,14 @@ def routines_in(section: SectionText) -> list[Routine]:
     """The section's own function, and then those that were compiled into it and not inlined."""
     routines = [Routine(section.symbol)]
     inner_symbols = set(_FUNCTION.findall(section.text)) - {section.symbol}
-    places: tuple[Place, ...] = ()
+    places: tuple[FileAndLine, ...] = ()
     after_place = False
     for line in map(str.strip, section.text.splitlines()):
         routine = routines[-1]
         place = _PLACE.match(line)
         if place:  # several in a row are one chain of inlined calls
             earlier = places if after_place else ()
-            places = (*earlier, Place(_file_name(place[1]), int(place[2])))
+            places = (*earlier, FileAndLine(_file_name(place[1]), int(place[2])))
         elif line.startswith("/*"):
             routine.instructions.append(parse(line.partition("*/")[2].strip(" \t;")))
             routine.places.append(places)

@@ -11,10 +11,10 @@ import atomicbench
 from atomicbench import UsageError, load, render
 from atomicbench.commands.runs import report_changes
 from atomicbench.commands.scan import saved
-from atomicbench.commands.scan.records import Atomic, Inventory, Scanned, Unread
+from atomicbench.commands.scan.records import Inventory, Scanned, ScannedAtomic, Unread
 
 RELEASED = Path(__file__).parents[2] / "data/releases/687d346/scan.json"
-ADD = Atomic(
+ADD = ScannedAtomic(
     **dict.fromkeys(["source", "line", "fences"]),
     file="a.cu",
     arch="sm_90",
