@@ -29,6 +29,7 @@ from atomicbench.model.launch.outcome import (
 )
 
 MAX_LINE_CHARACTERS = 120
+_GRID_ARRIVALS = "atomicbench_grid_arrivals"  # in grid_sync.ptx, which the user has never seen
 _LIBRARY = re.compile(r"/(site|dist)-packages/|/cuda[^/]*/(.+/)?include/|/cccl/")
 
 
@@ -115,6 +116,8 @@ class RemarkMaker:
         if location.space == "global" and not location.name:
             return PlaceFacts(location.space, address=location.offset)
         name = variable_name(location.name)
+        if name == _GRID_ARRIVALS:
+            name = "the barrier of the grid"
         if location.space == "shared" and self._prepared.language in (NUMBA, TRITON):
             name = ""  # the compiler made it up
         elements = location.size_bytes // location.element_bytes

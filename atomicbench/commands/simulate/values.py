@@ -21,7 +21,11 @@ _FORMS = "a number, int32:64, int32:64=-1, int32=1,2,3 or a .npy file"
 _ELEMENTS = [element for element in ELEMENTS.values() if element.lanes == 1]
 _type_name = parsers.choice(
     [*(element.name for element in _ELEMENTS), "bool"],
-    {alias: element.name for element in _ELEMENTS for alias in element.aliases},
+    {
+        alias: element.name
+        for element in _ELEMENTS
+        for alias in (*element.aliases, *element.c_names)
+    },
 )
 _WORDS = {"true": True, "false": False, "none": None, "null": None, "nullptr": None}
 _ARRAY = re.compile(r"(?P<type>[a-z][\w ]*?)(?: ?: ?(?P<shape>[^=]+))?(?: ?= ?(?P<values>.*))?")

@@ -22,7 +22,13 @@ _FENCES = {
 }
 _PTX_FENCES = {"device": "fence.sc.gpu", "block": "fence.sc.cta"}
 _BARRIERS = {CUDA: "__syncthreads()", NUMBA: "cuda.syncthreads()", TRITON: "tl.debug_barrier()"}
-_ATOMICS = {CUDA: "atomicAdd", NUMBA: "cuda.atomic.add", TRITON: "tl.atomic_add"}
+_WARP_BARRIERS = {CUDA: "__syncwarp()", NUMBA: "cuda.syncwarp()"}
+_PTX_BARRIER = "bar.sync 0"
+_ATOMICS = {
+    CUDA: "`atomicAdd` or `atomicCAS`",
+    NUMBA: "`cuda.atomic.add` or `cuda.atomic.cas`",
+    TRITON: "`tl.atomic_add` or `tl.atomic_cas`",
+}
 _ACTIONS = {"read": "reads", "write": "writes", "atomic": "makes an atomic update", "wait": "waits"}
 
 # By the code of a fault or a caution.
@@ -30,6 +36,7 @@ _TITLES = {
     "data_race": "Data race on {place}.",
     "read_only_load": "A load through the read-only cache may never see a write to {place}.",
     "missing_fence": "A read of {place} can miss a write, for lack of a fence.",
+    "unset_shared_memory": "The result depends on {place}, which is read before anything sets it.",
     "unexpected_result": "The result is not as expected.",
     "depends_on_schedule": "The result depends on the schedule, first at {place}.",
     "rounding_depends_on_schedule": "The last digits of {place} depend on the schedule.",
@@ -121,7 +128,8 @@ class RemarkWriter:
             where = "" if place.space == "global" else f" in {self._plain(place.space)} memory"
             if place.argument is not None:
                 where = f" (argument {place.argument})"
-            return self._code(f"{place.name}[{index}]") + where
+            is_scalar = place.argument is None and place.elements == 1 and index == "0"
+            return self._code(place.name if is_scalar else f"{place.name}[{index}]") + where
         if place.argument is not None:
             return f"element {self._plain(index)} of argument {place.argument}"
         return f"element {self._plain(index)} of {self._plain(place.space)} memory"
@@ -170,7 +178,10 @@ class RemarkWriter:
         if remark.fixes or remark.code == "unexpected_result":
             return
         place = remark.place or PlaceFacts()
-        if launch > 1:
+        if remark.code == "unset_shared_memory":
+            barrier = _BARRIERS.get(self.language, _PTX_BARRIER)
+            yield f"shared memory does not start as zeros, so set it, and then call `{barrier}`"
+        elif launch > 1:
             yield "the first launch has no such fault, so reset the counter or flag that it leaves"
         elif remark.code == "out_of_bounds" and place.space == "shared" and not place.elements:
             yield "give the launch its dynamic shared memory, with `--shared-bytes`"
@@ -179,21 +190,40 @@ class RemarkWriter:
 
     def _fix(self, fix: FixFacts) -> str:
         after, before = self._line(fix.after), self._line(fix.before)
-        between = f"after {after}, before {before}" if after != before else f"within {after}"
+        between = f"after {after}, before {before}"
+        if after == before:
+            between = f"within {after}, which must be split in two"
+        elif _loops_back(fix):
+            between += " comes round again"
         if fix.code == "add_fence" and self.language == TRITON:
             return f'an atomic needs `sem="acq_rel"`, to order {after} before {before}'
         if fix.code == "add_fence":
             fences = _FENCES.get(self.language, _PTX_FENCES)
             return f"a `{fences.get(str(fix.scope), fences['device'])}` is missing {between}"
-        if fix.code == "add_barrier":
-            return f"a `{_BARRIERS.get(self.language, 'bar.sync 0')}` is missing {between}"
+        if fix.code == "add_warp_barrier" and self.language != TRITON:
+            barrier = _WARP_BARRIERS.get(self.language, "bar.warp.sync -1")
+            return f"a `{barrier}` is missing {between}, where all of the warp will run it"
+        if fix.code in ("add_barrier", "add_warp_barrier"):
+            return f"a `{_BARRIERS.get(self.language, _PTX_BARRIER)}` is missing {between}"
         if fix.code == "widen_scope":
             return f"{after} has block scope, and needs device scope"
         if fix.code == "use_atomic":
-            return f"make {after} atomic, as `{_ATOMICS.get(self.language, 'atom.add')}` is"
+            return f"make {after} atomic, as with {_ATOMICS.get(self.language, '`atom`')}"
+        if fix.code == "wait_atomically":
+            return (
+                "the compiler may make a plain read once for a whole loop, so wait with an atomic "
+                "read, and signal with an atomic write"
+            )
         if fix.code == "use_ordinary_load":
             return f"use an ordinary load at {after}, with no `__ldg` or `const __restrict__`"
         return (
             "nothing passes between these threads, so give each its own element, or move one "
             "access out of this launch, as by setting a first value from the host"
         )
+
+
+def _loops_back(fix: FixFacts) -> bool:
+    after, before = fix.after, fix.before
+    if not (after and before) or after.called_at or before.called_at:
+        return False
+    return before.line < after.line

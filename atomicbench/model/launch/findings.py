@@ -1,9 +1,9 @@
 """Turns what the schedules did into distinct faults and notes."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import replace
 
-from atomicbench.model.events import Access, Event
+from atomicbench.model.events import Access, Endless, Event, Meeting
 from atomicbench.model.launch.description import Mismatch
 from atomicbench.model.launch.fixes import Adviser
 from atomicbench.model.launch.habits import Habits
@@ -35,6 +35,10 @@ def of_unordered_pairs(
     notes: dict[Hashable, LaunchNote] = {}
     needed: set[Access] = set()  # the racing loads whose values make a difference
     in_first_launch = {_lines_of(p.sites) for run in done for p in run.pairs if not p.launch}
+    pairs = (pair.sites for run in done for pair in run.pairs)
+    contested = {one.event for one, other in pairs if one.event is other.event}
+    ends = (site.event for run in done if run.fault for site in run.fault.sites)
+    endless = [event for event in ends if isinstance(event, Endless)]
     for run in done:
         dropped = _dropped_loads(launcher, run, needed)
         for pair in run.pairs:
@@ -49,7 +53,7 @@ def of_unordered_pairs(
             if isinstance(code, NoteCode):
                 notes.setdefault((code, lines), LaunchNote(code, pair.sites, pair.location))
             elif code and (code, lines) not in faults and len(faults) < MAX_RACES:
-                fixes = _fixes_for(pair, launcher, run)
+                fixes = _for_plain_wait(pair, endless) or _fixes_for(pair, launcher, run, contested)
                 faults[code, lines] = LaunchFault(
                     code, run.schedule, pair.launch, pair.sites, pair.location, fixes
                 )
@@ -88,14 +92,23 @@ def _lines_of(sites: Sequence[Site]) -> Hashable:
     return frozenset(site.event.source or site.event for site in sites)
 
 
-def _fixes_for(pair: UnorderedPair, launcher: Launcher, run: ScheduleRun) -> list[Fix]:
+def _for_plain_wait(pair: UnorderedPair, endless: Sequence[Endless]) -> list[Fix]:
+    """An endless loop is placed at the load that the compiler has taken out of it."""
+    places = {(loop.opcode, loop.source) for loop in endless}
+    loads = (access for access in _accesses(pair) if not (access.write or access.scope))
+    return [Fix(FixCode.WAIT_ATOMICALLY, a) for a in loads if (a.opcode, a.source) in places]
+
+
+def _fixes_for(
+    pair: UnorderedPair, launcher: Launcher, run: ScheduleRun, contested: Collection[Event]
+) -> list[Fix]:
     if pair.concern is Concern.READ_ONLY:
         return [Fix(FixCode.USE_ORDINARY_LOAD, pair.sites[1].event)]
     if pair.launch:  # the first launch had no such race, so the cause is what that left behind
         return []
     trace = launcher.traces_of(run)[0]
     adviser = Adviser(trace, launcher.kernel.events, launcher.habits.waits)
-    return adviser.for_race(*map(trace.step_at, pair.times))
+    return adviser.for_race(trace.step_at(pair.times[0]), trace.step_at(pair.times[1]), contested)
 
 
 def of_halts(launcher: Launcher, done: Sequence[ScheduleRun]) -> Iterator[LaunchFault]:
@@ -105,7 +118,8 @@ def of_halts(launcher: Launcher, done: Sequence[ScheduleRun]) -> Iterator[Launch
         if not (fault := run.fault):
             continue
         # Which threads are left waiting, and where, differs from one schedule to the next.
-        key = fault.code, None if fault.code is FaultCode.NEVER_ENDS else _lines_of(fault.sites)
+        waits = fault.code is FaultCode.NEVER_ENDS or isinstance(fault.sites[0].event, Meeting)
+        key = fault.code, None if waits else _lines_of(fault.sites)
         if key not in told:
             told.add(key)
             cause = missing_fence(launcher, run) if run.schedule.is_hostile else None

@@ -34,7 +34,10 @@ class Adviser:
     def __init__(self, trace: Trace, events: Sequence[Event], waits: Collection[Access]) -> None:
         self._trace, self._events, self._waits = trace, events, waits
 
-    def for_race(self, first: TracedStep, second: TracedStep) -> list[Fix]:
+    def for_race(
+        self, first: TracedStep, second: TracedStep, contested: Collection[Event]
+    ) -> list[Fix]:
+        """`contested` are the stores that two threads make to one place, on any schedule."""
         one, other = _access(first), _access(second)
         if one.scope and other.scope:
             narrow = dict.fromkeys(access for access in (one, other) if access.scope == BLOCK)
@@ -52,9 +55,16 @@ class Adviser:
             return fixes
         if is_update:
             return plain[-1:]
+        for step in (first, second):
+            # As in `if (slot == EMPTY) slot = key`. A barrier would leave the stores to race.
+            if step.event in contested and self._updates(step):
+                return [Fix(FixCode.USE_ATOMIC, step.event)]
         if is_same_block and one is not other:
             after, before = self._in_program_order(first, second)
-            return [Fix(FixCode.ADD_BARRIER, after, before)]
+            is_of_warp = self._only_one_warp_runs(first, second)
+            return [
+                Fix(FixCode.ADD_WARP_BARRIER if is_of_warp else FixCode.ADD_BARRIER, after, before)
+            ]
         return [Fix(FixCode.SEPARATE, one, other)]
 
     def for_miss(self, write: TracedStep, miss: TracedStep) -> list[Fix]:
@@ -77,6 +87,12 @@ class Adviser:
             return any(s.time > step.time and _access(s).write for s in own)
         return any(s.time < step.time and _access(s).reads for s in own)
 
+    def _only_one_warp_runs(self, first: TracedStep, second: TracedStep) -> bool:
+        """Then a barrier of the whole block would wait for warps that never come."""
+        steps = [step for step in self._trace.steps if step.thread.block is first.thread.block]
+        running = {step.thread.warp for step in steps if step.event in (first.event, second.event)}
+        return len(running) == 1 and any(step.thread.warp not in running for step in steps)
+
     def _is_wait(self, step: TracedStep) -> bool:
         return step.event in self._waits
 
@@ -90,13 +106,23 @@ class Adviser:
         """Its thread's steps between the same two barriers."""
         return [s for s in self._trace.steps_of[step.thread] if s.met_at == step.met_at]
 
+    def _between_any_barriers(self, step: TracedStep) -> list[TracedStep]:
+        """As `_beside`, where those of its warp count too."""
+        groups = groupby(
+            self._beside(step), key=lambda s: isinstance(s.event, Meeting) and s.event.orders_memory
+        )
+        stretches = (list(steps) for _, steps in groups)
+        return next(steps for steps in stretches if step in steps)
+
     def _in_program_order(self, first: TracedStep, second: TracedStep) -> list[Event]:
         """As one of the two threads ran them, or else as the code has them."""
         events = first.event, second.event
-        for step in (first, second):
-            ran = list(dict.fromkeys(s.event for s in self._beside(step) if s.event in events))
-            if len(ran) == 2:
-                return ran
+        # A barrier of the warp may part them one way round a loop, and not the other.
+        for steps_near in (self._between_any_barriers, self._beside):
+            for step in (first, second):
+                ran = list(dict.fromkeys(s.event for s in steps_near(step) if s.event in events))
+                if len(ran) == 2:
+                    return ran
         return sorted(events, key=self._events.index)
 
     def _through_other_threads(self, one: TracedStep, other: TracedStep) -> list[Fix]:

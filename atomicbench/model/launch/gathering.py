@@ -33,6 +33,8 @@ class Gatherings:
         warp, key = thread.warp, thread.operands[0]
         if meeting.is_of_block:
             lanes = warp.gathering.setdefault(key, [])
+            if lanes and lanes[0].event is not meeting:
+                _require_one_barrier(_meeting_of(lanes[0]), meeting)
             lanes.append(thread)
             if len(lanes) == warp.live.bit_count():
                 self._bring_to_barrier(warp, key)
@@ -112,6 +114,16 @@ class Gatherings:
                 answers[thread.event] = _meeting_of(thread).answer(thread.number, brought)
             thread.event, thread.answer = None, answers[thread.event]
         self._wake(threads)
+
+
+def _require_one_barrier(earlier: Meeting, meeting: Meeting) -> None:
+    """PTX defines `bar`, which is `__syncthreads()`, only if a whole warp runs the same one."""
+    is_aligned = meeting.opcode.startswith("bar.") or ".aligned" in meeting.opcode
+    if is_aligned and earlier.source and earlier.source != meeting.source:
+        raise Fault(
+            f"one warp's threads wait at different barriers, here and at line "
+            f"{earlier.source[-1].line}; take the barrier out of the branch or loop that parts them"
+        )
 
 
 def _meeting_of(thread: RunningThread) -> Meeting:

@@ -4,7 +4,7 @@ import gc
 import random
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,12 +15,15 @@ from atomicbench.model.addresses import VARIABLES, WINDOW
 from atomicbench.model.events import Access, Endless, Event, Stop, Unmodelled
 from atomicbench.model.kernel import Kernel, Place
 from atomicbench.model.launch import description
+from atomicbench.model.launch.cells import Touch
 from atomicbench.model.launch.description import KernelLaunch, Size
 from atomicbench.model.launch.habits import Habits
 from atomicbench.model.launch.memory import (
     LaunchMemory,
     NeedsFinerCells,
     OutOfBounds,
+    Refill,
+    RefilledMemory,
     SpoiledMemory,
 )
 from atomicbench.model.launch.orders import order_of
@@ -62,6 +65,7 @@ class ScheduleRun:
     variables: dict[str, bytes] = field(default_factory=dict)
     pairs: list[UnorderedPair] = field(default_factory=list)
     racing_loads: list[dict[int, Access]] = field(default_factory=list)  # by launch and time
+    unset_reads: dict[Access, LaunchFault] = field(default_factory=dict)  # if the values matter
     fault: LaunchFault | None = None
     limit: ReachedLimit | None = None
     wait_for_block: LaunchNote | None = None
@@ -99,6 +103,15 @@ class Launcher:
             except NeedsFinerCells:
                 continue
 
+    def refilled(self, run: ScheduleRun, refill: Refill) -> ScheduleRun:
+        """The same schedule, if its shared memory had held something else at first."""
+        regions = run.regions.copy()
+        while True:
+            try:
+                return self._attempt(run.schedule, regions, refill=refill)
+            except NeedsFinerCells:
+                continue
+
     def traces_of(self, run: ScheduleRun) -> list[Trace]:
         if not run.traces:
             run.traces = self._attempt(run.schedule, run.regions.copy(), is_traced=True).traces
@@ -129,6 +142,7 @@ class Launcher:
         regions: Regions,
         is_traced: bool = False,
         spoiled: Sequence[Collection[int]] = (),
+        refill: Refill | None = None,
     ) -> ScheduleRun:
         run = ScheduleRun(schedule, regions.copy())
         contents = {region.start: bytearray(region.first_bytes) for region in regions.all}
@@ -136,19 +150,23 @@ class Launcher:
         for number in range(self.launch.launches):
             trace = Trace() if is_traced else None
             run.traces += [trace] if trace else []
-            kind = SpoiledMemory if spoiled else LaunchMemory
+            kind = SpoiledMemory if spoiled else RefilledMemory if refill else LaunchMemory
             is_hostile, lists_loads = schedule.is_hostile, self.launch.has_replicas
             memory = kind(
                 self.kernel, regions, contents, self.habits, is_hostile, trace, lists_loads
             )
             if isinstance(memory, SpoiledMemory) and number < len(spoiled):
                 memory.spoiled = spoiled[number]
+            if isinstance(memory, RefilledMemory) and refill:
+                memory.refill = refill
             with _no_garbage_collection():
                 self._launch(run, number, memory, chance)
                 for clash in memory.races.clashes.values():
                     if not regions.before(clash.address).is_trusted:
                         run.pairs.append(self._pair(clash, number))
                 run.racing_loads.append(memory.races.racing_loads)
+                for access, touch in memory.unset_reads.items():
+                    run.unset_reads.setdefault(access, self._unset_read(schedule, number, touch))
                 del memory
             if not run.has_ended:
                 break
@@ -182,6 +200,9 @@ class Launcher:
             run.fault = self._never_ends(run.schedule, number, stuck)
         except _PastLimit as past:
             run.limit = past.limit
+            # In a loop with no end, this is where to look.
+            if (running := scheduler.running) and running.event and not past.limit.needed:
+                run.limit = replace(past.limit, site=self.site(running, running.event))
         memory.finish()
         run.steps += scheduler.steps
         if scheduler.waiter and run.schedule.order == "forward" and run.has_ended:
@@ -225,6 +246,11 @@ class Launcher:
         poll = next(iter(stuck.polls.values()), None)
         location = poll and self.locate(poll.address, poll.event)
         return LaunchFault(FaultCode.NEVER_ENDS, schedule, launch, sites, location)
+
+    def _unset_read(self, schedule: Schedule, launch: int, touch: Touch) -> LaunchFault:
+        thread, _, access, operands = touch
+        sites, location = [self.site(thread, access)], self.locate(operands[0], access)
+        return LaunchFault(FaultCode.UNSET_SHARED_MEMORY, schedule, launch, sites, location)
 
     def _pair(self, clash: Clash, launch: int) -> UnorderedPair:
         (one, its_time, its, _), (other, time, access, _) = clash.earlier, clash.later

@@ -5,6 +5,7 @@ value that it may, and a write that nothing waits for lands as late as it may.
 """
 
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from atomicbench.model.addresses import LOCAL, SHARED, WINDOW, require_legal, undefined_bytes
 from atomicbench.model.events import Access, Fault, Fence, Meeting, Operands
@@ -22,6 +23,11 @@ MAX_BEHIND = 8  # writes that a load may miss, and that may stay in flight once 
 _MAX_LOOKS = 64  # at a cell, after which its late writes land, whether or not we saw a wait
 _LARGE = b"\x7b"  # any number of these bytes is a large integer and a large finite float
 _OWN_WINDOWS = SHARED, LOCAL
+
+
+class Refill(NamedTuple):
+    readers: Collection[Access]
+    byte: bytes
 
 
 class OutOfBounds(Fault):
@@ -62,6 +68,8 @@ class LaunchMemory:
         self.cells: dict[int, Cell] = {}  # of global memory, by address
         self.now = self.changes = 0
         self.stirred: dict[Cell, None] = {}
+        # Each instruction's first read of shared memory that nothing had written.
+        self.unset_reads: dict[Access, Touch] = {}
 
     def access(self, thread: RunningThread, access: Access, operands: Operands) -> int:
         now = self.now = self.now + 1
@@ -133,23 +141,29 @@ class LaunchMemory:
             region = self._last_regions[access] = self._regions.before(address)
             if not region.holds(address, size):
                 raise OutOfBounds
-        data, offset = self._contents[region.start], address - region.start
         if not region.is_tracked and not (access.write or access.scope):
             self._read_untracked.add(region)
-            return int.from_bytes(data[offset : offset + size], "little")
+            return self._first_value(touch, region, address, size)
         if not region.is_tracked or size < region.cell_bytes:
             must_start_again = region.is_tracked or region in self._read_untracked
             region.is_tracked, region.cell_bytes = True, size
             if must_start_again:
                 raise NeedsFinerCells
         size = region.cell_bytes
-        for at in range(offset, offset + access.size, size):
-            if (start := region.start + at) not in cells:
-                value = int.from_bytes(data[at : at + size], "little")
+        for start in range(address, address + access.size, size):
+            if start not in cells:
+                value = self._first_value(touch, region, start, size)
                 cells[start] = Cell(start, size, value, value)
         if size == access.size:
             return cells[address]
         return [cells[start] for start in range(address, address + access.size, size)]
+
+    def _first_value(self, touch: Touch, region: Region, address: int, size: int) -> int:
+        """What is at an address that this launch has not written."""
+        if address & WINDOW == SHARED and touch[2].reads and not region.is_trusted:
+            self.unset_reads.setdefault(touch[2], touch)
+        offset = address - region.start
+        return int.from_bytes(self._contents[region.start][offset : offset + size], "little")
 
     def _access_local(self, thread: RunningThread, access: Access, operands: Operands) -> int:
         if thread.local is None:
@@ -319,3 +333,14 @@ class SpoiledMemory(LaunchMemory):
         if self._is_hostile:
             return 0 if value else int.from_bytes(_LARGE * access.size)
         return value ^ (1 << 8 * access.size) - 1
+
+
+class RefilledMemory(LaunchMemory):
+    """Where some instructions are the first to touch shared memory, it holds another byte."""
+
+    refill: Refill
+
+    def _first_value(self, touch: Touch, region: Region, address: int, size: int) -> int:
+        if touch[2] in self.refill.readers and address & WINDOW == SHARED and not region.is_trusted:
+            return int.from_bytes(self.refill.byte * size)
+        return super()._first_value(touch, region, address, size)

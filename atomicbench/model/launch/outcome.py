@@ -17,6 +17,7 @@ class FaultCode(StrEnum):
     MISSING_FENCE = (
         auto()
     )  # it changed a result. The sites are a write and the read that missed it.
+    UNSET_SHARED_MEMORY = auto()  # the site reads it before any write, and that changes the result
     UNEXPECTED_RESULT = auto()  # it has a mismatch, and no site
     NEVER_ENDS = auto()  # where one thread waits, and another that waits elsewhere if there is one
     OUT_OF_BOUNDS = auto()  # the location is by the nearest array, if any is near
@@ -39,8 +40,10 @@ class NoteCode(StrEnum):
 class FixCode(StrEnum):
     ADD_FENCE = auto()  # of `scope`, between `after` and `before`
     ADD_BARRIER = auto()  # between `after` and `before`
+    ADD_WARP_BARRIER = auto()  # likewise, in code that the other warps of the block skip
     WIDEN_SCOPE = auto()  # `after` is an atomic or a fence of block scope, and needs device scope
     USE_ATOMIC = auto()  # `after` is a plain access that must be atomic
+    WAIT_ATOMICALLY = auto()  # `after` is the plain load of a wait, which is made only once
     USE_ORDINARY_LOAD = auto()  # `after` is the `ld.global.nc`
     SEPARATE = auto()  # nothing passes between the two threads: they need own places or launches
 

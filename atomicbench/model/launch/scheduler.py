@@ -111,6 +111,7 @@ class Scheduler:
         self.steps = self.lines_run = self.blocks_done = 0
         self.last_block_steps = 0  # between the ends of the last two blocks
         self._steps_at_last_end = self._steps_at_last_start = 0
+        self.running: RunningThread | None = None  # whose turn came just before the last report
         # The first thread that was found waiting for a block which had not started.
         self.waiter: tuple[RunningThread, Poll] | None = None
 
@@ -138,6 +139,7 @@ class Scheduler:
                 thread.fruitless_turns = 0
             if self.steps + (self.lines_run >> 6) >= report_at:
                 report_at = self.steps + (self.lines_run >> 6) + _REPORT_EVERY
+                self.running = thread
                 self._report(self)
 
     def _take_turn(self, thread: RunningThread, burst: int) -> None:

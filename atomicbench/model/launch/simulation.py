@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from atomicbench.errors import Unknown, UsageError
 from atomicbench.model.kernel import Kernel
-from atomicbench.model.launch import description, findings
+from atomicbench.model.launch import description, findings, unset_memory
 from atomicbench.model.launch.description import (
     SCHEDULES,
     KernelLaunch,
@@ -99,6 +99,12 @@ class _Simulator:
             affordable = description.SPARE_STEPS * len(self._done) // max(1, found.steps)
             if affordable > len(self._done):
                 found = self._run_up_to(min(affordable, description.MOST_SCHEDULES))
+        # A read that races with its write may come first, and then the race is the fault.
+        has_races = any(fault.code is FaultCode.DATA_RACE for fault in found.faults)
+        if not (has_races or first.limit) and (
+            fault := unset_memory.read_that_matters(self._launcher, first, self._test)
+        ):
+            found = replace(found, faults=[fault, *found.faults])
         return replace(found, is_determinate=is_determinate)
 
     def _run_up_to(self, count: int) -> Simulation:

@@ -2,6 +2,8 @@
 
 import json
 import shlex
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -217,3 +219,28 @@ def test_a_kernel_has_its_short_name_with_no_demangler(monkeypatch):
 def test_a_librarys_own_kernel_is_not_a_second_one_and_an_array_may_be_empty():
     text = "namespace cub { __global__ void EmptyKernel() {} } __global__ void k(int* none) {}"
     assert statuses(simulate(text, f"{ONE_BLOCK} --arg int32:0")) == ["ok"]
+
+
+def test_a_macro_may_stand_for_global():
+    source = "KERNEL void k(const float* x, int n) {}\nint main() { k(a, b); }"
+    assert declarations.declarations_of("k", 2, source) == [("x", "float*"), ("n", "int")]
+
+
+@pytest.mark.parametrize("symbol", ["_ZZ5step3E1s", "_ZZ1kPiE1s_0", "_ZN2ns1sE"])
+def test_a_variable_has_its_own_name(symbol):
+    assert declarations.variable_name(symbol) == "s"
+
+
+def test_a_type_may_have_its_c_name():
+    assert values.parse("float:4").dtype == np.float32
+
+
+def test_a_python_file_that_never_ends_is_stopped_at_its_line(tmp_path):
+    file = tmp_path / "serves.py"
+    file.write_text("import time\ntime.sleep(600)")
+    program = """import pathlib, sys
+from atomicbench.readers import python_kernels
+python_kernels.MAX_RUN_SECONDS, sys.modules["numba_cuda"] = 0.5, None
+python_kernels.run_file(pathlib.Path(sys.argv[1]), "sm_90")"""
+    ran = subprocess.run([sys.executable, "-c", program, file], capture_output=True, text=True)
+    assert "it was still running at line 2 after 0.5 s; move its work" in ran.stderr

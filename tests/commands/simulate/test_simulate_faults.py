@@ -112,6 +112,13 @@ def test_a_race_of_many_threads_is_told_once_with_its_threads_lines_and_element(
         ("assert(threadIdx.x < 3);", "", "stopped", "thread 3 stops at line 2: `assert("),
         ("while (!atomicOr(flag, 0)) {}", "", "never_ends", "waits on `flag[0]` (argument 1)"),
         ("for (;;) __nanosleep(1);", "", "never_ends", "can fail to end"),
+        (
+            "if (threadIdx.x) { data[threadIdx.x] = 1; __syncthreads(); atomicOr(flag, 1); }\n"
+            "else { __syncthreads(); __nanosleep(1); }",
+            "--grid 1",
+            "illegal",
+            "wait at different barriers, here and at line 3",
+        ),
         ("atomicAdd(data, 1);", "--expect 0=0", "unexpected_result", "`8` where the expected"),
         (
             "atomicExch(data, atomicOr(data, 0) + 1);",
@@ -125,6 +132,53 @@ def test_other_faults(line, flags, code, said):
     run = simulate(kernel(line), f"{TWO_ARRAYS} {flags}")
     assert [fault["code"] for fault in faults_in(run)] == [code]
     assert (run.exit_status, said in run.report) == (1, True), run.report
+
+
+@pytest.mark.parametrize(
+    ("line", "is_wrong"),
+    [
+        ("atomicAdd(&s[0], 1); __syncthreads(); *own = s[0];", True),
+        ("*own = max(s[0], 1);", True),  # the model's own filling would lose
+        ("*own = __float_as_int(__int_as_float(s[0]) * 0 + 1);", True),  # only NaN shows
+        ("*own = __shfl_sync(15, s[1 + threadIdx.x], 0);", False),  # only s[1] is kept
+    ],
+)
+def test_unset_shared_memory_is_a_fault_only_if_the_result_depends_on_it(line, is_wrong):
+    text = kernel(
+        "__shared__ int s[8]; int* own = &data[4 * blockIdx.x + threadIdx.x];",
+        "if (!threadIdx.x) s[1 + *flag] = 5; __syncthreads();",
+        "if (((volatile int*)s)[7] == 5) __nanosleep(1);",  # this read changes nothing
+        line,
+    )
+    run = simulate(text, TWO_ARRAYS)
+    found = [(one["code"], one["sites"][0]["source"]["line"]) for one in faults_in(run)]
+    assert found == [("unset_shared_memory", 5)] * is_wrong, run.report
+
+
+@pytest.mark.parametrize(
+    ("line", "fix"),
+    [
+        ("if (!data[0]) data[0] = threadIdx.x + 1;", "use_atomic"),
+        ("if (threadIdx.x) { while (!*flag) {} *data = 1; } else *flag = 1;", "wait_atomically"),
+    ],
+)
+def test_a_race_that_no_barrier_cures_gets_another_fix(line, fix):
+    run = simulate(kernel(line), f"{TWO_ARRAYS} --grid 1 --block-size 2")
+    assert [one["code"] for one in faults_in(run)[0]["fixes"]] == [fix], run.report
+
+
+def test_code_that_one_warp_runs_gets_a_barrier_of_the_warp():
+    text = kernel(
+        "__shared__ int s[64]; int t = threadIdx.x; s[t] = t; __syncthreads();",
+        "if (t < 32) for (int i = 0; i < *flag; i++) {",
+        "  s[t] = i + t; __syncwarp();",
+        "  data[t] += s[31 - t];",
+        "} __syncthreads();",
+    )
+    flags = "--grid 1 --block-size 64 --arg int32:32 --arg int32=2"
+    report = simulate(text, flags).report
+    assert "`__syncwarp()` is missing after line 5, before line 4 comes round again" in report
+    assert statuses(simulate(mended(text, report), flags)) == ["ok"]
 
 
 def test_each_launch_has_a_case_and_none_after_a_fault_is_ok():
@@ -153,6 +207,7 @@ def test_every_code_has_its_words():
         ('if (threadIdx.x == 3) asm volatile("pmevent 1;");', "", "the instruction in `pmevent 1`"),
         ("", "--grid 1e6", "threads, and this one needs 4,000,000; use a smaller grid"),
         ("for (;;) atomicAdd(data, 1);", "", "look for a loop with no end"),
+        ("for (;;) atomicAdd(data, 1);", "", "makes an atomic update at line 2"),
     ],
 )
 def test_what_cannot_be_run_is_unknown(monkeypatch, line, flags, said):

@@ -7,6 +7,7 @@ from atomicbench.readers.names import demangled, template_of
 from atomicbench.workload.elements import ELEMENTS
 
 _COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
+_FUNCTION_END = re.compile(r"EL?$")
 _QUALIFIER = re.compile(r"\b(const|volatile|__restrict(__)?|__grid_constant__|struct)\b|\w+::")
 _SCALARS = {
     **{name: one.name for one in ELEMENTS.values() if one.lanes == 1 for name in one.c_names},
@@ -58,7 +59,9 @@ def variable_name(symbol: str) -> str:
     whole = re.sub(r"(_\d|E)$", "", symbol) if symbol.startswith("_Z") else ""
     for start in range(len(whole)):  # the last part of a symbol follows its own length
         part = re.fullmatch(r"([1-9]\d*)(\D\w*)", whole[start:])
-        if part and int(part[1]) == len(part[2]):
+        # A function's own variable follows an E, so `3E1s` in `_ZZ5step3E1s` is no part.
+        may_start = not symbol.startswith("_ZZ") or _FUNCTION_END.search(whole[:start])
+        if part and may_start and int(part[1]) == len(part[2]):
             return part[2]
     return demangled(symbol).rpartition("::")[2]
 
@@ -66,7 +69,10 @@ def variable_name(symbol: str) -> str:
 def declarations_of(symbol: str, count: int, source: str) -> list[Declaration]:
     """A mangled symbol has the types with no typedef or template left. Only source has names."""
     source = _COMMENT.sub(" ", source)
-    heads = re.finditer(rf"__global__[^;{{}}]*?\b{re.escape(short_name(symbol))}\s*\(", source)
+    start = rf"\b{re.escape(short_name(symbol))}\s*\("
+    heads = list(re.finditer(rf"__global__[^;{{}}]*?{start}", source))
+    if not heads and ".entry" not in source:  # a macro stands for `__global__`, and it is no PTX
+        heads = list(re.finditer(rf"{start}(?=[^;{{}}]*\)\s*{{)", source))
     lists = {tuple(map(_declaration, _parameters(source[head.end() :]))) for head in heads}
     fitting = [one for one in lists if len(one) == count]
     found = list(fitting[0]) if len(fitting) == 1 else [Declaration()] * count
