@@ -12,7 +12,7 @@ from atomicbench.timing.plan import FIRST_PILOT_OPS, Limits, Plan
 from atomicbench.timing.subject import Launches, SubjectFacts
 from atomicbench.toolchains.interface import Request
 from atomicbench.units import ceil_div
-from atomicbench.worker.job import Fault
+from atomicbench.worker.job import CrashOrHang
 from atomicbench.worker.watch import repeat_fault
 from atomicbench.workload.byte_counts import count_bytes
 from atomicbench.workload.work import Launch, Work
@@ -34,7 +34,7 @@ class AtomicSubject:
         n: int,
         seed: int,
         announce: Announce,
-        fault: Fault | None,
+        fault: CrashOrHang | None,
     ) -> None:
         self._seed, self._announce, self._fault = seed, announce, fault
         self._kernels, self._request, self._work = kernels, request, work

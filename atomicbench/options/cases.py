@@ -12,7 +12,8 @@ from atomicbench import units
 from atomicbench.errors import UsageError
 from atomicbench.options import parsers
 from atomicbench.options.settings import MAX_CASES, Settings, flag
-from atomicbench.options.sweep import AXES, PATTERNS, Sweep, element_named, spellings
+from atomicbench.options.spellings import element_named, spellings
+from atomicbench.options.sweep import AXES, PATTERNS, Sweep
 from atomicbench.workload import patterns
 from atomicbench.workload.elements import ELEMENTS
 from atomicbench.workload.index_file import IndexFile, read_indices

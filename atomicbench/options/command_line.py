@@ -7,7 +7,7 @@ from typing import Any
 
 from atomicbench import units
 from atomicbench.options.settings import Settings, Unasked, UnaskedList, flag
-from atomicbench.options.sweep import spellings
+from atomicbench.options.spellings import spellings
 
 
 def spelt(value: Any) -> str:

@@ -16,20 +16,20 @@ _BODY = "atomicbench_body"
 _ENTRY_SIGNATURE = types.none(types.uint64, types.uint64, types.uint64)
 
 
-class Function(NamedTuple):
+class LlvmFunction(NamedTuple):
     llvm_ir: str
     numba_name: str
     name: str  # what the other functions call it
 
 
-def compile_function(function: Callable[..., Any], signature: Any, name: str) -> Function:
+def compile_function(function: Callable[..., Any], signature: Any, name: str) -> LlvmFunction:
     wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     compiled = njit(signature, error_model="numpy", **wrappers)(function)
     numba_name = compiled.overloads[signature.args].fndesc.llvm_func_name
-    return Function(compiled.inspect_llvm(signature.args), numba_name, name)
+    return LlvmFunction(compiled.inspect_llvm(signature.args), numba_name, name)
 
 
-def compile_entry(function: Callable[[Any, Any, Any], None]) -> Function:
+def compile_entry(function: Callable[[Any, Any, Any], None]) -> LlvmFunction:
     """Compile the one function that an object file exports. It takes three 64-bit integers."""
     return compile_function(function, _ENTRY_SIGNATURE, _BODY)
 
@@ -49,12 +49,12 @@ def _c_entry() -> str:
     return str(module)
 
 
-def link(functions: Sequence[Function]) -> bytes:
+def link(functions: Sequence[LlvmFunction]) -> bytes:
     """An object file that exports the functions' entry as TIMED."""
     return bytes(target_machine().emit_object(_optimised(functions)))
 
 
-def link_padded(functions: Sequence[Function]) -> tuple[str, bytes]:
+def link_padded(functions: Sequence[LlvmFunction]) -> tuple[str, bytes]:
     """The assembly of a timed loop, and an object file that exports it with each padding."""
     machine = target_machine()
     assembly = machine.emit_assembly(_optimised(functions))
@@ -65,7 +65,7 @@ def link_padded(functions: Sequence[Function]) -> tuple[str, bytes]:
     return host_padding.without_mark(assembly), machine.emit_object(module)
 
 
-def _optimised(functions: Sequence[Function]) -> Any:
+def _optimised(functions: Sequence[LlvmFunction]) -> Any:
     """One module, with the functions inlined into their entry."""
     machine = target_machine()
     module = binding.parse_assembly(_c_entry())

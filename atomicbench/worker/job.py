@@ -20,7 +20,7 @@ class Key(NamedTuple):
     backend: str  # its label
 
 
-class Fault(NamedTuple):
+class CrashOrHang(NamedTuple):
     """A crash or a hang that took a worker down. The next worker is told of it."""
 
     reason: str
@@ -29,7 +29,7 @@ class Fault(NamedTuple):
 
 BUILDING = "its build"  # what a step is `doing` while it waits for a compiler
 
-Faults = Mapping[Key, Fault]
+Faults = Mapping[Key, CrashOrHang]
 CasesByGroup = dict[int, list[Case]]
 
 

@@ -17,7 +17,7 @@ from atomicbench.errors import UsageError
 from atomicbench.options.settings import Settings
 from atomicbench.results import verdicts
 from atomicbench.results.run import Case, Result, Run, case_key
-from atomicbench.worker.job import BUILDING, CasesByGroup, Fault, Key
+from atomicbench.worker.job import BUILDING, CasesByGroup, CrashOrHang, Key
 from atomicbench.worker.pulse import Pulse, Step
 
 _POLL_S = 0.25
@@ -31,7 +31,7 @@ Listener = Callable[[str, Any], None]  # ("expect", seconds), ("visiting", n) or
 
 
 @dataclass
-class _Fault(Exception):
+class _WorkerLost(Exception):
     """The worker crashed or hung in this step."""
 
     step: Step
@@ -80,11 +80,13 @@ class _Worker:
                 raise UsageError(content)
             if kind == "fault":
                 step = self._pulse.read()
-                raise _Fault(step, f"{step.doing} failed: {content}" if step.doing else content)
+                raise _WorkerLost(
+                    step, f"{step.doing} failed: {content}" if step.doing else content
+                )
             self._listen(kind, content)
 
     def _receive(self) -> Any:
-        """Wait for the next message. Raises `_Fault` if the worker dies, or overstays a step."""
+        """The next message. Raises `_WorkerLost` if the worker dies, or overstays a step."""
         last, waited_s = None, 0.0
         while not self._connection.poll(_POLL_S):
             if self._process.poll() is not None:  # a child of its own keeps the connection open
@@ -95,20 +97,20 @@ class _Worker:
             last = step
             if waited_s > step.allowed_s:
                 late = f"did not return within {step.allowed_s:g} s"
-                raise _Fault(step, f"{step.doing or 'it'} {late}", is_hang=True)
+                raise _WorkerLost(step, f"{step.doing or 'it'} {late}", is_hang=True)
         try:
             return self._connection.recv()
         except (EOFError, ConnectionError):
             raise self._crash() from None
 
-    def _crash(self) -> _Fault:
+    def _crash(self) -> _WorkerLost:
         try:
             code = self._process.wait(_EXIT_S)
             cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
         except subprocess.TimeoutExpired:
             cause = "it closed the worker's connection"
         step = self._pulse.read()
-        return _Fault(step, f"{step.doing or 'it'} crashed ({cause})")
+        return _WorkerLost(step, f"{step.doing or 'it'} crashed ({cause})")
 
     def close(self) -> None:
         with suppress(ProcessLookupError, PermissionError):
@@ -143,7 +145,7 @@ class Supervisor:
         self._kind, self._listen = kind, listen
         self._request = module, settings, verbose, dry_run
         self._worker: _Worker | None = None
-        self._faults: dict[Key, Fault] = {}
+        self._faults: dict[Key, CrashOrHang] = {}
         self._offer = MAX_GROUPS
 
     def __enter__(self) -> Self:
@@ -151,7 +153,7 @@ class Supervisor:
             options, context, self.groups, self.labels = self._start()
         except BaseException as error:
             self._stop()
-            if isinstance(error, _Fault):
+            if isinstance(error, _WorkerLost):
                 raise UsageError(
                     f"set-up failed: {error.reason}; run `atomicbench doctor`"
                 ) from None
@@ -207,7 +209,7 @@ class Supervisor:
                     self._start()
                 assert self._worker
                 batch: CasesByGroup = self._worker.ask(offered, self._faults)
-            except _Fault as fault:
+            except _WorkerLost as fault:
                 self._stop()
                 key = fault.step.key
                 if key is not None and (key not in self._faults or self._faults[key].may_narrow):
@@ -222,11 +224,11 @@ class Supervisor:
                 self._offer = min(2 * self._offer, MAX_GROUPS)
                 return batch
 
-    def _blame(self, key: Key, fault: _Fault) -> None:
+    def _blame(self, key: Key, fault: _WorkerLost) -> None:
         may_narrow = fault.step.may_narrow and key not in self._faults
-        self._faults[key] = Fault(fault.reason, may_narrow)
+        self._faults[key] = CrashOrHang(fault.reason, may_narrow)
         if fault.is_hang and fault.step.doing == BUILDING:  # each other case could wait as long
-            untried = Fault(f"it was not tried, since in another case {fault.reason}")
+            untried = CrashOrHang(f"it was not tried, since in another case {fault.reason}")
             for group, cases in enumerate(self.groups):
                 for case in range(len(cases)):
                     self._faults.setdefault(Key(group, case, key.backend), untried)

@@ -14,7 +14,7 @@ from atomicbench.results.records import BackendFacts
 from atomicbench.results.run import Result, attach
 from atomicbench.toolchains import builds
 from atomicbench.toolchains.interface import Request
-from atomicbench.worker.job import Fault, Key, Observer
+from atomicbench.worker.job import CrashOrHang, Key, Observer
 
 COMPILE_S = 600  # allowed for a build, and for our own work between steps
 MIN_PATIENCE_S = 5  # allowed for a launch, however short the timeout is
@@ -35,7 +35,7 @@ def announcer(observer: Observer, key: Key, timeout_s: float) -> Announce:
 
 
 def repeat_fault(
-    fault: Fault, device: Device, request: Request, seed: int, announce: Announce
+    fault: CrashOrHang, device: Device, request: Request, seed: int, announce: Announce
 ) -> NoReturn:
     """Fail with the reason for which an earlier worker went down.
 

@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 from atomicbench.errors import UsageError
 from atomicbench.options import parsers
 from atomicbench.options.settings import axis, flag, option
-from atomicbench.options.sweep import Sweep, op_parser, type_parser
+from atomicbench.options.spellings import op_parser, type_parser
+from atomicbench.options.sweep import Sweep
 from atomicbench.workload.elements import ELEMENTS
 from atomicbench.workload.reductions import REDUCTIONS
 

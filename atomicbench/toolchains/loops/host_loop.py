@@ -21,7 +21,7 @@ from atomicbench.toolchains.interface import COUNTED, RECORDED, TIMED
 from atomicbench.toolchains.loops import llvm_parts
 from atomicbench.toolchains.loops.host_intrinsics import align_to_line, keep, mark_padding, pointer
 from atomicbench.toolchains.loops.numba_step import Step, Target, loop_switches
-from atomicbench.toolchains.numba_link import Function, compile_entry, compile_function
+from atomicbench.toolchains.numba_link import LlvmFunction, compile_entry, compile_function
 from atomicbench.toolchains.python_file import numba_inputs
 from atomicbench.workload.work import Shape
 
@@ -39,7 +39,7 @@ _LLVM = llvm_parts.Llvm(
 _TARGET = Target(types, njit(inline="always"), partial(llvm_parts.parts, _LLVM))
 
 
-def loop(shape: Shape, entry: str) -> Function:
+def loop(shape: Shape, entry: str) -> LlvmFunction:
     """The compiled kernel for this entry. It calls an `operation`, which is linked in later."""
     if entry == RECORDED:
         return _kept_on_disk(_recorded)
@@ -53,7 +53,7 @@ def loop(shape: Shape, entry: str) -> Function:
 
 
 @cache
-def _kept_on_disk(compile_loop: Callable[..., Function], *switches: int) -> Function:
+def _kept_on_disk(compile_loop: Callable[..., LlvmFunction], *switches: int) -> LlvmFunction:
     """A loop has none of a backend's code in it, so even a user's file can have a cached one."""
     key = compile_loop.__name__, switches, numba_inputs(), processor()
     return cached(key, partial(compile_loop, *switches))
@@ -67,7 +67,7 @@ def drops_result(shape: Shape, entry: str) -> bool:
     return entry == TIMED and not shape.used and bool({"and", "or", "xor"} & {*shape.op.natively})
 
 
-def operation(backend: Backend, shape: Shape, dropped: bool = False) -> tuple[Function, bool]:
+def operation(backend: Backend, shape: Shape, dropped: bool = False) -> tuple[LlvmFunction, bool]:
     """What a loop calls, and whether the backend's function returns anything."""
     made, element = Step(_TARGET, backend, shape), getattr(types, shape.element.name)
     step = made.function
@@ -106,7 +106,7 @@ def _step(
     return _STEP_SIGNATURE, generate
 
 
-def _recorded() -> Function:
+def _recorded() -> LlvmFunction:
     def recorded(arguments: Any, thread: Any, report: Any) -> None:
         a = carray(pointer(arguments), 5, types.uint64)
         slots, turns, loads, array_size = a[0], a[2], a[3] != ZERO, a[4]
@@ -128,7 +128,7 @@ def _loop(
     loads: bool,
     ours: bool,
     counter_shift: int,
-) -> Function:
+) -> LlvmFunction:
     shift = np.uint64(counter_shift)
 
     def timed(arguments: Any, thread: Any, report: Any) -> None:
