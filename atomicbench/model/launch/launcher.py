@@ -15,17 +15,11 @@ from atomicbench.model.addresses import VARIABLES, WINDOW
 from atomicbench.model.events import Access, Endless, Event, Stop, Unmodelled
 from atomicbench.model.kernel import Kernel, Place
 from atomicbench.model.launch import description
+from atomicbench.model.launch.altered_memory import Refill, RefilledMemory, SpoiledMemory
 from atomicbench.model.launch.cells import Touch
 from atomicbench.model.launch.description import KernelLaunch, Size
 from atomicbench.model.launch.habits import Habits
-from atomicbench.model.launch.memory import (
-    LaunchMemory,
-    NeedsFinerCells,
-    OutOfBounds,
-    Refill,
-    RefilledMemory,
-    SpoiledMemory,
-)
+from atomicbench.model.launch.memory import LaunchMemory, NeedsFinerCells, OutOfBounds
 from atomicbench.model.launch.orders import order_of
 from atomicbench.model.launch.outcome import (
     FaultCode,

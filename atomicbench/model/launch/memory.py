@@ -4,8 +4,7 @@ On a plain schedule every read sees the latest write. On a hostile one a load re
 value that it may, and a write that nothing waits for lands as late as it may.
 """
 
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from atomicbench.model.addresses import LOCAL, SHARED, WINDOW, require_legal, undefined_bytes
 from atomicbench.model.events import Access, Fault, Fence, Meeting, Operands
@@ -21,13 +20,7 @@ from atomicbench.model.rules import may_land_late
 
 MAX_BEHIND = 8  # writes that a load may miss, and that may stay in flight once a thread has looked
 _MAX_LOOKS = 64  # at a cell, after which its late writes land, whether or not we saw a wait
-_LARGE = b"\x7b"  # any number of these bytes is a large integer and a large finite float
 _OWN_WINDOWS = SHARED, LOCAL
-
-
-class Refill(NamedTuple):
-    readers: Collection[Access]
-    byte: bytes
 
 
 class OutOfBounds(Fault):
@@ -317,30 +310,3 @@ class LaunchMemory:
                 start = self._regions.before(address).start
                 data = cell.value.to_bytes(cell.size, "little")
                 self._contents[start][address - start : address - start + cell.size] = data
-
-
-class SpoiledMemory(LaunchMemory):
-    """The loads at some times get a wrong value, to show whether anything depends on them."""
-
-    spoiled: Collection[int] = ()
-
-    def access(self, thread: RunningThread, access: Access, operands: Operands) -> int:
-        is_spoiled = self.now + 1 in self.spoiled
-        value = super().access(thread, access, operands)
-        if not is_spoiled:
-            return value
-        # No one wrong value shows in every test or maximum, so the schedules differ in theirs.
-        if self._is_hostile:
-            return 0 if value else int.from_bytes(_LARGE * access.size)
-        return value ^ (1 << 8 * access.size) - 1
-
-
-class RefilledMemory(LaunchMemory):
-    """Where some instructions are the first to touch shared memory, it holds another byte."""
-
-    refill: Refill
-
-    def _first_value(self, touch: Touch, region: Region, address: int, size: int) -> int:
-        if touch[2] in self.refill.readers and address & WINDOW == SHARED and not region.is_trusted:
-            return int.from_bytes(self.refill.byte * size)
-        return super()._first_value(touch, region, address, size)

@@ -7,9 +7,9 @@ load before it tests. So the read alone is no fault. The schedule is run again w
 from collections.abc import Collection
 
 from atomicbench.model.events import Access
+from atomicbench.model.launch.altered_memory import Refill
 from atomicbench.model.launch.description import ResultTest
 from atomicbench.model.launch.launcher import Launcher, ScheduleRun
-from atomicbench.model.launch.memory import Refill
 from atomicbench.model.launch.outcome import LaunchFault
 
 # The model's own filling is a large negative number. These are zero, a large positive one, and NaN.

@@ -244,3 +244,8 @@ python_kernels.MAX_RUN_SECONDS, sys.modules["numba_cuda"] = 0.5, None
 python_kernels.run_file(pathlib.Path(sys.argv[1]), "sm_90")"""
     ran = subprocess.run([sys.executable, "-c", program, file], capture_output=True, text=True)
     assert "it was still running at line 2 after 0.5 s; move its work" in ran.stderr
+
+
+def test_the_help_offers_nothing_to_compare():
+    printed = subprocess.check_output([sys.executable, "-m", "atomicbench", "simulate", "-h"])
+    assert b"--arch" in printed and b"What to compare" not in printed
