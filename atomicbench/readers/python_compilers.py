@@ -206,7 +206,13 @@ def triton_compiled(source: Any, arch: str, warps: int) -> Any:
 
     target = GPUTarget("cuda", capability(arch), _WARP)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with (
+            warnings.catch_warnings(action="ignore"),
+            tempfile.TemporaryDirectory() as folder,
+            triton.knobs.cache.scope(),
+        ):
+            # Its own cache would give the file and the lines that the kernel had when first seen.
+            triton.knobs.cache.dir = folder
             return triton.compile(source, target, {"num_warps": warps})
     except triton.CompilationError as error:  # its text starts with a long quotation
         raise Failure(str(error.__cause__ or error).strip().splitlines()[-1]) from None

@@ -1,10 +1,12 @@
 """Each kernel that a Python file or object holds is compiled, or named as not read."""
 
+import runpy
 from collections import deque
 from functools import partial
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
+import pytest
 from conftest import needs_cuda_packages
 
 import atomicbench
@@ -131,6 +133,16 @@ def test_kernels_are_found_in_whatever_holds_them():
     assert found == names.split()
     holder = SimpleNamespace(kernel=kernel("k"))
     assert atomicbench.scan(holder, arch="sm_90").extra["scanned"][0]["names"] == ["k"]
+
+
+def test_a_triton_kernel_that_has_moved_has_its_new_file_and_line(tmp_path):
+    pytest.importorskip("triton")
+    start = "import triton, triton.language as tl\n@triton.jit\n"
+    kernel = 'def k(p: "*i32"):\n    tl.atomic_add(p, 1)\n'
+    for name, between, line in [("old.py", "# a remark\n", 5), ("new.py", "", 4)]:
+        (tmp_path / name).write_text(start + between + kernel)
+        run = atomicbench.scan(runpy.run_path(str(tmp_path / name))["k"], arch="sm_90")
+        assert f"`{name}:{line}`" in atomicbench.render(run)
 
 
 def test_the_search_stays_out_of_numbas_compiler():
