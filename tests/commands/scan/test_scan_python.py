@@ -154,7 +154,7 @@ def test_the_search_stays_out_of_numbas_compiler():
 
     enclosed = cuda.jit(kernel)
     function = cuda.jit(lambda: enclosed, device=True)
-    function.overloads["state"] = cuda.jit(lambda: None)  # stands for one of the compiler's own
+    function.compilers_state = cuda.jit(lambda: None)
     assert [found.name for _, found in kernels_in([function])] == ["kernel"]
 
 
