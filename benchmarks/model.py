@@ -95,7 +95,7 @@ def real_headers() -> Iterator[Row]:
     if not (spec and spec.origin):
         raise Unfinished("CuPy is missing; install a CUDA extra")
     run = atomicbench.check(
-        device="model",
+        arch="sm_90",
         backends=HERE / "adapters/cupy_atomics.cuh",
         include=Path(spec.origin).parent / "_core/include",
         types="int32,uint32,int64,uint64,float32,float64,float16",

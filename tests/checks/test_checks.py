@@ -186,7 +186,7 @@ def test_the_table_of_check(scripted):
     cli = scripted(faults={"cxx float32 max": "error", "numba int32 add": "unsupported"})
     done = cli("check", "--types", "int32,float32", "--ops", "add,max")
     assert done.status == 1
-    assert "6 of 8 results passed." in done.out
+    assert "6 of 7 results passed. 1 more is unsupported." in done.out
     rows = [line.replace(" ", "") for line in done.out.splitlines() if line.startswith("| ")]
     assert rows[:5] == [
         "|backend|type|add|max|",
