@@ -63,7 +63,8 @@ def build(request: Request, observer: Observer) -> Program:
 def build_all(requests: Mapping[Key, Request], faults: Faults, observer: Observer) -> None:
     """Build side by side, and wait for all: a running compiler would disturb timings and races."""
     here, in_background = [], []
-    for key, request in requests.items():
+    # Backend by backend, so that the second of two equal units finds the first one's library.
+    for key, request in sorted(requests.items(), key=lambda item: item[0].backend):
         if key in faults and not faults[key].may_narrow:
             continue
         if builds.start(request):

@@ -16,7 +16,7 @@ from atomicbench.options.backends import Backend
 from atomicbench.options.settings import UnaskedList
 from atomicbench.options.sweep import Sweep
 from atomicbench.results.gate_facts import Stray
-from atomicbench.toolchains import survey
+from atomicbench.toolchains import builds, survey
 from atomicbench.worker.watch import limiting_import
 from atomicbench.workload.elements import ELEMENTS
 from atomicbench.workload.operations import OPERATIONS
@@ -64,6 +64,8 @@ def _operations_defined(sweep: Sweep, backends: Sequence[Backend], archs: Sequen
         with suppress(Failure), limit:
             offered = [survey.offered(backend, arch, shapes) for arch in archs]
             found[backend] = {shape.op.name for some in offered for shape in some}
+            for arch, some in zip(archs, offered, strict=True):
+                builds.note_lacking(backend, arch, shapes, some)
     return found
 
 

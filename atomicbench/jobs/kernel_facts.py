@@ -78,6 +78,8 @@ def attach_code(
         call = call_facts(listing, facts.mechanism, request.shape)
         if respelt := read[key].respelt:
             facts, call = _with_other_spelling(result, request, facts, call, listing, respelt)
+        if facts.code_digest is None and _has_twin(key, built):
+            facts = replace(facts, code_digest=program.unit_digest)
         facts = replace(facts, c_type=program.c_type, libcudacxx=program.libcudacxx)
         if with_listing:
             facts = replace(facts, listing=[instruction.text for instruction in listing.loop])
@@ -88,6 +90,17 @@ def attach_code(
         attach_hints(result, hints_for(compiled))
         if reason := _not_as_asked(request.shape, facts, listing):
             _withdraw(result, reason, digest_of(instruction.text for instruction in listing.loop))
+
+
+def _has_twin(key: Key, built: Mapping[Key, Request]) -> bool:
+    """Whether another backend of its case compiled to the very same unit.
+
+    They are then identical, though their instructions alone could not show it.
+    """
+    in_case = (request for k, request in built.items() if k._replace(backend=key.backend) == key)
+    units = [p.unit_digest for p in map(builds.program, in_case) if not p.respelt]
+    own = builds.program(built[key])
+    return not own.respelt and units.count(own.unit_digest) > 1
 
 
 def _language(backend: Backend) -> str:

@@ -1,10 +1,11 @@
 """What a sweep has loaded and checked so far. Many of its cases share one kernel."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from atomicbench.checks.tape import why_unreliable
 from atomicbench.checks.verify import Announce, Verified, verify
 from atomicbench.devices.interface import Device
 from atomicbench.errors import Failure
@@ -20,7 +21,7 @@ class LoadedKernels:
         self.device = device
         self._timed: dict[tuple[Request, int], Sequence[Any]] = {}
         self._counting: dict[Request, Any] = {}
-        self._verified: dict[Request, Verified] = {}
+        self._verified: dict[Hashable, Verified] = {}
 
     def timed(self, request: Request, copy: int = 0) -> Sequence[Any]:
         """The timed loop with each padding. Each `copy` has its own place in memory."""
@@ -35,9 +36,13 @@ class LoadedKernels:
         return self._counting[request]
 
     def verified(self, request: Request, seed: int, announce: Announce) -> Verified:
-        if request not in self._verified:
-            self._verified[request] = verify(self.device, request, seed, announce)
-        return self._verified[request]
+        """What a change left as it was is checked for one side, and that holds for both."""
+        key: Hashable = request
+        if request.backend.compared_commit and (unit := builds.program(request).unit_digest):
+            key = unit, request.shape, request.backend.is_built_in, why_unreliable(request)
+        if key not in self._verified:
+            self._verified[key] = verify(self.device, request, seed, announce)
+        return self._verified[key]
 
     def with_room_for(self, requests: Iterable[Request], work: Work) -> Work:
         """Limit the work to a grid that all these backends fit, so that they contend alike."""

@@ -96,6 +96,7 @@ class BuildState:
     places_shown: set[str | None] = field(default_factory=set)  # of errors, by --verbose
     text_locks: dict[tuple[str, str], Lock] = field(default_factory=dict)  # by arch and text
     builds_at_all: dict[object, bool] = field(default_factory=dict)  # a shape, with another type
+    lacks: set[object] = field(default_factory=set)  # by a survey; see `builds.note_lacking`
     modules: dict[str, ModuleType] = field(default_factory=dict)  # the user's that it imported
     files_read: set[str] = field(default_factory=set)  # by Python, and only under --against
 

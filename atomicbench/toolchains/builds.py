@@ -65,12 +65,27 @@ def give_up(backend: Backend, failure: Failure) -> None:
     backend.state.given_up = failure.detached()
 
 
+def note_lacking(backend: Backend, arch: str, asked: Sequence[Shape], offered: set[Shape]) -> None:
+    """Keep what a survey did not find, so that no case needs a compile to find that again."""
+    # A survey goes without the halves' headers, and a Python file says more exactly why.
+    if backend.language == "c++":
+        whole = {_overload(arch, shape) for shape in asked if not shape.element.is_half}
+        backend.state.lacks |= whole - {_overload(arch, shape) for shape in offered}
+
+
+def _overload(arch: str, shape: Shape) -> object:
+    """All that decides whether a C++ file has the function, under either C name of the element."""
+    return arch, shape.op.name, shape.element.name, shape.order, shape.scope
+
+
 def _build(request: Request) -> Program:
     backend, shape = request.backend, request.shape
     if backend.state.given_up:
         raise backend.state.given_up.detached()
     if axis := _axis_not_taken(request):
         raise Unsupported(f"its file lacks the comment 'atomicbench: takes {axis}'")
+    if _overload(request.arch, shape) in backend.state.lacks:
+        raise Unsupported.for_type(shape.op.function, shape.element.name)
     try:
         if backend.language == "c++" and backend.has_users_code:
             # A file that cannot compile at all fails here, once for all of its cases.

@@ -1,5 +1,6 @@
 """What every C++ and CUDA build has in common: its source, and running the compiler."""
 
+import hashlib
 import os
 import re
 import shlex
@@ -18,7 +19,7 @@ from atomicbench.errors import Failure, Unsupported, UsageError
 from atomicbench.options.backends import Backend
 from atomicbench.results.records import BuildFacts
 from atomicbench.toolchains.diagnostics import failure
-from atomicbench.toolchains.interface import TIMED, Kernel, Program, Request
+from atomicbench.toolchains.interface import TIMED, HostKernel, Kernel, Program, Request
 from atomicbench.toolchains.loops import macros
 from atomicbench.workload.work import Shape
 
@@ -82,7 +83,20 @@ def _build_as(c_type: str, request: Request, compile: Callable[[Request], Built]
         returns=returns,
         c_type=c_type if is_offered else _spellings(shape)[-1],
         libcudacxx=".".join(str(int(part)) for part in library.groups()) if library else None,
+        unit_digest=_unit_digest(request.backend, binary, next(iter(kernels.values()))),
     )
+
+
+def _unit_digest(backend: Backend, binary: bytes, kernel: Kernel) -> str | None:
+    if not backend.build.is_cacheable:
+        return None
+    if not isinstance(kernel, HostKernel):
+        return hashlib.sha256(binary).hexdigest()[:16]
+    assembly = kernel.assembly
+    if checkout := backend.compared_commit:  # an `assert` holds its file's path
+        for folder in (checkout.tree, checkout.root):
+            assembly = assembly.replace(f'"{folder}/', '"')
+    return hashlib.sha256(assembly.encode()).hexdigest()[:16]
 
 
 def preamble(backend: Backend, shape: Shape | None = None) -> str:

@@ -1,5 +1,6 @@
 """C++ on the CPU, through the system's compiler."""
 
+import hashlib
 import os
 import platform
 import re
@@ -108,16 +109,27 @@ def _compile(request: Request) -> cxx_common.Built:
     backend, own = request.backend, request.backend.build
     text = cxx_common.source(backend, request.shape, LOOP)
     text += scenario_kernel.cxx_source(request.callees)
+    start = cxx_common.preamble(backend, request.shape)
     assembly, binary = library(
         text,
         compiler=own.compiler,
         own=own.arguments,
         shape=request.shape,
         cacheable=own.is_cacheable,
-        alone=not backend.has_includes,
+        headers=_headers_digest(backend, start) if own.is_cacheable else None,
     )
     load = partial(shared_library.load_functions, binary, may_link=not own.is_cacheable)
     return binary, {entry: HostKernel(assembly, entry, load) for entry in request.entries}
+
+
+@cache
+def _headers_digest(backend: Backend, preamble: str) -> str:
+    """For a cache key. After its preamble, a kernel includes only our own files."""
+    if not backend.has_includes:
+        return ""
+    command = [*_compiler(backend.build.compiler)[0], *FLAGS, *backend.build.arguments]
+    whole = run_compiler([*command, "-E", "-dD", "-x", "c++", "-"], preamble)
+    return hashlib.sha256(cxx_common.without_worker_folder(whole).encode()).hexdigest()
 
 
 def library(
@@ -126,31 +138,38 @@ def library(
     own: Sequence[str] = (),
     shape: Shape | None = None,
     cacheable: bool = True,
-    alone: bool = False,
+    headers: str | None = None,
 ) -> tuple[str, bytes]:
     """Compile `text`. Returns its assembly, and the shared library that was assembled from that.
 
-    `own` are further flags. `alone` says that `text` includes only our own files, so that it need
-    not be preprocessed to make the cache key.
+    `own` are further flags. `headers` stands for the user's files that `text` includes, and is
+    empty if there are none. Without it, `text` is preprocessed to make the cache key.
     """
     program, version = _compiler(compiler)
     command = [*program, *FLAGS, *own, "-fno-lto"]  # or the assembly would hold no instructions
 
-    def make() -> tuple[str, bytes]:
-        assembly = run_compiler([*command, "-S", "-o", "-", "-x", "c++", "-"], text, shape)
+    inputs = version, compiler_stamp(program), processor(), own_sources()
+
+    def link(assembly: str) -> bytes:
         with tempfile.TemporaryDirectory() as folder:
             unit, library = Path(folder, "kernel.s"), Path(folder, "kernel.so")
             unit.write_text(host_padding.with_padded_copies(assembly))
             private = _exporting_only_kernels(Path(folder))
             run_compiler([*program, "-shared", private, "-o", str(library), str(unit), *own])
-            return host_padding.without_mark(assembly), library.read_bytes()
+            return library.read_bytes()
+
+    def make() -> tuple[str, bytes]:
+        assembly = run_compiler([*command, "-S", "-o", "-", "-x", "c++", "-"], text, shape)
+        # The two sides of --against differ in their folders, and most often in nothing else.
+        key = assembly, program, [flag for flag in own if not flag.startswith("-I")], inputs
+        binary = cached(key, partial(link, assembly)) if cacheable else link(assembly)
+        return host_padding.without_mark(assembly), binary
 
     if not cacheable:
         return make()
-    # The preprocessed text stands for the headers, wherever they are.
-    whole = text if alone else run_compiler([*command, "-E", "-x", "c++", "-"], text, shape)
-    inputs = version, compiler_stamp(program), processor(), own_sources()
-    return cached(cxx_common.without_worker_folder((whole, command, inputs)), make)
+    if headers is None:  # the preprocessed text stands for them, wherever they are
+        headers = run_compiler([*command, "-E", "-x", "c++", "-"], text, shape)
+    return cached(cxx_common.without_worker_folder((text, headers, command, inputs)), make)
 
 
 def _exporting_only_kernels(folder: Path) -> str:

@@ -85,6 +85,9 @@ class Program:
     respelt: Kernel | None = None  # the timed kernel for the element's other C name
     libcudacxx: str | None = None  # the version of its headers, if they were included
     unreliable: str | None = None  # why its returned value is known not to be the old one
+    # Of all that the compiler made, with the data and the functions that its kernels use. None if
+    # that may not be all of the user's code, as in Python or where flags can link a library.
+    unit_digest: str | None = None
 
     @property
     def timed_kernels(self) -> list[Kernel]:

@@ -86,7 +86,7 @@ class CxxStrategies:
         text = source.in_cxx(CXX, strategy, signature, constants, count)
         whole = _WHOLE.substitute(text=text, key=signature.cxx_key_type)
         if whole not in self._compiled:
-            _, binary = host_cxx.library(whole, self._compiler, FLAGS, alone=True)
+            _, binary = host_cxx.library(whole, self._compiler, FLAGS, headers="")
             self._compiled[whole] = shared_library.load(binary, "atomicbench_work")
         return int(self._compiled[whole])
 
