@@ -12,6 +12,8 @@ from atomicbench.workload.operations import OPERATIONS
 
 _FUNCTIONS = {op.function for op in OPERATIONS.values()}
 _LIKENESS = 0.85  # `atmoic_add` and `atomicOr` have it, and `atomically` does not
+# What libraries have beside their operations, such as `atomic_thread_fence`. None updates a slot.
+_NO_OPERATION = re.compile(r"(^|_)(fence|barrier|lock_free|wait|notify|init|pause|yield)(_|$)")
 _NOT_CODE = re.compile(r'/\*.*?\*/|//[^\n]*|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 _CXX_DEFINITION = re.compile(
     r"[\w>*&]\s+(?P<name>\w+)\s*\((?P<first>[^;{}(),]*)(?:[^;{}()]|\([^;{}()]*\))*\)"
@@ -31,7 +33,7 @@ def strays_in(backend: Backend, callable_names: Collection[str]) -> dict[str, St
 
 def _is_misnamed(name: str) -> bool:
     is_like_one = name.lower().startswith("atomic_") or nearest(name, _FUNCTIONS, _LIKENESS)
-    return bool(is_like_one) and name not in _FUNCTIONS
+    return bool(is_like_one) and name not in _FUNCTIONS and not _NO_OPERATION.search(name)
 
 
 def _in_cxx(backend: Backend, callable_names: Collection[str]) -> Iterator[tuple[str, Stray]]:

@@ -5,10 +5,16 @@ from conftest import needs, needs_cuda_packages
 from library import LOOP, NATIVE, commit
 
 from atomicbench import Sweep
+from atomicbench.errors import Unsupported
 from atomicbench.gate.versions.baselines import with_baselines
 from atomicbench.jobs import coverage
 from atomicbench.options.cases import kernel_groups
 from atomicbench.options.sweep import backends_of
+from atomicbench.toolchains import builds, host_cxx
+from atomicbench.toolchains.interface import Program, Request
+from atomicbench.workload.elements import ELEMENTS
+from atomicbench.workload.operations import OPERATIONS
+from atomicbench.workload.work import Shape
 
 pytestmark = needs("git")
 ADD = f"template <class T> T atomic_add(T* p, T v) {{ {NATIVE} }}\n"
@@ -78,6 +84,22 @@ def test_what_the_user_lists_is_not_widened(widened):
     assert (sweep.ops, sweep.added_cases) == (Sweep().ops, None)
 
 
+def test_what_the_survey_did_not_find_is_not_compiled(tmp_path, monkeypatch):
+    (tmp_path / "mine.hpp").write_text(loop_for("long"))
+    sweep = Sweep(backends=str(tmp_path / "mine.hpp"))
+    (backend,) = backends_of(sweep, "cpu", [])
+    coverage.widened(sweep, [backend], ["host"], is_check=True)
+    monkeypatch.setattr(host_cxx, "build", lambda request: Program({}, notes=("compiled",)))
+
+    def built(element, op):
+        return builds.program(Request(backend, Shape(ELEMENTS[element], OPERATIONS[op]), "host"))
+
+    assert built("int64", "add").notes == ("compiled",)
+    for element, op in ("int32", "add"), ("int64", "sub"):
+        with pytest.raises(Unsupported, match=f"no atomic_{op} for {element}"):
+            built(element, op)
+
+
 def findings(done):
     found = done.json["gate"]["findings"]
     assert done.status == bool(found)
@@ -96,6 +118,16 @@ def test_a_listed_operation_that_the_file_lacks_and_a_long_that_it_lost(cpu, tmp
     options = "--device", "cpu", "--backends", "mine.hpp", "--format", "json", *GATE
     done = cpu("inspect", *options, "--ops", "add,xor", cwd=tmp_path)
     assert findings(done) == {("add", "removed"), ("--ops xor", "no-result")}
+
+
+def test_code_with_an_assert_and_a_table_is_identical_until_the_table_changes(cpu, tmp_path):
+    text = "#include <cassert>\nint step[2] = {0, 0};\nint atomic_add(int* p, int v) {\n"
+    text += "  assert(v != 7); return __atomic_fetch_add(p, v + step[v & 1], 0); }\n"
+    options = "--device", "cpu", "--backends", "mine.hpp", "--types", "int32", "--ops", "add", *GATE
+    change(tmp_path, text, f"{text}// A comment.\n")
+    assert "the code is identical" in cpu("inspect", *options, cwd=tmp_path).out
+    (tmp_path / "mine.hpp").write_text(text.replace("{0, 0}", "{0, 1}"))
+    assert "identical" not in cpu("inspect", *options, cwd=tmp_path).out
 
 
 def test_a_change_for_one_order_alone_is_not_passed(cpu, tmp_path):

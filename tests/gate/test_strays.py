@@ -26,6 +26,7 @@ PYTHON_ADD = "def atomic_add(a, i, v):\n    return v\n"
         ("hpp", ADD + "// atomicbench: ignore atomic_nand, atomic_or\nint atomic_nand(int* p) {}" + OR, {}),
         ("hpp", "bool atomic_try(int* p) {}\nint atomic_add(int* p, int v) { while (v && atomic_try(p)) {} }", {}),
         ("hpp", "int atomic_add(int* p, int v) { if (std::atomic_load(p)) { atomic_thread_fence(v); } }", {}),
+        ("hpp", ADD + "bool atomic_is_lock_free() {}\nvoid atomic_thread_fence(int order) {}\nusing std::atomic_notify_one;", {}),
         ("py", PYTHON_ADD + "def atomic_exch(a, i, v): ...\nfrom lib import x as atomic_orr", {"atomic_exch": "unknown-name", "atomic_orr": "unknown-name"}),
         ("py", PYTHON_ADD + "    def atomic_or(a, i, v): ...", {"atomic_or": "not-callable"}),
         ("py", "from lib import atomic_fetch_add\natomic_add = atomic_fetch_add", {}),

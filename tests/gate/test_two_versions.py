@@ -8,11 +8,15 @@ import json
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import library
 import pytest
 from conftest import ONE, ROOT, linux_only, needs, needs_cuda_packages
 from library import ADAPTER, LOOP, NATIVE, WRONG, commit, git, write
+
+from atomicbench.gate.versions import switches
+from atomicbench.repository.checkout import ChangedFile
 
 pytestmark = needs("git")
 GATE = "--against", "main", "--fail-above", "10%"
@@ -122,6 +126,40 @@ def test_atomics_in_a_header_that_git_ignores(cpu, repo, folder, changed, said):
     put(repo / changed, "Another version.\n")
     git(repo, "add", "--all")
     assert said in gate(cpu, repo, "--include", f"{folder}/include")
+
+
+def test_a_script_that_flips_a_switch_in_a_header_that_git_ignores(cpu, repo):
+    with_a_switch(repo)
+    put(repo / "adapter.hpp", f"#include <config.h>\n{ADAPTER}")
+    put(repo / "configure", 'on=0\necho "#define USE_LOOP $on" > build/config.h\n')
+    commit(repo)
+    put(repo / "configure", 'on=1\necho "#define USE_LOOP $on" > build/config.h\n')
+    put(repo / "build/config.h", "#define USE_LOOP 1\n")
+    line = gate(cpu, repo, "--include", "include", "--include", "build")
+    assert is_not_judged(line, "the change edits configure, which sets USE_LOOP")
+
+
+WRITER = "echo '#define USE_LOOP 0' > config.h\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "is_edited"),
+    [
+        ("gen.sh", WRITER, WRITER.replace("0", "1"), True),
+        ("options.toml", "USE_LOOP = 0", "USE_LOOP = 1", True),
+        ("gen.sh", WRITER, f"# A comment on USE_LOOP.\n{WRITER}", False),
+        ("CMakeLists.txt", WRITER, f"project(mylib VERSION 2)\n{WRITER}", False),
+        ("ci.yml", "flags: -DUSE_LOOP\nos: old", "flags: -DUSE_LOOP\nos: new", False),
+        ("test.cpp", "", "static_assert(!USE_LOOP);", False),
+    ],
+)
+def test_which_changes_edit_a_switch(tmp_path, name, old, new, is_edited):
+    texts = {"old": old, "new": new, "lib.h": "#if USE_LOOP", "config.h": "#define USE_LOOP 1"}
+    for file, text in texts.items():
+        put(tmp_path / file, text)
+    changed = ChangedFile(Path(name), tmp_path / "old", tmp_path / "new")
+    edit = switches.edited([changed], [tmp_path / "lib.h"], [tmp_path / "config.h"])
+    assert bool(edit) == is_edited
 
 
 def test_a_macro_that_the_build_now_sets(cpu, repo):

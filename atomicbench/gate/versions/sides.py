@@ -5,14 +5,13 @@ be what was compared. This is decided from the files that each side read for the
 """
 
 import os
-import re
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from atomicbench.gate.versions import copies
-from atomicbench.options.backends import PYTHON_SUFFIXES, read_source
+from atomicbench.gate.versions import copies, switches
+from atomicbench.options.backends import PYTHON_SUFFIXES
 from atomicbench.repository.checkout import ChangedFile, Checkout
 from atomicbench.results.gate_facts import PairFacts
 from atomicbench.results.records import BackendFacts
@@ -21,9 +20,6 @@ from atomicbench.toolchains import builds
 from atomicbench.toolchains.interface import PACKAGE, Request, Sources
 from atomicbench.toolchains.python_imports import is_users
 
-_BUILD_FILE = re.compile(r"CMakeLists\.txt|CMakePresets\.json|.*\.cmake|Makefile|meson\.build")
-_CONDITION = re.compile(r"^[ \t]*#[ \t]*(?:if|ifdef|ifndef|elif)\b(.*)", re.MULTILINE)
-_MACRO = re.compile(r"(?:-D|\b)([A-Z][A-Z0-9_]{2,})\b")
 _PROSE_SUFFIXES = (".md", ".rst", ".adoc", ".png", ".svg")
 _BUILD_BOTH = "build both versions, and give each a [backend.NAME] table"
 
@@ -177,18 +173,23 @@ def _link_bypassed(old: _Side) -> NotCompared | None:
 @cache
 def _macro_moved(old: _Side) -> NotCompared | None:
     """The change edits how the project's build sets a macro, but both sides get the same macros."""
-    build_files = [c for c in old.checkout.changed_files if _BUILD_FILE.fullmatch(c.name.name)]
-    if not build_files:
-        return None
-    texts = (read_source(path) for path in old.sources.files if old.is_own(path))
-    conditions = "\n".join(line for text in texts for line in _CONDITION.findall(text))
-    tested = set(_MACRO.findall(conditions))
-    for changed in build_files:
-        edited_lines = _lines(changed.old) ^ _lines(changed.new)
-        if macros := tested.intersection(_MACRO.findall("\n".join(edited_lines))):
-            edit = f"the change edits {min(macros)} in {changed.name}"
-            return NotCompared(f"{edit}, but both sides have the same macros", _BUILD_BOTH)
+    checkout, read = old.checkout, old.sources.files
+    unread = [changed for changed in checkout.changed_files if _may_write_files(changed, old)]
+    headers = [path for path in read if old.is_own(path)]
+    generated = [path for path in sorted(read) if _is_generated(path, checkout)]
+    if edit := switches.edited(unread, headers, generated):
+        return NotCompared(f"{edit}, but both sides have the same macros", _BUILD_BOTH)
     return None
+
+
+def _may_write_files(changed: ChangedFile, side: _Side) -> bool:
+    is_prose = changed.name.suffix.lower() in _PROSE_SUFFIXES
+    return not (is_prose or side.read_its_version_of(changed))
+
+
+def _is_generated(path: Path, checkout: Checkout) -> bool:
+    is_ignored = checkout.is_in_working_tree(path) and checkout.is_ignored(path)
+    return is_ignored and not copies.is_a_dependency(path, checkout)
 
 
 @cache
@@ -198,24 +199,14 @@ def _generated_atomics(old: _Side, new: _Side) -> NotCompared | None:
     That is any changed file that is neither prose nor itself read by a side.
     """
     checkout = old.checkout
-    unread = (
-        changed.name
-        for changed in checkout.changed_files
-        if not (old.read_its_version_of(changed) or new.read_its_version_of(changed))
-    )
-    writer = next((name for name in unread if name.suffix.lower() not in _PROSE_SUFFIXES), None)
+    changes = checkout.changed_files
+    writers = (c.name for c in changes if _may_write_files(c, old) and _may_write_files(c, new))
+    writer = next(writers, None)
     for path in sorted(old.sources.files) if writer else ():
-        is_ignored = checkout.is_in_working_tree(path) and checkout.is_ignored(path)
-        if is_ignored and not copies.is_a_dependency(path, checkout) and copies.has_atomics(path):
+        if _is_generated(path, checkout) and copies.has_atomics(path):
             return NotCompared(
                 f"both sides read the atomics in {os.path.relpath(path)}, which git ignores and "
                 f"the change to {writer} may have rewritten",
                 f"commit that file, or {_BUILD_BOTH}",
             )
     return None
-
-
-def _lines(build_file: Path | None) -> set[str]:
-    """Without their comments and their indentation."""
-    lines = read_source(build_file).splitlines() if build_file else []
-    return {line.partition("#")[0].strip() for line in lines}
