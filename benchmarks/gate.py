@@ -106,7 +106,7 @@ def time_rows() -> Iterator[Row]:
     for number, options in enumerate(["", f"--ops {','.join(DEFAULT_OPS)}"]):
         environment = os.environ | {"ATOMICBENCH_CACHE": str(SCRATCH / f"gate-cache-{number}")}
         command = [*ATOMICBENCH, *gate.split(), *options.split()]
-        start_s = time.perf_counter()
+        start_s, cpu_start_s = time.perf_counter(), _children_cpu_s()
         done = subprocess.run(command, cwd=repository, env=environment, capture_output=True)
         seconds = time.perf_counter() - start_s
         cases = json.loads(done.stdout)["cases"]
@@ -115,4 +115,10 @@ def time_rows() -> Iterator[Row]:
             "cases": str(len(cases)),
             "timed": str(sum(bool(case["results"][0]["samples"]) for case in cases)),
             "seconds": f"{seconds:.0f}",
+            "CPU seconds": f"{_children_cpu_s() - cpu_start_s:.0f}",
         }
+
+
+def _children_cpu_s() -> float:
+    times = os.times()
+    return times.children_user + times.children_system

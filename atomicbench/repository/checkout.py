@@ -59,6 +59,10 @@ class Checkout:
         """Replace the temporary folder in a message, so that its files read as `main:lib.hpp`."""
         return text.replace(f"{self.tree}/", f"{self.ref}:").replace(str(self.tree), f"{self.ref}:")
 
+    def without_folders(self, assembly: str) -> str:
+        """Drop either side's folder from the paths in its strings, such as an `assert` leaves."""
+        return assembly.replace(f'"{self.tree}/', '"').replace(f'"{self.root}/', '"')
+
     @cached_property
     def changed_files(self) -> list[ChangedFile]:
         """The tracked files that differ, and those behind a link that now points elsewhere."""

@@ -92,10 +92,8 @@ def _unit_digest(backend: Backend, binary: bytes, kernel: Kernel) -> str | None:
         return None
     if not isinstance(kernel, HostKernel):
         return hashlib.sha256(binary).hexdigest()[:16]
-    assembly = kernel.assembly
-    if checkout := backend.compared_commit:  # an `assert` holds its file's path
-        for folder in (checkout.tree, checkout.root):
-            assembly = assembly.replace(f'"{folder}/', '"')
+    checkout = backend.compared_commit
+    assembly = checkout.without_folders(kernel.assembly) if checkout else kernel.assembly
     return hashlib.sha256(assembly.encode()).hexdigest()[:16]
 
 

@@ -70,6 +70,8 @@ def _of_unit(
         for part in parts:
             found |= _of_unit(backend, arch, preamble, part, with_calls)
         return found
+    if checkout := backend.compared_commit:
+        assembly = checkout.without_folders(assembly)
     split = fingerprints.host_blocks if backend.device == "cpu" else fingerprints.ptx_blocks
     blocks, found = split(assembly), {}
     for number, shape in enumerate(shapes):

@@ -19,6 +19,7 @@ from atomicbench.workload.work import Shape
 pytestmark = needs("git")
 ADD = f"template <class T> T atomic_add(T* p, T v) {{ {NATIVE} }}\n"
 OR = "template <class T> T atomic_or(T* p, T v) { return __atomic_fetch_or(p, v, 0); }\n"
+ASSERTING = "#include <cassert>\n" + ADD.replace("{", "{ assert(p);")
 GATE = "--against", "main", "--fail-above", "10%"
 SMALL = [("int8", "add"), ("uint8", "add"), ("int16", "add"), ("uint16", "add")]
 
@@ -54,6 +55,7 @@ def widened(tmp_path, monkeypatch):
     ("old", "new", "added"),
     [
         (ADD + OR, f"// A comment.\n{OR}{ADD}", []),
+        (ASSERTING, f"{ASSERTING}// A comment.\n", []),
         (ADD, ADD + loop_for("int"), []),
         (ADD, ADD + loop_for("short"), [("int16", "add")]),
         (ADD, ADD + loop_for("long"), [("long", "add")]),
