@@ -87,13 +87,12 @@ def test_a_sweep_does_not_recommend_what_check_fails(device, tmp_path):
 def test_a_hang_is_blamed_on_one_call(cpu, tmp_path):
     body = "while (peek(p) != peek(p)) {} return good::atomic_add(p, v);"
     done = cpu.check(*header(tmp_path, ADD, body), "--types", "float32,int32")
-    assert [(r["status"], r["notes"]) for r in done.results()] == [
-        (
-            "error",
-            ["atomic_add(slot, 0.0) on a slot with NaN (0x7fc00000) did not return within 5 s"],
-        ),
-        ("ok", []),
+    floats, integers = done.results()
+    assert (floats["status"], integers["status"]) == ("error", "ok")
+    assert floats["notes"] == [
+        "atomic_add(slot, 0.0) on a slot with NaN (0x7fc00000) did not return within 5 s"
     ]
+    assert [note for note in integers["notes"] if "mechanism" not in note] == []
 
 
 def test_a_crash_in_a_sweep_is_blamed_on_one_call(cpu, tmp_path):

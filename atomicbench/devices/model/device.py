@@ -1,7 +1,6 @@
 """Whole launches of our kernels on the model: a tape of single calls, and the timed loop."""
 
 import hashlib
-import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from atomicbench.model.addresses import Layout
 from atomicbench.model.events import Fault
 from atomicbench.model.grid import Allocations, Grid
 from atomicbench.model.kernel import Kernel
+from atomicbench.toolchains import fingerprints
 from atomicbench.toolchains.interface import GpuKernel, HostKernel
 from atomicbench.units import ceil_div
 from atomicbench.workload.elements import WORD_BYTES
@@ -24,7 +24,6 @@ TAPE_ROW_BYTES = 32
 MAX_EVENTS = 400_000  # in one launch
 MAX_BLOCK_SIZE = 1024
 _SMS, _THREADS_ON_AN_SM, _BLOCKS_ON_AN_SM = 132, 2048, 32  # as an H100 or H200 has
-_NOT_CODE = re.compile(r"^\s*(//|\.(target|file|loc)\b).*\n", re.MULTILINE)
 
 
 def blocks_in_grid(block_size: int) -> int:
@@ -41,7 +40,7 @@ class Array(NamedTuple):
 class Loaded(NamedTuple):
     code: Kernel
     built: GpuKernel
-    digest: bytes  # of all in its PTX that decides what it does
+    digest: bytes  # of its PTX, with all the functions and variables that it reaches
 
     def arguments(self, arrays: Sequence[Array], scalars: Sequence[int]) -> list[int]:
         """As the kernel's toolchain takes them."""
@@ -71,7 +70,9 @@ class ModelDevice:
 
     def load(self, kernel: HostKernel | GpuKernel) -> Loaded:
         assert isinstance(kernel, GpuKernel) and kernel.ptx, "the request must ask for PTX"
-        code = f"{kernel.name} {kernel.own_shared_bytes} {_NOT_CODE.sub('', kernel.ptx)}"
+        blocks = fingerprints.ptx_blocks(kernel.ptx)
+        reached = sorted(fingerprints.reach(blocks, kernel.name).names & blocks.keys())
+        code = repr([kernel.own_shared_bytes, *(blocks[name] for name in reached)])
         digest = hashlib.sha256(code.encode()).digest()
         return Loaded(Kernel(kernel.ptx, kernel.name, self.layout), kernel, digest)
 

@@ -18,7 +18,9 @@ RIGHT = ROOT / "benchmarks/cuda"
 
 
 def flags_of(name):
-    return [f"--{flag}={value}" for flag, value in options_of(RIGHT / f"{name}.cuh").items()]
+    """A lock's loop takes long in a large block."""
+    options = options_of(RIGHT / f"{name}.cuh") | ({"block-size": 64} if "lock" in name else {})
+    return [f"--{flag}={value}" for flag, value in options.items()]
 
 
 @pytest.fixture
