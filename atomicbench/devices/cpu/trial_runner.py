@@ -86,9 +86,9 @@ class CpuTrialRunner:
         memories = []
         for script in scripts:
             threads, turns, _ = script.calls.shape
-            slots, log, scratch = islice(parts, 3)
-            slots = slots.view(script.slots.dtype).reshape(script.trials, -1)
-            log = log.view(np.int64).reshape(threads, script.trials, -1)
+            for_slots, for_log, scratch = islice(parts, 3)
+            slots = for_slots.view(script.slots.dtype).reshape(script.trials, -1)
+            log = for_log.view(np.int64).reshape(threads, script.trials, -1)
             slots[:], log[:], scratch[:] = script.slots, new_log(threads, script.trials, turns), 0
             plan = _plan(script, kernels, slots, log, scratch)
             memories.append(_Memory(plan, slots, log))

@@ -244,7 +244,7 @@ KINDS = {
     "read_only_guess": ("__device__ int atomic_add(int* p, int v) { for (int a = __ldg(p), b;; a = b) if ((b = atomicCAS(p, a, a + v)) == a) return a; }", "ok", ""),
     "whole_block": (BY_A_TABLE.format("__shared__", 256, "threadIdx.x"), "ok", ""),
     "small_block": (BY_A_TABLE.format("__shared__", 255, "threadIdx.x"), "wrong", "the last thread of 1,056 blocks of 256"),
-    "masked_thread": (BY_A_TABLE.format("__shared__", 64, "threadIdx.x % 64"), "wrong", "threads 0 and 128 of one block"),
+    "masked_thread": (BY_A_TABLE.format("__shared__", 128, "threadIdx.x % 128"), "wrong", "threads 0 and 128 of one block"),
     "small_grid": (BY_A_TABLE.format("__device__", 1 << 16, "blockIdx.x * 256 + threadIdx.x"), "wrong", "reaches outside its array"),
     "masked_block": (BY_A_TABLE.format("__device__", 1 << 12, "blockIdx.x % 16 * 256 + threadIdx.x"), "wrong", "blocks 0 and 1,024"),
     "unset_pointer": (BY_A_POINTER.format("atomicAdd(locks.words + (size_t)slot % 999, 1u);"), "unknown", "the pointer locks[1] points to"),
