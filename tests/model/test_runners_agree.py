@@ -2,7 +2,7 @@
 
 import random
 import struct
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 import pytest
@@ -100,16 +100,24 @@ def bodies_of(threads):
     return bodies
 
 
+def fences_after_an_unused_atomic(steps):
+    """A launch does not let that fence acquire from it, which is a limit in docs/simulate.md."""
+    pairs = combinations(steps, 2)
+    return any(one.reads and not one.is_kept and later.kind == "fence" for one, later in pairs)
+
+
 def as_array(outcome):
     words = *outcome[-PLACES:], *outcome[:-PLACES]
     return words + (0,) * (WORDS - len(words))
 
 
 @pytest.mark.parametrize("seed", [*range(20, 40), 78, 87, 94, 110, 118, 147, 151, 192, 211, 256])
-def test_no_runner_gives_an_outcome_that_the_axioms_forbid(seed):
+def test_the_search_gives_the_outcomes_that_the_axioms_allow_and_a_launch_no_other(seed):
     threads = random_program(seed)
     allowed, bodies = set(map(as_array, allowed_outcomes(threads))), bodies_of(threads)
     assert searched(bodies) == allowed
+    if not any(map(fences_after_an_unused_atomic, threads)):
+        assert simulated(bodies)[0] <= allowed
 
 
 SENDS = [
