@@ -16,7 +16,7 @@ from atomicbench.commands import runs as any_runs
 from atomicbench.commands.advise import emit
 from atomicbench.commands.advise.options import PythonAdvice
 from atomicbench.commands.check.options import Check
-from atomicbench.commands.execution import Execution
+from atomicbench.commands.execution import CommandInWorker
 from atomicbench.commands.inspect.options import Inspection
 from atomicbench.commands.registry import command_of
 from atomicbench.commands.scan.options import Scan
@@ -212,7 +212,7 @@ def _finished(
 ) -> Run:
     """Run a command to its end. `amend` may change the run each time that it has grown."""
     saver = Saver(Path(output), "output", inputs_of(settings)) if output else None
-    with Execution(command_of(kind), settings) as execution:
+    with CommandInWorker(command_of(kind), settings) as execution:
         if has_command_line:
             execution.record_command_line()
         for _ in execution.measure():

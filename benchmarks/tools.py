@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from atomicbench import Sweep
-from atomicbench.commands.execution import Execution
+from atomicbench.commands.execution import CommandInWorker
 from atomicbench.commands.registry import command_of
 from atomicbench.options.settings import Settings
 from atomicbench.results.run import Case, Run
@@ -93,6 +93,6 @@ def neighbour(kind: str) -> Iterator[None]:
 
 
 def finished(kind: str, sweep: Settings) -> Run:
-    with Execution(command_of(kind), sweep) as execution:
+    with CommandInWorker(command_of(kind), sweep) as execution:
         list(execution.measure())
     return execution.run

@@ -4,7 +4,6 @@ history_judge.py says whether a history is right. This file makes sure that enou
 collisions, since a race without any shows nothing.
 """
 
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
@@ -22,8 +21,6 @@ MAX_S = 3  # to wait for collisions, on a busy machine
 RETRYING_ROUNDS = 2
 NO_RETRIES = "these cores made no call retry twice, so a loop that gives up would pass; run again"
 MIN_COLLISIONS = 2  # for a race to count
-
-_waited_s: defaultdict[Device, float] = defaultdict(float)  # for retries, in all cases together
 
 
 @dataclass(frozen=True)
@@ -62,10 +59,10 @@ def check_histories(
         if retrying_rounds_due and device.forces_retries():
             retrying_rounds_due -= 1
         if waits_for_retries:
-            _waited_s[device] += device.clock() - started
+            device.waited_for_retries_s += device.clock() - started
 
         if collided >= race.wanted:
-            if not retrying_rounds_due or _waited_s[device] > MAX_S:
+            if not retrying_rounds_due or device.waited_for_retries_s > MAX_S:
                 break
         elif device.clock() > deadline:
             return Coverage("its threads seldom collided; run again on an idle machine")

@@ -10,7 +10,7 @@ import atomicbench
 from atomicbench import cache
 from atomicbench.cli.console import REFUSED
 from atomicbench.commands.check.options import Check
-from atomicbench.commands.execution import Execution
+from atomicbench.commands.execution import CommandInWorker
 from atomicbench.commands.inspect.options import Inspection
 from atomicbench.commands.registry import command_of
 from atomicbench.errors import UsageError
@@ -40,7 +40,7 @@ def _try(what: str, kind: str, device: str, backend: str, compiler: str | None =
         samples=1,
     )
     try:
-        with Execution(command_of(kind), settings) as execution:
+        with CommandInWorker(command_of(kind), settings) as execution:
             list(execution.measure())
     except UsageError as error:
         return Finding(what, works=False, detail=str(error))

@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from atomicbench.options.command_line import spelt
-from atomicbench.options.settings import Options, Output, Settings, flag
+from atomicbench.options.settings import Options, Output, Settings, flag, parsed
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Kind = TypeVar("Kind", bound=Options)
@@ -27,15 +27,23 @@ def _parameter(spec: Field[Any], hidden: bool) -> inspect.Parameter:
         metavar=spec.metadata["metavar"],
         show_default=False,
         hidden=hidden,
+        callback=_adding_up(spec) if spec.metadata.get("adds_up") else None,
     )
     kind: Any = str | None
     if spec.default is False:
         kind = bool | None
-    elif spec.metadata.get("many"):
+    elif spec.metadata.get("many") or spec.metadata.get("adds_up"):
         kind = list[str] | None
     return inspect.Parameter(
         spec.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option]
     )
+
+
+def _adding_up(spec: Field[Any]) -> Callable[[list[str] | None], list[str]]:
+    def words(texts: list[str] | None) -> list[str]:
+        return [word for text in texts or () for word in parsed(spec, text)]
+
+    return words
 
 
 def with_flags(

@@ -16,7 +16,7 @@ from atomicbench.cli.progress import Progress
 from atomicbench.commands import runs
 from atomicbench.commands.advise.options import NOT_TAKEN, Advice
 from atomicbench.commands.check.options import Check
-from atomicbench.commands.execution import Execution
+from atomicbench.commands.execution import CommandInWorker
 from atomicbench.commands.inspect.options import Inspection
 from atomicbench.commands.probe.options import Probe
 from atomicbench.commands.registry import command_of
@@ -157,7 +157,7 @@ def _execute(
     saver = file.Saver(Path(output.output), "--output", inputs) if output.output else None
 
     progress = Progress()
-    with Execution(command, settings, progress.hear, verbose, dry_run) as execution:
+    with CommandInWorker(command, settings, progress.hear, verbose, dry_run) as execution:
         run = execution.run
         if dry_run:
             _list_cases(execution)
@@ -175,7 +175,7 @@ def _execute(
     raise typer.Exit(status or status_of_results)
 
 
-def _measure(execution: Execution, progress: Progress, saver: file.Saver | None) -> int:
+def _measure(execution: CommandInWorker, progress: Progress, saver: file.Saver | None) -> int:
     """Measure and save every case. Returns an exit status: 0 unless interrupted or unsaved."""
     run, saved = execution.run, True
     try:
@@ -222,7 +222,7 @@ def _save(run: Run, saver: file.Saver | None, warn: bool, interrupted: bool = Fa
     return True
 
 
-def _list_cases(execution: Execution) -> None:
+def _list_cases(execution: CommandInWorker) -> None:
     cases = [named(params) for group in execution.groups for params in group]
     rows = [axis_labels.cells(params, axes=params) for params in cases]
     labels, device = ", ".join(map(plain, execution.labels)), execution.run.options["device"]

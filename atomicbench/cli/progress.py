@@ -9,7 +9,7 @@ from typing import Any
 
 from atomicbench import units
 from atomicbench.cli.console import say
-from atomicbench.commands.execution import Execution
+from atomicbench.commands.execution import CommandInWorker
 from atomicbench.report import axis_labels, footer
 from atomicbench.report import result_phrases as phrases
 from atomicbench.report.markup import printable
@@ -23,7 +23,7 @@ class Progress:
     """Cases are measured in groups, and groups in batches. The time left is reckoned by group."""
 
     @contextmanager
-    def showing(self, execution: Execution) -> Iterator[None]:
+    def showing(self, execution: CommandInWorker) -> Iterator[None]:
         """Announce the run, and on a terminal keep a bar on screen while it lasts."""
         self._run = run = execution.run
         self._pending, self._groups_left = execution.pending, len(execution.pending())

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from atomicbench.commands.interface import Command, Work
+from atomicbench.commands.interface import Command, InWorker
 from atomicbench.options.settings import Settings
 from atomicbench.results.run import Case
 from atomicbench.worker.supervisor import Listener, Supervisor
 
 
-class Execution(Supervisor):
+class CommandInWorker(Supervisor):
     """A supervisor that also records how to repeat the run, and what its gate concluded."""
 
     def __init__(
@@ -21,7 +21,7 @@ class Execution(Supervisor):
     ) -> None:
         assert command.work, f"`{command.kind}` needs no worker"
         self.command, self._settings = command, settings
-        self.work: Work = command.work
+        self.work: InWorker = command.work
         super().__init__(command.kind, self.work.module, settings, listen, verbose, dry_run)
 
     def record_command_line(self, config: str | None = None) -> None:

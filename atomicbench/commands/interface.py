@@ -11,7 +11,7 @@ from atomicbench.results.run import Case, Run
 
 
 @dataclass(frozen=True, kw_only=True)
-class Work:
+class InWorker:
     """How a command runs in the worker."""
 
     module: str  # it has the functions of `worker.job.Steps`, and only the worker imports it
@@ -33,7 +33,7 @@ class Command:
     markdown: Callable[[Sequence[Run], Output], str]  # the report of one run, or of several
     conclude: Callable[[Run], Conclusion]  # its gate rule, which gives the exit status
     evidence: Evidence  # what its runs can show
-    work: Work | None = None  # None if it needs no worker
+    work: InWorker | None = None  # None if it needs no worker
     # Refuses any file of its own that it could not write, given the files that are taken. Returns
     # what writes them from the finished run and says so, if the settings ask for any.
     own_files: Callable[[Any, Sequence[str | None]], Callable[[Run], str] | None] = _no_files

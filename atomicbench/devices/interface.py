@@ -59,6 +59,7 @@ class Device(Hashable, Protocol):
     """Somewhere that kernels run. It knows nothing of what makes a result right or a time fair."""
 
     kind: str
+    waited_for_retries_s: float  # by the checks, in all cases together, for `forces_retries`
     arch: str
     pace: Pace
     code_copies: int  # loaded copies of a kernel that visits use in turn, since addresses matter

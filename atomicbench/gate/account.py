@@ -11,7 +11,7 @@ from enum import StrEnum
 from typing import Any
 
 
-class Outcome(StrEnum):
+class Standing(StrEnum):
     """From the worst to the best."""
 
     FAILED = "failed"
@@ -26,27 +26,27 @@ class Ruling:
     `reason` and `cure` are plain text, with no markup and no full stop.
     """
 
-    outcome: Outcome
+    outcome: Standing
     code: str  # such as "launch-bound"; it is saved, so it must not change
     reason: str = ""  # a clause about the item, such as "it is launch-bound"
     cure: str = ""  # an imperative, such as "raise --n"
 
 
 def passed(code: str = "ok", reason: str = "") -> Ruling:
-    return Ruling(Outcome.PASSED, code, reason)
+    return Ruling(Standing.PASSED, code, reason)
 
 
 def failed(code: str, reason: str, cure: str = "") -> Ruling:
-    return Ruling(Outcome.FAILED, code, reason, cure)
+    return Ruling(Standing.FAILED, code, reason, cure)
 
 
 def unjudged(code: str, reason: str, cure: str) -> Ruling:
-    return Ruling(Outcome.UNJUDGED, code, reason, cure)
+    return Ruling(Standing.UNJUDGED, code, reason, cure)
 
 
 def worst(rulings: Iterable[Ruling]) -> Ruling:
     """The first of the worst."""
-    return min(rulings, key=lambda ruling: list(Outcome).index(ruling.outcome))
+    return min(rulings, key=lambda ruling: list(Standing).index(ruling.outcome))
 
 
 RESULT = "result"  # the kind of item that is one backend in one case
@@ -71,19 +71,19 @@ class Account:
     # Only a plain `compare`, which is no gate, lets pass what was not judged.
     is_strict: bool = True
 
-    def having(self, outcome: Outcome) -> list[Item]:
+    def having(self, outcome: Standing) -> list[Item]:
         return [item for item in self.items if item.ruling.outcome is outcome]
 
     @property
     def passed(self) -> bool:
         if self.is_strict:
-            return bool(self.items) and len(self.having(Outcome.PASSED)) == len(self.items)
-        return not self.having(Outcome.FAILED)
+            return bool(self.items) and len(self.having(Standing.PASSED)) == len(self.items)
+        return not self.having(Standing.FAILED)
 
 
 def keys_of(account: Account) -> dict[str, Any]:
     """The `gate` key in JSON: whether it passed, how its items ended, and those that stopped it."""
-    stopping = [*account.having(Outcome.FAILED), *account.having(Outcome.UNJUDGED)]
+    stopping = [*account.having(Standing.FAILED), *account.having(Standing.UNJUDGED)]
     return {
         "passed": account.passed,
         "counts": dict(Counter(item.ruling.code for item in account.items)),

@@ -10,8 +10,8 @@ from atomicbench.gate.account import (
     RESULT,
     Account,
     Item,
-    Outcome,
     Ruling,
+    Standing,
     incomplete_run,
     passed,
     unjudged,
@@ -62,7 +62,7 @@ class Change:
 
     @property
     def regression(self) -> bool:
-        return self.ruling is not None and self.ruling.outcome is Outcome.FAILED
+        return self.ruling is not None and self.ruling.outcome is Standing.FAILED
 
 
 @dataclass
@@ -258,6 +258,6 @@ def _judge_time(change: Change, old_case: Case, new_case: Case, comparison: Comp
         change.note = "contended on the CPU, so two runs cannot settle it"
         return unjudged("contended", "it is contended on the CPU", _USE_AGAINST)
     ruling = rules.on_time(comparison.terms, change.ratio, change.interval)
-    if ruling.outcome is Outcome.FAILED:
+    if ruling.outcome is Standing.FAILED:
         change.verdict = "slower"
     return ruling

@@ -7,13 +7,13 @@ from typing import Any
 
 from atomicbench import units
 from atomicbench.gate import first_line, handed_over
-from atomicbench.gate.account import RESULT, Account, Outcome, keys_of
+from atomicbench.gate.account import RESULT, Account, Standing, keys_of
 from atomicbench.gate.rules import SAME_SOURCES, Evidence, Terms, terms_of
 from atomicbench.report.gate_marks import GateMarks
 from atomicbench.report.markup import plain
 from atomicbench.results.run import Run, case_key
 
-_CELLS = {Outcome.UNJUDGED: "**not judged**", Outcome.FAILED: "**failed**"}
+_CELLS = {Standing.UNJUDGED: "**not judged**", Standing.FAILED: "**failed**"}
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def of_results(account: Account, terms: Terms) -> Conclusion:
 
 
 def _what_a_pass_shows(account: Account, terms: Terms) -> Iterator[str]:
-    rulings = Counter(item.ruling for item in account.having(Outcome.PASSED))
+    rulings = Counter(item.ruling for item in account.having(Standing.PASSED))
     results = units.plural(rulings.total(), "result")
     if {ruling.code for ruling in rulings} == {SAME_SOURCES.code}:
         yield (

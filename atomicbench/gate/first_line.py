@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from atomicbench import units
-from atomicbench.gate.account import RESULT, Account, Item, Outcome, Ruling
+from atomicbench.gate.account import RESULT, Account, Item, Ruling, Standing
 from atomicbench.report import axis_labels
 from atomicbench.report.markup import plain
 from atomicbench.results.run import named
@@ -18,8 +18,8 @@ def render(account: Account, on_pass: str) -> str:
     sentences = [on_pass if account.passed else "**Failed.**"]
     if not account.items:
         sentences.append("There was nothing to judge.")
-    sentences += _by_reason(account, account.having(Outcome.FAILED))
-    if unjudged := account.having(Outcome.UNJUDGED):
+    sentences += _by_reason(account, account.having(Standing.FAILED))
+    if unjudged := account.having(Standing.UNJUDGED):
         fails = "" if account.is_strict else ", which `--strict` would fail"
         sentences.append(f"{counted(unjudged)} could not be judged{fails}.")
         sentences += _by_reason(account, unjudged)

@@ -23,8 +23,8 @@ class UnaskedList(tuple[str, ...]):
 def option(default: Any, parse: parsers.Parser, metavar: str, help: str, **traits: Any) -> Any:
     """A dataclass field that is also a flag and a config key.
 
-    With the trait `many`, the flag may be repeated. With `is_path`, a value in a config file is
-    relative to that file.
+    With the trait `many`, the flag may be repeated. With `adds_up` it may too, and each value is
+    parsed by itself. With `is_path`, a value in a config file is relative to that file.
     """
     metadata = {"parse": parse, "metavar": metavar, "help": help, **traits}
     return field(default=default, metadata=metadata)
@@ -69,10 +69,10 @@ class Options:
             value = getattr(self, spec.name)
             is_given = value is not spec.default and not isinstance(value, Unasked | UnaskedList)
             if "parse" in spec.metadata and is_given:
-                object.__setattr__(self, spec.name, _parsed(spec, value))
+                object.__setattr__(self, spec.name, parsed(spec, value))
 
 
-def _parsed(spec: Field[Any], value: Any) -> Any:
+def parsed(spec: Field[Any], value: Any) -> Any:
     """The option's value, or its default for None. An error names the flag."""
     if value is None:
         return spec.default

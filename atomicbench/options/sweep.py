@@ -168,7 +168,9 @@ class Sweep(Settings):
     define: Sequence[str] = option(
         (), parsers.repeated(_define), "NAME=VALUE", "A macro for C++ backends.", many=True
     )
-    flags: Sequence[str] = option((), parsers.flags, "TEXT", "More flags for the C++ compiler.")
+    flags: Sequence[str] = option(
+        (), parsers.flags, "TEXT", "More flags for the C++ compiler.", adds_up=True
+    )
     compiler: str | None = option(
         None,
         parsers.path,

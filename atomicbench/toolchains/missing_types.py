@@ -14,8 +14,8 @@ _ASSERTION = re.compile(r"static.assert")
 _NOT_FOR_THIS_TYPE = re.compile(
     r"no matching (member )?function|no instance of|more than one instance|is ambiguous"
     r"|deleted function|incomplete type|undefined template|no type named|has no member"
-    r"|no member named|invalid operands|no match for .operator|no operator .* matches"
-    r"|operand type .* is incompatible|address argument to atomic|must have integral"
+    r"|no member named|no match for .operator|no operator .* matches"
+    r"|operand type .* is incompatible|address argument to atomic"
     r"|cannot convert .[^\n]*\*. to|cannot initialize a parameter|argument of type .* incompatible"
 )
 _WRONG_COUNT = re.compile(

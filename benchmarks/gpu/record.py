@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, TextIO
 
 from atomicbench import Run, Sweep, render
-from atomicbench.commands.execution import Execution
+from atomicbench.commands.execution import CommandInWorker
 from atomicbench.commands.registry import command_of
 from atomicbench.options.settings import Settings
 from atomicbench.report import result_phrases as phrases
@@ -43,7 +43,7 @@ class Record:
 
         The command's worker holds the GPU until the last case has been taken.
         """
-        with Execution(command_of(kind), settings) as execution:
+        with CommandInWorker(command_of(kind), settings) as execution:
             self.runs.append(execution.run)
             for finished in execution.measure():
                 self.send(runs=[json.loads(render(run, "json")) for run in self.runs])

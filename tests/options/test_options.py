@@ -181,3 +181,10 @@ def test_dots_in_a_value_or_a_comment_are_no_key(tmp_path):
     dotted = "a." * 40
     (tmp_path / "dots.toml").write_text(f'# {dotted}\nlabel = "{dotted}"')
     assert read_config(tmp_path / "dots.toml", (Sweep, Output)) == {"label": dotted}
+
+
+def test_repeated_compiler_flags_add_up(scripted):
+    flags = "--flags=-O1 '-DA=b c'", "--flags=-g"
+    done = scripted()("--types", "int32", "--ops", "add", *flags, "--format", "json")
+    assert done.json["options"]["flags"] == ["-O1", "-DA=b c", "-g"]
+    assert "--flags: cannot split" in scripted()("--flags='").refusal()

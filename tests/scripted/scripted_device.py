@@ -78,6 +78,7 @@ class Device:
     kind: str
     arch = "scripted"
     code_copies = 1
+    waited_for_retries_s = 0.0
     caches_without_atomics = ()
     now_s = timed_s = 0.0
 

@@ -64,7 +64,8 @@ def test_a_difference_that_comes_and_goes_is_unclear_and_gets_the_further_visits
 
 
 def test_under_a_gate_a_wide_interval_gets_visits_past_the_budget(scripted):
-    cli = scripted(ns={"numba": 6, "cxx": 6}, spells={"cxx": [1.3, *[1] * 99]})
+    loops = {"numba": "lock addl %ecx, (%rdi)", "cxx": "lock addl %edx, (%rdi)"}  # or none is timed
+    cli = scripted(ns={"numba": 6, "cxx": 6}, spells={"cxx": [1.3, *[1] * 99]}, loops=loops)
     plain, gated = (
         cli.sweep(*ONE, "--n", "2e8", *gate).results("cxx")[0]
         for gate in ([], ["--fail-above", "10%"])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from atomicbench.commands.advise import emit, table
 from atomicbench.commands.advise.options import Advice
-from atomicbench.commands.interface import Command, Work
+from atomicbench.commands.interface import Command, InWorker
 from atomicbench.gate import conclusion
 from atomicbench.gate.rules import Evidence
 from atomicbench.options.command_line import command_line
@@ -28,7 +28,7 @@ COMMAND = Command(
     markdown=table.markdown,
     conclude=partial(conclusion.of_backends, evidence=_EVIDENCE),
     evidence=_EVIDENCE,
-    work=Work(
+    work=InWorker(
         module="atomicbench.commands.advise.work",
         repeat_with=partial(command_line, ["advise"]),
         progress_row=progress_rows.figures,

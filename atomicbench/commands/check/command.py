@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from atomicbench.commands.check import table
-from atomicbench.commands.interface import Command, Work
+from atomicbench.commands.interface import Command, InWorker
 from atomicbench.gate import conclusion
 from atomicbench.gate.rules import Evidence, terms_of
 from atomicbench.options.command_line import command_line
@@ -30,7 +30,7 @@ COMMAND = Command(
     markdown=_markdown,
     conclude=_conclude,
     evidence=_EVIDENCE,
-    work=Work(
+    work=InWorker(
         module="atomicbench.commands.check.work",
         repeat_with=partial(command_line, ["check"]),
         progress_row=table.progress_row,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from atomicbench.commands.inspect import table
-from atomicbench.commands.interface import Command, Work
+from atomicbench.commands.interface import Command, InWorker
 from atomicbench.gate import conclusion
 from atomicbench.gate.rules import Evidence
 from atomicbench.options.command_line import command_line
@@ -27,7 +27,7 @@ COMMAND = Command(
     markdown=_markdown,
     conclude=_conclude,
     evidence=_EVIDENCE,
-    work=Work(
+    work=InWorker(
         module="atomicbench.commands.inspect.work",
         repeat_with=partial(command_line, ["inspect"]),
         progress_row=table.progress_row,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from atomicbench.commands.interface import Command, Work
+from atomicbench.commands.interface import Command, InWorker
 from atomicbench.gate import conclusion
 from atomicbench.gate.rules import Evidence
 from atomicbench.options.command_line import command_line
@@ -47,7 +47,7 @@ COMMAND = Command(
     markdown=_markdown,
     conclude=lambda run: conclusion.of_backends(run, _EVIDENCE),
     evidence=_EVIDENCE,
-    work=Work(
+    work=InWorker(
         module="atomicbench.commands.probe.work",
         repeat_with=_repeat_with,
         progress_row=progress_rows.figures_and_verdicts,

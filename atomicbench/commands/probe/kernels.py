@@ -4,6 +4,7 @@ Every kernel takes the words `sums, data, size, first, period, a, b, c`. It does
 from `first` on, over the buffer `data`, and adds to its thread's word of `sums`.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -49,6 +50,7 @@ class CpuKernels:
     label, line_bytes = "cxx", 64
 
     def __init__(self, device: Any, compiler: str | None) -> None:
+        self.marks = itertools.count(1)  # a value for each sample of writes
         self._device, self._compiler = device, compiler
         self._load = cache(lambda name: shared_library.load(self._code, f"atomicbench_{name}"))
 
@@ -104,6 +106,7 @@ class GpuKernels:
         from atomicbench.devices.cuda import stream
         from atomicbench.toolchains import nvrtc
 
+        self.marks = itertools.count(1)  # a value for each sample of writes
         self._device, self._nvrtc = device, nvrtc
         self._stream: stream.Stream = device.stream
         self._load = cache(lambda name: stream.load_kernels(self._cubin, name)[0])

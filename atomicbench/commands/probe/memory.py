@@ -36,7 +36,6 @@ MAX_BYTES = 16 << 30
 # A GPU empties L1 between launches, so a pass has enough laps to make the first one negligible.
 PASS_OPS = 1 << 20
 QUICK_HOPS = 1 << 15  # in a launch that only checks a cache level
-_marks = itertools.count(1)  # a value for each sample of writes
 
 
 def cases(probe: Probe, device: Any, kernels: Kernels) -> Iterator[ProbeCase]:
@@ -166,7 +165,7 @@ class _Writer(KernelSubject):
         self.run([Launch(0, min(self.lap, MAX_WARM_UP_OPS))])
 
     def run(self, launches: Launches) -> Timing:
-        self.mark = next(_marks)
+        self.mark = next(self.kernels.marks)
         marked = [self.arguments(launch)._replace(b=self.mark) for launch in launches]
         return self.kernels.time(self.name, self.threads, self.data, marked)
 

@@ -8,7 +8,7 @@ from atomicbench import units
 from atomicbench.commands.scan import comparison, saved
 from atomicbench.commands.scan.comparison import AtomicChange
 from atomicbench.commands.scan.records import ScannedAtomic
-from atomicbench.gate.account import Outcome
+from atomicbench.gate.account import Standing
 from atomicbench.gate.conclusion import Conclusion
 from atomicbench.gate.rules import Terms
 from atomicbench.report.exports import csv_text, json_text
@@ -17,7 +17,11 @@ from atomicbench.results.run import Run
 from atomicbench.results.set_up import Difference, set_up_differences
 
 _FACTS = ("mechanism", "instruction", "scope", "fences", "memory", "copies")
-_MARKS = {Outcome.FAILED: "**regression**", Outcome.UNJUDGED: "**not judged**", Outcome.PASSED: ""}
+_MARKS = {
+    Standing.FAILED: "**regression**",
+    Standing.UNJUDGED: "**not judged**",
+    Standing.PASSED: "",
+}
 
 
 def report(before: Run, after: Run, terms: Terms, format: str) -> tuple[str, Conclusion]:
@@ -42,7 +46,7 @@ def report(before: Run, after: Run, terms: Terms, format: str) -> tuple[str, Con
 
 
 def _is_regression(change: AtomicChange) -> bool:
-    return change.ruling.outcome is Outcome.FAILED
+    return change.ruling.outcome is Standing.FAILED
 
 
 def _params(atomic: ScannedAtomic) -> dict[str, Any]:
@@ -71,7 +75,7 @@ def _markdown(
     if regressions := sum(map(_is_regression, changes)):
         summary = f"**{units.plural(regressions, 'regression')}.** {summary}"
     shown = [change for change in changes if change.verdict != "same"]
-    shown.sort(key=lambda change: list(Outcome).index(change.ruling.outcome))
+    shown.sort(key=lambda change: list(Standing).index(change.ruling.outcome))
     has_several_archs = len({change.atomic.arch for change in changes}) > 1
     groups = [(1.0, [_row(change, has_several_archs)]) for change in shown]
     parts = [

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from atomicbench.commands.interface import Command, Work
+from atomicbench.commands.interface import Command, InWorker
 from atomicbench.commands.sweep import table
 from atomicbench.gate import conclusion
 from atomicbench.gate.rules import Evidence
@@ -34,7 +34,7 @@ COMMAND = Command(
     markdown=_markdown,
     conclude=_conclude,
     evidence=_EVIDENCE,
-    work=Work(
+    work=InWorker(
         module="atomicbench.commands.sweep.work",
         repeat_with=_repeat_with,
         progress_row=progress_rows.figures_and_verdicts,

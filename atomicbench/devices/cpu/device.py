@@ -43,6 +43,7 @@ class CpuDevice:
     """See `interface.Device` for what each method must do."""
 
     kind, arch = "cpu", platform.machine()
+    waited_for_retries_s = 0.0
     # The shorter two backends' samples are, the more alike the machine is during both.
     pace = Pace(shortest_s=0.0002, longest_s=0.0002, min_launches=1, pairs=25, gap_s=0.1)
     code_copies = 4

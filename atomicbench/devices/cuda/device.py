@@ -35,6 +35,7 @@ class Loaded(NamedTuple):
 
 class CudaDevice:
     kind = "cuda"
+    waited_for_retries_s = 0.0
     pace = Pace(shortest_s=0.005, longest_s=0.1, min_launches=2)
     code_copies = paddings = 1
     caches_without_atomics: Sequence[str] = ("L1",)
