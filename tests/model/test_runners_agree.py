@@ -2,7 +2,7 @@
 
 import random
 import struct
-from itertools import combinations, product
+from itertools import product
 
 import numpy as np
 import pytest
@@ -100,12 +100,6 @@ def bodies_of(threads):
     return bodies
 
 
-def fences_after_an_unused_atomic(steps):
-    """A launch does not let that fence acquire from it, which is a limit in docs/simulate.md."""
-    pairs = combinations(steps, 2)
-    return any(one.reads and not one.is_kept and later.kind == "fence" for one, later in pairs)
-
-
 def as_array(outcome):
     words = *outcome[-PLACES:], *outcome[:-PLACES]
     return words + (0,) * (WORDS - len(words))
@@ -116,8 +110,7 @@ def test_the_search_gives_the_outcomes_that_the_axioms_allow_and_a_launch_no_oth
     threads = random_program(seed)
     allowed, bodies = set(map(as_array, allowed_outcomes(threads))), bodies_of(threads)
     assert searched(bodies) == allowed
-    if not any(map(fences_after_an_unused_atomic, threads)):
-        assert simulated(bodies)[0] <= allowed
+    assert simulated(bodies)[0] <= allowed
 
 
 SENDS = [
@@ -145,3 +138,24 @@ def test_both_runners_miss_a_message_in_the_same_programs(send, receive):
     atomic = program("atom.exch.b32 %r0, [%at], 7", "atom.add.u32 %r2, [%at], 0")
     assert searched(atomic) == simulated(atomic)[0]
     assert any(array[3] == 0 for array in searched(atomic)) == may_be_stale
+
+
+@pytest.mark.parametrize(
+    ("add", "faults"), [("atom.add.u32 %r0,", set()), ("red.add.u32", {FaultCode.DATA_RACE})]
+)
+def test_a_fence_acquires_from_an_unused_atom_and_not_from_a_red(add, faults):
+    send = "st.u32 [%at], 7; fence.acq_rel.gpu; atom.exch.b32 %r0, [%at+4], 5"
+    # A 6 shows that the add came after the exchange.
+    receive = f"""{add} [%at+4], 1; fence.acq_rel.gpu; ld.relaxed.gpu.u32 %r1, [%at+4];
+        setp.ne.u32 %p, %r1, 6; @%p ret; ld.u32 %r2, [%at]; st.u32 [%at+8], %r2"""
+    assert simulated([send, receive])[1] == faults
+
+
+@pytest.mark.parametrize("fence", ["fence.sc.gpu", "fence.acq_rel.gpu", "fence.acq_rel.cta"])
+@pytest.mark.parametrize("has_second_fence", [False, True])
+def test_an_unused_atom_stays_late_past_a_fence_that_nobody_acquires_from(fence, has_second_fence):
+    body = f"""atom.add.u32 %r0, [%at], 1; {fence}; atom.add.u32 %r1, [%at+4], 1;
+        setp.eq.u32 %p, %r1, 0; @%p ret; {f"{fence};" if has_second_fence else ""}
+        atom.exch.b32 %r2, [%at], 0; st.u32 [%at+8], %r2"""
+    sums = {array[2] for array in simulated([body, body])[0]}
+    assert sums == ({2} if has_second_fence and fence.endswith("gpu") else {1, 2})

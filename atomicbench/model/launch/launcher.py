@@ -145,10 +145,8 @@ class Launcher:
             trace = Trace() if is_traced else None
             run.traces += [trace] if trace else []
             kind = SpoiledMemory if spoiled else RefilledMemory if refill else LaunchMemory
-            is_hostile, lists_loads = schedule.is_hostile, self.launch.has_replicas
-            memory = kind(
-                self.kernel, regions, contents, self.habits, is_hostile, trace, lists_loads
-            )
+            lists_loads = self.launch.has_replicas
+            memory = kind(self.kernel, regions, contents, self.habits, schedule, trace, lists_loads)
             if isinstance(memory, SpoiledMemory) and number < len(spoiled):
                 memory.spoiled = spoiled[number]
             if isinstance(memory, RefilledMemory) and refill:

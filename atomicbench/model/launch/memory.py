@@ -5,18 +5,21 @@ value that it may, and a write that nothing waits for lands as late as it may.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from atomicbench.model.addresses import LOCAL, SHARED, WINDOW, require_legal, undefined_bytes
-from atomicbench.model.events import Access, Fault, Fence, Meeting, Operands
+from atomicbench.model.events import DEVICE, Access, Fault, Fence, Meeting, Operands
 from atomicbench.model.kernel import Kernel
 from atomicbench.model.launch.cells import Cell, LandedWrite, Touch
 from atomicbench.model.launch.habits import Habits, is_waiting
+from atomicbench.model.launch.late_reads import LateReads, is_news
 from atomicbench.model.launch.ordering import Offer, Ordering
+from atomicbench.model.launch.outcome import Schedule
 from atomicbench.model.launch.races import RaceFinder, kind_masks
 from atomicbench.model.launch.regions import Region, Regions
 from atomicbench.model.launch.threads import Barrier, RunningThread
 from atomicbench.model.launch.trace import Trace
-from atomicbench.model.rules import may_land_late
+from atomicbench.model.rules import can_acquire, may_land_late
 
 MAX_BEHIND = 8  # writes that a load may miss, and that may stay in flight once a thread has looked
 _MAX_LOOKS = 64  # at a cell, after which its late writes land, whether or not we saw a wait
@@ -40,11 +43,12 @@ class LaunchMemory:
         regions: Regions,
         contents: dict[int, bytearray],
         habits: Habits,
-        is_hostile: bool,
+        schedule: Schedule,
         trace: Trace | None,
         lists_loads: bool,
     ) -> None:
         self._regions, self._contents, self._local_bytes = regions, contents, kernel.local_bytes
+        is_hostile = schedule.is_hostile
         self._habits, self._is_hostile, self._trace = habits, is_hostile, trace
         self._keeps_history = is_hostile or trace is not None
         self._ordering = Ordering(kernel.events)
@@ -53,6 +57,16 @@ class LaunchMemory:
         self._global_masks, self._shared_masks = (kind_masks(accesses, b) for b in (False, True))
         self._late = {access for access in accesses if is_hostile and may_land_late(access)}
         self._may_release = any(e.releases for e in kernel.events if isinstance(e, Access | Fence))
+        may_acquire = any(e.acquires for e in kernel.events if isinstance(e, Access | Fence))
+        # The atomics from which a thread may later acquire, whether or not it uses their answers.
+        self._acquirable = {a for a in accesses if may_acquire and can_acquire(a)}
+        self._late_reads = LateReads()
+        # A fence that already knows a release lets it pass a late atomic, and a `fence.sc` knows
+        # the most. So one schedule takes each `fence.acq_rel` for that, as any GPU may.
+        self._stronger: dict[Fence, Fence] = {}
+        if schedule.order == "stalling" and self._late & self._acquirable:
+            fences = (e for e in kernel.events if isinstance(e, Fence) and e.acquires)
+            self._stronger = {f: replace(f, is_sequential=True) for f in fences if f.releases}
         self._has_cas = any(access.is_cas for access in accesses)
         trusted = (range(r.start, r.start + r.size) for r in regions.all if r.is_trusted)
         self._never_stale = next(trusted, range(0))
@@ -104,15 +118,17 @@ class LaunchMemory:
                 cell.late = []
             offer = self._ordering.offer(thread, access, cell, now) if self._may_release else None
             cell.late.append((touch, offer))
+            if access in self._acquirable:
+                self._late_reads.add(thread, now, access, cell)
             thread.wrote_at = now
             return 0
         if cell.late:
             self._land_for(thread, access, cell)
         old = cell.value
-        # An atomic whose answer is unused tells its thread nothing, so nothing can rely on what it
-        # acquires, unless another read has told what is there.
         if access.reads and (cell.was_read or not access.is_unused or access.is_cas):
             self._read(touch, cell, cell.last, old)
+        elif access in self._acquirable:
+            self._read_unused(thread, access, cell)
         if (new := access.write(old, *operands)) != old:
             thread.wrote_at, thread.polled = self.now, None
         offer = None
@@ -239,6 +255,11 @@ class LaunchMemory:
         self._habits.note_read(touch, cell, write, value)
         return value
 
+    def _read_unused(self, thread: RunningThread, access: Access, cell: Cell) -> None:
+        """The thread learns no value, but may acquire what the cell's last write released."""
+        if cell.last and cell.last.releases:
+            self._ordering.read(thread, access, cell, cell.last, self.now)
+
     def _write(self, cell: Cell, touch: Touch, value: int, offer: Offer | None) -> None:
         if self._keeps_history or offer or cell.last:
             self._record_write(cell, touch, value, offer)
@@ -264,7 +285,26 @@ class LaunchMemory:
         assert cell.late
         cell.looks += 1
         is_due = is_waiting(thread.seen.get(cell), access) or cell.looks % _MAX_LOOKS == 0
-        self._land(cell, len(cell.late) - (0 if is_due else MAX_BEHIND), thread)
+        count = len(cell.late) - (0 if is_due else MAX_BEHIND)
+        if self._acquirable:
+            count = self._count_to_land(thread, access, cell, max(count, 0))
+        self._land(cell, count, thread)
+
+    def _count_to_land(self, thread: RunningThread, access: Access, cell: Cell, least: int) -> int:
+        """More than `least`, if a release would otherwise pass an atomic that cannot acquire it."""
+        assert cell.late
+        passing: list[tuple[RunningThread, Offer | None]] = [
+            (thread, self._ordering.foreseen_offer(thread, access, cell, self.now))
+        ]
+        for at in reversed(range(least, len(cell.late))):
+            (other, time, _, _), its_offer = cell.late[at]
+            if thread.is_after(other, time):
+                passing.append((other, its_offer))
+            elif self._late_reads.is_fenced(time):
+                views = self._late_reads.views_of(time)
+                if any(is_news(offer, t.block is other.block, *views) for t, offer in passing):
+                    return at + 1
+        return least
 
     def _land(self, cell: Cell, count: int, thread: RunningThread | None = None) -> None:
         """Land this many of the first late writes, and any others that the thread is after."""
@@ -273,15 +313,42 @@ class LaunchMemory:
             other, time, access, operands = touch
             if at < count or (thread and thread.is_after(other, time)):
                 assert access.write
+                if access in self._acquirable and self._late_reads.remove(other, time):
+                    self._read_unused(other, access, cell)
                 self._write(cell, touch, access.write(cell.value, *operands), offer)
             else:
                 cell.late.append((touch, offer))
 
     def fence(self, thread: RunningThread, fence: Fence) -> None:
         self.now += 1
-        self._ordering.fence(thread, fence, self.now)
         if self._trace:
             self._trace.add(thread, self.now, fence)
+        fence = self._stronger.get(fence, fence)
+        self._ordering.fence(thread, fence, self.now)
+        if fence.acquires and (reads := self._late_reads.reached_by(thread, fence)):
+            known = thread.knowledge
+            for time, (access, cell) in reads.items():
+                self._read_at_fence(thread, fence, time, access, cell)
+            if thread.knowledge is not known:  # the fence has more to acquire, and to pass on
+                self.now += 1
+                self._ordering.fence(thread, fence, self.now)
+            self._late_reads.note_fence(thread, fence)
+
+    def _read_at_fence(
+        self, thread: RunningThread, fence: Fence, time: int, access: Access, cell: Cell
+    ) -> None:
+        """The thread's late atomic lands if a write ahead of it has news for the fence."""
+        self._land(cell, len(cell.late or ()) - MAX_BEHIND)
+        view = thread.knowledge.view
+        views, has_news = (view, view if fence.scope == DEVICE else None), False
+        for at, ((other, its_time, _, _), offer) in enumerate(cell.late or ()):
+            if its_time == time:
+                if has_news:
+                    self._land(cell, at + 1)
+                else:
+                    self._read_unused(thread, access, cell)
+                return
+            has_news = has_news or is_news(offer, other.block is thread.block, *views)
 
     def arrive(self, barrier: Barrier, threads: Sequence[RunningThread]) -> None:
         self.now += 1
@@ -301,6 +368,8 @@ class LaunchMemory:
     def end(self, thread: RunningThread) -> None:
         if self._has_cas and not self._is_hostile:  # a CAS that lands late is not seen to follow
             self._habits.note_end(thread)
+        if self._acquirable:
+            self._late_reads.end(thread)
 
     def finish(self) -> None:
         for address, cell in self.cells.items():

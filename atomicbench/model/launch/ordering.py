@@ -56,6 +56,15 @@ class Ordering:
         thread.knowledge, near, far = rules.after_write(own, access, cell.address)
         return (near, far) if near else None
 
+    def foreseen_offer(self, thread: RunningThread, access: Access, cell: Cell, now: int) -> Offer:
+        """As `offer`, but before the access has read anything, and with no effect."""
+        if not rules.can_release(access):
+            return NOTHING, NOTHING
+        own = thread.knowledge
+        if access.releases:
+            own = own._replace(view=thread.view_with_own_past(now + 1))
+        return rules.after_write(own, access, cell.address)[1:]
+
     def releases(
         self, thread: RunningThread, access: Access, offer: Offer | None, cell: Cell, now: int
     ) -> Releases | None:

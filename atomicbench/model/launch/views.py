@@ -61,6 +61,14 @@ class View(dict[Timeline | PublicationChain, int]):
         joined.update(newer)
         return joined
 
+    def includes(self, other: "View") -> bool:
+        """It may say no where only one chain's taking in another makes it so."""
+        return all(
+            time <= self.get(key, 0)
+            or (isinstance(key, Timeline) and key.is_published_in(self, time - 1))
+            for key, time in other.items()
+        )
+
 
 NOTHING = View()
 
