@@ -28,6 +28,10 @@ Memory = Callable[[int, int], memoryview]  # the bytes at an address. It raises 
 MAX_EVENTS = 20_000_000
 
 
+class NeverEnds(Fault):
+    """A launch that a GPU would run for ever."""
+
+
 class Allocations:
     """A `Memory` that is made of separate buffers."""
 
@@ -114,8 +118,10 @@ class Grid:
             raise Fault(halt.cause.reason) if isinstance(halt.cause, Stop) else halt.cause from None
         except Stuck as stuck:
             if stuck.polls:
-                raise Fault("it never returns: it waits for a write that no thread makes") from None
-            raise Fault("it never returns: its threads loop or wait for each other") from None
+                raise NeverEnds(
+                    "it never returns: it waits for a write that no thread makes"
+                ) from None
+            raise NeverEnds("it never returns: its threads loop or wait for each other") from None
         return scheduler.lines_run
 
     def _require_within_limit(self, scheduler: Scheduler) -> None:

@@ -7,9 +7,11 @@ import gc
 import itertools
 import json
 import os
+import threading
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from atomicbench.model.grid import NeverEnds
 from atomicbench.units import ceil_div
 
 SMALL = {  # by the numbers of CUdevice_attribute
@@ -145,7 +147,10 @@ class Gpu:
         ]
 
         def work():
-            executed = grid.run(blocks, threads, shared_bytes, arguments, self.memory)
+            try:
+                executed = grid.run(blocks, threads, shared_bytes, arguments, self.memory)
+            except NeverEnds:
+                threading.Event().wait()  # a card cannot tell, and hangs
             self._streams[stream].now_ns += LAUNCH_NS + INSTRUCTION_NS * executed
 
         shape = {"blocks": blocks, "threads": threads, "arguments": arguments}

@@ -64,6 +64,8 @@ def warm_up(module):
     if module == warm_start.COMMAND:
         warm_up_parser()
         import_all("options", "results", "report", "gate", "commands")
+        for kind in importlib.import_module("atomicbench.commands.registry").KINDS:
+            importlib.import_module(f"atomicbench.commands.{kind}.command")
     elif module == warm_start.WORKER:
         import_all("worker", "timing", "jobs", "checks", "model")
         import_all("commands.sweep", "commands.check", "commands.inspect", "commands.probe")

@@ -113,6 +113,8 @@ def test_any_one_wrong_value_is_refused_or_reported(tmp_path):
     document, path = json.loads(VERSION_1.read_text()), tmp_path / "run.json"
     document["cases"] = document["cases"][24:26]
     document["cases"][1]["params"] |= {"op": "add", "block_size": 64}
+    for result in (result for one in document["cases"] for result in one["results"]):
+        del result["samples"][8:]  # enough for an interval, and far quicker to export
     outcomes = set()
     for node, key in list(places(document)):
         right = node[key]
