@@ -25,7 +25,7 @@ class Verified(NamedTuple):
 
 
 def verify(device: Device, request: Request, seed: int, announce: Announce) -> Verified:
-    """Check single operations and then races. Raises `Wrong`.
+    """Check single operations and then histories. Raises `Wrong`.
 
     That order means that a function is called "not atomic" only if it is right on one thread.
     """

@@ -61,7 +61,7 @@ def build(request: Request, observer: Observer) -> Program:
 
 
 def build_all(requests: Mapping[Key, Request], faults: Faults, observer: Observer) -> None:
-    """Build side by side, and wait for all: a running compiler would disturb timings and races."""
+    """Build side by side, and wait for all: a running compiler would disturb timings and checks."""
     here, in_background = [], []
     # Backend by backend, so that the second of two equal units finds the first one's library.
     for key, request in sorted(requests.items(), key=lambda item: item[0].backend):

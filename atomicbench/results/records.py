@@ -73,7 +73,7 @@ class KeyFacts:
     hottest_share: float | None
     mean_run: float | None
     warp_collisions: float | None  # the share of keys that repeat one in their group of 32
-    dtype: str | None = None  # the type of integer that they were raced in
+    dtype: str | None = None  # the type of integer that they were timed in
 
 
 @dataclass(frozen=True)

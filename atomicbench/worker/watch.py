@@ -24,7 +24,7 @@ MIN_IMPORT_S = 10  # and for importing a Python file, with Numba and whatever el
 def announcer(observer: Observer, key: Key, timeout_s: float) -> Announce:
     """Return the function through which the checks say what they are about to run for `key`.
 
-    Only a race may take as long as the timeout, since a single call waits for nobody.
+    Only contending threads may take as long as the timeout, since a single call waits for nobody.
     """
 
     def announce(doing: str) -> None:
