@@ -37,7 +37,9 @@ needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="the triton ex
 needs_mlir = pytest.mark.skipif(
     not find_spec("numba_cuda_mlir"), reason="the mlir extra is missing"
 )
-two_cores = pytest.mark.skipif(machine.usable_cores() < 2, reason="a race takes two cores")
+two_cores = pytest.mark.skipif(
+    machine.usable_cores() < 2, reason="threads need two cores to collide"
+)
 
 
 def pytest_configure(config):
@@ -48,16 +50,16 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Mark each test that needs a GPU toolchain as `cuda`, and put the CPU's races last."""
+    """Mark each test that needs a GPU toolchain as `cuda`, and put `two_cores` tests last."""
     toolchains = needs_cuda_packages.mark, needs_triton.mark, needs_mlir.mark
     for item in items:
         uses_double = item.get_closest_marker("gpu") or "double" in item.fixturenames
         if uses_double or any(mark in toolchains for mark in item.iter_markers("skipif")):
             item.add_marker("cuda")
-    items.sort(key=races_on_the_cpu)  # there they wait only for each other
+    items.sort(key=competes_on_the_cpu)  # there they wait only for each other
 
 
-def races_on_the_cpu(item):
+def competes_on_the_cpu(item):
     return two_cores.mark in item.iter_markers("skipif") and not item.get_closest_marker("cuda")
 
 
@@ -169,10 +171,10 @@ def _own_cache(shared_folder):
 
 
 @pytest.fixture(autouse=True)
-def _race_alone(request, shared_folder):
+def _compete_alone(request, shared_folder):
     """Threads that share their cores with another test spin for long, and seldom collide."""
     with open(shared_folder / "cores.lock", "a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX if races_on_the_cpu(request.node) else fcntl.LOCK_SH)
+        fcntl.flock(lock, fcntl.LOCK_EX if competes_on_the_cpu(request.node) else fcntl.LOCK_SH)
         yield
         fcntl.flock(lock, fcntl.LOCK_UN)  # a process that the test forked may have the file open
 

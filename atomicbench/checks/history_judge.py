@@ -34,7 +34,7 @@ def judge_returned_values(shape: Shape, calls: Calls, new: Values) -> None:
     slot = min(broken, key=lambda slot: len(shown(calls.initial[slot])))  # the shortest to write
     on_that_slot = Calls._make(np.ravel(part[slot]) for part in calls)
     contradiction = _contradiction(shape, on_that_slot, new[slot].ravel())
-    raise Wrong(f"not atomic: {_race_text(calls, slot)}, {contradiction}")
+    raise Wrong(f"not atomic: {_contest_text(calls, slot)}, {contradiction}")
 
 
 def _by_slot(values: Values) -> NDArray[np.uint64]:
@@ -58,7 +58,7 @@ def _slots_with_invented_values(
     return slots
 
 
-def _race_text(calls: Calls, slot: int) -> str:
+def _contest_text(calls: Calls, slot: int) -> str:
     began, ended = shown(calls.initial[slot]), shown(calls.final[slot])
     return f"as {calls.value.shape[1]} threads took a slot from {began} to {ended}"
 
@@ -124,7 +124,7 @@ def judge_final_slots(shape: Shape, calls: Calls) -> None:
     first_calls = ", ".join(call(shape, value, value) for value in operands[slot, :2])
     should = shown(serial[slot]) if has_one_result[slot] else "one of their operands"
     raise Wrong(
-        f"not atomic: {_race_text(calls, slot)}, in {operands.shape[1]:,} calls that began "
+        f"not atomic: {_contest_text(calls, slot)}, in {operands.shape[1]:,} calls that began "
         f"{first_calls}, it should have ended at {should}"
     )
 

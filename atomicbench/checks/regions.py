@@ -1,4 +1,4 @@
-"""The operands of the races. Each race keeps to one region, so that its slot keeps changing."""
+"""The operands of the contests. Each keeps to one region, so that its slot keeps changing."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -8,7 +8,7 @@ import numpy as np
 from atomicbench.checks.semantics import Values, bits, dtype_of, is_subnormal
 from atomicbench.checks.singles import edges_of
 from atomicbench.workload.elements import Element, boundaries
-from atomicbench.workload.operands.kind import RaceRound
+from atomicbench.workload.operands.kind import ContestRound
 from atomicbench.workload.operations import Operation
 
 
@@ -37,7 +37,7 @@ def _regions(element: Element, count: int, rng: np.random.Generator) -> Iterator
 
 
 def _centres(element: Element) -> Values:
-    """The values that races cluster around."""
+    """The values that contests cluster around."""
     if element.is_float:
         sizes = 1, 1e-20, 2**24, 1e38
         return np.array([sign * size for size in sizes for sign in (1, -1)], element.name)
@@ -62,7 +62,7 @@ def _half_regions(element: Element, count: int, rng: np.random.Generator) -> Ite
 
 
 @lru_cache(maxsize=32)  # the backends of a case ask the same
-def races(
+def contests(
     element: Element, op: Operation, threads: int, turns: int, seed: tuple[int, int]
 ) -> tuple[Values, Values]:
     """The slots' first values, and each slot's operands by thread and turn.
@@ -74,8 +74,8 @@ def races(
     def draw_regions() -> Values:
         regions = _half_regions if element.is_half else _regions
         rows = list(regions(element.lane, 1 + threads * turns, rng))
-        if len(rows) % 2:  # a pair carries two races, and a GPU runs two at once
+        if len(rows) % 2:  # a pair carries two contests, and a GPU runs two at once
             rows.append(rows[0])
         return np.array(rows)
 
-    return op.operands.races(RaceRound(element, threads, turns, seed[1], rng, draw_regions))
+    return op.operands.contests(ContestRound(element, threads, turns, seed[1], rng, draw_regions))

@@ -9,7 +9,7 @@ import numpy as np
 
 from atomicbench.checks.scenario import Call, Caller, Outcome, Scenario, value_text
 from atomicbench.devices.model import tasks
-from atomicbench.devices.model.device import Loaded, blocks_in_grid
+from atomicbench.devices.model.device import ModelKernel, blocks_in_grid
 from atomicbench.model.addresses import Layout
 from atomicbench.model.grid import Allocations
 from atomicbench.model.kernel import Place
@@ -22,7 +22,7 @@ from atomicbench.workload.operations import Operation
 class LoadedOperation:
     """A backend's function for one operation, loaded on the model."""
 
-    kernel: Loaded
+    kernel: ModelKernel
     returns_old: bool
 
 

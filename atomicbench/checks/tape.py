@@ -17,7 +17,7 @@ SLOT, VALUE, EXPECTED, RETURNED = range(4)
 
 
 class Calls(NamedTuple):
-    """What a tape did: the slots before and after, and each call by race, thread and turn."""
+    """What a tape did: the slots before and after, and each call by contest, thread and turn."""
 
     initial: Values
     final: Values
@@ -52,7 +52,7 @@ class Player:
         expected: Values | None,
         ours: NDArray[np.bool_] | bool = False,
     ) -> Calls:
-        """Make a call for each item of `value`, whose axes are race, thread and turn.
+        """Make a call for each item of `value`, whose axes are contest, thread and turn.
 
         With no `expected`, each call expects what it has just read from its slot. A call that is
         `ours` is a store of our own where the backend has a load, and a load where it has a store.
@@ -81,7 +81,7 @@ class Player:
     ) -> Calls:
         """Play halves on a type that is a pair of them, which is atomic only half by half.
 
-        One call carries two neighbouring races. If there is only one race, it carries two turns.
+        One call carries two neighbouring contests. If there is only one, it carries two turns.
         """
         axis = 0 if len(value) > 1 else 2
 

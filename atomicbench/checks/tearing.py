@@ -1,4 +1,4 @@
-"""Finding torn loads and stores, by racing the backend's against our own opposite access."""
+"""Finding torn loads and stores, by running the backend's against our own opposite access."""
 
 import numpy as np
 
@@ -7,23 +7,23 @@ from atomicbench.checks.tape import Player
 from atomicbench.errors import Wrong
 from atomicbench.workload.operations import Operation
 
-MIN_CHANGES = 2  # that readers must see, for a race to count
+MIN_CHANGES = 2  # that readers must see, for a contest to count
 
 
-def race_against_ours(player: Player, initial: Values, value: Values) -> int:
-    """Let every other thread store, and the rest load. Returns how many races had collisions.
+def play_against_ours(player: Player, initial: Values, value: Values) -> int:
+    """Let every other thread store, and the rest load. Returns how many contests had collisions.
 
     Raises `Wrong` if a value that was read was never written whole, or a last store is lost.
     """
     op = player.shape.op
-    races, threads, _ = value.shape
+    contests, threads, _ = value.shape
     is_writer = np.arange(threads) % 2 == 1
     is_ours = is_writer if op.only_reads else ~is_writer
-    slot = np.arange(races)[:, None, None]
+    slot = np.arange(contests)[:, None, None]
     calls = player.play(initial, slot, value, expected=value, ours=is_ours[:, None])
     written, seen = value[:, is_writer], calls.returned[:, ~is_writer]
-    for race in range(races):
-        _judge(op, threads, initial[race], calls.final[race], written[race], seen[race])
+    for contest in range(contests):
+        _judge(op, threads, initial[contest], calls.final[contest], written[contest], seen[contest])
     changes = np.sum(~same_bits(seen[..., 1:], seen[..., :-1]), axis=(1, 2))
     return int(np.sum(changes >= MIN_CHANGES))
 
@@ -31,7 +31,7 @@ def race_against_ours(player: Player, initial: Values, value: Values) -> int:
 def _judge(
     op: Operation, threads: int, initial: Values, final: Values, written: Values, seen: Values
 ) -> None:
-    """Judge one race. `written` and `seen` are by thread and turn."""
+    """Judge one contest. `written` and `seen` are by thread and turn."""
     ever_held = np.append(bits(written), bits(initial))
     torn = seen[~np.isin(bits(seen), ever_held)]
     if len(torn):

@@ -32,7 +32,7 @@ for command in (
     measuring.probe,
     doctor.doctor,
 ):
-    app.command(cls=help_layout.Command)(command)
+    app.command(cls=help_layout.CommandWithHelp)(command)
 
 # Typer has its own copy of Click in newer versions, and names this class in neither.
 _ParserError: type[Exception] = typer.BadParameter.__mro__[1]

@@ -10,7 +10,7 @@ import typer
 from atomicbench.options.command_line import spelt
 from atomicbench.options.settings import Options, Output, Settings, flag, parsed
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+Decorated = TypeVar("Decorated", bound=Callable[..., Any])
 Kind = TypeVar("Kind", bound=Options)
 
 _COMMON = {spec.name for kind in (Settings, Output) for spec in fields(kind)}
@@ -48,10 +48,10 @@ def _adding_up(spec: Field[Any]) -> Callable[[list[str] | None], list[str]]:
 
 def with_flags(
     *kinds: type[Options], without: Collection[str] = (), hidden: Collection[str] = ()
-) -> Callable[[Command], Command]:
+) -> Callable[[Decorated], Decorated]:
     """The command gets a flag for each field, in place of its `**flags`. Unset ones are None."""
 
-    def decorate(command: Command) -> Command:
+    def decorate(command: Decorated) -> Decorated:
         own = [p for p in inspect.signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
         specs = [spec for kind in kinds for spec in fields(kind) if "parse" in spec.metadata]
         specs.sort(key=lambda spec: spec.name in _COMMON)  # what to measure, then how

@@ -38,12 +38,12 @@ class Counts(NamedTuple):
     changed: int  # operations that changed their slot
 
 
-class Race(NamedTuple):
+class ContestSize(NamedTuple):
     """How threads are made to collide on one slot."""
 
     threads: int
     turns: int  # calls by each thread
-    wanted: int  # races with collisions that it takes to call a backend atomic
+    wanted: int  # contests with collisions that it takes to call a backend atomic
 
 
 class LaunchLimits(NamedTuple):
@@ -108,18 +108,18 @@ class Device(Hashable, Protocol):
     def counts(self) -> Counts:
         """What the last `run` of a counting kernel found."""
 
-    def race(self) -> Race | None:
-        """The size of race that finds collisions here, or None if threads cannot run at once."""
+    def contest_size(self) -> ContestSize | None:
+        """The size of contest that finds collisions here, or None if threads cannot run at once."""
 
     def forces_retries(self) -> bool:
-        """Whether a race can, at present, make one call's CAS fail several times in a row."""
+        """Whether a contest can, at present, make one call's CAS fail several times in a row."""
 
     def record(
         self, kernel: Any, slots: NDArray[Any], tape: NDArray[Any], shape: Shape, loads: bool
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         """Make the calls on a tape. Returns the final slots, and the tape with what they returned.
 
-        The tape has the shape (races, threads, turns, 4); toolchains/interface.py names its four
+        The tape has the shape (contests, threads, turns, 4); toolchains/interface.py names its four
         words. With `loads`, each call expects what it has just read from its slot.
         """
 

@@ -28,7 +28,7 @@ def open_device(name: str) -> Device:
 
 
 def trial_runner_for(device: Any) -> "TrialRunner":
-    """What races scenarios on a device that `open_device` gave. Only `check` needs it."""
+    """What runs scenarios on a device that `open_device` gave. Only `check` needs it."""
     if device.kind == "cpu":
         from atomicbench.devices.cpu.trial_runner import CpuTrialRunner
 

@@ -41,7 +41,7 @@ class Request:
     arch: str
     entries: tuple[str, ...] = (TIMED,)  # the kernels' names
     block_size: int | None = None  # for a toolchain that sets COMPILES_BLOCK_SIZE
-    callees: tuple[Callee, ...] = ()  # for the kernel that races scenarios, and no other
+    callees: tuple[Callee, ...] = ()  # for the kernel that runs scenarios, and no other
     with_ptx: bool = False  # whether to keep the PTX, with source lines, for the model of a GPU
     respells: bool = True  # whether to build the element's other C name too, such as `long`
 

@@ -1,4 +1,4 @@
-"""The kernel that races scenarios. It has all the operations that a run asks of one backend.
+"""The kernel that runs scenarios. It has all the operations that a run asks of one backend.
 
 They are compiled as one unit, so that they share the file's locks and other data, as they would
 in a user's program. `Request.callees` lists them.

@@ -12,11 +12,13 @@ from typing import NamedTuple
 
 from atomicbench.worker.job import Key
 
-_LAYOUT = struct.Struct("qq4096sdd?200s")  # the fields of a `Step`, with its key spread out
+_LAYOUT = struct.Struct(
+    "qq4096sdd?200s"
+)  # the fields of an `Announcement`, with its key spread out
 _NOBODY = Key(-1, -1, "")
 
 
-class Step(NamedTuple):
+class Announcement(NamedTuple):
     """What the worker last said that it was about to do. See `Observer.step`."""
 
     key: Key | None
@@ -42,8 +44,8 @@ class Pulse:
             group, case, os.fsencode(backend), allowed_s, time.time(), may_narrow, doing.encode()
         )
 
-    def read(self) -> Step:
+    def read(self) -> Announcement:
         group, case, backend, allowed_s, stamp, may_narrow, doing = _LAYOUT.unpack(self._memory[:])
         key = Key(group, case, os.fsdecode(backend.rstrip(b"\0")))
         text = doing.rstrip(b"\0").decode(errors="replace")
-        return Step(None if key == _NOBODY else key, allowed_s, stamp, may_narrow, text)
+        return Announcement(None if key == _NOBODY else key, allowed_s, stamp, may_narrow, text)

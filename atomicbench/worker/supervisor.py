@@ -18,7 +18,7 @@ from atomicbench.options.settings import Settings
 from atomicbench.results import verdicts
 from atomicbench.results.run import Case, Result, Run, case_key
 from atomicbench.worker.job import BUILDING, CasesByGroup, CrashOrHang, Key
-from atomicbench.worker.pulse import Pulse, Step
+from atomicbench.worker.pulse import Announcement, Pulse
 
 _POLL_S = 0.25
 _START_S = 600
@@ -34,7 +34,7 @@ Listener = Callable[[str, Any], None]  # ("expect", seconds), ("visiting", n) or
 class _WorkerLost(Exception):
     """The worker crashed or hung in this step."""
 
-    step: Step
+    step: Announcement
     reason: str
     is_hang: bool = False
 

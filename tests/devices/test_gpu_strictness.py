@@ -53,7 +53,7 @@ def test_a_sweep_with_a_real_cards_sizes(double):
     assert done.json["context"]["device"]["sms"] == 132
     for result in done.results():
         assert (result["status"], result["blocks"]) == ("ok", 3)
-        # On a slow host the races of so many threads run out of time, which adds another note.
+        # On a slow host the contests of so many threads run out of time, which adds another note.
         assert any("did not fill the GPU" in note for note in result["notes"])
 
 

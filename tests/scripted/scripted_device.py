@@ -13,8 +13,8 @@ The script is JSON in $SCRIPT:
     launch_ns     the cost of a launch
     faults        by the same keys: wrong, unsupported, error or crash
     loops         by the same keys: the x86 assembly inside the loop
-    one_core      true if threads cannot race
-    distant_cores true if no race makes a call retry twice
+    one_core      true if threads cannot run at once
+    distant_cores true if no contest makes a call retry twice
     disturbances  what the device says that it saw
 """
 
@@ -30,7 +30,14 @@ import numpy as np
 from atomicbench.checks import semantics, slots
 from atomicbench.devices import select
 from atomicbench.devices.cpu.device import CpuDevice
-from atomicbench.devices.interface import MAX_LAUNCH_OPS, Counts, LaunchLimits, Pace, Race, Timing
+from atomicbench.devices.interface import (
+    MAX_LAUNCH_OPS,
+    ContestSize,
+    Counts,
+    LaunchLimits,
+    Pace,
+    Timing,
+)
 from atomicbench.errors import Failure, Unsupported
 from atomicbench.results.records import BuildFacts, DeviceFacts
 from atomicbench.toolchains import builds
@@ -155,8 +162,8 @@ class Device:
     def counts(self):
         return Counts(self._operations, self._operations)
 
-    def race(self):
-        return None if SCRIPT.get("one_core") else Race(threads=2, turns=4, wanted=1)
+    def contest_size(self):
+        return None if SCRIPT.get("one_core") else ContestSize(threads=2, turns=4, wanted=1)
 
     def forces_retries(self):
         self.now_s += 0.5

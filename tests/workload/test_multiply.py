@@ -5,7 +5,7 @@ import pytest
 from conftest import BACKENDS, two_cores
 
 from atomicbench import Sweep
-from atomicbench.checks.regions import races
+from atomicbench.checks.regions import contests
 from atomicbench.checks.slots import check_slots
 from atomicbench.errors import Wrong
 from atomicbench.workload.elements import ELEMENTS
@@ -43,8 +43,8 @@ def test_the_longest_sample_leaves_a_float_finite():
 
 @pytest.mark.parametrize("name", ["int8", "uint16", "int32", "uint64", "float32", "float64"])
 @pytest.mark.parametrize(("threads", "turns"), [(2, 256), (64, 8)])
-def test_no_race_takes_its_slot_to_zero_or_infinity(name, threads, turns):
-    initial, operands = races(ELEMENTS[name], MUL, threads, turns, (1, 0))
+def test_no_contest_takes_its_slot_to_zero_or_infinity(name, threads, turns):
+    initial, operands = contests(ELEMENTS[name], MUL, threads, turns, (1, 0))
     by_size = np.sort(np.abs(operands.reshape(len(initial), -1)))
     for ordered in (by_size, by_size[:, ::-1]):
         held = np.multiply.accumulate(np.column_stack([initial, ordered]), axis=1, dtype=name)

@@ -30,7 +30,7 @@ LABELS = {"cpu": ["malloc", "numpy"], "cuda": ["driver", "cupy-pool", "numba"]}
 SIZES = [*(16**power for power in range(8)), 2 << 30]
 
 
-class Steps(NamedTuple):
+class Afterwards(NamedTuple):
     """What is timed after each allocation."""
 
     touch: bool
@@ -38,10 +38,10 @@ class Steps(NamedTuple):
 
 
 MEASURES = {
-    "Malloc": Steps(touch=False, free=False),
-    "MallocFree": Steps(touch=False, free=True),
-    "MallocTouch": Steps(touch=True, free=False),
-    "MallocTouchFree": Steps(touch=True, free=True),
+    "Malloc": Afterwards(touch=False, free=False),
+    "MallocFree": Afterwards(touch=False, free=True),
+    "MallocTouch": Afterwards(touch=True, free=False),
+    "MallocTouchFree": Afterwards(touch=True, free=True),
 }
 TOUCH_EVERY = 1024  # bytes
 MAX_HELD_BYTES, MAX_HELD = 16 << 20, 256  # what a sample allocates before it frees, untimed
@@ -50,22 +50,22 @@ MAX_HELD_BYTES, MAX_HELD = 16 << 20, 256  # what a sample allocates before it fr
 def cases(probe: Probe, device: Any, kernels: Kernels) -> Iterator[ProbeCase]:
     sizes = [level_bytes(size, device.caches(), "--sizes") for size in probe.sizes or ()]
     for nbytes in sizes or SIZES:
-        for measure, steps in MEASURES.items():
-            held = 1 if steps.free else probe.iterations or 1  # blocks, at the end of a sample
+        for measure, afterwards in MEASURES.items():
+            held = 1 if afterwards.free else probe.iterations or 1  # blocks, at the end of a sample
             yield ProbeCase(
                 params={"size_bytes": nbytes, "measure": measure},
                 metric=Metric("time", rate_of=nbytes),
-                subjects=partial(_subjects, device, kernels, nbytes, steps),
+                subjects=partial(_subjects, device, kernels, nbytes, afterwards),
                 nbytes=nbytes * (held + 1),
             )
 
 
-def _subjects(device: Any, kernels: Kernels, nbytes: int, steps: Steps) -> list[Subject]:
+def _subjects(device: Any, kernels: Kernels, nbytes: int, afterwards: Afterwards) -> list[Subject]:
     most = max(1, min(MAX_HELD, MAX_HELD_BYTES // nbytes))
     limits = Limits(n=most, most_per_launch=most, most_per_sample=most)
     if isinstance(kernels, GpuKernels):
         allocators = _gpu_allocators(device, kernels)
-        return [_Python(allocator, nbytes, steps, limits) for allocator in allocators]
+        return [_Python(allocator, nbytes, afterwards, limits) for allocator in allocators]
     malloc = _Malloc(
         kernels=kernels,
         name="allocate",
@@ -73,11 +73,15 @@ def _subjects(device: Any, kernels: Kernels, nbytes: int, steps: Steps) -> list[
         data=kernels.buffer(most * MAX_ITERATIONS),
         limits=limits,
         arguments=lambda launch: Arguments(
-            launch.size, first=launch.before, period=nbytes, a=steps.touch, b=not steps.free
+            launch.size,
+            first=launch.before,
+            period=nbytes,
+            a=afterwards.touch,
+            b=not afterwards.free,
         ),
         total=lambda launch: launch.size,
     )
-    return [malloc, _Python(_NUMPY, nbytes, steps, limits)]
+    return [malloc, _Python(_NUMPY, nbytes, afterwards, limits)]
 
 
 class _Malloc(KernelSubject):
@@ -158,7 +162,7 @@ class _Python:
 
     allocator: _Allocator
     nbytes: int
-    steps: Steps
+    afterwards: Afterwards
     limits: Limits
 
     def compile(self) -> None:
@@ -166,7 +170,7 @@ class _Python:
 
     def verify(self) -> None:
         """Check that touching works. Large blocks are slow to touch, so `run` checks those."""
-        if self.steps.touch:
+        if self.afterwards.touch:
             nbytes = min(self.nbytes, MAX_HELD_BYTES)
             block = self.allocator.allocate(nbytes)
             self.allocator.touch(block, nbytes)
@@ -182,7 +186,7 @@ class _Python:
         """A probe's visits follow each other directly."""
 
     def run(self, launches: Launches) -> Timing:
-        allocator, nbytes, (touch, free) = self.allocator, self.nbytes, self.steps
+        allocator, nbytes, (touch, free) = self.allocator, self.nbytes, self.afterwards
         held, self._done = [], 0
         count = sum(launch.size for launch in launches)
         start = time.perf_counter()

@@ -1,4 +1,4 @@
-"""A race of our own, which shows whether these cores ever make a CAS fail twice in one call.
+"""A contest of our own, which shows whether these cores ever make a CAS fail twice in one call.
 
 If they do not, the checks cannot catch a loop that gives up after two tries.
 """
@@ -17,7 +17,7 @@ def contest(row: Any, me: Any, report: Any) -> None:
     """Raise a slot by a CAS loop for max, and report how many calls needed a third try.
 
     The row holds the slot's address, the first turn and the number of turns. As in the checks'
-    races, the second thread offers larger values than the first.
+    contests, the second thread offers larger values than the first.
     """
     words = carray(pointer(row), 3, uint64)
     address, first_turn, turns = words[0], words[1], words[2]

@@ -12,15 +12,22 @@ from numpy.typing import NDArray
 
 from atomicbench.devices.cpu import machine
 from atomicbench.devices.cpu.team import PAGE, Team, aligned
-from atomicbench.devices.interface import MAX_LAUNCH_OPS, Counts, LaunchLimits, Pace, Race, Timing
+from atomicbench.devices.interface import (
+    MAX_LAUNCH_OPS,
+    ContestSize,
+    Counts,
+    LaunchLimits,
+    Pace,
+    Timing,
+)
 from atomicbench.results.records import DeviceFacts
 from atomicbench.toolchains import host_numba
 from atomicbench.toolchains.interface import PADDED, HostKernel
 from atomicbench.workload.work import CopySplit, Launch, Shape, Work
 
-# One thread soon pulls ahead in min and max, so many short races collide more than one long one.
-RACE = Race(threads=2, turns=256, wanted=150)
-CONTESTS = 16  # races of contest.py, in one call of `forces_retries`
+# One thread soon pulls ahead in min and max, so many short contests collide more than one long one.
+CONTEST = ContestSize(threads=2, turns=256, wanted=150)
+CONTESTS = 16  # contests of contest.py, in one call of `forces_retries`
 PLACES = 256  # the array starts on any of this many pages
 ALIGNMENT = 256  # bytes, as on a GPU. On one thread it starts at any multiple of this in its page.
 NAP_S = 0.002  # longer than a host keeps an idle core waiting
@@ -149,21 +156,21 @@ class CpuDevice:
         sums: list[int] = self._team.reports[:, :2].sum(axis=0, dtype=np.uint64).tolist()
         return sums
 
-    def race(self) -> Race | None:
-        return RACE if len(machine.cores()) >= RACE.threads else None
+    def contest_size(self) -> ContestSize | None:
+        return CONTEST if len(machine.cores()) >= CONTEST.threads else None
 
     def forces_retries(self) -> bool:
         """Between distant cores, one keeps the line for so long that its second CAS always wins."""
-        slot, turns = aligned(8), RACE.turns
-        rows = [(slot.ctypes.data, race * turns, turns) for race in range(CONTESTS)]
-        self.team(RACE.threads).time(_contest(), rows)
+        slot, turns = aligned(8), CONTEST.turns
+        rows = [(slot.ctypes.data, contest * turns, turns) for contest in range(CONTESTS)]
+        self.team(CONTEST.threads).time(_contest(), rows)
         third_tries, _ = self._reported()
         return third_tries >= CONTESTS / 2
 
     def record(
         self, kernel: int, slots: NDArray[Any], tape: NDArray[Any], shape: Shape, loads: bool
     ) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Each race is a launch, so its threads start from a barrier."""
+        """Each contest is a launch, so its threads start from a barrier."""
         _, threads, turns, _ = tape.shape
         played = aligned(slots.nbytes).view(slots.dtype)
         played[:] = slots

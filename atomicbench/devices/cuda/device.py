@@ -14,14 +14,22 @@ from atomicbench.devices.cuda import loop_arguments, tape_layout
 from atomicbench.devices.cuda.installation import Driver, gpu_set_up
 from atomicbench.devices.cuda.monitor import Monitor
 from atomicbench.devices.cuda.stream import Stream, load_kernels
-from atomicbench.devices.interface import MAX_LAUNCH_OPS, Counts, LaunchLimits, Pace, Race, Timing
+from atomicbench.devices.interface import (
+    MAX_LAUNCH_OPS,
+    ContestSize,
+    Counts,
+    LaunchLimits,
+    Pace,
+    Timing,
+)
 from atomicbench.results.records import GpuFacts
 from atomicbench.toolchains.interface import GpuKernel
 from atomicbench.units import ceil_div
 from atomicbench.workload.patterns import Pattern
 from atomicbench.workload.work import CopySplit, Launch, Shape, Work
 
-RACE = Race(threads=64, turns=8, wanted=100)  # few, since a CAS loop's cost grows with their square
+# The threads are few, since a CAS loop's cost grows with their square.
+CONTEST = ContestSize(threads=64, turns=8, wanted=100)
 MAX_COPIED_SLOTS = 1 << 24  # a full grid in shared memory has a copy of the array for each block
 
 
@@ -188,10 +196,10 @@ class CudaDevice:
         operations, changed = self.stream.download(self._counts)[:2].tolist()
         return Counts(operations, changed)
 
-    def race(self) -> Race:
+    def contest_size(self) -> ContestSize:
         """Far fewer threads than fit, so that they all run at once."""
-        threads = min(RACE.threads, 2 * self.resident_blocks(32))
-        return Race(threads, RACE.turns, RACE.wanted * threads // RACE.threads)
+        threads = min(CONTEST.threads, 2 * self.resident_blocks(32))
+        return ContestSize(threads, CONTEST.turns, CONTEST.wanted * threads // CONTEST.threads)
 
     def forces_retries(self) -> bool:
         """All but one thread of a warp lose each round."""

@@ -1,4 +1,4 @@
-"""Racing scenarios on a GPU. devices/trials.py says what each method is for.
+"""Running scenarios on a GPU. devices/trials.py says what each method is for.
 
 A script is one launch, whose kernel takes:
 
@@ -33,7 +33,7 @@ class CudaTrialRunner:
 
     def __init__(self, device: CudaDevice) -> None:
         self._stream = device.stream
-        self.wanted = self.wanted_for_rare = device.race().wanted
+        self.wanted = self.wanted_for_rare = device.contest_size().wanted
         self.trials = 2 * self.wanted  # so that one round is usually enough
 
     def can_play(self, script: Script) -> bool:

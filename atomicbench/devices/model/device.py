@@ -37,7 +37,7 @@ class Array(NamedTuple):
     itemsize: int
 
 
-class Loaded(NamedTuple):
+class ModelKernel(NamedTuple):
     code: Kernel
     built: GpuKernel
     digest: bytes  # of its PTX, with all the functions and variables that it reaches
@@ -68,16 +68,21 @@ class ModelDevice:
         self.layout = Layout()
         self.last_tape: tuple[NDArray[Any], NDArray[Any]]  # its slots, and its rows as given
 
-    def load(self, kernel: HostKernel | GpuKernel) -> Loaded:
+    def load(self, kernel: HostKernel | GpuKernel) -> ModelKernel:
         assert isinstance(kernel, GpuKernel) and kernel.ptx, "the request must ask for PTX"
         blocks = fingerprints.ptx_blocks(kernel.ptx)
         reached = sorted(fingerprints.reach(blocks, kernel.name).names & blocks.keys())
         code = repr([kernel.own_shared_bytes, *(blocks[name] for name in reached)])
         digest = hashlib.sha256(code.encode()).digest()
-        return Loaded(Kernel(kernel.ptx, kernel.name, self.layout), kernel, digest)
+        return ModelKernel(Kernel(kernel.ptx, kernel.name, self.layout), kernel, digest)
 
     def record(
-        self, kernel: Loaded, slots: NDArray[Any], tape: NDArray[Any], shape: Shape, loads: bool
+        self,
+        kernel: ModelKernel,
+        slots: NDArray[Any],
+        tape: NDArray[Any],
+        shape: Shape,
+        loads: bool,
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         """Play the tape of one thread, and return the slots and the tape."""
         self.last_tape = slots, tape.reshape(-1, 4)
@@ -104,7 +109,7 @@ class ModelDevice:
         return final, np.frombuffer(memory.buffers[TAPE], tape.dtype).reshape(tape.shape)
 
     def run_loop_in_last_block(
-        self, loaded: Loaded, work: Work, size: int, interleaves: bool
+        self, loaded: ModelKernel, work: Work, size: int, interleaves: bool
     ) -> NDArray[Any]:
         """Have the last block of a full grid make all the operations, and return its slots.
 

@@ -4,7 +4,13 @@ import struct
 from collections.abc import Sequence
 from functools import cache
 
-from atomicbench.devices.model.device import SLOTS, TAPE_ROW_BYTES, Array, Loaded, in_whole_words
+from atomicbench.devices.model.device import (
+    SLOTS,
+    TAPE_ROW_BYTES,
+    Array,
+    ModelKernel,
+    in_whole_words,
+)
 from atomicbench.model.addresses import DYNAMIC_SHARED, SHARED, undefined_bytes
 from atomicbench.model.kernel import Kernel, Place
 from atomicbench.model.machine import Machine
@@ -39,7 +45,7 @@ class Slots:
 
 
 def backend_task(
-    loaded: Loaded, slots: Slots, place: Place, slot: int, value: int, expected: int
+    loaded: ModelKernel, slots: Slots, place: Place, slot: int, value: int, expected: int
 ) -> Task:
     """A run of the recording kernel on a tape of one row."""
     own_row = place.block * place.threads + place.thread

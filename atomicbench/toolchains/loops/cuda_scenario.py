@@ -1,4 +1,4 @@
-"""The CUDA kernel that races scenarios, for either Numba. scenario.hpp has it in C++."""
+"""The CUDA kernel that runs scenarios, for either Numba. scenario.hpp has it in C++."""
 
 from dataclasses import replace
 from typing import Any

@@ -36,8 +36,8 @@ class Step:
 
     `function(array, index, value, expected, loads, ours)` returns the slot before and after, and
     what the call expected. With `loads`, it expects what it sees in the slot. With `ours`, it does
-    our own part: it makes the timed operand from `value`, or, in a race against a backend's load or
-    store, it does the opposite access.
+    our own part: it makes the timed operand from `value`, or, in a contest against a backend's load
+    or store, it does the opposite access.
     """
 
     def __init__(self, target: Target, backend: Backend, shape: Shape) -> None:

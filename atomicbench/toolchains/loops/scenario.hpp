@@ -1,4 +1,4 @@
-// The kernel that races scenarios, for the CPU and for CUDA. It comes after the usual kernels, and
+// The kernel that runs scenarios, for the CPU and for CUDA. It comes after the usual kernels, and
 // scenario_kernel.py defines its macros. cuda_scenario.py is the CUDA kernel written for Numba.
 #include "step.hpp"
 

@@ -132,7 +132,7 @@ template <bool counted> ATOMICBENCH_INLINE Change step(T* slot, Counter counter)
 }
 
 // A thread's calls from the tape. With `loads`, each expects what it has just seen in its slot.
-// A row whose last word is set is our half of a race: a store against loads, or a load.
+// A row whose last word is set is our half of a contest: a store against loads, or a load.
 ATOMICBENCH_INLINE void play(T* slots, u64* row, u64 turns, bool loads) {
 #ifdef __CUDACC__
 #pragma unroll 1

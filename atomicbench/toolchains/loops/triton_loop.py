@@ -194,7 +194,7 @@ def recorded(
         word = slots.to(tl.pointer_type(BITS), bitcast=True) + index
         if loads != 0:
             seen = tl.load(word, volatile=True).to(tl.uint64)
-        if ONE_WAY:  # our own half of a race, while the backend's call goes to the spare slot
+        if ONE_WAY:  # our own half of a contest, while the backend's call goes to the spare slot
             ours = tl.load(row + 3) != 0
             index = tl.where(ours, array_size, index)
             if ONLY_READS:

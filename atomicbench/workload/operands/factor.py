@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from atomicbench.workload.elements import Element
-from atomicbench.workload.operands.kind import OperandKind, RaceRound, Sample
+from atomicbench.workload.operands.kind import ContestRound, OperandKind, Sample
 
 if TYPE_CHECKING:
     from atomicbench.workload.operands.kind import Array
 
 ODD_FACTOR = 3  # its powers repeat only after 2^(width - 2), which no other number's exceed
-MAX_DOUBLINGS = 60  # that all the calls of a race can add up to; a float32 has room for 127
+MAX_DOUBLINGS = 60  # that all the calls of a contest can add up to; a float32 has room for 127
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,10 @@ class Factor(OperandKind):
         left: Array = element.one + doublings * patterns + calls + double_steps
         return left.astype(element.bits.name)
 
-    def races(self, round: RaceRound) -> tuple[Array, Array]:
+    def contests(self, round: ContestRound) -> tuple[Array, Array]:
         if round.element.is_float:
-            return _float_races(round)
-        initial, operands = super().races(round)
+            return _float_contests(round)
+        initial, operands = super().contests(round)
         return initial | 1, operands | 1
 
 
@@ -66,20 +66,20 @@ def _calls_per_doubling(element: Element) -> int:
     return _patterns_per_doubling(element) * 3 // 4
 
 
-def _float_races(round: RaceRound) -> tuple[Array, Array]:
+def _float_contests(round: ContestRound) -> tuple[Array, Array]:
     """Factors so near to ±1 that the slot stays finite and normal, in whatever order they come."""
     import numpy as np
 
     rng, shape = round.rng, (round.threads, round.turns)
     widest = MAX_DOUBLINGS / (round.threads * round.turns)
     epsilon = np.finfo(round.element.name).eps
-    races = []
+    contests = []
     for _ in range(4):
         for doublings in (widest, widest / 1000, 64 * epsilon):
             sizes = 2.0 ** rng.uniform(-doublings, doublings, shape)
-            races += [sizes, sizes * rng.choice([-1, 1], shape)]
+            contests += [sizes, sizes * rng.choice([-1, 1], shape)]
     # With one factor, order cannot matter, so even a call that returns nothing can be judged.
     for factor in (1 + epsilon, -1 - epsilon, 2**widest, 2**-widest):
-        races.append(np.full(shape, factor))
-    initial = rng.choice([-1, 1], len(races)) * 2.0 ** rng.uniform(-30, 30, len(races))
-    return initial.astype(round.element.name), np.array(races, round.element.name)
+        contests.append(np.full(shape, factor))
+    initial = rng.choice([-1, 1], len(contests)) * 2.0 ** rng.uniform(-30, 30, len(contests))
+    return initial.astype(round.element.name), np.array(contests, round.element.name)

@@ -1,4 +1,4 @@
-"""What a kind of operand decides: the timed loop's values, how they are checked, and the races'."""
+"""What a kind of operand decides: the values in timed loops and contests, and their checks."""
 
 from __future__ import annotations
 
@@ -45,15 +45,15 @@ class Sample(Protocol):
 
 
 @dataclass(frozen=True)
-class RaceRound:
-    """One round of races, for which a kind chooses the slots' first values and the operands."""
+class ContestRound:
+    """One round of contests, for which a kind chooses the slots' first values and the operands."""
 
     element: Element
     threads: int
-    turns: int  # calls by each thread in one race
+    turns: int  # calls by each thread in one contest
     number: int  # of the round, from 0
     rng: Generator
-    # Draws a row for each race: `1 + threads × turns` values from one region of the type.
+    # Draws a row for each contest: `1 + threads × turns` values from one region of the type.
     draw_regions: Callable[[], Array]
 
     def ranks(self) -> Array:
@@ -129,13 +129,13 @@ class OperandKind:
         """Words for what `allows` accepts in the slot `at`. None if that is the serial result."""
         return None
 
-    # The races.
+    # The contests.
 
-    def races(self, round: RaceRound) -> tuple[Array, Array]:
+    def contests(self, round: ContestRound) -> tuple[Array, Array]:
         """The slots' first values, and each slot's operands by thread and turn.
 
-        There is an even number of races. A race may have several slots, each with a part of the
-        turns, and then takes them in rotation.
+        There is an even number of contests. A contest may have several slots, each with a part of
+        the turns, and then takes them in rotation.
         """
         drawn = round.draw_regions()
         return drawn[:, 0].copy(), drawn[:, 1 + round.ranks()]

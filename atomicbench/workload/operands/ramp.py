@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from atomicbench.units import ceil_div
 from atomicbench.workload.elements import Element
-from atomicbench.workload.operands.kind import UNLIMITED, OperandKind, RaceRound, Sample
+from atomicbench.workload.operands.kind import UNLIMITED, ContestRound, OperandKind, Sample
 
 if TYPE_CHECKING:
     from atomicbench.workload.operands.kind import Array
 
-LEAP = 16  # places that some racing threads run ahead by; a power of two
+LEAP = 16  # places that some competing threads run ahead by; a power of two
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Ramp(OperandKind):
 
 
 class OverwritingRamp(Ramp):
-    """For exchange and store. Among racing threads, any call on a slot may be its last."""
+    """For exchange and store. Among competing threads, any call on a slot may be its last."""
 
     def allows(self, sample: Sample, slots: Array, serial: Array, rivals: int | None) -> Array:
         import numpy as np
@@ -112,13 +112,13 @@ class WinningRamp(Ramp):
             return None
         return "its last operand or a better one" if rivals == 1 else "one of its own operands"
 
-    def races(self, round: RaceRound) -> tuple[Array, Array]:
+    def contests(self, round: ContestRound) -> tuple[Array, Array]:
         import numpy as np
 
         drawn = np.sort(round.draw_regions())[:, :: self.direction]
         ranks = round.ranks()
         operands = drawn[:, 1 + ranks]
-        # In every other race, half of the threads leap ahead. Their calls are then still worth
+        # In every other contest, half of the threads leap ahead. Their calls are then still worth
         # retrying after several defeats.
         ranks[1::2] = np.minimum(ranks[1::2] | (LEAP - 1), ranks.size - 1)
         leaping = slice(round.number % 2, None, 2)

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from atomicbench.units import ceil_div
 from atomicbench.workload.elements import Element
-from atomicbench.workload.operands.kind import OperandKind, RaceRound, Sample
+from atomicbench.workload.operands.kind import ContestRound, OperandKind, Sample
 
 if TYPE_CHECKING:
     from atomicbench.workload.operands.kind import Array
 
-RACES = 32  # in a round
+CONTESTS = 32  # in a round
 
 
 @dataclass(frozen=True)
@@ -65,15 +65,15 @@ class WalkingBit(OperandKind):
     def expectation(self, sample: Sample, at: tuple[int, ...], rivals: int | None) -> str:
         return "a changed bit" if sample.visits()[at] else "its first value"
 
-    def races(self, round: RaceRound) -> tuple[Array, Array]:
-        """A slot can change only once for each bit, so a race has several slots."""
+    def contests(self, round: ContestRound) -> tuple[Array, Array]:
+        """A slot can change only once for each bit, so a contest has several slots."""
         import numpy as np
 
         element, threads, rng = round.element, round.threads, round.rng
         word, width = np.dtype(element.bits.name), element.width
         turns_per_slot = min(round.turns, max(2, width // threads))
         calls_per_slot = turns_per_slot * threads
-        slots = RACES * round.turns // turns_per_slot
+        slots = CONTESTS * round.turns // turns_per_slot
         shuffled = rng.random((slots, max(width, calls_per_slot))).argsort()
         places = (shuffled[:, :calls_per_slot] % width).astype(word)
         # In every other slot some bits are already done, and every operand has those as well.
