@@ -223,8 +223,10 @@ def keep_launched_numbas_ptx():
     """For a program that launches its own Numba kernels, which are known by name."""
     from numba.cuda.codegen import CUDACodeLibrary
 
+    linked_ptx = functools.cache(CUDACodeLibrary.get_lto_ptx)  # or each launch would link again
+
     def keeping(library, get_cufunc=CUDACodeLibrary.get_cufunc):
-        ptx_of_kernel[library._entry_name] = library.get_lto_ptx()
+        ptx_of_kernel[library._entry_name] = linked_ptx(library)
         return get_cufunc(library)
 
     CUDACodeLibrary.get_cufunc = keeping
