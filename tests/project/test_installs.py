@@ -20,6 +20,7 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 OLDEST = [requirement.replace(">=", "==") for requirement in PROJECT["dependencies"]]
 UV = sys.executable, "-m", "uv"
 GIT_URL = f"git+{ROOT.as_uri()}"  # what is committed
+QUICK = "--device", "cpu", "--samples", "8", "--format", "json"
 
 
 def output(*command, cwd=None):
@@ -71,10 +72,9 @@ def statuses(text):
 def use(atomicbench, *options):
     """Returns the sweep's statuses. Probes and strategies are package data too."""
     assert "--block-size" in atomicbench("--help")
-    quick = "--device", "cpu", "--samples", "8", "--format", "json"
-    sweep = atomicbench(*quick, "--n", "1e5", "--output", "run.json", *options)
+    sweep = atomicbench(*QUICK, "--n", "1e5", "--output", "run.json", *options)
     assert "| verdict" in atomicbench("report", "run.json", "--plot", "run.png")
-    assert set(statuses(atomicbench("probe", "memory", "--sizes", "4KiB", *quick))) == {"ok"}
+    assert set(statuses(atomicbench("probe", "memory", "--sizes", "4KiB", *QUICK))) == {"ok"}
     assert "of ceiling" in atomicbench(
         "advise", "--device", "cpu", "--n", "1e4", "--backends", "runs"
     )
@@ -91,9 +91,15 @@ def test_the_newest_dependencies(install, wheel, version):
 
 
 @pytest.mark.parametrize("version", ["3.11", "3.12", "3.13"])
-def test_a_git_url(install, version):
-    """The wheel's test has compiled the other types with these same dependencies."""
-    assert use(install(version, GIT_URL), "--types", "int32") == ["ok"] * 12
+def test_a_git_url(install, environments, version):
+    """It installs every committed file. The wheel's test has run them with these dependencies."""
+    atomicbench = install(version, GIT_URL)
+    (site,) = (environments / version).glob("lib/*/site-packages")
+    committed = output("git", "ls-tree", "-r", "--name-only", "HEAD", "atomicbench", cwd=ROOT)
+    assert "atomicbench/__init__.py" in committed
+    assert [name for name in committed.splitlines() if not (site / name).is_file()] == []
+    sweep = atomicbench(*QUICK, "--n", "1e5", "--types", "int32")
+    assert statuses(sweep) == ["ok"] * 12
 
 
 @pytest.mark.parametrize("extra", ["cuda12", "cuda13"])
