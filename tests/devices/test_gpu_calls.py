@@ -41,9 +41,9 @@ def test_order_of_calls(double, tmp_path):
 
 
 def test_a_sample_is_the_time_between_its_events_over_its_operations(double):
-    """The double charges 1 µs a launch and 10 ns an instruction, so this is a whole number."""
+    """The double charges 20 µs a launch and 200 ns an instruction, so this is a whole number."""
     for result in double.sweep(*ONE, "--iterations", "4").results():
-        instructions = (result["samples"][0] * 4 * 203 - 4 * 1000) / 10 / 4
+        instructions = (result["samples"][0] * 4 * 203 - 4 * 20_000) / 200 / 4
         assert instructions == pytest.approx(round(instructions), abs=0.02)
         assert 8 * 203 < instructions < 50 * 203
 

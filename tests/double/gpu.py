@@ -34,7 +34,8 @@ SMALL = {  # by the numbers of CUdevice_attribute
 }
 # With $DOUBLE_CARD set to h100. Only a small N runs in good time on so many threads.
 H100 = SMALL | {16: 132, 38: 50 << 20, 39: 2048, 81: 228 << 10, 97: 227 << 10, 106: 32, 111: 1024}
-LAUNCH_NS, INSTRUCTION_NS = 1000, 10
+# The protocol repeats launches until a sample has taken 5 ms, so a slow clock makes a quick test.
+LAUNCH_NS, INSTRUCTION_NS = 20_000, 200
 MAX_DYNAMIC_SHARED, REGISTERS_PER_BLOCK = 8, 1 << 16
 POISON, ALIGNMENT = b"\xcd", 256
 

@@ -51,7 +51,7 @@ def test_every_gpu_part_on_an_exclusive_card(double, tmp_path):
     # Events on another stream than the launches would enclose no time.
     _, *timed = parts["gpu-contention"]["runs"]
     values = [case["results"][0]["value"] for run in timed for case in run["cases"]]
-    assert (len(values), min(values) > 50) == (4, True)
+    assert (len(values), min(values) > 1000) == (4, True)
 
 
 def test_the_gpu_parts_fit_their_time():
