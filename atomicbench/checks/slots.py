@@ -1,5 +1,6 @@
 """What the slots must hold after a sample, in time and memory that do not grow with N."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -86,8 +87,10 @@ class _Sample:
     def visits(self) -> NDArray[np.int64]:
         """How many operations went to each slot. These are not the protocol's visits."""
         total = np.zeros(self._shape, np.int64)
-        for launch, split in self.launches:
-            total[: split.copies] += visits_of(self.work.pattern, launch, split)[0]
+        # A short pass is repeated, and each count takes as long as the array is large.
+        repeats = Counter((launch._replace(before=0), split) for launch, split in self.launches)
+        for (launch, split), times in repeats.items():
+            total[: split.copies] += times * visits_of(self.work.pattern, launch, split)[0]
         return total
 
     def counter_travel(self) -> int:

@@ -1,3 +1,5 @@
+namespace advised {
+
 // It reads the keys and the values as 32-bit words, and leaves a thread's checksum.
 template <class K> bool work(const Job<K> job, size_t thread) {
   std::uint32_t sum = 0;
@@ -11,3 +13,5 @@ template <class K> bool work(const Job<K> job, size_t thread) {
   reinterpret_cast<std::uint32_t*>(job.scratch)[thread] = sum;
   return false;
 }
+
+}  // namespace advised

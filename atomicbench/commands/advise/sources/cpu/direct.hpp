@@ -1,3 +1,5 @@
+namespace advised {
+
 // One atomic for each value.
 inline size_t scratch_size(size_t, size_t, size_t) { return 0; }
 
@@ -13,3 +15,5 @@ template <class K> bool work(const Job<K> job, size_t thread) {
   }
   return watch.needs_second_look();
 }
+
+}  // namespace advised

@@ -1,12 +1,10 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <limits>
-#include <stdexcept>
 #include <type_traits>
 
 namespace advised {
@@ -18,6 +16,7 @@ constexpr T identity = $identity;
 constexpr bool keeps_nans = $keeps_nans;  // whether this is a min or a max of floats
 $constants
 inline T term(T value) { return $term; }
+template <class V> bool is_nan(V value) { return value != value; }  // <cmath> is slow to compile
 template <class V> V combine(V a, V b) { return $combined; }
 
 inline void atomic_combine(T* slot, T value) {
@@ -113,15 +112,16 @@ struct Watch {
       sums += total;
     }
     for (; j < count; ++j)
-      if (__builtin_expect(std::isnan(values[j]), 0)) saw_something = true;
+      if (__builtin_expect(is_nan(values[j]), 0)) saw_something = true;
   }
 
   bool needs_second_look() const {
     bool saw_nan = false;
-    for (size_t j = 0; j < lanes; ++j) saw_nan |= std::isnan(sums[j]);
+    for (size_t j = 0; j < lanes; ++j) saw_nan |= is_nan(sums[j]);
     return saw_something || saw_nan;
   }
 };
 
-$strategy
 }  // namespace advised
+
+$strategy

@@ -1,6 +1,7 @@
 
 #include <atomic>
 #include <memory>
+#include <stdexcept>
 #include <string>
 #include <thread>
 #include <vector>
@@ -12,7 +13,7 @@ constexpr size_t usual_threads = $threads, max_threads = 4096;
 // Let each NaN win its slot, as in NumPy, and then throw for the first key out of range.
 template <class K> void take_second_look(const Job<K>& job) {
   for (size_t i = 0; keeps_nans && i < job.n * width; ++i)
-    if (std::isnan(job.values[i]) && job.slot(i / width) < job.slots)
+    if (is_nan(job.values[i]) && job.slot(i / width) < job.slots)
       job.out[job.slot(i / width) * width + i % width] = job.values[i];
   for (size_t i = 0; i < job.n; ++i)
     if (job.slot(i) >= job.slots && !job.is_padding(job.slot(i)))

@@ -1,3 +1,5 @@
+namespace advised {
+
 // Each thread has copies of its own, and needs no atomics. With several, it takes them in turn, so
 // that a repeated key does not wait for its last store. The first thread's first copy is `out`.
 inline size_t scratch_size(size_t slots, size_t threads, size_t) {
@@ -47,3 +49,5 @@ template <class K> bool work(const Job<K> job, size_t thread) {
   }
   return watch.needs_second_look();
 }
+
+}  // namespace advised

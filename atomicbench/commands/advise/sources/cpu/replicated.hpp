@@ -1,3 +1,5 @@
+namespace advised {
+
 // The threads are dealt out over several copies, so that fewer contend for each.
 inline size_t scratch_size(size_t slots, size_t, size_t) { return copies * pitch(slots); }
 
@@ -22,3 +24,5 @@ template <class K> bool work(const Job<K> job, size_t thread) {
   }
   return watch.needs_second_look();
 }
+
+}  // namespace advised

@@ -1,3 +1,5 @@
+namespace advised {
+
 // A run of equal keys is combined in registers, and then has one atomic for each column.
 inline size_t scratch_size(size_t, size_t, size_t) { return 0; }
 
@@ -21,3 +23,5 @@ template <class K> bool work(const Job<K> job, size_t thread) {
   }
   return watch.needs_second_look();
 }
+
+}  // namespace advised

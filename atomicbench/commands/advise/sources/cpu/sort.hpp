@@ -1,3 +1,7 @@
+#include <stdexcept>
+
+namespace advised {
+
 // The keys are sorted into buckets of neighbouring slots. Then one thread reduces each bucket.
 // There are no atomics, and a slot takes its values in their order in `values`. So the result is
 // the same on every run and for any number of threads, to the last bit.
@@ -88,3 +92,5 @@ template <class K> bool work(const Job<K> job, size_t thread) {
   }
   return watch.needs_second_look();
 }
+
+}  // namespace advised
