@@ -9,6 +9,9 @@ of them. Nor is each loop's best padding, which the longer loop may be unable to
 sample is paired with the baseline's sample that has up to `MAX_OFFSET` `nop`s more or fewer. If
 the loops differ only by idle instructions, then at one offset each pair ran equally long loops, and
 its ratio is 1, however the time depends on the length.
+
+Loops that differ in more than that can each have a padding that suits it. So a winner must also be
+ahead when each loop has its own fastest paddings.
 """
 
 import math
@@ -17,12 +20,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from atomicbench.results.statistics import Estimate, over_visits, ratios
+from atomicbench.results.statistics import Estimate, by_visit, over_visits, ratios
 
 MAX_OFFSET = 3
 # A larger offset leaves fewer pairs, further apart in time. It must bring them this much nearer 1.
 _WORTHWHILE = 0.002
 _AS_FAST = 0.02  # a padding that is within this share of the fastest one counts for the figure
+_TIE = 0.005  # a lead at the fastest paddings that is no larger than this is none
+_SLIGHT = 0.01  # pairs that are this near 1 show that idle instructions make up the whole gap
 
 
 @dataclass(frozen=True)
@@ -35,17 +40,37 @@ class Pairs:
     paddings: int = 1  # with 1, each sample is paired with that of its own round
 
     def ratio(self, trimmed: bool = True) -> Estimate | None:
-        """The ratio of times. Its interval reaches 1 unless every offset shows the same winner."""
+        """The ratio of times. Its interval reaches 1 unless every pairing shows the same winner."""
         found = over_visits(self.ratios, self.visits, trimmed)
         if not (found and found.interval) or len(self._by_offset) == 1:
             return found
         low, high = found.interval
         if low <= 1 <= high:
             return found
+        if at_best := self._contrary_at_best(found.median, trimmed):
+            if abs(math.log(found.median)) <= _SLIGHT:
+                return Estimate(found.median, (min(low, 1), max(high, 1)))
+            ends = [1, low, high, at_best.median, *(at_best.interval or ())]
+            return Estimate(at_best.median, (min(ends), max(ends)))
         ends = [end for paired in self._by_offset.values() for end in self._ends(paired)]
         if min(ends) <= 1 <= max(ends):
             return Estimate(found.median, (min(low, 1), max(high, 1)))
         return found
+
+    def _contrary_at_best(self, paired: float, trimmed: bool) -> Estimate | None:
+        """The ratio at each backend's fastest paddings, if that has a tie or the other winner."""
+        mine, theirs = (
+            by_visit(fastest_times(times, self.visits, self.paddings), self.visits)
+            for times in (self.times, self.baseline)
+        )
+        if len(mine) != len(theirs):  # a visit was below the clock's resolution
+            return None
+        each = [one.median / other.median for one, other in zip(mine, theirs, strict=True)]
+        at_best = over_visits(each, range(len(each)), trimmed)
+        if not at_best:
+            return None
+        lead = math.log(at_best.median) if paired > 1 else -math.log(at_best.median)
+        return at_best if lead <= _TIE else None
 
     @cached_property
     def ratios(self) -> list[float]:

@@ -69,6 +69,17 @@ def test_a_difference_that_one_more_instruction_reverses_is_unclear():
     assert (word, 1 in found.interval, abs(found.median - 1) > 0.02) == ("unclear", True, True)
 
 
+@pytest.mark.parametrize("numbas_best", [7.55, 7.75])
+def test_a_loop_that_leads_at_most_paddings_but_not_at_the_fastest_is_no_winner(numbas_best):
+    """These are a Sapphire Rapids' float64 adds, where Numba's best is 7.55."""
+    numba = [numbas_best, 7.99, 8.01, 8.22, 8.05, 8.05, 7.94, 8.10]
+    cxx = [7.78, 7.80, 7.74, 7.77, 7.84, 7.82, 7.84, 8.15]
+    for seed in range(5):
+        word, found = said(cxx, numba, seed=seed)
+        assert found.median == pytest.approx(7.80 / numbas_best, abs=0.01)
+        assert {word, said(numba, cxx, seed=seed)[0]} <= {"same", "unclear"}
+
+
 def test_a_clear_winner_needs_only_one_sample_in_a_visit():
     assert said([2 * time for time in CAS], CAS, rounds=1, visits=8)[0] == "slower"
 
