@@ -71,7 +71,7 @@ def test_a_difference_that_one_more_instruction_reverses_is_unclear():
 
 @pytest.mark.parametrize("numbas_best", [7.55, 7.75])
 def test_a_loop_that_leads_at_most_paddings_but_not_at_the_fastest_is_no_winner(numbas_best):
-    """These are a Sapphire Rapids' float64 adds, where Numba's best is 7.55."""
+    """These are a 2 GHz Xeon's float64 adds, where Numba's best is 7.55."""
     numba = [numbas_best, 7.99, 8.01, 8.22, 8.05, 8.05, 7.94, 8.10]
     cxx = [7.78, 7.80, 7.74, 7.77, 7.84, 7.82, 7.84, 8.15]
     for seed in range(5):
