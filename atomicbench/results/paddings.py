@@ -26,7 +26,7 @@ MAX_OFFSET = 3
 # A larger offset leaves fewer pairs, further apart in time. It must bring them this much nearer 1.
 _WORTHWHILE = 0.002
 _AS_FAST = 0.02  # a padding that is within this share of the fastest one counts for the figure
-_TIE = 0.005  # a lead at the fastest paddings that is no larger than this is none
+_TIE = 0.005  # at the fastest paddings, a lead of this share or less counts as a tie
 _SLIGHT = 0.01  # pairs that are this near 1 show that idle instructions make up the whole gap
 
 
@@ -47,13 +47,12 @@ class Pairs:
         low, high = found.interval
         if low <= 1 <= high:
             return found
-        if at_best := self._contrary_at_best(found.median, trimmed):
-            if abs(math.log(found.median)) <= _SLIGHT:
-                return Estimate(found.median, (min(low, 1), max(high, 1)))
-            ends = [1, low, high, at_best.median, *(at_best.interval or ())]
-            return Estimate(at_best.median, (min(ends), max(ends)))
+        contrary = self._contrary_at_best(found.median, trimmed)
+        if contrary and abs(math.log(found.median)) > _SLIGHT:
+            both = [1, low, high, contrary.median, *(contrary.interval or ())]
+            return Estimate(contrary.median, (min(both), max(both)))
         ends = [end for paired in self._by_offset.values() for end in self._ends(paired)]
-        if min(ends) <= 1 <= max(ends):
+        if contrary or min(ends) <= 1 <= max(ends):
             return Estimate(found.median, (min(low, 1), max(high, 1)))
         return found
 

@@ -152,8 +152,8 @@ def launch_of(result: Result) -> records.LaunchFacts:
 
 def visits_of(result: Result) -> list[int] | None:
     """The visit that each sample was taken in, where the file says."""
-    visits = result.extra.get("visits")  # a large report asks so often that a record is too slow
-    if not (visits and isinstance(visits, list)) or len(visits) != len(result.samples):
+    visits = launch_of(result).visits
+    if not visits or len(visits) != len(result.samples):
         return None
     return visits if all(type(visit) is int for visit in visits) else None
 

@@ -12,9 +12,8 @@ from typing import NamedTuple
 
 from atomicbench.worker.job import Key
 
-_LAYOUT = struct.Struct(
-    "qq4096sdd?200s"
-)  # the fields of an `Announcement`, with its key spread out
+# The fields of an `Announcement`, with its key spread out.
+_LAYOUT = struct.Struct("qq4096sdd?200s")
 _NOBODY = Key(-1, -1, "")
 
 
